@@ -1,0 +1,1 @@
+"""The shipped profiles, manifests and example files."""
