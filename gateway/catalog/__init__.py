@@ -1,0 +1,1 @@
+"""Profiles and manifests: loading, validating and reloading them."""

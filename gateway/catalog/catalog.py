@@ -1,0 +1,116 @@
+"""One consistent set of profiles and manifests: the shipped ones, and the operator's."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gateway.catalog.documents import read_document
+from gateway.catalog.manifests import OWN_TOOLS, Manifest, parse_manifest, profile_problems
+from gateway.hap.errors import Code, Invalid, Problem, Refusal, nearest
+from gateway.hap.profiles import Profile, parse_profile
+
+SHIPPED = Path(str(files("profiles")))
+
+T = TypeVar("T", Profile, Manifest)
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    profiles: Mapping[str, Profile]
+    manifests: Mapping[str, Manifest]
+    profile_files: Mapping[str, Path]
+    manifest_files: Mapping[str, Path]
+
+    def profile(self, reference: str) -> Profile:
+        """By its id, or by an ending that only one id has."""
+        ending = reference.lower()
+        found = [p for p in self.profiles.values() if p.id.lower() == ending] or [
+            p for p in self.profiles.values() if f"/{p.id.lower()}".endswith(f"/{ending}")
+        ]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            message = f"could mean {' or '.join(p.id for p in found)}. Give the whole id."
+        else:
+            message = f"no profile is called that. {nearest(reference, self.profiles)}"
+        raise Invalid([Problem("profile", message, Code.PROFILE_NOT_FOUND)])
+
+    def manifests_of(self, profile: Profile) -> list[Manifest]:
+        return [each for each in self.manifests.values() if profile.answers_to(each.profile)]
+
+
+def catalog_files(folder: Path | None) -> list[Path]:
+    """A folder's profiles and manifests. Hidden files are editors' and tools', not the operator's."""
+    if folder is None:
+        return []
+    if not folder.is_dir():
+        message = f"HAP_PROFILES_DIR is {folder}, which is not a folder. Correct or unset it."
+        raise Refusal(Code.INVALID_INPUT, message, "HAP_PROFILES_DIR")
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.name.lower().endswith((".profile.json", ".manifest.json"))
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+
+
+def load_catalog(folder: Path | None) -> Catalog:
+    """All of the files, or a refusal that lists all that is wrong in them."""
+    layers = [
+        (
+            [path for path in paths if path.name.lower().endswith(".profile.json")],
+            [path for path in paths if path.name.lower().endswith(".manifest.json")],
+        )
+        for paths in (catalog_files(SHIPPED), catalog_files(folder))
+    ]
+    catalog, errors = assemble(layers)
+    if errors:
+        raise Refusal(errors[0].code, "\n".join(e.message for e in errors), errors[0].field)
+    return catalog
+
+
+def assemble(
+    layers: Iterable[tuple[Sequence[Path], Sequence[Path]]],
+) -> tuple[Catalog, list[Invalid]]:
+    """Each layer is (profile files, manifest files); an id in a later one replaces the earlier."""
+    errors: list[Invalid] = []
+    profiles: dict[str, tuple[Path, Profile]] = {}
+    manifests: dict[str, tuple[Path, Manifest]] = {}
+    for profile_paths, manifest_paths in layers:
+        profiles |= _parse_layer(profile_paths, parse_profile, errors)
+        manifests |= _parse_layer(manifest_paths, parse_manifest, errors)
+    owners = dict.fromkeys(OWN_TOOLS, "the gateway")
+    for path, manifest in manifests.values():
+        problems = list(profile_problems(manifest, [profile for _, profile in profiles.values()]))
+        for tool in manifest.tools:
+            name = manifest.exposed(tool)
+            if (owner := owners.setdefault(name, manifest.id)) != manifest.id:
+                message = f"gives the name {name!r}, which {owner} has too. Choose another prefix."
+                problems.append(Problem("prefix", message))
+        if problems:
+            errors.append(Invalid(problems, str(path)))
+    catalog = Catalog(
+        {key: profile for key, (_, profile) in profiles.items()},
+        {key: manifest for key, (_, manifest) in manifests.items()},
+        {key: path for key, (path, _) in profiles.items()},
+        {key: path for key, (path, _) in manifests.items()},
+    )
+    return catalog, errors
+
+
+def _parse_layer(
+    paths: Sequence[Path], parse: Callable[[Any], T], errors: list[Invalid]
+) -> dict[str, tuple[Path, T]]:
+    found: dict[str, tuple[Path, T]] = {}
+    for path in paths:
+        try:
+            parsed = parse(read_document(path))
+            if parsed.id in found:
+                message = f"is also the id in {found[parsed.id][0]}. Change or remove one."
+                raise Invalid([Problem("id", message)])
+            found[parsed.id] = path, parsed
+        except Invalid as error:
+            errors.append(Invalid(error.problems, str(path)))
+    return found

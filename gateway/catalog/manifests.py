@@ -1,0 +1,251 @@
+"""Manifests: where a connector is, and how its tools map onto a profile."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, StrictBool
+from pydantic.alias_generators import to_camel
+
+from gateway.catalog.documents import AnyCase, Document, Names, parse_as
+from gateway.catalog.endpoints import EitherEndpoint
+from gateway.hap.canonical import Value, json_hash
+from gateway.hap.errors import Code, Invalid, Problem, nearest, quote
+from gateway.hap.profiles import Kind, Profile
+
+OWN_TOOLS = ("my_mandates", "check_approval")
+
+
+class _Part(Document):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class Feed(_Part):
+    """How an argument feeds one field of the execution context."""
+
+    field: str = Field(min_length=1)
+    transform: Annotated[Literal["length", "join", "join_domains"], AnyCase] | None = None
+    divisor: PositiveFloat | None = Field(None, allow_inf_nan=False)
+
+
+def _feeds(value: Any) -> Any:
+    listed = value if isinstance(value, list | tuple) else [value]
+    return [{"field": item} if isinstance(item, str) else item for item in listed]
+
+
+Feeds = Annotated[
+    tuple[Feed, ...],
+    BeforeValidator(_feeds, json_schema_input_type=str | Feed | list[str | Feed]),
+]
+
+
+class ReadRule(_Part):
+    """Which of the profile's bounds limit a read."""
+
+    age_bound: str | None = None
+    """The bound that holds the read window, in days. Older items are left out or refused."""
+    date_path: str | None = None
+    """Where an item has its ISO 8601 date, with dots between keys."""
+    items_path: str | None = None
+    """Where the result has its list of items, if it is neither the list nor one item."""
+    count_bound: str | None = None
+    """The cumulative_count bound that counts reads."""
+
+
+class Answers(_Part):
+    """How a change names the thing that it answers, for the rules reply_only and second_reply."""
+
+    argument: str
+    """The argument that holds the thing's id."""
+    tool: str
+    """The read tool that fetches it."""
+    id_argument: str = "id"
+    sender_path: str
+    """Where that tool's result has the sender's address, with dots between keys."""
+    require: dict[str, str] = Field(default_factory=dict)
+    """What the result must hold to be answerable, as in {"folder": "inbox"}."""
+
+
+class Idempotency(_Part):
+    """The connector runs a call once per key."""
+
+    argument: str = "idempotency_key"
+    seconds: PositiveInt = 86_400
+    """How long it remembers a key."""
+
+
+class ToolRule(_Part):
+    category: Annotated[Literal["read", "write"], AnyCase]
+    permission: Annotated[Literal["allow", "ask", "deny"], AnyCase] = "allow"
+    """ask: a person decides, whatever the mandate's mode. deny: no agent gets the tool."""
+    static_execution: dict[str, Value] = Field(default_factory=dict)
+    """Constants for the execution context. A write needs action_type."""
+    execution_mapping: dict[str, Feeds] = Field(default_factory=dict)
+    """From an argument to the fields that it feeds. Arguments that feed one field are pooled."""
+    bound_field: str | None = None
+    """An enum bound that must equal requiredValue."""
+    required_value: str | None = None
+    read: ReadRule | None = None
+    read_governance: Annotated[Literal["none"], AnyCase] | None = None
+    """Exempts a read from all bounds. Say why in readGovernanceReason."""
+    read_governance_reason: str | None = None
+    setup: StrictBool = False
+    """Loads or clears test data: never guarded, and a success frees the connector's guards."""
+    content_field: str | None = None
+    """The argument that a version 1 text binding hashes."""
+    required_args: Names = ()
+    """Arguments that must be given, though the connector's schema lets them go."""
+    blocked_args: Names = ()
+    """Arguments that are hidden from agents, and refused."""
+    answers: Answers | None = None
+    idempotency: Idempotency | None = None
+    pin: str | None = None
+    """The hash of the tool's description and schema. If they drift, the tool is withheld."""
+    accept_warnings: dict[str, str] = Field(default_factory=dict)
+    """From a warning of `hap-gateway check` to the reason why it is fine."""
+    action_label: str | None = None
+    hide_unless_authorized: StrictBool = False
+    """Without effect: every tool is listed only to agents that may use it."""
+
+    @property
+    def is_change(self) -> bool:
+        return self.category == "write"
+
+    @property
+    def action_type(self) -> str:
+        return str(self.static_execution.get("action_type", ""))
+
+    @property
+    def is_setup(self) -> bool:
+        return self.is_change and (self.setup or self.action_type == "setup")
+
+
+class Manifest(_Part):
+    model_config = ConfigDict(title="hap-gateway manifest")
+
+    schema_url: str | None = Field(None, alias="$schema")
+    manifest_version: Literal["1"] = "1"
+    id: str = Field(pattern=r"^[A-Za-z0-9_-]{1,48}$")
+    name: str | None = None
+    version: str | None = None
+    description: str | None = None
+    profile: str
+    """A profile's id, or a bare name such as email for any profile of that name."""
+    mcp: EitherEndpoint
+    prefix: str | None = Field(None, pattern=r"^[A-Za-z0-9_.-]*$")
+    """What agents see before each tool's name. The default is the id and two underscores."""
+    tools: dict[str, ToolRule]
+    """By the connector's own names. A tool that is not listed does not exist."""
+    accept_warnings: dict[str, str] = Field(default_factory=dict)
+    """From a warning of `hap-gateway check` to the reason why it is fine."""
+
+    def exposed(self, tool: str) -> str:
+        return (f"{self.id}__" if self.prefix is None else self.prefix) + tool
+
+
+def definition_pin(definition: Mapping[str, Any]) -> str:
+    """What a manifest's `pin` holds for a tool as its connector lists it."""
+    return json_hash(
+        {key: _signable(definition.get(key)) for key in ("description", "inputSchema")}
+    )
+
+
+def _signable(value: Any) -> Any:
+    """Schemas give 2^63 as a maximum, which JCS cannot write as a whole number."""
+    if isinstance(value, dict):
+        return {key: _signable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_signable(item) for item in value]
+    return str(value) if isinstance(value, int) and abs(value) >= 2**53 else value
+
+
+def parse_manifest(document: Any) -> Manifest:
+    manifest = parse_as(Manifest, document)
+    problems = [
+        Problem(f"tools.{name}.{key}", message)
+        for name, rule in manifest.tools.items()
+        if rule.permission != "deny"
+        for key, message in _rule_problems(rule, manifest)
+    ]
+    if problems:
+        raise Invalid(problems)
+    return manifest
+
+
+def _rule_problems(rule: ToolRule, manifest: Manifest) -> Iterator[tuple[str, str]]:
+    if (rule.bound_field is None) != (rule.required_value is None):
+        yield "boundField", "and requiredValue only work together. Give both."
+    for argument, feeds in rule.execution_mapping.items():
+        for feed in feeds:
+            if feed.field == "action_type" or feed.field in rule.static_execution:
+                yield f"executionMapping.{argument}", f"feeds {feed.field}, which is a constant."
+            if feed.transform and feed.divisor:
+                yield f"executionMapping.{argument}", "takes a transform or a divisor, not both."
+    if rule.is_change:
+        if not rule.action_type:
+            yield "staticExecution.action_type", "is missing, and every write needs one. Add it."
+        if rule.read or rule.read_governance:
+            yield "category", "is write, but the tool has a read's keys. Remove one or the other."
+        if rule.answers:
+            reads = [name for name, other in manifest.tools.items() if not other.is_change]
+            if rule.answers.tool not in reads:
+                yield "answers.tool", f"is no read tool. {nearest(rule.answers.tool, reads)}"
+        return
+    if rule.permission == "ask":
+        yield "permission", "ask needs a ticket to approve. Make the tool's category write."
+    if rule.execution_mapping or rule.answers or rule.idempotency or rule.setup:
+        yield "category", "is read, but the tool has a write's keys. Remove one or the other."
+    limited = rule.read and (rule.read.age_bound or rule.read.count_bound)
+    if not (rule.bound_field or limited or rule.read_governance):
+        yield (
+            "boundField",
+            'is missing, so nothing governs this read. Add it, or "read", or "readGovernance": '
+            '"none" with a readGovernanceReason.',
+        )
+    if rule.read_governance and not rule.read_governance_reason:
+        yield "readGovernanceReason", "is missing. Say why this read needs no bound."
+    if rule.read and bool(rule.read.age_bound) != bool(rule.read.date_path):
+        yield "read.datePath", "and ageBound only work together. Give both."
+
+
+def profile_problems(manifest: Manifest, profiles: Sequence[Profile]) -> Iterator[Problem]:
+    """What the manifest names and none of its profiles has."""
+    own = [profile for profile in profiles if profile.answers_to(manifest.profile)]
+    if not own:
+        known = [*(p.id for p in profiles), *(p.name for p in profiles)]
+        message = f"no profile is called that. {nearest(manifest.profile, known)}"
+        yield Problem("profile", message, Code.PROFILE_NOT_FOUND)
+        return
+    bounds = [bound for profile in own for bound in profile.bounds.values()]
+    actions = [action for profile in own for action in profile.action_types]
+    fields = [
+        name
+        for profile in own
+        for name in (*profile.scope, *profile.document["executionContextSchema"]["fields"])
+    ] + [bound.of for bound in bounds if bound.of]
+
+    def of_kind(kind: Kind) -> list[str]:
+        return [bound.name for bound in bounds if bound.kind is kind]
+
+    for name, rule in manifest.tools.items():
+        if rule.permission == "deny":
+            continue
+        read = rule.read or ReadRule()
+        flags = [value for b in bounds if b.name == rule.bound_field for value in b.values]
+        references = [
+            ("staticExecution.action_type", rule.action_type if rule.is_change else None, actions),
+            ("boundField", rule.bound_field, of_kind(Kind.ENUM)),
+            ("requiredValue", rule.required_value if flags else None, flags),
+            ("read.ageBound", read.age_bound, of_kind(Kind.PER_TRANSACTION)),
+            ("read.countBound", read.count_bound, of_kind(Kind.COUNT)),
+            *(
+                (f"executionMapping.{argument}", feed.field, fields)
+                for argument, feeds in rule.execution_mapping.items()
+                for feed in feeds
+                if not feed.field.startswith("_")
+            ),
+        ]
+        for key, value, known in references:
+            if value is not None and value not in known:
+                code = Code.INVALID_ACTION_TYPE if known is actions else Code.INVALID_FILE
+                message = f"the profile has no {quote(value)}. {nearest(value, known)}"
+                yield Problem(f"tools.{name}.{key}", message, code)

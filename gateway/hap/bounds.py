@@ -1,0 +1,121 @@
+"""Bounds: what an owner may set, and whether a call stays inside them."""
+
+from collections.abc import Collection, Iterator
+from decimal import Decimal
+from typing import Any, TypeGuard
+
+from gateway.hap.canonical import Number, Values
+from gateway.hap.checks import Check
+from gateway.hap.errors import Code, Problem, nearest, quote
+from gateway.hap.profiles import Bound, Kind, Profile
+from gateway.hap.windows import EXACT, Totals, Usage, exact, plain
+
+
+def is_amount(value: Any) -> TypeGuard[Number]:
+    """A number that can be counted and signed. A negative one would buy allowance back."""
+    return type(value) in (int, float) and 0 <= value < 2**53
+
+
+def bounds_problems(profile: Profile, bounds: Values) -> Iterator[Problem]:
+    for name, value in bounds.items():
+        path, bound = f"bounds.{name}", profile.bounds.get(name)
+        if name == "profile":
+            if value != profile.id:
+                yield Problem(
+                    path, f"must be {profile.id!r}. Leave it out.", Code.MALFORMED_MANDATE
+                )
+        elif bound is None:
+            message = f"is not a bound of {profile.id}. {nearest(name, profile.bounds)}"
+            yield Problem(path, message, Code.MALFORMED_MANDATE)
+        elif bound.kind is Kind.ENUM and value not in bound.values:
+            message = f"cannot be {quote(value)}. {nearest(str(value), bound.values)}"
+            yield Problem(path, message, Code.BOUNDS_INVALID_VALUE)
+        elif bound.kind is not Kind.ENUM and not is_amount(value):
+            message = f"must be a number from 0 up, such as 1000 or 12.5, not {quote(value)}."
+            yield Problem(path, message, Code.BOUNDS_INVALID_VALUE)
+    for name, bound in profile.bounds.items():
+        if bound.required and name not in bounds:
+            message = f"is missing, and {profile.id} requires it. Add it."
+            yield Problem(f"bounds.{name}", message, Code.MALFORMED_MANDATE)
+
+
+def per_transaction_checks(
+    profile: Profile,
+    bounds: Values,
+    action_type: str,
+    context: Values,
+    mapped: Collection[str] = (),
+) -> Iterator[Check]:
+    """Also vets each value that is to be summed. `mapped` are the fields that the tool feeds."""
+    for bound in profile.bounds.values():
+        if bound.of is None:
+            continue
+        value, limit = context.get(bound.of), bounds.get(bound.name)
+        if value is None:
+            wanted = bound.of in mapped or action_type in bound.required_for
+            if wanted and limit is not None and bound.governs(action_type):
+                detail = f"The call gives no {bound.of}, which {bound.name} limits. Give it."
+                yield Check(bound.name, "fail", detail, Code.BOUND_EXCEEDED)
+        elif not is_amount(value):
+            detail = f"{bound.of} must be a number from 0 up, not {quote(value)}. Correct it."
+            yield Check(bound.name, "fail", detail, Code.BOUND_EXCEEDED)
+        elif bound.kind is Kind.PER_TRANSACTION and is_amount(limit):
+            if value <= limit:
+                yield Check(bound.name, "pass", f"{bound.of} is {value}, of at most {limit}.")
+            else:
+                detail = f"{bound.of} is {value}, but {bound.name} is {limit}. Stay within it."
+                yield Check(bound.name, "fail", detail, Code.BOUND_EXCEEDED)
+
+
+def cumulative_checks(
+    profile: Profile, bounds: Values, action_type: str, context: Values, usage: Usage
+) -> Iterator[Check]:
+    for bound in profile.bounds.values():
+        if bound.window and bound.name in bounds and bound.governs(action_type):
+            yield cumulative_check(bound, bounds, context, usage)
+
+
+def cumulative_check(bound: Bound, bounds: Values, context: Values, usage: Usage) -> Check:
+    assert bound.window
+    limit, total = bounds[bound.name], reached(bound, context, usage)
+    if total <= exact(limit):
+        return Check(bound.name, "pass", f"{plain(total)} of {limit} {bound.window.words}.")
+    wait = "Wait until earlier calls leave that window, or ask" if limit else "Ask"
+    detail = (
+        f"{bound.name} is {limit} {bound.window.words}, and this call would make it "
+        f"{plain(total)}. {wait} the mandate's owner to raise the limit."
+    )
+    return Check(bound.name, "fail", detail, Code.CUMULATIVE_LIMIT_EXCEEDED)
+
+
+def cap_checks(
+    profile: Profile, caps: Values, action_type: str, context: Values, usage: Usage
+) -> Iterator[Check]:
+    """HAP, "Commitment Modes": above a cap a call is not forbidden, it needs a person."""
+    for name, cap in caps.items():
+        bound = profile.bounds[name]
+        if not bound.governs(action_type):
+            continue
+        value = reached(bound, context, usage)
+        if value > exact(cap):
+            detail = f"{bound.label}: {plain(value)} is above the cap of {cap}."
+            yield Check(name, "ask", detail, Code.APPROVAL_REQUIRED)
+        else:
+            yield Check(name, "pass", f"{plain(value)} is within the cap of {cap}.")
+
+
+def used(bound: Bound, usage: Usage) -> Decimal:
+    if bound.window is None:
+        return Decimal(0)
+    totals = usage[bound.window]
+    return totals.sum(bound.of) if bound.of else Decimal(totals.count)
+
+
+def reached(bound: Bound, context: Values, usage: Usage) -> Decimal:
+    """The figure that the bound limits, with this call included."""
+    return EXACT.add(used(bound, usage), exact(context.get(bound.of, 0)) if bound.of else 1)
+
+
+def consumption(profile: Profile, context: Values) -> Totals:
+    """What one ticket adds to its bucket."""
+    return Totals(1, {name: exact(context.get(name, 0)) for name in profile.summed_fields})

@@ -1,0 +1,63 @@
+"""The exact bytes that are hashed and signed (HAP, "Signing Canonicalization")."""
+
+import hashlib
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+import rfc8785
+
+from gateway.hap.errors import Code, Refusal
+
+Number = int | float
+Value = str | Number
+Values = Mapping[str, Value]
+
+_UNESCAPED = "".join(chr(byte) for byte in range(0x20, 0x7F) if chr(byte) not in "=%")
+
+
+def sha256(data: bytes) -> str:
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+def jcs(value: Any) -> bytes:
+    return rfc8785.dumps(value)
+
+
+def json_hash(value: Any) -> str:
+    return sha256(jcs(value))
+
+
+def as_text(value: Any) -> str:
+    """A string as it is; anything else as JCS writes it, so that 20.0 is `20`."""
+    return value if isinstance(value, str) else jcs(value).decode()
+
+
+def canonical_string(values: Values, key_order: Sequence[str], code: Code) -> str:
+    """HAP, "Bounds & Scope Canonicalization". `code` is what a line break is refused with."""
+    records = []
+    for key in key_order:
+        if key not in values:
+            continue
+        text = as_text(values[key])
+        if "\n" in text or "\r" in text:
+            raise Refusal(code, f"{key} holds a line break. Write it on one line.", key)
+        records.append(f"{key}={quote(text, safe=_UNESCAPED)}")
+    return "\n".join(records)
+
+
+def bounds_hash(bounds: Values, key_order: Sequence[str]) -> str:
+    return sha256(canonical_string(bounds, key_order, Code.BOUNDS_INVALID_VALUE).encode())
+
+
+def scope_hash(scope: Values, key_order: Sequence[str]) -> str:
+    return sha256(canonical_string(scope, key_order, Code.SCOPE_INVALID_VALUE).encode())
+
+
+def normal_lines(text: str) -> list[str]:
+    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def intent_hash(intent: str) -> str:
+    return sha256("\n".join(line.rstrip() for line in normal_lines(intent)).strip().encode())

@@ -1,0 +1,84 @@
+"""What a ticket pins of a call's content (HAP, "Content Binding")."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rfc8785 import CanonicalizationError
+
+from gateway.hap.canonical import json_hash, normal_lines, sha256
+from gateway.hap.errors import Code, Refusal
+
+
+@dataclass(frozen=True)
+class Binding:
+    version: str
+    kind: str
+    fields: tuple[str, ...] = ()
+    required_fields: tuple[str, ...] = ()
+    applies_to: tuple[str, ...] | None = None
+
+    @classmethod
+    def parse(cls, document: Mapping[str, Any]) -> "Binding":
+        return cls(
+            document["version"],
+            document["kind"],
+            tuple(document.get("fields", ())),
+            tuple(document.get("required_fields", ())),
+            tuple(document["appliesTo"]) if "appliesTo" in document else None,
+        )
+
+    def covers(self, action_type: str) -> bool:
+        # Without appliesTo the specification binds nothing and hap-core everything: bind.
+        return self.applies_to is None or action_type in self.applies_to
+
+
+def normal_text(text: str) -> str:
+    """HAP's text rule."""
+    return "\n".join(line.rstrip(" \t") for line in normal_lines(text)).rstrip("\n")
+
+
+def content_hash(
+    binding: Binding, arguments: Mapping[str, Any], content_field: str | None = None
+) -> str:
+    try:
+        if binding.version == "2":
+            return json_hash(_bound_fields(binding, arguments))
+        if binding.kind == "jcs":
+            return json_hash(arguments)
+    except CanonicalizationError:
+        raise Refusal(
+            Code.CONTENT_NOT_BINDABLE,
+            "A whole number beyond 2^53 cannot be signed exactly. Send it as a string.",
+        ) from None
+    text = arguments.get(content_field) if content_field else None
+    if not isinstance(text, str):
+        raise _missing(content_field or "the manifest's contentField")
+    return sha256(normal_text(text).encode())
+
+
+def _bound_fields(binding: Binding, arguments: Mapping[str, Any]) -> Any:
+    bound = _without_blanks({name: arguments.get(name) for name in binding.fields}) or {}
+    for name in binding.required_fields:
+        if name not in bound:
+            raise _missing(name)
+    if not bound:
+        raise _missing(" or ".join(binding.fields))
+    return bound
+
+
+def _without_blanks(value: Any) -> Any:
+    """The value under the text rule, or None where nothing is left. 0 and false stay."""
+    if isinstance(value, str):
+        return normal_text(value) or None
+    if isinstance(value, list):
+        return [kept for item in value if (kept := _without_blanks(item)) is not None] or None
+    if isinstance(value, dict):
+        pairs = ((key, _without_blanks(item)) for key, item in value.items())
+        return {key: kept for key, kept in pairs if kept is not None} or None
+    return value
+
+
+def _missing(field: str) -> Refusal:
+    message = f"{field} is missing or blank, and the ticket has to bind it. Give it a value."
+    return Refusal(Code.CONTENT_NOT_BINDABLE, message, field)

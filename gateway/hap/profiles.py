@@ -1,0 +1,241 @@
+"""Profiles: which bounds, scope and content binding exist for a kind of work (HAP, "Profiles")."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from importlib.resources import files
+from typing import Any
+
+from jsonschema import Draft202012Validator
+from rfc8785 import CanonicalizationError
+
+from gateway.hap.canonical import Value, json_hash
+from gateway.hap.content import Binding
+from gateway.hap.errors import Code, Invalid, Problem, nearest, quote
+from gateway.hap.patterns import pattern_problem
+from gateway.hap.schemas import schema_problems
+from gateway.hap.windows import Window
+
+SCHEMA = json.loads(files("gateway.hap").joinpath("profile.schema.json").read_bytes())
+_VALIDATOR = Draft202012Validator(SCHEMA)
+
+
+class Kind(StrEnum):
+    PER_TRANSACTION = "per_transaction"
+    SUM = "cumulative_sum"
+    COUNT = "cumulative_count"
+    ENUM = "enum"
+
+
+_PARAMETERS = {
+    Kind.PER_TRANSACTION: ("of",),
+    Kind.SUM: ("of", "window"),
+    Kind.COUNT: ("window",),
+    Kind.ENUM: ("values",),
+}
+
+
+@dataclass(frozen=True)
+class Field:
+    """What a bound and a scope field have in common."""
+
+    name: str
+    label: str
+    description: str
+    required: bool
+    values: tuple[str, ...]
+    """What an owner may choose from; empty where the choice is free."""
+    required_for: tuple[str, ...]
+    """The action types that are refused when the call does not give the value."""
+
+
+@dataclass(frozen=True)
+class Bound(Field):
+    kind: Kind
+    of: str | None
+    window: Window | None
+    applies_to: tuple[str, ...] | None
+    unit: str
+    default: Value | None
+
+    def governs(self, action_type: str) -> bool:
+        return self.applies_to is None or action_type in self.applies_to
+
+
+@dataclass(frozen=True)
+class ScopeField(Field):
+    kinds: tuple[str, ...]
+    format: str | None
+    pattern: str | None
+    binds_reads: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    id: str
+    hash: str
+    document: Mapping[str, Any]
+    action_types: tuple[str, ...]
+    bounds: Mapping[str, Bound]
+    """In key order, without `profile`."""
+    scope: Mapping[str, ScopeField]
+    """In key order."""
+    binding: Binding | None
+    ttl_default: int
+    ttl_max: int
+
+    @property
+    def name(self) -> str:
+        """`email`, of `hap-gateway/email@0.7`."""
+        return self.id.rpartition("@")[0].rpartition("/")[2]
+
+    def answers_to(self, reference: str) -> bool:
+        """Whether a manifest's `profile`, an id or a bare name, means this profile."""
+        return reference in (self.id, self.name)
+
+    @property
+    def bounds_order(self) -> tuple[str, ...]:
+        return ("profile", *self.bounds)
+
+    @cached_property
+    def windows(self) -> tuple[Window, ...]:
+        """The windows that a ticket's cumulativeState reports."""
+        used = {bound.window for bound in self.bounds.values()}
+        return tuple(window for window in Window if window is not Window.WEEKLY or window in used)
+
+    @cached_property
+    def summed_fields(self) -> tuple[str, ...]:
+        summed = (b.of for b in self.bounds.values() if b.kind is Kind.SUM and b.of)
+        return tuple(dict.fromkeys(summed))
+
+
+def parse_profile(document: Any) -> Profile:
+    problems = list(dict.fromkeys(schema_problems(_VALIDATOR, document, Code.PROFILE_INVALID)))
+    problems = problems or [
+        Problem(path, message, Code.PROFILE_INVALID) for path, message in _contradictions(document)
+    ]
+    if problems:
+        raise Invalid(problems)
+    try:
+        profile_hash = json_hash(document)  # "Profile hash": before any legacy renaming
+    except CanonicalizationError:
+        message = "holds a number or character that JSON cannot carry exactly. Remove it."
+        raise Invalid([Problem("", message, Code.PROFILE_INVALID)]) from None
+    bounds, scope = document["boundsSchema"], document.get(_scope_key(document), _NO_SCOPE)
+    binding = document.get("content_binding")
+    return Profile(
+        id=document["id"],
+        hash=profile_hash,
+        document=document,
+        action_types=tuple(bounds["actionTypes"]),
+        bounds={name: _bound(name, bounds["fields"][name]) for name in bounds["keyOrder"][1:]},
+        scope={name: _scope_field(name, scope["fields"][name]) for name in scope["keyOrder"]},
+        binding=Binding.parse(binding) if binding else None,
+        ttl_default=int(document["ttl"]["default"]),
+        ttl_max=int(document["ttl"]["max"]),
+    )
+
+
+_NO_SCOPE: Mapping[str, Any] = {"keyOrder": [], "fields": {}}
+
+
+def _scope_key(document: Mapping[str, Any]) -> str:
+    return "contextSchema" if "contextSchema" in document else "scopeSchema"
+
+
+def _bound(name: str, field: Mapping[str, Any]) -> Bound:
+    rule = field["boundType"]
+    return Bound(
+        name=name,
+        label=field.get("displayName", name),
+        description=field.get("description", ""),
+        required=field.get("required", False),
+        values=tuple(rule.get("values", ())),
+        required_for=tuple(rule.get("requiredFor", ())),
+        kind=Kind(rule["kind"]),
+        of=rule.get("of"),
+        window=Window(rule["window"]) if "window" in rule else None,
+        applies_to=tuple(field["appliesTo"]) if "appliesTo" in field else None,
+        unit=field.get("unit", ""),
+        default=field.get("default"),
+    )
+
+
+def _scope_field(name: str, field: Mapping[str, Any]) -> ScopeField:
+    rule = field["constraint"]
+    return ScopeField(
+        name=name,
+        label=field.get("displayName", name),
+        description=field.get("description", ""),
+        required=field.get("required", False),
+        values=tuple(rule.get("values", field.get("enum", ()))),
+        required_for=tuple(rule.get("requiredFor", ())),
+        kinds=tuple(rule["enforceable"]),
+        format=field.get("format"),
+        pattern=rule.get("pattern"),
+        binds_reads=field.get("scopeKind") == "resource",
+    )
+
+
+Finding = tuple[str, str]
+
+
+def _contradictions(document: Mapping[str, Any]) -> Iterator[Finding]:
+    """What JSON Schema cannot say: the rules that relate one part of a profile to another."""
+    bounds, scope_key = document["boundsSchema"], _scope_key(document)
+    actions = bounds["actionTypes"]
+    if "contextSchema" in document and "scopeSchema" in document:
+        yield "contextSchema", "is the earlier name of scopeSchema. Keep only scopeSchema."
+    if bounds["keyOrder"][0] != "profile":
+        yield "boundsSchema.keyOrder", "must start with 'profile'."
+    if document["ttl"]["default"] > document["ttl"]["max"]:
+        yield "ttl.default", "is longer than ttl.max. Shorten it."
+    for key in ("boundsSchema", scope_key):
+        schema = document.get(key, _NO_SCOPE)
+        for name in (name for name in schema["keyOrder"] if name not in schema["fields"]):
+            yield f"{key}.keyOrder", f"{name!r} is no field. {nearest(name, schema['fields'])}"
+        for name in (name for name in schema["fields"] if name not in schema["keyOrder"]):
+            yield f"{key}.keyOrder", f"lacks {quote(name)}, which would go unsigned. Add it."
+    for name, field in bounds["fields"].items():
+        if name != "profile":
+            yield from _bound_contradictions(f"boundsSchema.fields.{name}", field, actions)
+    for name, field in document.get(scope_key, _NO_SCOPE)["fields"].items():
+        path, rule = f"{scope_key}.fields.{name}.constraint", field["constraint"]
+        yield from _unregistered(path, rule, "requiredFor", actions)
+        if "pattern" in rule and (problem := pattern_problem(rule["pattern"])):
+            yield f"{path}.pattern", problem
+    binding = document.get("content_binding", {})
+    yield from _unregistered("content_binding", binding, "appliesTo", actions)
+    yield from _unregistered("content_binding", binding, "required_fields", binding.get("fields"))
+
+
+def _bound_contradictions(
+    path: str, field: Mapping[str, Any], actions: list[str]
+) -> Iterator[Finding]:
+    if "boundType" not in field:
+        yield f"{path}.boundType", "is missing, so the bound would limit nothing. Add it."
+        return
+    rule = field["boundType"]
+    kind = Kind(rule["kind"])
+    for parameter in ("of", "window", "values"):
+        if (parameter in rule) != (parameter in _PARAMETERS[kind]):
+            verdict = "has no use for it. Remove it" if parameter in rule else "needs it. Add it"
+            yield f"{path}.boundType.{parameter}", f"a {kind} bound {verdict}."
+    if field["type"] != (wanted := "string" if kind is Kind.ENUM else "number"):
+        yield f"{path}.type", f"must be {wanted!r} for a {kind} bound."
+    if kind is Kind.COUNT and "appliesTo" not in field:
+        yield f"{path}.appliesTo", "is missing. List the action types that this bound counts."
+    if kind in (Kind.PER_TRANSACTION, Kind.ENUM) and "appliesTo" in field:
+        yield f"{path}.appliesTo", f"is not allowed on a {kind} bound. Remove it."
+    yield from _unregistered(path, field, "appliesTo", actions)
+    yield from _unregistered(f"{path}.boundType", rule, "requiredFor", actions)
+
+
+def _unregistered(
+    path: str, parent: Mapping[str, Any], key: str, known: list[str] | None
+) -> Iterator[Finding]:
+    for name in parent.get(key, ()):
+        if name not in (known or ()):
+            yield f"{path}.{key}", f"{quote(name)} is not declared. {nearest(name, known or ())}"

@@ -1,0 +1,62 @@
+"""Windows, and what has been used in them (HAP, "Cumulative State Tracking")."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from decimal import Context, Decimal
+from enum import StrEnum
+
+DAY = 86_400
+
+# Wide enough for the sum of any JSON numbers: a total is never rounded.
+EXACT = Context(prec=700)
+
+
+class Window(StrEnum):
+    DAILY = "daily"
+    WEEKLY = "weekly"
+    MONTHLY = "monthly"
+
+    def start(self, now: int) -> int:
+        """The earliest timestamp that counts. HAP leaves the edge open; we count it."""
+        if self is Window.MONTHLY:
+            today = datetime.fromtimestamp(now, UTC)
+            return int(datetime(today.year, today.month, 1, tzinfo=UTC).timestamp())
+        return now - (DAY if self is Window.DAILY else 7 * DAY)
+
+    @property
+    def words(self) -> str:
+        return {"daily": "in 24 hours", "weekly": "in 7 days", "monthly": "in the month"}[self]
+
+
+@dataclass(frozen=True)
+class Totals:
+    """How many tickets, and the sum of each field that a cumulative_sum bound is `of`."""
+
+    count: int = 0
+    sums: Mapping[str, Decimal] = field(default_factory=dict)
+
+    def __add__(self, other: "Totals") -> "Totals":
+        sums = {k: EXACT.add(self.sum(k), other.sum(k)) for k in {*self.sums, *other.sums}}
+        return Totals(self.count + other.count, sums)
+
+    def __sub__(self, earlier: "Totals") -> "Totals":
+        sums = {k: EXACT.subtract(total, earlier.sum(k)) for k, total in self.sums.items()}
+        return Totals(self.count - earlier.count, sums)
+
+    def sum(self, name: str) -> Decimal:
+        return self.sums.get(name, Decimal(0))
+
+
+Usage = Mapping[Window, Totals]
+UNUSED: Usage = dict.fromkeys(Window, Totals())
+
+
+def exact(number: object) -> Decimal:
+    """The decimal that was written, so that 0.1 + 0.2 is 0.3."""
+    return Decimal(str(number))
+
+
+def plain(number: Decimal) -> int | float:
+    """A decimal as a JSON number."""
+    return int(number) if number == number.to_integral() and number < 2**53 else float(number)

@@ -1,0 +1,106 @@
+"""Settings, from the environment. docs/reference.md lists them."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+from dotenv import dotenv_values
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+)
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MEGABYTE = 1024 * 1024
+
+
+def _web_address(text: str) -> str:
+    HttpUrl(text)
+    return text.strip()
+
+
+def _origin(text: str) -> str:
+    url = HttpUrl(text)
+    if url.path not in (None, "/") or url.query or url.username:
+        raise ValueError("give only the scheme, host and port, as in https://gateway.example.com")
+    return str(url).rstrip("/")
+
+
+def _database(text: str) -> str:
+    if text and not text.startswith(("postgres://", "postgresql://")):
+        raise ValueError("it must start with postgresql:// or postgres://; unset it to use SQLite")
+    return text
+
+
+WebAddress = Annotated[str, AfterValidator(_web_address)]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="HAP_",
+        env_ignore_empty=True,
+        validate_by_name=True,
+        str_strip_whitespace=True,
+        frozen=True,
+    )
+
+    data_dir: Folder = Path("~/.hap")
+    database_url: Annotated[str, AfterValidator(_database)] = Field(
+        "", validation_alias="DATABASE_URL", repr=False
+    )
+    data_key: SecretStr | None = None
+    profiles_dir: Folder | None = None
+    public_url: Annotated[str, AfterValidator(_origin)] | None = None
+    allowed_hosts: str = ""
+    allowed_origins: str = ""
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: v.strip().lower())
+    ] = "info"
+    metrics_token: SecretStr | None = None
+    retention_days: PositiveFloat | None = None
+
+    notify_url: WebAddress | None = Field(None, repr=False)
+    approval_url: WebAddress | None = Field(None, validation_alias="APPROVAL_URL")
+    approval_secret: SecretStr | None = Field(None, validation_alias="APPROVAL_SECRET")
+    approval_poll_seconds: PositiveFloat = Field(5, validation_alias="APPROVAL_POLL_SECONDS")
+
+    oidc_issuer: WebAddress | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    session_hours: PositiveFloat = 12
+    access_token_seconds: PositiveInt = 3600
+
+    lease_seconds: PositiveFloat = 6
+    connector_timeout: PositiveFloat = 50
+    max_request_bytes: PositiveInt = 16 * MEGABYTE
+    max_result_bytes: PositiveInt = 32 * MEGABYTE
+    max_json_depth: int = Field(64, ge=8, le=128)
+    max_recipients: PositiveInt = 1000
+    max_open_proposals: PositiveInt = 100
+    agent_calls_per_second: PositiveFloat = 500
+    agent_calls_in_flight: PositiveInt = 512
+    max_calls_in_flight: PositiveInt = 2048
+    failed_sign_ins_per_minute: PositiveInt = 60
+    registrations_per_hour: PositiveInt = 60
+
+    @property
+    def issuers_file(self) -> Path:
+        """Where the public signing keys are published, for connectors to trust."""
+        return self.data_dir / "issuers.txt"
+
+    @property
+    def connectors_file(self) -> Path:
+        """Where `up` leaves its simulator's address, so that other commands can reach it."""
+        return self.data_dir / "connectors.env"
+
+    def connector_environment(self) -> Mapping[str, str]:
+        """The values for `${NAME}` in a manifest."""
+        saved = dotenv_values(self.connectors_file, interpolate=False)
+        return {name: value for name, value in saved.items() if value} | dict(os.environ)

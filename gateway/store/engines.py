@@ -1,0 +1,69 @@
+"""Connecting to SQLite or Postgres, with commits that survive a power cut."""
+
+import sqlite3
+from typing import Any
+
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+
+from gateway.hap.errors import Code, Refusal
+from gateway.settings import Settings
+
+LOCK_WAIT_SECONDS = 20
+
+
+def open_engine(settings: Settings) -> Engine:
+    if settings.database_url:
+        return _postgres(settings.database_url)
+    settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = settings.data_dir / "gateway.db"
+    if not path.exists():
+        path.touch(mode=0o600)
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)),
+        connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None},
+        max_overflow=-1,
+        hide_parameters=True,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: Any) -> None:
+        for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=FAST"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgres(address: str) -> Engine:
+    try:
+        url = make_url(address).set(drivername="postgresql+psycopg")
+    except (ArgumentError, ValueError):
+        message = "DATABASE_URL cannot be read. Write it as postgresql://user:password@host/name."
+        raise Refusal(Code.INVALID_INPUT, message, "DATABASE_URL") from None
+    engine = create_engine(
+        url,
+        connect_args={"connect_timeout": 5, "tcp_user_timeout": 15_000},
+        pool_size=5,
+        max_overflow=10,
+        isolation_level="READ COMMITTED",
+        hide_parameters=True,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        connection.execute(
+            f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s';"
+            # A replica that freezes while it holds the write lock loses it.
+            "SET idle_in_transaction_session_timeout = '15s';"
+            "SELECT set_config('synchronous_commit', 'on', false)"
+            " WHERE current_setting('synchronous_commit') = 'off'"
+        )
+        connection.commit()
+
+    return engine
+
+
+def describe_failure(error: SQLAlchemyError) -> str:
+    """One line for an operator, without the statement or its values."""
+    cause = error.orig if isinstance(error, DBAPIError) else error
+    return " ".join(str(cause).partition("\n")[0].split())

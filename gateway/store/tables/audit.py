@@ -1,0 +1,1 @@
+"""The seals over the event log."""

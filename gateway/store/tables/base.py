@@ -1,0 +1,40 @@
+"""The tables that the store itself keeps. Times are Unix seconds; a `sealed` column is encrypted."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, Table, Text
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+# SQLite numbers rows itself only in a column that is spelled INTEGER.
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
+# One row, which every writer locks.
+state = Table(
+    "state",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    # Raised by each change of who may do what, so that every process drops what it remembers.
+    Column("epoch", BigInteger, nullable=False),
+    # True from a restore until an operator resumes: no change is forwarded.
+    Column("held", Boolean, nullable=False),
+    Column("key_fingerprint", Text, nullable=False),
+    # The address that the last server was reached at, for the links that commands print.
+    Column("url", Text),
+)
+
+# Append-only. Writers take turns, so `seq` is the order of commits, though it may have gaps.
+events = Table(
+    "events",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("kind", Text, nullable=False),
+    # A JSON object. Never a message's text, an address or a secret.
+    Column("body", Text, nullable=False),
+)

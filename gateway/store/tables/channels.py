@@ -1,0 +1,1 @@
+"""What the approval webhook and the chat have been told."""

@@ -1,0 +1,1 @@
+"""Users' sign-in links and console sessions."""

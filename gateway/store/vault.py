@@ -1,0 +1,56 @@
+"""Encryption at rest, under one data key that never enters the database."""
+
+import hmac
+import json
+import os
+import secrets
+from typing import Any
+
+from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from gateway.hap.errors import Code, Refusal
+from gateway.settings import Settings
+from gateway.store.files import write_file
+
+KEY_FILE = "data.key"
+_FORMAT = b"\x01"
+
+
+class Vault:
+    def __init__(self, key: str) -> None:
+        if len(key) < 32:
+            message = f"The data key (HAP_DATA_KEY, or {KEY_FILE}) needs 32 characters or more."
+            raise Refusal(Code.INVALID_INPUT, message, "HAP_DATA_KEY")
+        keys = HKDF(SHA256(), 64, None, b"hap-gateway data key").derive(key.encode())
+        self._cipher, self._digest_key = AESGCMSIV(keys[:32]), keys[32:]
+        self.fingerprint = self.digest("fingerprint")
+
+    def seal(self, value: Any, place: str) -> bytes:
+        """Encrypt a JSON value. It opens only for the same `place`, so rows cannot be swapped."""
+        nonce = os.urandom(12)
+        plain = json.dumps(value).encode()
+        return _FORMAT + nonce + self._cipher.encrypt(nonce, plain, place.encode())
+
+    def open(self, sealed: bytes, place: str) -> Any:
+        return json.loads(self._cipher.decrypt(sealed[1:13], sealed[13:], place.encode()))
+
+    def digest(self, *parts: str | None) -> str:
+        """A keyed hash, for finding a row by something that must not be guessable from it."""
+        return hmac.digest(self._digest_key, json.dumps(parts).encode(), "sha256")[:20].hex()
+
+
+def load_vault(settings: Settings, *, may_create: bool) -> Vault:
+    if settings.data_key:
+        return Vault(settings.data_key.get_secret_value())
+    path = settings.data_dir / KEY_FILE
+    if not path.exists():
+        if not may_create:
+            raise Refusal(
+                Code.GATEWAY_UNAVAILABLE,
+                f"The database is encrypted with a key that is not at {path}. Put that file "
+                "back, or set HAP_DATA_KEY to its content.",
+            )
+        write_file(path, secrets.token_urlsafe(32) + "\n", replace=False)
+    return Vault(path.read_text(encoding="utf-8-sig").strip())
