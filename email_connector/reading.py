@@ -1,0 +1,264 @@
+"""Mail as real programs write it, turned into text. Shared by `import` and the live mailbox.
+
+Text that leaves this module has `\\n` line ends, and no NUL or lone surrogate, so it can be stored
+and written as JSON. Messages are parsed with the standard library's lenient `compat32` policy:
+the newer header parser raises on malformed headers, and is too slow for a whole archive.
+"""
+
+import codecs
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email import utils
+from email.errors import HeaderParseError
+from email.header import decode_header
+from email.message import Message
+from email.parser import BytesParser
+
+import webencodings
+
+from email_connector.html_text import html_to_text
+
+_ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?]*\?="
+_ENCODED_RUN = re.compile(rf"{_ENCODED_WORD}(?:\s*{_ENCODED_WORD})*")
+_UNSTORABLE = re.compile("[\x00\ufeff\ud800-\udfff]")
+_META_CHARSET = re.compile(rb"<meta[^<>]+charset=[\"']?([\w-]+)", re.IGNORECASE)
+_SIGNATURES = {"application/pgp-signature", "application/pkcs7-signature"}
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    name: str  # empty where the header gives none
+    email: str
+
+
+def parse(raw: bytes, *, headers_only: bool = False) -> Message:
+    return BytesParser().parsebytes(raw.removeprefix(codecs.BOM_UTF8), headersonly=headers_only)
+
+
+def header_text(value: str | bytes | None, charset: str | None = None) -> str:
+    """A header's value on one line. `charset` is for bytes that were sent without encoding."""
+    text = _ENCODED_RUN.sub(_decode_words, _unencoded(value or "", charset))
+    return " ".join(_UNSTORABLE.sub("", text).split())
+
+
+def header(message: Message, name: str) -> str:
+    """The first header of that name, decoded; empty if there is none."""
+    return header_text(next(_values(message, name), ""))
+
+
+def addresses(message: Message, name: str) -> list[Address]:
+    """The addresses in every header of that name. Group names and other debris are left out."""
+    found = []
+    for value in _values(message, name):
+        # Names are decoded after splitting, so that an encoded comma or @ stays part of the name.
+        surname = ""
+        for display, email in utils.getaddresses([" ".join(value.split()).rstrip(",; ")]):
+            if "@" not in email.strip("@"):
+                surname = email  # `Huber, Ana <ana@…>`, without the quotes that it needs
+                continue
+            display = f"{surname}, {display}" if surname and display else display
+            found.append(Address(header_text(display).strip("'\" "), _UNSTORABLE.sub("", email)))
+            surname = ""
+    return found
+
+
+def message_ids(message: Message, name: str) -> list[str]:
+    """The ids in Message-ID, In-Reply-To or References, in order, each in its angle brackets."""
+    value = header(message, name)
+    ids = re.findall(r"<([^<>]+)>", value) or [word for word in value.split() if "@" in word]
+    return [f"<{found.replace(' ', '')}>" for found in ids]
+
+
+def sent_at(message: Message) -> datetime | None:
+    """The Date header in UTC, which is only the sender's claim; None if it cannot be read."""
+    try:
+        moment = utils.parsedate_to_datetime(header(message, "Date"))
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        return None
+
+
+def body_text(message: Message) -> str:
+    """What a reader sees: plain text where there is a choice, and no attachments."""
+    if _is_attachment(message):
+        return ""
+    if not message.is_multipart():
+        content_type = message.get_content_type()
+        if message.get_content_maintype() == "multipart":  # its boundary never appears
+            content_type = "text/plain"
+        if not content_type.startswith("text/") or content_type == "text/calendar":
+            return ""
+        data = message.get_payload(decode=True)
+        assert isinstance(data, bytes)
+        return part_text(data, content_type, _params(message, "Content-Type"))
+    parts = _parts(message)
+    if message.get_content_type() == "multipart/alternative":
+        parts = sorted(parts, key=lambda part: part.get_content_type() != "text/plain")
+        return next(filter(None, map(body_text, parts)), "")
+    return "\n\n".join(filter(None, map(body_text, parts)))
+
+
+def part_text(
+    data: bytes,
+    content_type: str,
+    params: Mapping[str, str],
+    transfer_encoding: str | None = None,
+    *,
+    truncated: bool = False,
+) -> str:
+    """One body part as text, from what IMAP's BODYSTRUCTURE says of it.
+
+    With `truncated`, `data` is only the start of the part, and may end inside a character.
+    """
+    options = {key.lower(): value.lower() for key, value in params.items()}
+    if transfer_encoding:
+        data = _transfer_decoded(data, transfer_encoding.strip().lower(), truncated)
+    is_html = content_type.lower() == "text/html"
+    charset = options.get("charset")
+    if is_html and not charset and (meta := _META_CHARSET.search(data[:2048])):
+        charset = meta[1].decode()
+    text = _UNSTORABLE.sub("", _decode(data, charset, final=not truncated))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if is_html:
+        text = html_to_text(text)
+    elif options.get("format") == "flowed":
+        text = "\n".join(_unflowed(text, delete_space=options.get("delsp") == "yes"))
+    return "\n".join(line.rstrip() for line in text.split("\n")).strip("\n")
+
+
+def attachment_names(message: Message) -> list[str]:
+    """The names of the attached files; one without a name is called by its type."""
+    if _is_attachment(message):
+        return [_filename(message) or message.get_content_type()]
+    return [name for part in _parts(message) for name in attachment_names(part)]
+
+
+def filename(params: Mapping[str, str]) -> str:
+    """The file name in a part's parameters as IMAP gives them, perhaps encoded and in pieces."""
+    pairs = [(key.lower(), f'"{utils.quote(value)}"') for key, value in params.items()]
+    part = Message()
+    part["Content-Disposition"] = "; ".join(["attachment", *map("=".join, pairs)])
+    found = _params(part, "Content-Disposition")
+    return header_text(found.get("filename") or found.get("name"))
+
+
+def _values(message: Message, name: str) -> Iterator[str]:
+    name = name.lower()
+    for key, value in message.raw_items():
+        if key.lower() == name:
+            yield value if value.isascii() else _unencoded(value, message.get_content_charset())
+
+
+def _unencoded(value: str | bytes, charset: str | None) -> str:
+    # RFC 6532 makes such headers UTF-8; older programs used the body's charset.
+    raw = value.encode("utf-8", "surrogateescape") if isinstance(value, str) else value
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return _decode(raw, charset)
+
+
+def _decode_words(run: re.Match[str]) -> str:
+    try:
+        words = decode_header(run[0].replace("\r", "").replace("\n", ""))
+    except HeaderParseError:
+        return run[0]
+    return "".join(
+        _decode(word, (charset or "").partition("*")[0]) if isinstance(word, bytes) else word
+        for word, charset in words
+    )
+
+
+def _decode(data: bytes, charset: str | None, *, final: bool = True) -> str:
+    # Labels mean what they mean in a browser: "iso-8859-1" has a euro sign, "gb2312" is GBK.
+    label = (charset or "").strip().lower()
+    if label not in ("", "ascii", "us-ascii"):
+        try:
+            known = None if label == "utf-16" else webencodings.lookup(label)
+            codec = known.codec_info.name if known and known.name != "replacement" else label
+            text = data.decode(codec, "replace")
+            return text if final else text.rstrip("\ufffd")
+        except (LookupError, ValueError):
+            pass
+    try:
+        return codecs.getincrementaldecoder("utf-8")().decode(data, final)
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def _transfer_decoded(data: bytes, encoding: str, truncated: bool) -> bytes:
+    if truncated and encoding == "base64":
+        data = b"".join(data.split())
+        data = data[: len(data) // 4 * 4]
+    elif truncated and encoding == "quoted-printable":
+        data = re.sub(rb"=[0-9A-Fa-f\r]?\Z", b"", data)
+    part = Message()
+    part["Content-Transfer-Encoding"] = encoding
+    part.set_payload(data.decode("ascii", "surrogateescape"))
+    decoded = part.get_payload(decode=True)
+    assert isinstance(decoded, bytes)
+    return decoded
+
+
+def _unflowed(text: str, *, delete_space: bool) -> Iterator[str]:
+    """RFC 3676: a line that ends in a space goes on in the next one of the same quote depth."""
+    pieces: list[str] = []
+    marks = ""
+    for line in text.split("\n"):
+        depth = len(line) - len(line.lstrip(">"))
+        content = line[depth:].removeprefix(" ")
+        if pieces and (depth != marks.count(">") or content == "-- "):
+            yield marks + "".join(pieces)
+            pieces = []
+        marks = ">" * depth + " " if depth else ""
+        flows = content.endswith(" ") and content != "-- "
+        pieces.append(content[:-1] if flows and delete_space else content)
+        if not flows:
+            yield marks + "".join(pieces)
+            pieces = []
+    if pieces:
+        yield marks + "".join(pieces)
+
+
+def _parts(message: Message) -> list[Message]:
+    payload = message.get_payload() if message.is_multipart() else []
+    return [
+        part
+        for part in payload
+        if isinstance(part, Message) and part.get_content_type() not in _SIGNATURES
+    ]
+
+
+def _params(message: Message, name: str) -> dict[str, str]:
+    plain = Message()
+    plain[name] = _UNSTORABLE.sub("", next(_raw_values(message, name), ""))
+    found = {}
+    for key, value in plain.get_params([], header=name):
+        if isinstance(value, tuple):  # RFC 2231: charset, language, bytes as Latin-1
+            value = _decode(value[2].encode("raw-unicode-escape"), value[0])
+        found[key.lower()] = value
+    return found
+
+
+def _raw_values(message: Message, name: str) -> Iterator[str]:
+    return (_unencoded(v, None) for key, v in message.raw_items() if key.lower() == name.lower())
+
+
+def _filename(part: Message) -> str:
+    named = _params(part, "Content-Disposition").get("filename")
+    return header_text(named or _params(part, "Content-Type").get("name"))
+
+
+def _is_attachment(part: Message) -> bool:
+    if part.get_content_maintype() == "multipart":
+        return False
+    disposition = part.get_content_disposition()
+    if disposition == "attachment":
+        return True
+    if part.get_content_maintype() in ("text", "message"):
+        is_body = part.get_content_type() in ("text/plain", "text/html")
+        return not is_body and bool(_filename(part))
+    # A picture that the HTML shows, such as a logo, is neither text nor an attached file.
+    return not (part.get_content_maintype() == "image" and "Content-ID" in part)
