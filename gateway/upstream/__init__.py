@@ -1,0 +1,1 @@
+"""Reaching connectors: HTTP, stdio, and their credentials."""

@@ -1,0 +1,202 @@
+"""MCP's Streamable HTTP transport, on one pool of connections."""
+
+import asyncio
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
+
+from gateway.catalog.endpoints import HttpEndpoint
+from gateway.upstream import messages, replies
+from gateway.upstream.messages import Listener, Message, member
+from gateway.upstream.replies import MaybeRun, NoAnswer, NotRun
+from gateway.upstream.streams import Events, oversize
+
+if TYPE_CHECKING:
+    from gateway.upstream.tokens import Tokens
+
+CONNECT_SECONDS = 5.0
+# Below the idle limit of common servers (2 s and up). A request that crosses the server's closing
+# of the connection cannot be told from one that ran, and would end as unknown.
+KEEP_ALIVE_SECONDS = 1.5
+_PARTING_SECONDS = 1.0
+_STREAM_END_SECONDS = 0.05
+_LONGEST_REFUSAL = 65_536
+_SESSION = "Mcp-Session-Id"
+_ACCEPTED = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+
+
+class _Unauthorized(Exception):
+    pass
+
+
+class HttpTransport:
+    def __init__(self, endpoint: HttpEndpoint, limit: int, tokens: "Tokens | None") -> None:
+        self._address = endpoint.url
+        self._url = URL(endpoint.url)
+        self._limit = limit
+        self._tokens = tokens
+        self._headers = CIMultiDict(endpoint.headers)
+        self._headers.update(_ACCEPTED)
+        self._pool = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def exchange(
+        self, request: Message, headers: dict[str, str], listener: Listener, seconds: float
+    ) -> Message:
+        """Send a request and return its answer, or a notification and return nothing of note."""
+        body = messages.encode(request)
+        if self._tokens is None:
+            with suppress(_Unauthorized):
+                return await self._post(request, body, headers, listener, seconds)
+            advice = 'check the manifest\'s "headers", or set "oauth": true and sign in'
+            reason = "the connector refused the gateway's credentials"
+            raise NoAnswer(NotRun(reason, detail=f"it answered HTTP 401: {advice}"))
+        token = None
+        for _ in range(2):
+            token = await self._tokens.access_token(self._address, rejected=token)
+            headers = {**headers, "Authorization": f"Bearer {token}"}
+            with suppress(_Unauthorized):
+                return await self._post(request, body, headers, listener, seconds)
+        raise self._tokens.refused(token or "")
+
+    async def close(self) -> None:
+        if _SESSION in self._headers:
+            headers = self._headers.copy()
+            if self._tokens and (token := self._tokens.at_hand(self._address)):
+                headers["Authorization"] = f"Bearer {token}"
+            with suppress(aiohttp.ClientError, OSError, ValueError):
+                async with asyncio.timeout(_PARTING_SECONDS):
+                    await self._pool.delete(self._url, headers=headers, allow_redirects=False)
+        await self._pool.close()
+
+    async def _post(
+        self,
+        request: Message,
+        body: bytes,
+        extra: dict[str, str],
+        listener: Listener,
+        seconds: float,
+    ) -> Message:
+        headers = self._headers.copy()
+        headers.update(extra)
+        try:
+            async with (
+                asyncio.timeout(seconds),
+                self._pool.post(
+                    self._url, data=body, headers=headers, allow_redirects=False
+                ) as response,
+            ):
+                if response.status >= 300:
+                    return await self._refusal(response)
+                if request["method"] == "initialize" and _SESSION in response.headers:
+                    self._headers[_SESSION] = response.headers[_SESSION]
+                if "id" not in request:
+                    return {}
+                if response.content_type == "text/event-stream":
+                    return await self._streamed_answer(response, request, headers, listener)
+                answer = messages.decode(await _body(response, self._limit))
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise NoAnswer(NotRun(replies.UNREACHABLE, detail=_why(error))) from error
+        except TimeoutError as error:
+            detail = f"it did not answer within {seconds:g} s"
+            raise NoAnswer(MaybeRun(replies.TIMED_OUT, detail)) from error
+        except (aiohttp.ClientError, OSError) as error:
+            detail = f"the connection was lost ({type(error).__name__})"
+            raise NoAnswer(MaybeRun(replies.LOST, detail)) from error
+        # An error has a null id where the server did not get as far as reading the request's.
+        if answer and (
+            messages.answers(answer, request) or (answer.get("id") is None and "error" in answer)
+        ):
+            return answer
+        detail = f"its answer ({response.content_type}) is not MCP's: check the URL"
+        raise NoAnswer(MaybeRun(replies.MALFORMED, detail))
+
+    async def _refusal(self, response: aiohttp.ClientResponse) -> Message:
+        status, answer = response.status, None
+        if status == 401:
+            raise _Unauthorized
+        with suppress(NoAnswer, aiohttp.ClientError):
+            answer = messages.decode(await _body(response, _LONGEST_REFUSAL))
+        if answer and messages.budget_wait(answer) is not None:
+            return answer
+        words = member(answer, "error", "message") or response.reason
+        detail = f"it answered HTTP {status}: {words}"
+        if status < 400:
+            detail += "; redirects are not followed, so give the final URL"
+        if not 400 <= status < 500:
+            raise NoAnswer(MaybeRun(f"the connector answered with HTTP status {status}", detail))
+        code = member(answer, "error", "code")
+        if answer and code == messages.METHOD_NOT_FOUND:
+            return answer
+        # The specification says 404 for an unknown session; many servers say 400.
+        if status in (400, 404) and _SESSION in self._headers:
+            raise NoAnswer(NotRun(replies.SESSION_ENDED, detail=detail))
+        wait = response.headers.get("Retry-After", "")
+        if status == 429 and wait.isdecimal() and len(wait) < 10:
+            raise NoAnswer(NotRun(messages.OVER_BUDGET, retry_after=float(wait), detail=detail))
+        reason = f"the connector refused the request with HTTP status {status}"
+        error_code = code if type(code) is int else None
+        raise NoAnswer(NotRun(reason, error_code=error_code, detail=detail))
+
+    async def _streamed_answer(
+        self,
+        response: aiohttp.ClientResponse,
+        request: Message,
+        headers: CIMultiDict[str],
+        listener: Listener,
+    ) -> Message:
+        events = Events(self._limit)
+        async for chunk in response.content.iter_any():
+            for data in events.feed(chunk):
+                if (message := messages.decode(data)) is None:
+                    continue
+                if messages.answers(message, request):
+                    await _finish(response)
+                    return message
+                if "method" in message and "id" in message:
+                    await self._respond(message, headers)
+                else:
+                    await listener(message)
+        raise NoAnswer(MaybeRun(replies.LOST, "its event stream ended without an answer"))
+
+    async def _respond(self, request: Message, headers: CIMultiDict[str]) -> None:
+        body = messages.encode(messages.response_to(request))
+        # A failure here must not escape: it would read as if the call itself had not been sent.
+        with suppress(aiohttp.ClientError, OSError):
+            async with self._pool.post(
+                self._url, data=body, headers=headers, allow_redirects=False
+            ):
+                pass
+
+
+async def _body(response: aiohttp.ClientResponse, limit: int) -> bytearray:
+    if (response.content_length or 0) > limit:
+        raise oversize(limit)
+    body = bytearray()
+    while chunk := await response.content.readany():
+        body += chunk
+        if len(body) > limit:
+            raise oversize(limit)
+    return body
+
+
+async def _finish(response: aiohttp.ClientResponse) -> None:
+    """Give a stream a moment to end, since only then can its connection be used again."""
+    if not response.content.is_eof():
+        with suppress(aiohttp.ClientError, OSError):
+            async with asyncio.timeout(_STREAM_END_SECONDS):
+                await response.content.wait_eof()
+
+
+def _why(error: aiohttp.ClientError) -> str:
+    if isinstance(error, aiohttp.ClientConnectorError):
+        cause = error.os_error
+        words = "connection refused" if isinstance(cause, ConnectionRefusedError) else cause
+        return f"cannot connect to {error.host}:{error.port}: {words}"
+    return f"no connection within {CONNECT_SECONDS:g} s"

@@ -1,0 +1,195 @@
+"""One MCP conversation with a connector, in whichever revision it speaks."""
+
+import itertools
+import json
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from gateway.catalog.endpoints import HttpEndpoint
+from gateway.upstream import messages, replies
+from gateway.upstream.addresses import Address
+from gateway.upstream.http import HttpTransport
+from gateway.upstream.messages import RESERVED_META, Message, is_number, member
+from gateway.upstream.replies import Answered, MaybeRun, NoAnswer, NotRun, Reply
+from gateway.upstream.stdio import StdioTransport
+
+if TYPE_CHECKING:
+    from gateway.upstream.tokens import Tokens
+
+OnProgress = Callable[[float, float | None, str | None], Awaitable[None]]
+
+MODERN = "2026-07-28"
+LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+MOST_PAGES = 1_000
+MOST_TOOLS = 10_000
+LIST_SECONDS = 10.0
+START_SECONDS = 60.0  # npx and uvx may first have to install the connector
+
+_CLIENT = {"name": "hap-gateway", "version": version("hap-gateway")}
+_ENVELOPE = {
+    f"{RESERVED_META}protocolVersion": MODERN,
+    f"{RESERVED_META}clientCapabilities": {},
+    f"{RESERVED_META}clientInfo": _CLIENT,
+}
+_PLAIN_NAME = re.compile(r"[\w./-]+", re.ASCII)
+_UNSUPPORTED = "the connector speaks no MCP revision that the gateway does"
+
+log = logging.getLogger(__name__)
+
+
+class Link:
+    """Every method that talks to the connector may raise NoAnswer."""
+
+    def __init__(
+        self,
+        address: Address,
+        limit: int,
+        tokens: "Tokens | None",
+        on_list_changed: Callable[[], None],
+    ) -> None:
+        self.address = address
+        self.calls_in_flight = 0
+        self._on_list_changed = on_list_changed
+        self._ids = itertools.count(1)
+        self._revision: str | None = None
+        self._mirrored: dict[str, Any] = {}
+        self._transport = (
+            HttpTransport(address.endpoint, limit, tokens)
+            if isinstance(address.endpoint, HttpEndpoint)
+            else StdioTransport(address.endpoint, limit, partial(self._heard, None))
+        )
+
+    async def open(self) -> None:
+        if isinstance(self._transport, StdioTransport):
+            await self._transport.open()
+            # Older programs may exit or stay silent on a request that precedes the handshake.
+            refusal = await self._initialize(START_SECONDS)
+            if refusal and not await self._discover():
+                raise NoAnswer(refusal)
+        elif not await self._discover() and (refusal := await self._initialize(LIST_SECONDS)):
+            raise NoAnswer(refusal)
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def request(
+        self,
+        method: str,
+        params: dict[str, Any],
+        seconds: float,
+        on_progress: OnProgress | None = None,
+    ) -> Reply:
+        id = next(self._ids)
+        meta = dict(params.get("_meta") or ())
+        headers = self._version_header()
+        if on_progress:
+            meta["progressToken"] = id
+        if self._revision == MODERN:
+            meta |= _ENVELOPE
+            headers["Mcp-Method"] = method
+            if method == "tools/call":
+                headers |= self._call_headers(params["name"], params["arguments"])
+        if meta:
+            params = {**params, "_meta": meta}
+        request = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+        listener = partial(self._heard, on_progress)
+        answer = await self._transport.exchange(request, headers, listener, seconds)
+        return messages.reply_from(answer)
+
+    async def list_tools(self) -> tuple[tuple[dict[str, Any], ...], Any]:
+        """The tools of every page, and the list's `_meta.hap`."""
+        tools: dict[str, dict[str, Any]] = {}
+        params: dict[str, Any] = {}
+        hap = None
+        for _ in range(MOST_PAGES):
+            reply = await self.request("tools/list", params, LIST_SECONDS)
+            if not isinstance(reply, Answered):
+                raise NoAnswer(reply)
+            page, cursor = reply.result.get("tools"), reply.result.get("nextCursor")
+            if not isinstance(page, list):
+                raise NoAnswer(MaybeRun(replies.MALFORMED, "its tool list is malformed"))
+            for tool in page:
+                if isinstance(member(tool, "name"), str):
+                    tools.setdefault(tool["name"], tool)
+            hap = hap or member(reply.result, "_meta", "hap")
+            if cursor is None:
+                return tuple(tools.values()), hap
+            if cursor == params.get("cursor") or len(tools) > MOST_TOOLS:
+                break
+            params = {"cursor": cursor}
+        detail = f"its tool list does not end within {MOST_PAGES} pages and {MOST_TOOLS} tools"
+        raise NoAnswer(MaybeRun(replies.MALFORMED, detail))
+
+    def learn(self, tools: tuple[dict[str, Any], ...]) -> None:
+        """Note which tools want arguments repeated in headers."""
+        self._mirrored = {
+            tool["name"]: tool["inputSchema"]
+            for tool in tools
+            if '"x-mcp-header"' in json.dumps(tool.get("inputSchema"))
+        }
+
+    def _version_header(self) -> dict[str, str]:
+        return {"MCP-Protocol-Version": self._revision} if self._revision else {}
+
+    def _call_headers(self, tool: str, arguments: dict[str, Any]) -> dict[str, str]:
+        schema = self._mirrored.get(tool)
+        if schema is None and _PLAIN_NAME.fullmatch(tool):
+            return {"Mcp-Name": tool}
+        from mcp.shared import inbound  # slow to import, and few connectors need it
+
+        headers = {"Mcp-Name": inbound.encode_header_value(tool)}
+        if inbound.find_invalid_x_mcp_header(schema) is None:
+            headers |= inbound.mcp_param_headers(inbound.x_mcp_header_map(schema), arguments)
+        return headers
+
+    async def _discover(self) -> bool:
+        self._revision = MODERN
+        try:
+            reply = await self.request("server/discover", {}, LIST_SECONDS)
+        except NoAnswer as failure:
+            # An older server refuses this in any number of ways, but an outage says nothing.
+            if failure.reply.reason in (replies.UNREACHABLE, replies.TIMED_OUT, replies.SIGN_IN):
+                raise
+            return False
+        offered = reply.result.get("supportedVersions") if isinstance(reply, Answered) else None
+        return isinstance(offered, list) and MODERN in offered
+
+    async def _initialize(self, seconds: float) -> NotRun | MaybeRun | None:
+        """Shake hands as the earlier revisions do; returns the connector's refusal, if any."""
+        self._revision = None
+        params = {"protocolVersion": LEGACY[0], "capabilities": {}, "clientInfo": _CLIENT}
+        reply = await self.request("initialize", params, seconds)
+        if not isinstance(reply, Answered):
+            return reply
+        revision = reply.result.get("protocolVersion")
+        if revision not in LEGACY:
+            return NotRun(_UNSUPPORTED, detail=f"it wants the unknown MCP revision {revision}")
+        self._revision = revision
+        notice = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+        listener = partial(self._heard, None)
+        await self._transport.exchange(notice, self._version_header(), listener, LIST_SECONDS)
+        return None
+
+    async def _heard(self, on_progress: OnProgress | None, notice: Message) -> None:
+        method = notice.get("method")
+        if method == "notifications/tools/list_changed":
+            self._on_list_changed()
+        elif method == "notifications/progress" and on_progress:
+            done, total, text = (
+                member(notice, "params", key) for key in ("progress", "total", "message")
+            )
+            if not is_number(done):
+                return
+            try:
+                await on_progress(
+                    done,
+                    total if is_number(total) else None,
+                    text if isinstance(text, str) else None,
+                )
+            except Exception:
+                # The agent has gone away. The call's outcome must still be learnt.
+                log.debug("progress could not be passed on")

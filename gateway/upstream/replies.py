@@ -1,0 +1,49 @@
+"""What can come of a request to a connector.
+
+`reason` is safe to show an agent: no URL, secret or connector id. `detail` is for operators.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    result: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class NotRun:
+    """The request certainly did not run, and never will."""
+
+    reason: str
+    retry_after: float | None = None
+    error_code: int | None = None
+    detail: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class MaybeRun:
+    """The request may have run, or may still."""
+
+    reason: str
+    detail: str = field(default="", compare=False)
+
+
+Reply = Answered | NotRun | MaybeRun
+
+UNREACHABLE = "the connector cannot be reached"
+SIGN_IN = "a person must sign the gateway in to the connector again"
+TIMED_OUT = "the connector did not answer in time"
+LOST = "the connection to the connector was lost"
+MALFORMED = "the connector's answer was malformed"
+OVERSIZE = "the connector's answer was larger than the gateway accepts"
+SESSION_ENDED = "the connector ended its session"
+
+
+class NoAnswer(Exception):
+    """A request ended without a JSON-RPC answer, so the connector's state is in doubt."""
+
+    def __init__(self, reply: NotRun | MaybeRun) -> None:
+        super().__init__(reply.detail or reply.reason)
+        self.reply = reply

@@ -1,0 +1,164 @@
+"""Access tokens for one connector, with exactly one refresh across calls and processes.
+
+A refresh token works once, and presenting it again revokes the connection. So the claim to present
+it is committed first, and is given back only if the server certainly did not take the token.
+"""
+
+import asyncio
+import time
+from dataclasses import replace
+
+import httpx2
+from authlib.integrations.httpx_client import OAuth2Client, OAuthError
+from sqlalchemy.exc import SQLAlchemyError
+
+from gateway.store.database import Database
+from gateway.upstream import replies
+from gateway.upstream.grants import Grant, Held, claim_refresh, finish_refresh, held_grant
+from gateway.upstream.replies import NoAnswer, NotRun
+
+TIMEOUT = httpx2.Timeout(10, connect=5)
+CLAIM_SECONDS = 20.0
+REREAD_SECONDS = 1.0  # how soon a sign-in or sign-out by a command takes effect
+RETRY_SECONDS = 5.0
+REFUSED_SECONDS = 60.0
+_STORE_ATTEMPTS = 60
+
+
+def oauth_client(grant: Grant, **options: str | None) -> OAuth2Client:
+    return OAuth2Client(
+        grant.client_id,
+        grant.client_secret,
+        token_endpoint_auth_method=grant.auth_method,
+        timeout=TIMEOUT,
+        trust_env=False,
+        **options,
+    )
+
+
+class _NotTaken(Exception):
+    pass
+
+
+def _turned_away(response: httpx2.Response) -> httpx2.Response:
+    if response.status_code in (429, 503):
+        raise _NotTaken
+    return response
+
+
+def present_refresh_token(grant: Grant, now: float) -> Grant | str | None:
+    """The renewed grant; or why the grant has ended; or None if the token is certainly unspent."""
+    try:
+        with oauth_client(grant) as client:
+            client.register_compliance_hook("refresh_token_response", _turned_away)
+            answer = client.refresh_token(
+                grant.token_endpoint, grant.refresh_token, resource=grant.resource
+            )
+        return grant.renewed(answer, now)
+    except (httpx2.ConnectError, httpx2.ConnectTimeout, _NotTaken):
+        return None
+    except OAuthError as error:
+        return f"its refresh token was refused ({str(error.error)[:40]!a})"
+    except (httpx2.HTTPError, ValueError, TypeError):
+        return "a refresh got no usable answer, and its token may be spent"
+
+
+class Tokens:
+    def __init__(self, database: Database, id: str) -> None:
+        self._database = database
+        self._id = id
+        self._url = self._token = ""
+        self._good_until = 0.0
+        self._obtaining: asyncio.Task[None] | None = None
+        self._refused, self._refused_until = "", 0.0
+
+    def at_hand(self, url: str) -> str:
+        return self._token if url == self._url else ""
+
+    async def access_token(self, url: str, rejected: str | None = None) -> str:
+        """A token for `url` other than `rejected`. Raises NoAnswer if there is none."""
+        if time.monotonic() < self._good_until and self.at_hand(url) not in ("", rejected):
+            return self._token
+        while True:
+            if self._obtaining is None or self._obtaining.done():
+                self._obtaining = asyncio.create_task(self._obtain(url, rejected))
+                self._obtaining.add_done_callback(lambda task: task.cancelled() or task.exception())
+            await asyncio.shield(self._obtaining)
+            if self.at_hand(url) not in ("", rejected):
+                return self._token
+
+    def refused(self, token: str) -> NoAnswer:
+        """The connector refuses even a new token, so there is no point in another for a while."""
+        self._refused, self._refused_until = token, time.monotonic() + REFUSED_SECONDS
+        self._good_until = 0.0
+        return self._sign_in("it refuses the gateway's access token")
+
+    async def close(self) -> None:
+        if self._obtaining:
+            self._obtaining.cancel()  # a refresh that has begun goes on in its thread
+
+    async def _obtain(self, url: str, rejected: str | None) -> None:
+        self._good_until = 0.0
+        try:
+            held = await self._usable(url, rejected)
+        except SQLAlchemyError as error:
+            detail = "its tokens cannot be read from the database"
+            raise NoAnswer(NotRun(replies.UNREACHABLE, detail=detail)) from error
+        self._url, self._token = url, held.grant.access_token
+        left = held.grant.expires_at - held.now
+        self._good_until = time.monotonic() + min(REREAD_SECONDS, left)
+
+    async def _usable(self, url: str, rejected: str | None) -> Held:
+        renewed = None
+        while True:
+            held = await self._database.look(lambda tx: held_grant(tx, self._id))
+            if held is None:
+                raise self._sign_in("the gateway is not signed in")
+            grant = held.grant
+            if grant.url != url:
+                raise self._sign_in("its URL is not the one that the gateway signed in to")
+            if held.ended:
+                raise self._sign_in(held.ended)
+            if grant.access_token == self._refused and time.monotonic() < self._refused_until:
+                raise self._sign_in("it refuses the gateway's access token")
+            valid = grant.access_token != rejected and held.now < grant.expires_at
+            may_refresh = grant.refresh_token and held.refreshing_until is None and renewed is None
+            if valid and (held.now < grant.refresh_at or not may_refresh):
+                return held
+            if may_refresh:
+                renewed = await asyncio.to_thread(self._refresh, held)
+            elif renewed is False:
+                detail = "its token endpoint cannot be reached"
+                raise NoAnswer(NotRun(replies.UNREACHABLE, detail=detail))
+            elif held.refreshing_until is None:
+                raise self._sign_in("its access token is no longer valid")
+            elif held.now > held.refreshing_until:
+                raise self._sign_in("a refresh was cut off, and its token may be spent")
+            else:
+                await asyncio.sleep(0.05)
+
+    def _refresh(self, held: Held) -> bool | None:
+        """Whether the token endpoint took the token; None if another process has the claim.
+
+        All in one thread, so that no cancelled call can part a new token from its being stored.
+        """
+        with self._database.write() as tx:
+            if not claim_refresh(tx, self._id, held.version, CLAIM_SECONDS):
+                return None
+            now = tx.now
+        outcome = present_refresh_token(held.grant, now)
+        unchanged = replace(held.grant, refresh_at=now + RETRY_SECONDS)
+        for attempts_left in reversed(range(_STORE_ATTEMPTS)):
+            try:
+                with self._database.write() as tx:
+                    finish_refresh(tx, self._id, held.version, outcome or unchanged)
+                break
+            except SQLAlchemyError:
+                if not attempts_left:
+                    raise
+                time.sleep(1)
+        return outcome is not None
+
+    def _sign_in(self, cause: str) -> NoAnswer:
+        detail = f"{cause}: sign in with `hap-gateway connector login {self._id}`"
+        return NoAnswer(NotRun(replies.SIGN_IN, detail=detail))
