@@ -30,14 +30,14 @@ class Child:
             env={"PATH": path},
             process_group=0,
         )
-        home = {"HOME": os.environ["HOME"]} if "HOME" in os.environ else {}
         try:
             self.process = subprocess.Popen(
                 [endpoint.command, *endpoint.args],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env={"PATH": path, **home, **endpoint.env},
+                # Without a PATH, no script that starts with `#!/usr/bin/env` would run.
+                env={"PATH": path, **endpoint.env},
                 process_group=self._tether.pid,
             )
         except BaseException:

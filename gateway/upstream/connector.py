@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gateway.catalog.endpoints import Endpoint, HttpEndpoint
 from gateway.settings import Settings
@@ -17,9 +17,7 @@ from gateway.upstream.links import Link, OnProgress
 from gateway.upstream.listings import Listing
 from gateway.upstream.messages import member
 from gateway.upstream.replies import Answered, MaybeRun, NoAnswer, NotRun, Reply
-
-if TYPE_CHECKING:
-    from gateway.upstream.tokens import Tokens
+from gateway.upstream.tokens import REREAD_SECONDS, Tokens
 
 FRESH_SECONDS = 0.2  # an answer this recent shows that the connector is up
 PATIENCE_SECONDS = 3.0  # how long a call waits for a check; some clients give up after 5
@@ -40,7 +38,7 @@ class Connector:
         endpoint: Endpoint,
         listing: Listing,
         settings: Settings,
-        tokens: "Tokens | None",
+        tokens: Tokens,
         on_change: Callable[["Connector"], None],
     ) -> None:
         self.endpoint = endpoint
@@ -111,8 +109,7 @@ class Connector:
         await asyncio.gather(*running, return_exceptions=True)
         self._retire_link(drain=drain)
         await asyncio.gather(*self._closing, return_exceptions=True)
-        if self._tokens:
-            await self._tokens.close()
+        self._tokens.close()
 
     def _trusted(self) -> bool:
         return self._link is not None and self._doubts == self._doubts_cleared
@@ -161,7 +158,9 @@ class Connector:
 
     def _interval(self) -> float:
         endpoint = self._link.address.endpoint if self._link else self.endpoint
-        if not isinstance(endpoint, HttpEndpoint):
+        if self.listing.needs_sign_in:
+            usual = REREAD_SECONDS  # such a check asks only the database
+        elif not isinstance(endpoint, HttpEndpoint):
             usual = RELIST_SECONDS if self._link else RESTART_SECONDS
         elif endpoint.url.lower().startswith("https:"):
             usual = HOSTED_RELIST_SECONDS
@@ -209,13 +208,13 @@ class Connector:
         link = Link(address, self._settings.max_result_bytes, self._tokens, self._hurry.set)
         try:
             await link.open()
-            link.learn(await self._list(link))
+            await self._list(link)
         except BaseException:
             self._in_background(link.close())
             raise
         self._link = link
 
-    async def _list(self, link: Link) -> tuple[dict[str, Any], ...]:
+    async def _list(self, link: Link) -> None:
         tools, hap = await link.list_tools()
         self._answered_at, self._timed_out, self._failures = monotonic(), False, 0
         self._down = NotRun(replies.UNREACHABLE)
@@ -229,9 +228,7 @@ class Connector:
             target=target if isinstance(target, str) else None,
         )
         if listing != self.listing:
-            link.learn(tools)
             self._publish(listing)
-        return tools
 
     def _went_down(self, reply: NotRun | MaybeRun, address: Address | None) -> None:
         address = address or (self._link.address if self._link else None)

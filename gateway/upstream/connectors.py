@@ -4,11 +4,11 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from gateway.catalog.endpoints import Endpoint, HttpEndpoint
+from gateway.catalog.endpoints import Endpoint
 from gateway.settings import Settings
 from gateway.store.database import Database
 from gateway.store.transactions import Transaction
@@ -18,9 +18,7 @@ from gateway.upstream.links import OnProgress
 from gateway.upstream.listings import Listing, store_listing, stored_listings
 from gateway.upstream.messages import is_tool_result
 from gateway.upstream.replies import Answered, MaybeRun, NotRun, Reply
-
-if TYPE_CHECKING:
-    from gateway.upstream.tokens import Tokens
+from gateway.upstream.tokens import Tokens
 
 TRY_SECONDS = 10.0
 STORE_SECONDS = 5.0
@@ -60,7 +58,7 @@ class Connectors:
                 listing = known.get(id) or Listing(id, problem=NOT_TRIED)
                 if watch:
                     listing = replace(listing, up=False, problem=NOT_TRIED)
-                tokens = self._tokens(id, endpoint)
+                tokens = Tokens(self._database, id)
                 self._connectors[id] = Connector(
                     endpoint, listing, self._settings, tokens, self._changed
                 )
@@ -122,13 +120,6 @@ class Connectors:
         await self._written()
         if self._storing:
             self._storing.cancel()
-
-    def _tokens(self, id: str, endpoint: Endpoint) -> "Tokens | None":
-        if not (isinstance(endpoint, HttpEndpoint) and endpoint.oauth):
-            return None
-        from gateway.upstream.tokens import Tokens  # Authlib is slow to import
-
-        return Tokens(self._database, id)
 
     def _stored(self) -> dict[str, Listing]:
         with self._database.read() as connection:

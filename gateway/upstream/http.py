@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import aiohttp
 from multidict import CIMultiDict
@@ -11,19 +10,16 @@ from yarl import URL
 from gateway.catalog.endpoints import HttpEndpoint
 from gateway.upstream import messages, replies
 from gateway.upstream.messages import Listener, Message, member
+from gateway.upstream.pools import Pool
 from gateway.upstream.replies import MaybeRun, NoAnswer, NotRun
 from gateway.upstream.streams import Events, oversize
-
-if TYPE_CHECKING:
-    from gateway.upstream.tokens import Tokens
+from gateway.upstream.tokens import Tokens
 
 CONNECT_SECONDS = 5.0
-# Below the idle limit of common servers (2 s and up). A request that crosses the server's closing
-# of the connection cannot be told from one that ran, and would end as unknown.
-KEEP_ALIVE_SECONDS = 1.5
 _PARTING_SECONDS = 1.0
 _STREAM_END_SECONDS = 0.05
 _LONGEST_REFUSAL = 65_536
+_OPENINGS = ("server/discover", "initialize")
 _SESSION = "Mcp-Session-Id"
 _ACCEPTED = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 
@@ -33,15 +29,17 @@ class _Unauthorized(Exception):
 
 
 class HttpTransport:
-    def __init__(self, endpoint: HttpEndpoint, limit: int, tokens: "Tokens | None") -> None:
+    def __init__(self, endpoint: HttpEndpoint, limit: int, tokens: Tokens) -> None:
         self._address = endpoint.url
         self._url = URL(endpoint.url)
         self._limit = limit
         self._tokens = tokens
+        self._oauth = endpoint.oauth
+        self._has_own_headers = bool(endpoint.headers)
         self._headers = CIMultiDict(endpoint.headers)
         self._headers.update(_ACCEPTED)
         self._pool = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
+            connector=Pool(),
             timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
@@ -51,12 +49,15 @@ class HttpTransport:
     ) -> Message:
         """Send a request and return its answer, or a notification and return nothing of note."""
         body = messages.encode(request)
-        if self._tokens is None:
-            with suppress(_Unauthorized):
+        if not self._oauth:
+            try:
                 return await self._post(request, body, headers, listener, seconds)
-            advice = 'check the manifest\'s "headers", or set "oauth": true and sign in'
-            reason = "the connector refused the gateway's credentials"
-            raise NoAnswer(NotRun(reason, detail=f"it answered HTTP 401: {advice}"))
+            except _Unauthorized:
+                if self._has_own_headers:
+                    advice = 'check the manifest\'s "headers", or set "oauth": true and sign in'
+                    detail = f"it answered HTTP 401: {advice}"
+                    raise NoAnswer(NotRun(replies.CREDENTIALS, detail=detail)) from None
+                self._oauth = True
         token = None
         for _ in range(2):
             token = await self._tokens.access_token(self._address, rejected=token)
@@ -68,7 +69,7 @@ class HttpTransport:
     async def close(self) -> None:
         if _SESSION in self._headers:
             headers = self._headers.copy()
-            if self._tokens and (token := self._tokens.at_hand(self._address)):
+            if token := self._tokens.at_hand(self._address):
                 headers["Authorization"] = f"Bearer {token}"
             with suppress(aiohttp.ClientError, OSError, ValueError):
                 async with asyncio.timeout(_PARTING_SECONDS):
@@ -93,6 +94,8 @@ class HttpTransport:
                 ) as response,
             ):
                 if response.status >= 300:
+                    if self._moved(request, response):
+                        return await self._post(request, body, extra, listener, seconds)
                     return await self._refusal(response)
                 if request["method"] == "initialize" and _SESSION in response.headers:
                     self._headers[_SESSION] = response.headers[_SESSION]
@@ -117,13 +120,27 @@ class HttpTransport:
         detail = f"its answer ({response.content_type}) is not MCP's: check the URL"
         raise NoAnswer(MaybeRun(replies.MALFORMED, detail))
 
+    def _moved(self, request: Message, response: aiohttp.ClientResponse) -> bool:
+        """Follow the one redirect that web frameworks make by themselves: /mcp to /mcp/, or back.
+
+        Any other could lead credentials and calls to a place that the manifest does not name.
+        """
+        if response.status not in (307, 308) or request["method"] not in _OPENINGS:
+            return False
+        given, path = URL(self._address), self._url.path
+        other = path.removesuffix("/") if path.endswith("/") else path + "/"
+        if self._url != given or URL(response.headers.get("Location", "")).path != other:
+            return False
+        self._url = given.with_path(other, keep_query=True)
+        return self._url != given
+
     async def _refusal(self, response: aiohttp.ClientResponse) -> Message:
         status, answer = response.status, None
         if status == 401:
             raise _Unauthorized
         with suppress(NoAnswer, aiohttp.ClientError):
             answer = messages.decode(await _body(response, _LONGEST_REFUSAL))
-        if answer and messages.budget_wait(answer) is not None:
+        if answer and (messages.budget_wait(answer) is not None or messages.blames_result(answer)):
             return answer
         words = member(answer, "error", "message") or response.reason
         detail = f"it answered HTTP {status}: {words}"

@@ -1,13 +1,12 @@
 """One MCP conversation with a connector, in whichever revision it speaks."""
 
 import itertools
-import json
 import logging
 import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gateway.catalog.endpoints import HttpEndpoint
 from gateway.upstream import messages, replies
@@ -16,9 +15,7 @@ from gateway.upstream.http import HttpTransport
 from gateway.upstream.messages import RESERVED_META, Message, is_number, member
 from gateway.upstream.replies import Answered, MaybeRun, NoAnswer, NotRun, Reply
 from gateway.upstream.stdio import StdioTransport
-
-if TYPE_CHECKING:
-    from gateway.upstream.tokens import Tokens
+from gateway.upstream.tokens import Tokens
 
 OnProgress = Callable[[float, float | None, str | None], Awaitable[None]]
 
@@ -48,7 +45,7 @@ class Link:
         self,
         address: Address,
         limit: int,
-        tokens: "Tokens | None",
+        tokens: Tokens,
         on_list_changed: Callable[[], None],
     ) -> None:
         self.address = address
@@ -56,6 +53,7 @@ class Link:
         self._on_list_changed = on_list_changed
         self._ids = itertools.count(1)
         self._revision: str | None = None
+        self._tools: dict[str, dict[str, Any]] = {}
         self._mirrored: dict[str, Any] = {}
         self._transport = (
             HttpTransport(address.endpoint, limit, tokens)
@@ -117,6 +115,7 @@ class Link:
                     tools.setdefault(tool["name"], tool)
             hap = hap or member(reply.result, "_meta", "hap")
             if cursor is None:
+                self._learn(tools)
                 return tuple(tools.values()), hap
             if cursor == params.get("cursor") or len(tools) > MOST_TOOLS:
                 break
@@ -124,13 +123,15 @@ class Link:
         detail = f"its tool list does not end within {MOST_PAGES} pages and {MOST_TOOLS} tools"
         raise NoAnswer(MaybeRun(replies.MALFORMED, detail))
 
-    def learn(self, tools: tuple[dict[str, Any], ...]) -> None:
+    def _learn(self, tools: dict[str, dict[str, Any]]) -> None:
         """Note which tools want arguments repeated in headers."""
-        self._mirrored = {
-            tool["name"]: tool["inputSchema"]
-            for tool in tools
-            if '"x-mcp-header"' in json.dumps(tool.get("inputSchema"))
-        }
+        if tools != self._tools:
+            self._tools = tools
+            self._mirrored = {
+                name: tool["inputSchema"]
+                for name, tool in tools.items()
+                if "x-mcp-header" in repr(tool.get("inputSchema"))
+            }
 
     def _version_header(self) -> dict[str, str]:
         return {"MCP-Protocol-Version": self._revision} if self._revision else {}

@@ -81,6 +81,12 @@ def budget_wait(answer: Message | None) -> float | None:
     return None
 
 
+def blames_result(answer: Message) -> bool:
+    """The TypeScript SDK says "invalid params" also of what a tool returned, after it ran."""
+    words = str(member(answer, "error", "message"))
+    return "tools/call result" in words or "Output validation error" in words
+
+
 def reply_from(answer: Message) -> Reply:
     result, error = answer.get("result"), answer.get("error")
     if isinstance(result, dict) and error is None:
@@ -91,7 +97,7 @@ def reply_from(answer: Message) -> Reply:
     detail = f"it answered with error {code}: {member(error, 'message')}"
     if (wait := budget_wait(answer)) is not None:
         return NotRun(OVER_BUDGET, retry_after=wait, error_code=code, detail=detail)
-    if code in _REFUSED_UNREAD:
+    if code in _REFUSED_UNREAD and not blames_result(answer):
         return NotRun(_REFUSED_UNREAD[code], error_code=code, detail=detail)
     return MaybeRun(f"the connector answered with error {code}", detail)
 

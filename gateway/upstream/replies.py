@@ -34,6 +34,7 @@ Reply = Answered | NotRun | MaybeRun
 
 UNREACHABLE = "the connector cannot be reached"
 SIGN_IN = "a person must sign the gateway in to the connector again"
+CREDENTIALS = "the connector refused the gateway's credentials"
 TIMED_OUT = "the connector did not answer in time"
 LOST = "the connection to the connector was lost"
 MALFORMED = "the connector's answer was malformed"

@@ -1,66 +1,25 @@
 """Access tokens for one connector, with exactly one refresh across calls and processes.
 
 A refresh token works once, and presenting it again revokes the connection. So the claim to present
-it is committed first, and is given back only if the server certainly did not take the token.
+it is committed first, and is given back only if the server was not reached, or says that it failed.
 """
 
 import asyncio
 import time
 from dataclasses import replace
 
-import httpx2
-from authlib.integrations.httpx_client import OAuth2Client, OAuthError
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.store.database import Database
 from gateway.upstream import replies
-from gateway.upstream.grants import Grant, Held, claim_refresh, finish_refresh, held_grant
+from gateway.upstream.grants import Held, claim_refresh, finish_refresh, held_grant
 from gateway.upstream.replies import NoAnswer, NotRun
 
-TIMEOUT = httpx2.Timeout(10, connect=5)
-CLAIM_SECONDS = 20.0
+CLAIM_SECONDS = 30.0
 REREAD_SECONDS = 1.0  # how soon a sign-in or sign-out by a command takes effect
 RETRY_SECONDS = 5.0
 REFUSED_SECONDS = 60.0
 _STORE_ATTEMPTS = 60
-
-
-def oauth_client(grant: Grant, **options: str | None) -> OAuth2Client:
-    return OAuth2Client(
-        grant.client_id,
-        grant.client_secret,
-        token_endpoint_auth_method=grant.auth_method,
-        timeout=TIMEOUT,
-        trust_env=False,
-        **options,
-    )
-
-
-class _NotTaken(Exception):
-    pass
-
-
-def _turned_away(response: httpx2.Response) -> httpx2.Response:
-    if response.status_code in (429, 503):
-        raise _NotTaken
-    return response
-
-
-def present_refresh_token(grant: Grant, now: float) -> Grant | str | None:
-    """The renewed grant; or why the grant has ended; or None if the token is certainly unspent."""
-    try:
-        with oauth_client(grant) as client:
-            client.register_compliance_hook("refresh_token_response", _turned_away)
-            answer = client.refresh_token(
-                grant.token_endpoint, grant.refresh_token, resource=grant.resource
-            )
-        return grant.renewed(answer, now)
-    except (httpx2.ConnectError, httpx2.ConnectTimeout, _NotTaken):
-        return None
-    except OAuthError as error:
-        return f"its refresh token was refused ({str(error.error)[:40]!a})"
-    except (httpx2.HTTPError, ValueError, TypeError):
-        return "a refresh got no usable answer, and its token may be spent"
 
 
 class Tokens:
@@ -93,7 +52,7 @@ class Tokens:
         self._good_until = 0.0
         return self._sign_in("it refuses the gateway's access token")
 
-    async def close(self) -> None:
+    def close(self) -> None:
         if self._obtaining:
             self._obtaining.cancel()  # a refresh that has begun goes on in its thread
 
@@ -142,6 +101,8 @@ class Tokens:
 
         All in one thread, so that no cancelled call can part a new token from its being stored.
         """
+        from gateway.upstream.refreshes import present_refresh_token  # Authlib is slow to import
+
         with self._database.write() as tx:
             if not claim_refresh(tx, self._id, held.version, CLAIM_SECONDS):
                 return None

@@ -28,3 +28,11 @@ connector_grants = Table(
     # Why a person must sign in again.
     Column("ended", Text),
 )
+
+# The description and schema behind each pin that a command wrote, to show later what drifted.
+pinned_tools = Table(
+    "pinned_tools",
+    metadata,
+    Column("pin", String, primary_key=True),
+    Column("definition", Text, nullable=False),
+)
