@@ -42,7 +42,7 @@ class Catalog:
 
 
 def catalog_files(folder: Path | None) -> list[Path]:
-    """A folder's profiles and manifests. Hidden files are editors' and tools', not the operator's."""
+    """A folder's profiles and manifests. Hidden files are editors', not the operator's."""
     if folder is None:
         return []
     if not folder.is_dir():

@@ -21,5 +21,9 @@ def pattern_problem(pattern: str) -> str | None:
     return None
 
 
+def occurs(pattern: str, value: str) -> bool:
+    return _compiled(pattern).search(value) is not None
+
+
 def matches(pattern: str, value: str) -> bool:
     return _compiled(pattern).fullmatch(value) is not None

@@ -6,9 +6,9 @@ and revocation exact, alike on SQLite and Postgres. Group commit keeps it from b
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Double, Engine, cast, func, insert, literal, select
 from sqlalchemy.exc import DBAPIError
@@ -37,6 +37,7 @@ class Database:
             state.c.epoch, state.c.held, literal(0) if self._clock else _POSTGRES_NOW
         )
         self._lock = self._state.with_for_update()
+        self._rights: tuple[int, dict[Hashable, Any]] = -1, {}
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -77,6 +78,10 @@ class Database:
 
         return await asyncio.to_thread(run)
 
+    def last_cached(self, key: Hashable) -> Any:
+        """What a transaction cached, if it did. It may be stale: confirm it before acting."""
+        return self._rights[1].get(key)
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -90,9 +95,11 @@ class Database:
                 raise
             connection.rollback()  # a pooled connection from before a database restart
             return self._begin(connection, lock=lock, retry=False)
-        return Transaction(
-            connection, self.vault, self._clock() if self._clock else now, epoch, held
-        )
+        rights = self._rights
+        if rights[0] != epoch:
+            self._rights = rights = epoch, {}
+        now = self._clock() if self._clock else now
+        return Transaction(connection, self.vault, now, epoch, held, rights[1])
 
 
 def open_database(settings: Settings, clock: Clock | None = None) -> Database:

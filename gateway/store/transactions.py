@@ -16,7 +16,13 @@ _APPEND_EVENT = insert(events)
 
 class Transaction:
     def __init__(
-        self, connection: Connection, vault: Vault, now: float, epoch: int, held: bool
+        self,
+        connection: Connection,
+        vault: Vault,
+        now: float,
+        epoch: int,
+        held: bool,
+        rights: dict[Hashable, Any],
     ) -> None:
         self.connection = connection
         self.vault = vault
@@ -26,6 +32,7 @@ class Transaction:
         self.held = held
         self._deferred: dict[Executable, list[Mapping[str, Any]]] = {}
         self._memo: dict[Hashable, Any] = {}
+        self._rights = rights
 
     def execute(self, statement: Executable, values: Any = None) -> CursorResult[Any]:
         """Run a statement, after everything that was deferred."""
@@ -47,6 +54,12 @@ class Transaction:
             self._memo[key] = load()
         return cast(T, self._memo[key])
 
+    def cached(self, key: Hashable, load: Callable[[], T]) -> T:
+        """Load once per process and epoch: only for what changes with `rights_changed`."""
+        if key not in self._rights:
+            self._rights[key] = load()
+        return cast(T, self._rights[key])
+
     def record(self, kind: str, **body: Any) -> None:
         """Append to the event log, so that the event exists exactly if the change does."""
         self.defer(_APPEND_EVENT, {"at": self.now, "kind": kind, "body": json.dumps(body)})
@@ -54,6 +67,7 @@ class Transaction:
     def rights_changed(self) -> None:
         """Call after any change to users, agents, credentials, mandates or keys."""
         self.epoch += 1
+        self._rights = {}  # this transaction's own, since it may yet be undone
         self.execute(update(state).values(epoch=self.epoch))
 
 

@@ -1,4 +1,4 @@
-"""The tables that the store itself keeps. Times are Unix seconds; a `sealed` column is encrypted."""
+"""The store's own tables. Times are Unix seconds; a `sealed` column is encrypted."""
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, Table, Text
 

@@ -51,3 +51,17 @@ guards = Table(
     Column("call_id", Text, primary_key=True),
     sqlite_with_rowid=False,
 )
+
+# What people decided about a call: approve, reject, reopen, or how an unknown one ended.
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    Column("call_id", Text, nullable=False, index=True),
+    Column("at", Double, nullable=False),
+    Column("verdict", Text, nullable=False),
+    # None where the approval webhook decided, which names no one.
+    Column("user_id", Text),
+    Column("channel", Text, nullable=False),
+    Column("version", Text),
+)

@@ -1,0 +1,1 @@
+"""The authority: it signs mandates, keeps the counts and issues tickets. It sees no content."""

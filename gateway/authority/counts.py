@@ -1,0 +1,89 @@
+"""What has been used in each window (HAP, "Cumulative State Tracking").
+
+Each row carries its bucket's running totals, so a window's usage is the last row less the last
+row before the window: two index look-ups, however many rows there are.
+"""
+
+import json
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import CompoundSelect, Table, bindparam, insert, literal, select, union_all
+
+from gateway.hap.windows import Totals, Usage, Window
+from gateway.store.tables.authority import reads, tickets
+from gateway.store.transactions import Transaction
+
+_LAST = "last"
+
+
+def _edges(table: Table) -> CompoundSelect[Any]:
+    """A bucket's last row, and its last row before each window."""
+
+    def last(name: str, *conditions: Any) -> Any:
+        row = (
+            select(literal(name).label("edge"), table.c.at, table.c["count"], table.c.sums)
+            .where(table.c.bucket == bindparam("bucket"), *conditions)
+            .order_by(table.c.at.desc(), table.c["count"].desc())
+            .limit(1)
+        )
+        return select(row.subquery())
+
+    return union_all(last(_LAST), *(last(w.value, table.c.at < bindparam(w.value)) for w in Window))
+
+
+_STATEMENTS = {table: (_edges(table), insert(table)) for table in (tickets, reads)}
+
+
+class Bucket:
+    """One bucket's counts, as a transaction sees them."""
+
+    def __init__(self, tx: Transaction, table: Table, name: str) -> None:
+        self._tx, self._name = tx, name
+        self._edges, self._insert = _STATEMENTS[table]
+        self.now = int(tx.now)
+        """No earlier than the last row's time, even if the clock was set back."""
+        if (last_at := self._read_edges()) > self.now:
+            self.now = last_at
+            self._read_edges()
+
+    def add(self, consumed: Totals, **columns: Any) -> None:
+        self._total += consumed
+        sums = {name: str(total) for name, total in self._total.sums.items()}
+        row = {
+            "bucket": self._name,
+            "at": self.now,
+            "count": self._total.count,
+            "sums": json.dumps(sums) if sums else None,
+        }
+        self._tx.defer(self._insert, row | columns)
+        self.usage: Usage = self.usage_with(consumed)
+
+    def usage_with(self, consumed: Totals) -> Usage:
+        return {window: used + consumed for window, used in self.usage.items()}
+
+    def _read_edges(self) -> int:
+        starts = {window.value: window.start(self.now) for window in Window}
+        # Nothing of this bucket is deferred yet, so there is no need to flush.
+        rows = self._tx.connection.execute(self._edges, {"bucket": self._name, **starts}).all()
+        totals = {edge: _totals(count, sums) for edge, _, count, sums in rows}
+        self._total = totals.get(_LAST, Totals())
+        self.usage = {window: self._total - totals.get(window, Totals()) for window in Window}
+        return max((row.at for row in rows), default=0)
+
+
+def _totals(count: int, sums: str | None) -> Totals:
+    return Totals(count, {k: Decimal(v) for k, v in json.loads(sums).items()} if sums else {})
+
+
+def ticket_bucket(tx: Transaction, user_id: str, profile_id: str, action_type: str) -> Bucket:
+    """HAP: all of a user's mandates under a profile share it, so a new one resets nothing."""
+    return _bucket(tx, tickets, f"{user_id} {profile_id} {action_type}")
+
+
+def read_bucket(tx: Transaction, user_id: str, profile_id: str, bound: str) -> Bucket:
+    return _bucket(tx, reads, f"{user_id} {profile_id} {bound}")
+
+
+def _bucket(tx: Transaction, table: Table, name: str) -> Bucket:
+    return tx.memo((table, name), lambda: Bucket(tx, table, name))

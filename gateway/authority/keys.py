@@ -1,0 +1,54 @@
+"""The signing keys. They are sealed in the database, so that every replica has the same ones."""
+
+import secrets
+from pathlib import Path
+
+from sqlalchemy import insert, select, update
+
+from gateway.hap.signatures import Signer
+from gateway.store.files import write_file
+from gateway.store.tables.authority import signing_keys
+from gateway.store.transactions import Reader, Transaction
+
+_IN_USE = signing_keys.c.retired_at.is_(None)
+
+
+def issuers(reader: Reader) -> list[str]:
+    """Every key's DID, oldest first. A retired key still vouches for what it signed."""
+    dids = select(signing_keys.c.did).order_by(signing_keys.c.created_at)
+    return list(reader.execute(dids).scalars())
+
+
+def signer(tx: Transaction) -> Signer:
+    def load() -> Signer:
+        row = tx.execute(select(signing_keys).where(_IN_USE)).one()
+        return Signer(bytes.fromhex(tx.vault.open(row.sealed_seed, row.did)))
+
+    return tx.cached("signer", load)
+
+
+def publish(reader: Reader, file: Path) -> None:
+    text = "".join(f"{did}\n" for did in issuers(reader))
+    if not file.exists() or file.read_bytes() != text.encode():
+        write_file(file, text, mode=0o644)
+
+
+def ensure_key(tx: Transaction, file: Path) -> None:
+    if issuers(tx):
+        publish(tx, file)
+    else:
+        rotate(tx, file)
+
+
+def rotate(tx: Transaction, file: Path) -> str:
+    """Start a new key. It is published before the commit, and so before it can sign."""
+    seed = secrets.token_bytes(32)
+    did = Signer(seed).did
+    retired = tx.execute(select(signing_keys.c.did).where(_IN_USE)).scalar()
+    tx.execute(update(signing_keys).where(_IN_USE).values(retired_at=tx.now))
+    row = {"did": did, "sealed_seed": tx.vault.seal(seed.hex(), did), "created_at": tx.now}
+    tx.execute(insert(signing_keys), row)
+    tx.record("key_started", issuer=did, retired=retired)
+    tx.rights_changed()
+    publish(tx, file)
+    return did

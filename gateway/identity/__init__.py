@@ -1,0 +1,1 @@
+"""Who is who: users, agents, their credentials, and signing in."""

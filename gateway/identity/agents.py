@@ -1,0 +1,90 @@
+"""Agents: the MCP clients that mandates are given to."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Any
+
+from sqlalchemy import Row, insert, select, update
+
+from gateway.hap.errors import Code, Refusal, nearest, quote
+from gateway.identity.names import handle, valid_name
+from gateway.identity.users import User, all_users
+from gateway.store.ids import new_id
+from gateway.store.tables.identity import agents
+from gateway.store.transactions import Transaction
+
+
+class Status(StrEnum):
+    ACTIVE = auto()
+    PAUSED = auto()
+    REVOKED = auto()
+
+
+@dataclass(frozen=True)
+class Agent:
+    id: str
+    name: str
+    status: Status
+    created_at: float
+
+
+def _agent(row: Row[Any]) -> Agent:
+    return Agent(row.id, row.name, Status(row.status), row.created_at)
+
+
+def all_agents(tx: Transaction) -> list[Agent]:
+    """Oldest first, with the revoked ones."""
+    return [_agent(row) for row in tx.execute(select(agents).order_by(agents.c.created_at))]
+
+
+def agent_by_id(tx: Transaction, agent_id: str) -> Agent:
+    """A user's id stands for that person calling by hand, with `hap-gateway call`."""
+
+    def load() -> Agent:
+        if row := tx.execute(select(agents).where(agents.c.id == agent_id)).first():
+            return _agent(row)
+        if user := all_users(tx).get(agent_id):
+            status = Status.REVOKED if user.removed else Status.ACTIVE
+            return Agent(user.id, f"{user.name} (by hand)", status, 0)
+        raise Refusal(Code.NOT_FOUND, "No agent has that id.", "agent")
+
+    return tx.cached(("agent", agent_id), load)
+
+
+def agent_named(tx: Transaction, name: str) -> Agent:
+    if row := tx.execute(select(agents).where(agents.c.handle == handle(name))).first():
+        return _agent(row)
+    known = [agent.name for agent in all_agents(tx) if agent.status is not Status.REVOKED]
+    message = (
+        f"There is no agent {quote(name)}, or it was revoked. {nearest(name, known[:50])} "
+        "`hap-gateway agent add NAME` adds one."
+    )
+    raise Refusal(Code.NOT_FOUND, message, "agent")
+
+
+def add_agent(tx: Transaction, name: str, by: User | None = None) -> Agent:
+    """An agent with no credential yet."""
+    name = valid_name(name)
+    if tx.execute(select(agents.c.id).where(agents.c.handle == handle(name))).first():
+        message = f"There is an agent {name!r} already. Choose another name, or replace its key."
+        raise Refusal(Code.INVALID_INPUT, message, "name")
+    agent = Agent(new_id(), name, Status.ACTIVE, tx.now)
+    row = {"id": agent.id, "name": name, "handle": handle(name), "status": agent.status}
+    tx.execute(insert(agents), row | {"created_at": tx.now})
+    tx.record("agent_added", agent_id=agent.id, name=name, by=by and by.id)
+    tx.rights_changed()
+    return agent
+
+
+def set_status(tx: Transaction, agent: Agent, status: Status, by: User | None = None) -> None:
+    """To revoke, use operate.administration, which also ends the agent's proposals."""
+    before = agent_by_id(tx, agent.id).status
+    if before is Status.REVOKED:
+        message = f"The agent {agent.name!r} was revoked, which is final. Add a new one."
+        raise Refusal(Code.INVALID_INPUT, message, "agent")
+    if before is not status:
+        freed = {"handle": None} if status is Status.REVOKED else {}
+        tx.execute(update(agents).where(agents.c.id == agent.id).values(status=status, **freed))
+        event = "agent_resumed" if status is Status.ACTIVE else f"agent_{status}"
+        tx.record(event, agent_id=agent.id, by=by and by.id)
+        tx.rights_changed()

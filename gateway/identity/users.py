@@ -1,0 +1,86 @@
+"""Users: the people who give mandates and decide on proposals."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sqlalchemy import insert, select, update
+
+from gateway.hap.errors import Code, Refusal, nearest, quote
+from gateway.identity.names import handle, valid_name
+from gateway.store.ids import new_id
+from gateway.store.tables.identity import users
+from gateway.store.transactions import Transaction
+
+
+@dataclass(frozen=True)
+class User:
+    id: str
+    name: str
+    email: str | None
+    admin: bool
+    removed: bool
+
+    @property
+    def did(self) -> str:
+        return f"did:hap:user:{self.id}"
+
+
+def all_users(tx: Transaction) -> Mapping[str, User]:
+    """By id, oldest first, with the removed ones: records still name them."""
+
+    def load() -> dict[str, User]:
+        rows = tx.execute(select(users).order_by(users.c.created_at, users.c.id))
+        return {r.id: User(r.id, r.name, r.email, r.admin, r.handle is None) for r in rows}
+
+    return tx.cached("users", load)
+
+
+def current_users(tx: Transaction) -> list[User]:
+    return [user for user in all_users(tx).values() if not user.removed]
+
+
+def user_named(tx: Transaction, name: str) -> User:
+    known = current_users(tx)
+    for user in known:
+        if handle(user.name) == handle(name):
+            return user
+    message = (
+        f"There is no user {quote(name)}. {nearest(name, (user.name for user in known))} "
+        "`hap-gateway user add NAME` adds one."
+    )
+    raise Refusal(Code.NOT_FOUND, message, "user")
+
+
+def add_user(
+    tx: Transaction,
+    name: str,
+    *,
+    email: str | None = None,
+    admin: bool = False,
+    by: User | None = None,
+) -> User:
+    """The first user is an admin, so that someone is."""
+    name, known = valid_name(name), current_users(tx)
+    email = (email or "").strip().lower() or None
+    if email and ("@" not in email or " " in email or not email.isprintable()):
+        raise Refusal(Code.INVALID_INPUT, f"{quote(email)} is not an email address.", "email")
+    for other in known:
+        if handle(other.name) == handle(name):
+            message = f"There is a user {other.name!r} already. Choose another name."
+            raise Refusal(Code.INVALID_INPUT, message, "name")
+        if email and other.email == email:
+            message = f"The user {other.name!r} has that address already. Give another."
+            raise Refusal(Code.INVALID_INPUT, message, "email")
+    user = User(new_id(), name, email, admin or not known, removed=False)
+    row = {"id": user.id, "name": name, "handle": handle(name), "email": email}
+    tx.execute(insert(users), row | {"admin": user.admin, "created_at": tx.now})
+    tx.record("user_added", user_id=user.id, name=name, admin=user.admin, by=by and by.id)
+    tx.rights_changed()
+    return user
+
+
+def mark_removed(tx: Transaction, user: User, by: User | None) -> None:
+    """Only the user's own row: operate.administration ends what hangs on it."""
+    tx.execute(update(users).where(users.c.id == user.id).values(handle=None, email=None))
+    tx.record("user_removed", user_id=user.id, by=by and by.id)
+    tx.rights_changed()
