@@ -1,0 +1,28 @@
+"""Characters that a reader cannot see: control, invisible and direction-changing ones."""
+
+import re
+import unicodedata
+
+# Letters and marks by category, but drawn as nothing.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
+    "\U000e0100-\U000e01ef]"
+)
+
+
+def hidden_in(text: str) -> set[str]:
+    """The characters of the text that are not seen for what they are. Spaces and breaks are."""
+    return {c for c in set(text) if not c.isprintable() or _BLANK.match(c)} - {"\n", "\t"}
+
+
+def visible(text: str) -> str:
+    """The text with each hidden character spelled out, as in ⟨U+202E⟩."""
+    text = text.replace("\r\n", "\n")
+    return text.translate({ord(c): f"⟨U+{ord(c):04X}⟩" for c in hidden_in(text)})
+
+
+def folded(text: str) -> str:
+    """The text without letter case, Unicode form, hidden characters or runs of space."""
+    dropped = text.translate({ord(c): None for c in hidden_in(text) if not c.isspace()})
+    caseless = unicodedata.normalize("NFKC", dropped).casefold()
+    return " ".join(unicodedata.normalize("NFKC", caseless).split())

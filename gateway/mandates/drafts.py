@@ -1,0 +1,194 @@
+"""A mandate file that was checked against its profile, and is ready to sign. No database."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gateway.catalog.catalog import Catalog
+from gateway.catalog.documents import parse_as, read_document
+from gateway.hap import canonical
+from gateway.hap.bounds import bounds_problems
+from gateway.hap.canonical import Values
+from gateway.hap.errors import Code, Invalid, Problem, quote
+from gateway.hap.mandates import MandateRequest, request_problems
+from gateway.hap.profiles import Kind, Profile, ScopeField
+from gateway.hap.scope import Scope, items, scope_problems, takes_a_pattern
+from gateway.mandates.addresses import read_address, read_allowed_domain
+from gateway.mandates.files import MandateFile
+
+
+@dataclass(frozen=True)
+class Draft:
+    file: MandateFile
+    profile: Profile
+    bounds: Values
+    scope: Scope
+
+    @property
+    def ttl(self) -> int:
+        return self.file.ttl or self.profile.ttl_default
+
+    def allows(self, action_type: str) -> bool:
+        return allows(self.profile, self.bounds, action_type)
+
+    def request(self, owner_did: str, cap_approvers: tuple[str, ...]) -> MandateRequest:
+        hashes = {"intent": canonical.intent_hash(self.file.intent)}
+        if rules := self.file.rules.model_dump(mode="json", exclude_defaults=True):
+            hashes["rules"] = canonical.json_hash(rules)
+        return MandateRequest(
+            profile_id=self.profile.id,
+            profile_hash=self.profile.hash,
+            bounds=self.bounds,
+            bounds_hash=canonical.bounds_hash(self.bounds, self.profile.bounds_order),
+            scope_hash=canonical.scope_hash(self.scope, tuple(self.profile.scope)),
+            gate_content_hashes=hashes,
+            owner_did=owner_did,
+            mode=self.file.commitment_mode,
+            ttl=self.ttl,
+            caps=self.file.above_cap_caps,
+            cap_approvers=cap_approvers,
+            disclose_fields=self.file.disclose_fields,
+        )
+
+
+def allows(profile: Profile, bounds: Values, action_type: str) -> bool:
+    """False where a count of 0 shuts an action out altogether."""
+    return not any(
+        bound.kind is Kind.COUNT and bound.governs(action_type) and bounds.get(name) == 0
+        for name, bound in profile.bounds.items()
+    )
+
+
+def read_draft(path: Path, catalog: Catalog) -> Draft:
+    try:
+        return parse_draft(read_document(path), catalog)
+    except Invalid as error:
+        raise Invalid(error.problems, str(path)) from None
+
+
+def parse_draft(document: Any, catalog: Catalog) -> Draft:
+    file = parse_as(MandateFile, document)
+    profile = catalog.profile(file.profile)
+    problems: list[Problem] = []
+    bounds = {"profile": profile.id} | {
+        name: _bound_value(profile, name, value) for name, value in file.bounds.items()
+    }
+    scope = {}
+    for name, value in file.scope.items():
+        try:
+            scope[name] = _scope_value(profile.scope.get(name), value)
+        except ValueError as error:
+            problems.append(Problem(f"scope.{name}", str(error), Code.SCOPE_INVALID_VALUE))
+    problems += [*bounds_problems(profile, bounds), *scope_problems(profile, scope)]
+    # The hashes need sound values, so stand-ins let the other problems be reported too.
+    sound = Draft(file, profile, {} if problems else bounds, {} if problems else scope)
+    found = request_problems(sound.request("", file.above_cap_approvers), profile)
+    problems += [problem for problem in found if not problem.path.startswith("bounds")]
+    draft = Draft(file, profile, bounds, scope)
+    problems = problems or [*_reach_problems(draft, catalog), *_rule_problems(draft, catalog)]
+    if problems:
+        raise Invalid(problems)
+    return draft
+
+
+def _bound_value(profile: Profile, name: str, value: Any) -> Any:
+    if not isinstance(value, str) or name not in profile.bounds:
+        return value
+    return _choice(profile.bounds[name].values, value.strip())
+
+
+def _choice(choices: tuple[str, ...], value: str) -> str:
+    matching = [choice for choice in choices if choice.lower() == value.lower()]
+    return matching[0] if len(matching) == 1 else value
+
+
+def _scope_value(field: ScopeField | None, value: Any) -> str:
+    listed = value if isinstance(value, list) else [value]
+    if not all(type(item) in (str, int) for item in listed):
+        raise ValueError("must be a list of strings, or one string with commas.")
+    if field is None or takes_a_pattern(field):
+        if field and len(listed) != 1:
+            raise ValueError("must be one regular expression.")
+        return ",".join(map(str, listed))
+    addressed = field.format in ("email", "domain")
+    parts: list[str] = []
+    for item in map(str, listed):
+        if addressed:
+            parts += re.findall(r'(?:"[^"]*"|[^,;])+', item)
+        elif "," in item and isinstance(value, list):
+            raise ValueError(f"{quote(item)} holds a comma, which HAP reads as two values.")
+        else:
+            parts += item.split(",")
+    kept = (_scope_item(field, part.strip()) for part in parts if part.strip())
+    return ",".join(dict.fromkeys(kept))
+
+
+def _scope_item(field: ScopeField, item: str) -> str:
+    try:
+        if field.format == "email":
+            return read_address(item).bare
+        if field.format == "domain":
+            return read_allowed_domain(item)
+    except ValueError as error:
+        raise ValueError(f"{quote(item)} is not one {field.format}: {error}.") from None
+    return _choice(field.values, item)
+
+
+def _reach_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
+    """HAP reads no scope as "anyone". Nobody should grant that by accident."""
+    file, fields = draft.file, draft.profile.scope
+    for action in filter(draft.allows, draft.profile.action_types):
+        needed = [name for name, field in fields.items() if action in field.required_for]
+        limited = file.rules.reply_only or any(name in draft.scope for name in needed)
+        if needed and not limited and not file.unrestricted_scope:
+            message = (
+                f"is not set, so the agents could {action} to anyone. Set {' or '.join(needed)}, "
+                'or the rule reply_only, or say "unrestricted_scope": true.'
+            )
+            yield Problem("scope", message, Code.SCOPE_INVALID_VALUE)
+            return
+    for addresses, domains in _paired_fields(draft.profile, catalog):
+        for address in items(draft.scope.get(addresses, "")) if domains in draft.scope else ():
+            if address.rpartition("@")[2] not in items(draft.scope[domains]):
+                message = (
+                    f"{address!r} is shut out by {domains}, since an address must pass both. "
+                    "Add its domain there, or remove it here."
+                )
+                yield Problem(f"scope.{addresses}", message, Code.SCOPE_INVALID_VALUE)
+
+
+def _paired_fields(profile: Profile, catalog: Catalog) -> set[tuple[str, str]]:
+    """(a field of addresses, a field of domains) that one argument feeds."""
+    formats: Mapping[str, str | None] = {name: f.format for name, f in profile.scope.items()}
+    return {
+        (first.field, second.field)
+        for manifest in catalog.manifests_of(profile)
+        for rule in manifest.tools.values()
+        for feeds in rule.execution_mapping.values()
+        for first in feeds
+        for second in feeds
+        if formats.get(first.field) == "email" and second.transform == "join_domains"
+    }
+
+
+def _rule_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
+    """A rule that nothing can enforce is refused, never half obeyed."""
+    rules = draft.file.rules
+    fetchers = [
+        manifest.tools[rule.answers.tool]
+        for manifest in catalog.manifests_of(draft.profile)
+        for rule in manifest.tools.values()
+        if rule.answers and rule.permission != "deny"
+    ]
+    if rules.also_allowed and not rules.reply_only:
+        yield Problem("rules.also_allowed", "only works with reply_only. Set that, or remove it.")
+    for name in ("reply_only", "second_reply"):
+        if getattr(rules, name) not in (False, "allow") and not fetchers:
+            message = "cannot be enforced: no manifest of this profile has a tool with `answers`."
+            yield Problem(f"rules.{name}", f"{message} Add that, or remove the rule.")
+    windows = {each.read.age_bound for each in fetchers if each.read and each.read.age_bound}
+    for bound in sorted(windows - set(draft.bounds)) if rules.reply_only else ():
+        message = "is missing, so no message is recent enough for reply_only to answer. Add it."
+        yield Problem(f"bounds.{bound}", message)

@@ -1,0 +1,68 @@
+"""The mandate file, as a person writes it."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool
+
+from gateway.catalog.documents import AnyCase, Document, Names
+from gateway.hap.errors import quote
+from gateway.hap.mandates import Mode
+from gateway.mandates.characters import hidden_in
+from gateway.mandates.rules import Rules
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_TEN_YEARS = 3650 * 86_400
+
+
+def seconds(value: Any) -> int:
+    """A duration: seconds, or a number with m, h or d."""
+    found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([smhd]?)", str(value).strip().lower())
+    if not found or not 1 <= (total := round(float(found[1]) * _UNITS[found[2]])) <= _TEN_YEARS:
+        raise ValueError(
+            f"{quote(value)} is no duration between a second and ten years. Give seconds, or a "
+            "number with m, h or d, as in 30d."
+        )
+    return total
+
+
+def _one_line(text: str) -> str:
+    if "\n" in text or hidden_in(text):
+        raise ValueError("holds a line break or an invisible character. Remove it.")
+    return text
+
+
+Duration = Annotated[int, BeforeValidator(seconds, json_schema_input_type=int | str)]
+
+
+class MandateFile(Document):
+    model_config = ConfigDict(title="hap-gateway mandate")
+
+    schema_url: str | None = Field(None, alias="$schema")
+    name: Annotated[str, AfterValidator(_one_line)] = Field(min_length=1, max_length=100)
+    """Applying the same name again replaces your mandate of that name."""
+    agents: Names = Field(min_length=1)
+    profile: str
+    """A profile's id, or an ending that only one id has."""
+    intent: str = Field(min_length=1, max_length=20_000)
+    """What the agents are for, in your words. They and the approvers read it."""
+    commitment_mode: Annotated[Mode, AnyCase]
+    ttl: Duration | None = None
+    """How long it lasts: seconds, or a number with m, h or d. The profile has a default."""
+    bounds: dict[str, Any]
+    """An optional bound that is left out is no limit."""
+    scope: dict[str, Any] = Field(default_factory=dict)
+    """Each value is a list, or a string with commas."""
+    unrestricted_scope: StrictBool = False
+    """Says that leaving the scope out is meant: the agents may reach anyone."""
+    rules: Rules = Rules()
+    approvers: Names = ()
+    """Users who decide on proposals, besides the owner."""
+    approval_timeout: Duration = 72 * 3600
+    """How long a proposal waits for a person."""
+    above_cap_caps: dict[str, Any] = Field(default_factory=dict)
+    """With review_above_cap: from a bound to the value above which a person is asked."""
+    above_cap_approvers: Names = ()
+    """With review_above_cap: the users who decide above a cap."""
+    disclose_fields: Names | None = None
+    """Narrows the profile's list of context fields that may be shown publicly."""

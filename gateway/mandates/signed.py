@@ -1,0 +1,129 @@
+"""Signed mandates: the authority's grant, together with what only the gatekeeper knows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select
+
+from gateway.authority.grants import stored_grant
+from gateway.hap import canonical
+from gateway.hap.errors import Code, Refusal, nearest, quote
+from gateway.hap.mandates import Grant
+from gateway.identity.names import handle
+from gateway.identity.users import User, all_users
+from gateway.mandates.drafts import Draft
+from gateway.mandates.files import MandateFile
+from gateway.store.tables.authority import mandate_agents, mandate_terms, mandates
+from gateway.store.transactions import Transaction
+
+
+@dataclass(frozen=True)
+class Parties:
+    """The ids of those whom a mandate names."""
+
+    owner: str
+    agents: tuple[str, ...]
+    approvers: tuple[str, ...] = ()
+    cap_approvers: tuple[str, ...] = ()
+
+    def deciders(self, *, above_cap: bool) -> tuple[str, ...]:
+        """HAP: above a cap, the signed list prevails."""
+        return self.cap_approvers if above_cap else (self.owner, *self.approvers)
+
+    @property
+    def users(self) -> set[str]:
+        return {self.owner, *self.approvers, *self.cap_approvers}
+
+
+@dataclass(frozen=True)
+class Mandate:
+    grant: Grant
+    terms: Draft
+    parties: Parties
+    signed: Mapping[str, Any]
+    revoked_at: float | None = None
+    replaced_by: str | None = None
+
+    @property
+    def id(self) -> str:
+        return self.grant.id
+
+    @property
+    def name(self) -> str:
+        return self.terms.file.name
+
+    def status(self, now: float) -> str:
+        if self.revoked_at is not None:
+            return "replaced" if self.replaced_by else "revoked"
+        return "expired" if now >= self.grant.expires_at else "active"
+
+
+def mandate_by_id(tx: Transaction, mandate_id: str) -> Mandate:
+    def load() -> Mandate:
+        stored = stored_grant(tx, mandate_id)
+        grant, payload = stored.grant, stored.signed["payload"]
+        own = select(mandate_terms).where(mandate_terms.c.mandate_id == mandate_id)
+        row = tx.execute(own).one()
+        kept = tx.vault.open(row.sealed, mandate_id)
+        terms = Draft(
+            MandateFile.model_validate(kept["file"]), grant.profile, grant.bounds, kept["scope"]
+        )
+        if canonical.scope_hash(terms.scope, tuple(grant.profile.scope)) != payload["scope_hash"]:
+            raise Refusal(Code.SCOPE_HASH_MISMATCH, "This is not the scope that was signed.")
+        named = (tuple(kept[key]) for key in ("agents", "approvers", "cap_approvers"))
+        parties = Parties(stored.user_id, *named)
+        return Mandate(grant, terms, parties, stored.signed, stored.revoked_at, row.replaced_by)
+
+    return tx.cached(("mandate", mandate_id), load)
+
+
+def mandates_of(tx: Transaction, agent_id: str) -> Sequence[Mandate]:
+    """What an agent holds, newest first; for a user's id, what that user gave.
+
+    The last one revoked is among them, so that a refusal can say so.
+    """
+
+    def load() -> list[Mandate]:
+        held = select(mandate_agents.c.mandate_id).where(mandate_agents.c.agent_id == agent_id)
+        by_hand = agent_id in all_users(tx)
+        rows = tx.execute(
+            select(mandates.c.id, mandates.c.revoked_at)
+            .where(mandates.c.user_id == agent_id if by_hand else mandates.c.id.in_(held))
+            .order_by(mandates.c.created_at.desc(), mandates.c.id.desc())
+        ).all()
+        revoked = sorted((r for r in rows if r.revoked_at), key=lambda r: r.revoked_at)
+        ids = [row.id for row in (*(r for r in rows if not r.revoked_at), *revoked[-1:])]
+        found = (mandate_by_id(tx, mandate_id) for mandate_id in ids)
+        return [m for m in found if agent_id in (m.parties.owner, *m.parties.agents)]
+
+    return tx.cached(("mandates of", agent_id), load)
+
+
+def all_mandates(
+    tx: Transaction, *, owner: User | None = None, revoked: bool = False
+) -> list[Mandate]:
+    """Oldest first."""
+    query = select(mandates.c.id).order_by(mandates.c.created_at, mandates.c.id)
+    if owner:
+        query = query.where(mandates.c.user_id == owner.id)
+    if not revoked:
+        query = query.where(mandates.c.revoked_at.is_(None))
+    return [mandate_by_id(tx, mandate_id) for mandate_id in tx.execute(query).scalars().all()]
+
+
+def find_mandate(tx: Transaction, reference: str) -> Mandate:
+    """By id, or by a name that only one mandate in force has."""
+    wanted = handle(reference)
+    if tx.execute(select(mandates.c.id).where(mandates.c.id == wanted)).first():
+        return mandate_by_id(tx, wanted)
+    live = all_mandates(tx)
+    named = [mandate for mandate in live if handle(mandate.name) == wanted]
+    if len(named) == 1:
+        return named[0]
+    message = (
+        f"Several users have a mandate {quote(reference)}. Give its id."
+        if named
+        else f"There is no mandate {quote(reference)}. {nearest(reference, (m.name for m in live))}"
+    )
+    raise Refusal(Code.MANDATE_NOT_FOUND, message, "mandate")

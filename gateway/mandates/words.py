@@ -1,0 +1,131 @@
+"""A mandate in plain words, for the person who signs it. Each missing limit is said aloud."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gateway.catalog.catalog import Catalog
+from gateway.hap.mandates import Mode
+from gateway.hap.profiles import Bound, Kind
+from gateway.hap.scope import items, takes_a_pattern
+from gateway.mandates.drafts import Draft
+from gateway.mandates.signed import Mandate
+
+
+class Line(NamedTuple):
+    label: str
+    text: str
+    warning: bool = False
+    """Something is unlimited, or is not as the signer may assume."""
+
+
+def duration(seconds: float) -> str:
+    for size, unit in ((86_400, "day"), (3600, "hour"), (60, "minute")):
+        if seconds >= 2 * size or seconds == size:
+            count = round(seconds / size, 1)
+            return f"{count:g} {unit}{'' if count == 1 else 's'}"
+    return f"{round(seconds)} second{'' if round(seconds) == 1 else 's'}"
+
+
+def plain_words(draft: Draft, catalog: Catalog, owner: str) -> list[Line]:
+    file = draft.file
+    reads = [
+        rule.read
+        for manifest in catalog.manifests_of(draft.profile)
+        for rule in manifest.tools.values()
+        if rule.read
+    ]
+    windows = {read.age_bound for read in reads}
+    counted = {read.count_bound for read in reads}
+    return [
+        Line("Mandate", f"{file.name}, under the profile {draft.profile.id}"),
+        Line("Given by", owner),
+        Line("Given to", ", ".join(file.agents)),
+        Line("Intent", file.intent),
+        Line("Lasts", duration(draft.ttl)),
+        *(
+            _bound_line(draft, bound, bound.name in windows, bound.name in counted)
+            for bound in draft.profile.bounds.values()
+        ),
+        *_scope_lines(draft),
+        *_rule_lines(draft),
+        *_review_lines(draft, owner),
+    ]
+
+
+def sharing_notes(draft: Draft, others: list[Mandate], replaced: Mandate | None) -> Iterator[Line]:
+    """What signing means next to the owner's `others`, the mandates that are in force."""
+    if replaced:
+        text = f"It replaces your mandate {replaced.name!r}, whose open proposals expire."
+        if replaced.grant.profile.id == draft.profile.id:
+            yield Line("Replaces", f"{text} What was used so far still counts.")
+        else:
+            yield Line("Replaces", f"{text} The profile is new, so counts start again at 0.", True)
+    shared = [m.name for m in others if m != replaced and m.grant.profile.id == draft.profile.id]
+    if shared:
+        names = ", ".join(map(repr, shared))
+        yield Line("Counts", f"shared with your other mandates under this profile: {names}")
+
+
+def _bound_line(draft: Draft, bound: Bound, is_read_window: bool, counts_reads: bool) -> Line:
+    label, value = f"{bound.label} ({bound.name})", draft.bounds.get(bound.name)
+    if bound.label == bound.name:
+        label = bound.name
+    if value is None:
+        if is_read_window or bound.kind is Kind.ENUM:
+            return Line(label, "not set, so the tools that need it are refused", True)
+        return Line(label, "no limit", True)
+    if bound.kind is Kind.ENUM:
+        return Line(label, str(value))
+    if bound.applies_to == () and not counts_reads:
+        return Line(label, f"{value}, but no tool counts toward it: no limit", True)
+    if value == 0 and bound.window:
+        return Line(label, "none")
+    unit = "" if bound.unit in ("", "count") else f" {bound.unit.removeprefix('currency:')}"
+    return Line(
+        label, f"at most {value}{unit} {bound.window.words if bound.window else ''}".strip()
+    )
+
+
+def _scope_lines(draft: Draft) -> Iterator[Line]:
+    narrowed = bool(draft.scope) or draft.file.rules.reply_only
+    for name, field in draft.profile.scope.items():
+        label = name if field.label == name else f"{field.label} ({name})"
+        if name in draft.scope:
+            value = draft.scope[name]
+            listed = f"what matches {value}" if takes_a_pattern(field) else ", ".join(items(value))
+            yield Line(label, f"only {listed}")
+        elif "enum" in field.kinds:
+            yield Line(label, "not set, so calls that give one are refused", True)
+        elif field.required_for and not any(map(draft.allows, field.required_for)):
+            continue
+        else:
+            yield Line(
+                label, "no limit of its own" if narrowed else "no limit: anyone", not narrowed
+            )
+
+
+def _rule_lines(draft: Draft) -> Iterator[Line]:
+    rules = draft.file.rules
+    if rules.reply_only:
+        also = f", and to {', '.join(rules.also_allowed)}" if rules.also_allowed else ""
+        yield Line("Replies only", f"to the sender of the message that is answered{also}")
+    if rules.second_reply != "allow":
+        fate = "goes to a person" if rules.second_reply == "ask" else "is refused"
+        yield Line("A second reply", f"to the same message {fate}")
+    if rules.ask_if:
+        yield Line("Asks a person if", f"a call says {' or '.join(map(repr, rules.ask_if))}")
+
+
+def _review_lines(draft: Draft, owner: str) -> Iterator[Line]:
+    file = draft.file
+    if file.commitment_mode is Mode.REVIEW:
+        yield Line("Review", "a person approves every change")
+    elif file.commitment_mode is Mode.AUTOMATIC:
+        unless = ", unless a rule, the tool or the agent asks for one"
+        yield Line("Review", f"automatic: changes go without a person{unless}")
+    else:
+        caps = ", ".join(f"{name} {cap}" for name, cap in file.above_cap_caps.items())
+        who = " or ".join(file.above_cap_approvers)
+        yield Line("Review", f"automatic up to {caps}; above that, {who} decides")
+    who = " or ".join(dict.fromkeys((owner, *file.approvers)))
+    yield Line("Approvers", f"{who}; a proposal waits {duration(file.approval_timeout)}")
