@@ -22,7 +22,7 @@ from gateway.upstream.tokens import REREAD_SECONDS, Tokens
 FRESH_SECONDS = 0.2  # an answer this recent shows that the connector is up
 PATIENCE_SECONDS = 3.0  # how long a call waits for a check; some clients give up after 5
 RELIST_SECONDS = 2.0
-HOSTED_RELIST_SECONDS = 15.0  # a service behind https may count requests against a budget
+HOSTED_RELIST_SECONDS = 60.0  # a service behind https may count requests against a budget
 RESTART_SECONDS = 10.0  # the longest pause between starts of a child that keeps failing
 LONGEST_BUDGET_PAUSE = 300.0
 CHANGED = "the connector changed while the call was on its way"
@@ -54,6 +54,7 @@ class Connector:
         self._closed = False
         self._down = NotRun(replies.UNREACHABLE)
         self._check_began = self._answered_at = -math.inf
+        self._patience = PATIENCE_SECONDS
         self._pause = 0.0
         self._failures = 0
         # A doubt is cleared only by a check that began after it arose.
@@ -70,7 +71,7 @@ class Connector:
         doubts = self._doubts
         while not self._closed:
             check = self._checking()
-            left = self._check_began + PATIENCE_SECONDS - monotonic()
+            left = self._check_began + self._patience - monotonic()
             await asyncio.wait([check], timeout=max(left, 0) if self._watcher else None)
             if not check.done():
                 return self._trusted() and self._busy()
@@ -215,7 +216,10 @@ class Connector:
         self._link = link
 
     async def _list(self, link: Link) -> None:
+        began = monotonic()
         tools, hap = await link.list_tools()
+        # A connector that always takes long to list its tools is slow, not down.
+        self._patience = max(PATIENCE_SECONDS, 2 * (monotonic() - began))
         self._answered_at, self._timed_out, self._failures = monotonic(), False, 0
         self._down = NotRun(replies.UNREACHABLE)
         mode, target = member(hap, "mode"), member(hap, "target")

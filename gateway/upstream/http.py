@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from multidict import CIMultiDict
@@ -21,6 +22,12 @@ _STREAM_END_SECONDS = 0.05
 _LONGEST_REFUSAL = 65_536
 _OPENINGS = ("server/discover", "initialize")
 _SESSION = "Mcp-Session-Id"
+_RESUME = "Last-Event-ID"
+_NOT_CONNECTED = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+)
 _ACCEPTED = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 
 
@@ -42,6 +49,7 @@ class HttpTransport:
             connector=Pool(),
             timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=_proxy_for(self._url),
         )
 
     async def exchange(
@@ -104,7 +112,7 @@ class HttpTransport:
                 if response.content_type == "text/event-stream":
                     return await self._streamed_answer(response, request, headers, listener)
                 answer = messages.decode(await _body(response, self._limit))
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+        except _NOT_CONNECTED as error:
             raise NoAnswer(NotRun(replies.UNREACHABLE, detail=_why(error))) from error
         except TimeoutError as error:
             detail = f"it did not answer within {seconds:g} s"
@@ -157,6 +165,9 @@ class HttpTransport:
         wait = response.headers.get("Retry-After", "")
         if status == 429 and wait.isdecimal() and len(wait) < 10:
             raise NoAnswer(NotRun(messages.OVER_BUDGET, retry_after=float(wait), detail=detail))
+        # A server that gives the request's id has read it, so its error code says whether it ran.
+        if answer and answer.get("id") is not None and status not in (403, 404, 429):
+            return answer
         reason = f"the connector refused the request with HTTP status {status}"
         error_code = code if type(code) is int else None
         raise NoAnswer(NotRun(reason, error_code=error_code, detail=detail))
@@ -169,6 +180,34 @@ class HttpTransport:
         listener: Listener,
     ) -> Message:
         events = Events(self._limit)
+        answer = await self._read_stream(response, events, request, headers, listener)
+        # Up to 2025-11-25, a server may end the stream and leave the answer to be fetched.
+        last_id, pause = events.last_id, events.retry_seconds
+        while answer is None and last_id:
+            await asyncio.sleep(max(pause, _STREAM_END_SECONDS))
+            events, resuming = Events(self._limit), CIMultiDict(headers, **{_RESUME: last_id})
+            try:
+                async with self._pool.get(
+                    self._url, headers=resuming, allow_redirects=False
+                ) as rest:
+                    if rest.status != 200 or rest.content_type != "text/event-stream":
+                        break
+                    answer = await self._read_stream(rest, events, request, headers, listener)
+            except (aiohttp.ClientError, ValueError):
+                break  # escaping, it would read as if the call itself had not been sent
+            last_id = events.last_id or last_id
+        if answer is None:
+            raise NoAnswer(MaybeRun(replies.LOST, "its event stream ended without an answer"))
+        return answer
+
+    async def _read_stream(
+        self,
+        response: aiohttp.ClientResponse,
+        events: Events,
+        request: Message,
+        headers: CIMultiDict[str],
+        listener: Listener,
+    ) -> Message | None:
         async for chunk in response.content.iter_any():
             for data in events.feed(chunk):
                 if (message := messages.decode(data)) is None:
@@ -180,7 +219,7 @@ class HttpTransport:
                     await self._respond(message, headers)
                 else:
                     await listener(message)
-        raise NoAnswer(MaybeRun(replies.LOST, "its event stream ended without an answer"))
+        return None
 
     async def _respond(self, request: Message, headers: CIMultiDict[str]) -> None:
         body = messages.encode(messages.response_to(request))
@@ -211,7 +250,16 @@ async def _finish(response: aiohttp.ClientResponse) -> None:
                 await response.content.wait_eof()
 
 
+def _proxy_for(url: URL) -> str | None:
+    """HTTPS_PROXY and NO_PROXY, read once: aiohttp's own way costs a thread hop on every call."""
+    if url.scheme != "https" or proxy_bypass(url.host or ""):
+        return None
+    return getproxies().get("https")
+
+
 def _why(error: aiohttp.ClientError) -> str:
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy in HTTPS_PROXY answered HTTP {error.status}"
     if isinstance(error, aiohttp.ClientConnectorError):
         cause = error.os_error
         words = "connection refused" if isinstance(cause, ConnectionRefusedError) else cause

@@ -18,6 +18,8 @@ _REFUSED_UNREAD = {
     -32600: "the connector refused the request as invalid",
     METHOD_NOT_FOUND: "the connector does not know this request",
     -32602: "the connector refused the tool's name or its arguments",
+    -32020: "the connector refused the request's headers",
+    -32022: "the connector no longer speaks this MCP revision",
 }
 
 

@@ -13,6 +13,7 @@ from gateway.store.database import Database
 from gateway.store.transactions import Transaction
 from gateway.upstream.addresses import one_line
 from gateway.upstream.grants import Grant, store_grant
+from gateway.upstream.refreshes import present_refresh_token
 
 WAIT_SECONDS = 600
 
@@ -83,11 +84,25 @@ async def sign_in(
         "expires_in": tokens.expires_at and tokens.expires_at - tokens.issued_at,
     }
 
-    def store(tx: Transaction) -> None:
-        store_grant(tx, id, grant.renewed(answer, tx.now))
-        tx.record("connector_signed_in", connector=id)
+    await database.run(lambda tx: _keep(tx, id, grant.renewed(answer, tx.now)))
 
-    await database.run(store)
+
+def take_over(database: Database, id: str, grant: Grant) -> None:
+    """Carry on another program's connection. Its refresh token is spent here, and so is checked."""
+    with database.view() as tx:
+        now = tx.now
+    renewed = present_refresh_token(grant, now)
+    if not isinstance(renewed, Grant):
+        cause = renewed or "its token endpoint cannot be reached"
+        message = f"The sign-in failed: {cause}. Check the token, --client-id and --token-url."
+        raise Refusal(Code.CONNECTOR_REFUSED, message)
+    with database.write() as tx:
+        _keep(tx, id, renewed)
+
+
+def _keep(tx: Transaction, id: str, grant: Grant) -> None:
+    store_grant(tx, id, grant)
+    tx.record("connector_signed_in", connector=id)
 
 
 def _listening(port: int) -> socket.socket:

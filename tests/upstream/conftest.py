@@ -7,6 +7,7 @@ import pytest
 from gateway.settings import Settings
 from gateway.store.database import open_database
 from gateway.upstream.connectors import Connectors
+from tests.upstream.scripted import Scripted
 
 
 async def until(condition, seconds=30):
@@ -46,3 +47,11 @@ async def connect(database, settings):
 
     yield connect
     await asyncio.gather(*(connectors.close() for connectors in made))
+
+
+@pytest.fixture
+async def server():
+    server = Scripted()
+    await server.start()
+    yield server
+    await server.stop()
