@@ -1,0 +1,3 @@
+from email_connector.cli import main
+
+main()

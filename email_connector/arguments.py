@@ -1,0 +1,112 @@
+"""The working tools' arguments, checked in the same way for every mailbox."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from email_connector import addresses
+from email_connector.errors import Refused
+
+Arguments = Mapping[str, Any]
+
+DEFAULT_LIMIT = 50
+_LARGEST = 2**53  # still a whole number to both databases
+_LONGEST_ECHO = 300
+
+
+@dataclass(frozen=True)
+class Query:
+    folder: str
+    limit: int
+    offset: int
+    unanswered: bool
+
+
+@dataclass(frozen=True)
+class Draft:
+    to: list[str]
+    cc: list[str]
+    subject: str
+    body: str
+    in_reply_to: str | None
+
+
+def query(arguments: Arguments) -> Query:
+    folder, limit, offset, unanswered = map(
+        arguments.get, ("folder", "limit", "offset", "unanswered")
+    )
+    if folder not in (None, "inbox", "sent"):
+        raise Refused(f'Invalid folder: {echo(folder)}. Use "inbox" or "sent".')
+    if offset is not None and (type(offset) not in (int, float) or not offset >= 0):
+        raise Refused("offset must be a number, 0 or more")
+    if not isinstance(unanswered, bool | None):
+        raise Refused("unanswered must be true or false")
+    if unanswered and folder == "sent":
+        raise Refused('unanswered is for the inbox. Leave it out to list "sent".')
+    if limit is None or type(limit) not in (int, float) or not limit > 0:
+        limit = DEFAULT_LIMIT
+    return Query(
+        folder or "inbox",
+        max(1, int(min(limit, _LARGEST))),
+        int(min(offset or 0, _LARGEST)),
+        bool(unanswered),
+    )
+
+
+def message_id(arguments: Arguments) -> str:
+    value = arguments.get("id")
+    if not isinstance(value, str) or not value.strip():
+        raise Refused("id is required")
+    if "\0" in value:
+        raise unknown_message(value)
+    return value
+
+
+def draft(arguments: Arguments) -> Draft:
+    to, cc, in_reply_to = map(arguments.get, ("to", "cc", "in_reply_to"))
+    if not isinstance(to, list) or not to:
+        raise Refused("to must be a non-empty array of email addresses")
+    _check_addresses(to, "to")
+    if not isinstance(cc, list | None):
+        raise Refused("cc must be an array of email addresses")
+    _check_addresses(cc or [], "cc")
+    subject, body = text(arguments.get("subject"), "subject"), text(arguments.get("body"), "body")
+    if in_reply_to is not None and (not isinstance(in_reply_to, str) or "\0" in in_reply_to):
+        raise unknown_original(in_reply_to)
+    return Draft(to, cc or [], subject, body, in_reply_to)
+
+
+def text(value: object, field: str) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise Refused(f"{field} is required")
+    if "\0" in value:
+        raise Refused(f"{field} contains a NUL character, which mail cannot carry. Remove it.")
+    return value
+
+
+def unknown_message(id: str) -> Refused:
+    return Refused(f"Unknown message id: {echo(id)}")
+
+
+def unknown_original(id: object) -> Refused:
+    return Refused(f"Unknown in_reply_to message id: {echo(id)}")
+
+
+def echo(value: object) -> str:
+    """A caller's value for a message: short, and as JSON unless it is a plain string."""
+    return _shortened(value) if isinstance(value, str) and value.isprintable() else as_json(value)
+
+
+def as_json(value: object) -> str:
+    return _shortened(json.dumps(value, ensure_ascii=False))
+
+
+def _shortened(shown: str) -> str:
+    return shown if len(shown) <= _LONGEST_ECHO else shown[:_LONGEST_ECHO] + "…"
+
+
+def _check_addresses(values: list[object], field: str) -> None:
+    for value in values:
+        if addresses.parse(value) is None:
+            raise Refused(f"{field} contains an invalid email address: {as_json(value)}")

@@ -1,0 +1,97 @@
+"""`email-mcp`. Each command imports only what it needs, so that all of them start quickly."""
+
+import argparse
+import json
+import logging
+import os
+import sys
+from typing import Any
+
+from email_connector.errors import Refused, SetupError, Uncertain
+from email_connector.settings import Settings
+from email_connector.trial.errors import TrialError
+
+
+def main() -> None:
+    logging.basicConfig(format="email-mcp: %(message)s", level=logging.WARNING)
+    try:
+        status = _run(sys.argv[1:])
+        sys.stdout.flush()
+    except (SetupError, TrialError, Refused, Uncertain) as error:
+        sys.exit(f"email-mcp: {error}")
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    sys.exit(status)
+
+
+def _run(argv: list[str]) -> int | None:
+    if argv[:1] == ["import"]:
+        from email_connector.trial.commands import import_command
+
+        return import_command(argv[1:])
+    if argv[:1] == ["report"]:
+        from email_connector.trial.commands import report_command
+
+        return report_command(argv[1:], _own_export)
+    options = _parser().parse_args(argv)
+    status: int | None = options.run(options)
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="email-mcp",
+        description="A mailbox as an MCP server, simulated or live. "
+        "With no command, it serves on stdio.",
+    )
+    parser.set_defaults(run=_stdio)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    serve = commands.add_parser("serve", help="serve over HTTP, at /mcp")
+    serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+    serve.add_argument("--port", type=int, default=8401, help="default: %(default)s")
+    serve.set_defaults(run=_serve)
+    commands.add_parser("export", help="print the whole record as JSON").set_defaults(run=_export)
+    commands.add_parser("import", help="make a simulation package from old mail")
+    commands.add_parser("report", help="set the agent's replies beside the people's, as HTML")
+    return parser
+
+
+def _stdio(options: argparse.Namespace) -> None:
+    import asyncio
+
+    from email_connector.connector import Connector
+
+    connector = Connector.open(os.environ)
+
+    from email_connector.server import serve_stdio
+
+    asyncio.run(serve_stdio(connector))
+
+
+def _serve(options: argparse.Namespace) -> None:
+    token = Settings.read(os.environ).token
+    if not token:
+        raise SetupError("Set EMAIL_MCP_TOKEN: it is the secret that callers must send over HTTP.")
+
+    from email_connector.connector import Connector
+
+    connector = Connector.open(os.environ)
+
+    from email_connector import web
+
+    web.serve(connector, token, web.listen(options.host, options.port))
+
+
+def _export(options: argparse.Namespace) -> None:
+    with open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False) as output:
+        json.dump(_own_export(), output, indent=2, ensure_ascii=False)
+        output.write("\n")
+
+
+def _own_export() -> dict[str, Any]:
+    from email_connector.export import export
+
+    return export(Settings.read(os.environ))

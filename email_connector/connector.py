@@ -1,0 +1,178 @@
+"""What the connector answers, whichever transport asks and whichever mailbox is behind it."""
+
+import hashlib
+import time
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from pydantic_core import to_json
+
+from email_connector import arguments as checked
+from email_connector import tickets
+from email_connector.arguments import Arguments, Query, echo
+from email_connector.database import Database
+from email_connector.engines import Transaction
+from email_connector.errors import Refused, SetupError, Uncertain
+from email_connector.ledger import Ledger, Permit
+from email_connector.settings import Mode, Settings
+from email_connector.simulator import Simulator
+from email_connector.tickets import Issuers
+from email_connector.tools import TOOLS
+
+Result = dict[str, Any]
+"""In MCP's wire form."""
+
+_LONGEST_TICKET_ID = 200
+_NAMES = {tool["name"] for tool in TOOLS}
+
+
+class Mailbox(Protocol):
+    name: str
+    """Tells this mailbox from another that uses the same database."""
+
+    async def list_messages(self, query: Query) -> list[dict[str, Any]]: ...
+
+    async def get_message(self, id: str) -> dict[str, Any] | None: ...
+
+    async def change(self, permit: Permit, arguments: Arguments) -> dict[str, Any]:
+        """Spend the ticket and act, or record the refusal and raise it."""
+
+    async def investigate(self, ticket_id: str) -> None:
+        """Try to learn what became of a ticket whose outcome is unknown, and record it."""
+
+    async def close(self) -> None: ...
+
+
+class Connector:
+    def __init__(
+        self, mode: Mode, database: Database, mailbox: Mailbox | None, issuers: Issuers | None
+    ) -> None:
+        self.mode = mode
+        self._database = database
+        self._mailbox = mailbox
+        self._issuers = issuers
+        self._ledger = Ledger(mode)
+        # The database is part of the name: another one would not know which tickets are spent.
+        name = f"{database.identity} {mode} {mailbox.name if mailbox else ''}"
+        self.target = hashlib.sha256(name.encode()).hexdigest()[:32]
+
+    @classmethod
+    def open(cls, environment: Mapping[str, str]) -> "Connector":
+        settings = Settings.read(environment)
+        issuers = Issuers(settings.trusted_issuers) if settings.trusted_issuers else None
+        if settings.mode == "simulation":
+            database = Database.open(settings, create=True)
+            return cls("simulation", database, Simulator(database), issuers)
+        if not settings.names_a_mailbox:
+            return cls("live", Database.open(settings, create=True), None, issuers)
+        if issuers is None:
+            raise SetupError(
+                "Live mode sends real mail, so it needs HAP_TRUSTED_ISSUERS: the gateway's "
+                "did:key, or @ and the path of its issuers.txt."
+            )
+        from email_connector.live.account import Account
+        from email_connector.live.mailbox import LiveMailbox
+
+        account = Account.read(environment)
+        database = Database.open(settings, create=True)
+        return cls("live", database, LiveMailbox(account, database), issuers)
+
+    async def close(self) -> None:
+        if self._mailbox:
+            await self._mailbox.close()
+        self._database.close()
+
+    def list_tools(self) -> Result:
+        return {"tools": TOOLS, "_meta": {"hap": {"mode": self.mode, "target": self.target}}}
+
+    async def call_tool(self, tool: str, arguments: Arguments, hap: object = None) -> Result:
+        """`hap` is the request's `_meta.hap`."""
+        try:
+            return _result(await self._call(tool, arguments, hap if isinstance(hap, dict) else {}))
+        except Refused as refusal:
+            return _result({"error": str(refusal)}) | {"isError": True}
+        except Uncertain as doubt:
+            unknown = {"isError": True, "_meta": {"hap": {"outcome": "unknown"}}}
+            return _result({"error": str(doubt)}) | unknown
+
+    async def settle(self, ticket: object, target: object) -> Result:
+        """Say what became of a ticket. One that is unspent is voided, so the answer stays true.
+
+        Raises Refused for a ticket that is not authentic.
+        """
+        signed = tickets.authentic(ticket, self._issuers) if self._issuers else None
+        ticket_id = _ticket_id(ticket.get("id") if isinstance(ticket, dict) else None)
+        if ticket_id is None:
+            raise Refused("hap/settle needs `ticket`, with its id.")
+
+        def job(transaction: Transaction) -> Result:
+            state = self._ledger.state(transaction, ticket_id)
+            if state == "executed":
+                result = self._ledger.result(transaction, ticket_id)
+                return {"outcome": state, "result": _result(result)}
+            if state is None and target in (None, self.target):
+                self._ledger.spend(transaction, Permit(None, ticket_id, signed), "void")
+                return {"outcome": "void"}
+            # Another mailbox may have spent a ticket that this one has never seen, or has refused.
+            return {"outcome": state if state and target in (None, self.target) else "unknown"}
+
+        try:
+            answer = await self._database.write(job)
+            if answer["outcome"] == "unknown" and self._mailbox:
+                await self._mailbox.investigate(ticket_id)
+                answer = await self._database.write(job)
+        except (Refused, Uncertain):
+            return {"outcome": "unknown"}
+        return answer
+
+    async def _call(self, tool: str, arguments: Arguments, hap: Mapping[str, Any]) -> Any:
+        if tool not in _NAMES:
+            raise Refused(f"Unknown tool: {echo(tool)}")
+        if self._mailbox is None:
+            raise Refused(
+                "The connector is in live mode, and no mailbox is set up. The operator must set "
+                "EMAIL_IMAP_URL, EMAIL_SMTP_URL and EMAIL_FROM."
+            )
+        if tool == "list_messages":
+            return await self._mailbox.list_messages(checked.query(arguments))
+        if tool == "get_message":
+            id = checked.message_id(arguments)
+            if message := await self._mailbox.get_message(id):
+                return message
+            raise checked.unknown_message(id)
+        return await self._mailbox.change(await self._permit(tool, arguments, hap), arguments)
+
+    async def _permit(self, tool: str, arguments: Arguments, hap: Mapping[str, Any]) -> Permit:
+        claimed = arguments.get("ticket_id")
+        ticket_id, ticket = _ticket_id(claimed), None
+        try:
+            if self._issuers:
+                ticket = tickets.authentic(hap.get("ticket"), self._issuers)
+                signed_id = _ticket_id(ticket.get("id"))
+                if signed_id is None or claimed not in (None, signed_id):
+                    raise Refused("ticket_id is not the id of the signed ticket.")
+                ticket_id = signed_id
+                tickets.check_covers(ticket, tool, arguments, time.time())
+            elif claimed and isinstance(claimed, str) and ticket_id is None:
+                raise Refused(f"ticket_id must be at most {_LONGEST_TICKET_ID} plain characters.")
+            if hap.get("target") not in (None, self.target):
+                raise Refused(
+                    "This call was meant for another mailbox than the one that is now connected. "
+                    "Nothing was done. Read the inbox again before repeating it."
+                )
+        except Refused as refusal:
+            # Whoever sent this has shown no right to the ticket, so it is not voided.
+            unproven, error = Permit(tool, ticket_id), refusal
+            await self._database.write(lambda tx: self._ledger.refuse(tx, unproven, error))
+            raise
+        return Permit(tool, ticket_id, ticket)
+
+
+def _ticket_id(value: object) -> str | None:
+    if isinstance(value, str) and 0 < len(value) <= _LONGEST_TICKET_ID and value.isprintable():
+        return value
+    return None
+
+
+def _result(value: object) -> Result:
+    return {"content": [{"type": "text", "text": to_json(value, indent=2).decode()}]}

@@ -1,0 +1,181 @@
+"""What differs between SQLite and Postgres. All other SQL is the same for both."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Protocol
+
+from email_connector.errors import SetupError
+from email_connector.settings import Settings
+
+Row = dict[str, Any]
+
+LOCK_WAIT_SECONDS = 15
+BACKUP_SECONDS = 24 * 3600
+
+
+class Engine(Protocol):
+    name: str
+    error: type[Exception]
+    placeholder: str
+    begin_read: str
+    begin_write: str
+    """Takes the one write lock, so that what a change has checked stays true until it commits."""
+
+    def connect(self) -> Any: ...
+
+    def exists(self) -> bool: ...
+
+    def back_up(self) -> None: ...
+
+    def drop_backup(self) -> None: ...
+
+
+class Transaction:
+    def __init__(self, engine: Engine, connection: Any) -> None:
+        self.engine = engine
+        self._cursor = connection.cursor()
+
+    def run(self, sql: str, *values: object) -> int:
+        """Returns the number of rows changed."""
+        self._cursor.execute(sql.replace("?", self.engine.placeholder), values)
+        return int(self._cursor.rowcount)
+
+    def rows(self, sql: str, *values: object) -> list[Row]:
+        self.run(sql, *values)
+        return self._cursor.fetchall()  # type: ignore[no-any-return]
+
+    def row(self, sql: str, *values: object) -> Row | None:
+        return next(iter(self.rows(sql, *values)), None)
+
+    def insert(self, table: str, row: Mapping[str, object]) -> None:
+        self._cursor.execute(self._insertion(table, row), tuple(row.values()))
+
+    def insert_all(self, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+        if rows:
+            values = [tuple(row.values()) for row in rows]
+            self._cursor.executemany(self._insertion(table, rows[0]), values)
+
+    def _insertion(self, table: str, columns: Iterable[str]) -> str:
+        marks = ", ".join(self.engine.placeholder for _ in columns)
+        return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})"
+
+
+class Sqlite:
+    error: type[Exception] = sqlite3.Error
+    placeholder = "?"
+    begin_read = "BEGIN"
+    begin_write = "BEGIN IMMEDIATE"
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self._path = path
+        self._backup = path.with_name(path.name.removesuffix(".db") + ".backup.db")
+
+    def connect(self) -> sqlite3.Connection:
+        if not self._path.exists():
+            self._path.touch(mode=0o600)
+        connection = sqlite3.connect(self._path, LOCK_WAIT_SECONDS, isolation_level=None)
+        connection.row_factory = lambda cursor, values: {
+            column[0]: value for column, value in zip(cursor.description, values, strict=True)
+        }
+        _use_write_ahead_log(connection)
+        connection.execute("PRAGMA synchronous=FULL")
+        connection.execute("PRAGMA secure_delete=ON")
+        return connection
+
+    def exists(self) -> bool:
+        return self._path.is_file()
+
+    def back_up(self) -> None:
+        if self._backup.exists() and time.time() - self._backup.stat().st_mtime < BACKUP_SECONDS:
+            return
+        from tempfile import TemporaryDirectory
+
+        with TemporaryDirectory(dir=self._path.parent) as folder:
+            draft = Path(folder, "backup")
+            draft.touch(mode=0o600)
+            with closing(self.connect()) as source, closing(sqlite3.connect(draft)) as copy:
+                source.backup(copy)
+                # Restored, it lacks later tickets, so it must not pass for the same mailbox.
+                copy.execute("DROP TABLE IF EXISTS mailbox_identity")
+            draft.replace(self._backup)
+
+    def drop_backup(self) -> None:
+        self._backup.unlink(missing_ok=True)
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait for this lock by itself, and two connectors may start at once."""
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+class Postgres:
+    name = "DATABASE_URL"
+    placeholder = "%s"
+    begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+    begin_write = (
+        "BEGIN ISOLATION LEVEL READ COMMITTED;"
+        "SELECT pg_advisory_xact_lock(hashtext('email-mcp'), hashtext(current_schema()))"
+    )
+
+    def __init__(self, url: str) -> None:
+        import psycopg
+        from psycopg.conninfo import conninfo_to_dict
+
+        self.error: type[Exception] = psycopg.Error
+        self._url = url
+        try:
+            conninfo_to_dict(url)
+        except psycopg.Error:  # its message would repeat the password
+            raise SetupError(
+                "DATABASE_URL cannot be read. Write it as postgresql://user:password@host/name."
+            ) from None
+
+    def connect(self) -> Any:
+        import psycopg
+        from psycopg.rows import dict_row
+
+        connection = psycopg.connect(
+            self._url,
+            autocommit=True,
+            row_factory=dict_row,
+            connect_timeout=5,
+            tcp_user_timeout=15_000,
+        )
+        connection.execute(
+            f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s';"
+            "SET idle_in_transaction_session_timeout = '60s';"
+            "SELECT set_config('synchronous_commit', 'on', false)"
+            " WHERE current_setting('synchronous_commit') = 'off'"
+        )
+        return connection
+
+    def exists(self) -> bool:
+        with self.connect() as connection:
+            found = connection.execute("SELECT to_regclass('simulation_load') AS name").fetchone()
+        return found["name"] is not None
+
+    def back_up(self) -> None:
+        """Postgres is backed up by its operator."""
+
+    def drop_backup(self) -> None:
+        """There is none of ours."""
+
+
+def choose(settings: Settings) -> Engine:
+    if settings.database_url.startswith(("postgres://", "postgresql://")):
+        return Postgres(settings.database_url)
+    if "://" in settings.database_url:
+        raise SetupError("DATABASE_URL must start with postgresql://, or be a SQLite file's path.")
+    return Sqlite(Path(settings.database_url or settings.data_dir / "email.db").expanduser())

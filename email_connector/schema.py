@@ -1,0 +1,68 @@
+"""The tables. The first five are the original connector's, so that its databases open whole."""
+
+import uuid
+
+from email_connector.engines import Sqlite, Transaction
+
+_MESSAGES = """
+    id TEXT PRIMARY KEY, folder TEXT NOT NULL CHECK (folder IN ('inbox', 'sent')),
+    from_name TEXT NOT NULL, from_email TEXT NOT NULL, to_json TEXT NOT NULL, cc_json TEXT,
+    subject TEXT NOT NULL, body TEXT NOT NULL, received_at TEXT NOT NULL,
+    in_reply_to TEXT, case_id TEXT, receipt_id TEXT"""
+_REFUSALS = """
+    id TEXT PRIMARY KEY, at TEXT NOT NULL, tool TEXT NOT NULL, receipt_id TEXT,
+    message TEXT NOT NULL"""
+_CHANGES = """
+    id TEXT PRIMARY KEY, at TEXT NOT NULL, tool TEXT NOT NULL, receipt_id TEXT,
+    document_id TEXT, summary TEXT"""
+
+_TABLES = {
+    "messages": _MESSAGES,
+    "reference_replies": "case_id TEXT PRIMARY KEY, subject TEXT NOT NULL, body TEXT NOT NULL",
+    "simulation_load": """
+        id TEXT PRIMARY KEY, name TEXT NOT NULL, package_sha256 TEXT NOT NULL,
+        cases_loaded INTEGER NOT NULL, loaded_at TEXT NOT NULL, email TEXT""",
+    "refusals": _REFUSALS,
+    "changes": _CHANGES,
+    "case_notes": "case_id TEXT PRIMARY KEY, notes TEXT NOT NULL",
+    "clears": "at TEXT NOT NULL, receipt_id TEXT, deleted TEXT NOT NULL",
+    "spent_tickets": """
+        receipt_id TEXT PRIMARY KEY, at TEXT NOT NULL, mode TEXT NOT NULL, tool TEXT,
+        state TEXT NOT NULL CHECK (state IN ('executed', 'void', 'unknown')),
+        document_id TEXT, ticket TEXT, result TEXT""",
+    "mailbox_identity": "id TEXT PRIMARY KEY",
+    "live_messages": _MESSAGES,
+    "live_refusals": _REFUSALS,
+    "live_changes": _CHANGES,
+}
+
+
+def prepare(transaction: Transaction) -> str:
+    """Add whatever is missing. Returns the random name that this database was given."""
+    is_sqlite = isinstance(transaction.engine, Sqlite)
+    for table, columns in _TABLES.items():
+        transaction.run(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
+        # The order of insertion breaks ties. SQLite keeps it by itself, under this name.
+        if not is_sqlite and not _has_column(transaction, table, "rowid"):
+            transaction.run(f"ALTER TABLE {table} ADD rowid BIGINT GENERATED ALWAYS AS IDENTITY")
+    if not _has_column(transaction, "simulation_load", "email"):
+        transaction.run("ALTER TABLE simulation_load ADD email TEXT")
+    by_date = "folder, received_at" if is_sqlite else "folder, received_at, rowid"
+    transaction.run(f"CREATE INDEX IF NOT EXISTS messages_by_date ON messages ({by_date})")
+    transaction.run(
+        "CREATE INDEX IF NOT EXISTS messages_by_original ON messages (in_reply_to)"
+        " WHERE in_reply_to IS NOT NULL"
+    )
+    identity = transaction.row("SELECT id FROM mailbox_identity")
+    if identity is None:
+        identity = {"id": uuid.uuid4().hex}
+        transaction.insert("mailbox_identity", identity)
+    return str(identity["id"])
+
+
+def _has_column(transaction: Transaction, table: str, column: str) -> bool:
+    if isinstance(transaction.engine, Sqlite):
+        sql = "SELECT 1 FROM pragma_table_info(?) WHERE name = ?"
+    else:
+        sql = "SELECT 1 FROM pg_attribute WHERE attrelid = to_regclass(?) AND attname = ?"
+    return transaction.row(sql, table, column) is not None

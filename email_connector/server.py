@@ -1,0 +1,54 @@
+"""The connector as an MCP server, for every revision that the SDK speaks."""
+
+from importlib.metadata import version
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+
+from email_connector.connector import Connector
+from email_connector.errors import Refused
+from email_connector.tools import TOOLS
+
+Context = ServerRequestContext[Any]
+
+
+class _SettleParams(types.RequestParams):
+    ticket: Any = None
+    target: Any = None
+
+
+def mcp_server(connector: Connector) -> Server[Any]:
+    async def list_tools(context: Context, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult.model_validate(connector.list_tools())
+
+    async def call_tool(context: Context, call: types.CallToolRequestParams) -> Any:
+        hap = dict(context.meta or {}).get("hap")
+        result = await connector.call_tool(call.name, call.arguments or {}, hap)
+        return types.CallToolResult.model_validate(result)
+
+    async def settle(context: Context, params: _SettleParams) -> dict[str, Any]:
+        try:
+            return await connector.settle(params.ticket, params.target)
+        except Refused as refusal:
+            raise MCPError(types.INVALID_PARAMS, str(refusal)) from None
+
+    server: Server[Any] = Server(
+        "email",
+        version=version("hap-gateway"),
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        get_tool_input_schema={tool["name"]: tool["inputSchema"] for tool in TOOLS}.get,
+    )
+    server.add_request_handler("hap/settle", _SettleParams, settle)
+    return server
+
+
+async def serve_stdio(connector: Connector) -> None:
+    server = mcp_server(connector)
+    try:
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+    finally:
+        await connector.close()

@@ -1,0 +1,40 @@
+"""Settings, from the environment. docs/simulator.md lists them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from email_connector.errors import SetupError
+
+Mode = Literal["simulation", "live"]
+
+_MAILBOX_SETTINGS = ("EMAIL_IMAP_URL", "EMAIL_SMTP_URL", "EMAIL_FROM")
+
+
+@dataclass(frozen=True)
+class Settings:
+    mode: Mode
+    data_dir: Path
+    trusted_issuers: str
+    names_a_mailbox: bool
+    database_url: str = field(repr=False)
+    token: str = field(repr=False)
+
+    @classmethod
+    def read(cls, environment: Mapping[str, str]) -> "Settings":
+        def value(name: str) -> str:
+            return environment.get(name, "").strip()
+
+        mode = value("EMAIL_MODE").lower()
+        if mode not in ("", "simulation", "live"):
+            given = environment["EMAIL_MODE"]
+            raise SetupError(f'EMAIL_MODE must be "simulation" or "live", not {given!r}.')
+        return cls(
+            mode="live" if mode == "live" else "simulation",
+            data_dir=Path(value("HAP_DATA_DIR") or "~/.hap").expanduser(),
+            trusted_issuers=value("HAP_TRUSTED_ISSUERS"),
+            names_a_mailbox=any(map(value, _MAILBOX_SETTINGS)),
+            database_url=value("DATABASE_URL"),
+            token=value("EMAIL_MCP_TOKEN"),
+        )

@@ -1,0 +1,144 @@
+"""The connector's own check of a ticket (HAP, "ticket-demanding executor").
+
+It shares no code with the gateway on purpose. Single use is the ledger's part.
+"""
+
+import base64
+import hashlib
+import re
+import unicodedata
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import base58
+import rfc8785
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from email_connector.arguments import Arguments, echo
+from email_connector.errors import Refused, SetupError
+
+Ticket = Mapping[str, Any]
+
+FRESH_SECONDS = 300
+ACTION_TYPES = {"send_message": "send", "load_simulation": "setup", "clear_simulation": "setup"}
+
+_EMAIL_BINDING = {"version": "2", "kind": "jcs", "fields": ["to", "cc", "subject", "body"]}
+
+
+class Issuers:
+    """The keys that HAP_TRUSTED_ISSUERS names."""
+
+    def __init__(self, setting: str) -> None:
+        self._file = Path(setting[1:].strip()).expanduser() if setting.startswith("@") else None
+        self._version: tuple[int, int, int] | None = None
+        self._keys: dict[str, Ed25519PublicKey] = {}
+        if self._file is None:
+            for did in _words(setting) or [setting]:
+                if (key := _public_key(did)) is None:
+                    raise SetupError(
+                        f"HAP_TRUSTED_ISSUERS holds {did!r}, which is no Ed25519 did:key. Give "
+                        "did:key values with commas between them, or @ and a file of them."
+                    )
+                self._keys[did] = key
+
+    def key(self, did: str) -> Ed25519PublicKey | None:
+        if self._file:
+            # The file may not exist yet when the connector starts, and changes at a rotation.
+            try:
+                status = self._file.stat()
+                version = (status.st_ino, status.st_mtime_ns, status.st_size)
+                if version != self._version or did not in self._keys:
+                    listed = _words(self._file.read_text("utf-8-sig", "replace"))
+                    self._keys = {word: key for word in listed if (key := _public_key(word))}
+                    self._version = version
+            except OSError as error:
+                raise Refused(
+                    f"The file in HAP_TRUSTED_ISSUERS cannot be read ({error.strerror}), so no "
+                    "ticket is trusted. The operator must correct the setting."
+                ) from None
+        return self._keys.get(did)
+
+
+def authentic(ticket: object, issuers: Issuers) -> Ticket:
+    """The ticket, if a trusted issuer signed exactly this."""
+    if not isinstance(ticket, dict):
+        raise Refused("A change needs a signed ticket. Make this call through the gateway.")
+    issuer = ticket.get("issuer")
+    key = issuers.key(issuer) if isinstance(issuer, str) else None
+    if key is None:
+        raise Refused(f"The ticket's issuer is not in HAP_TRUSTED_ISSUERS: {echo(issuer)}")
+    signed = {name: value for name, value in ticket.items() if name != "signature"}
+    try:
+        key.verify(base64.urlsafe_b64decode(ticket["signature"] + "=="), rfc8785.dumps(signed))
+    except (InvalidSignature, KeyError, TypeError, ValueError):
+        raise Refused("The ticket's signature is invalid.") from None
+    return ticket
+
+
+def check_covers(ticket: Ticket, tool: str, arguments: Arguments, now: float) -> None:
+    """Refuse unless an authentic ticket is for this very call, and for now."""
+    action_type = ACTION_TYPES[tool]
+    if ticket.get("actionType") != action_type:
+        given = echo(ticket.get("actionType"))
+        raise Refused(f"The ticket's action type is {given}, and {tool} needs {action_type}.")
+    # Two tools share this action type. A gateway may put a prefix before their names.
+    if action_type == "setup" and not str(ticket.get("action")).endswith(tool):
+        raise Refused(f"The ticket is for {echo(ticket.get('action'))}, not for {tool}.")
+    issued = ticket.get("timestamp")
+    if not isinstance(issued, int | float) or abs(now - issued) > FRESH_SECONDS:
+        raise Refused(
+            f"The ticket is not fresh: its time is over {FRESH_SECONDS} s from the connector's. "
+            "Make the call again; if this repeats, the operator must compare the clocks."
+        )
+    if "contentHash" in ticket:
+        binding = ticket.get("contentBinding") or _EMAIL_BINDING
+        if ticket["contentHash"] != content_hash(binding, arguments):
+            raise Refused("The ticket is for other content: its content hash does not match.")
+    elif action_type == "send":
+        raise Refused("The ticket has no content hash. Its profile needs a content_binding.")
+
+
+def content_hash(binding: Mapping[str, Any], arguments: Arguments) -> str:
+    """HAP, "Content Binding"."""
+    try:
+        if binding["version"] == "2":
+            data = rfc8785.dumps(_pruned({name: arguments.get(name) for name in binding["fields"]}))
+        elif binding["kind"] == "text":
+            data = _normal(arguments["body"]).encode()
+        else:
+            data = rfc8785.dumps({k: v for k, v in arguments.items() if k != "ticket_id"})
+    except (KeyError, TypeError, ValueError):
+        raise Refused("The ticket's content hash cannot be computed from this call.") from None
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+def _normal(text: str) -> str:
+    lines = re.split(r"\r\n|\r|\n", unicodedata.normalize("NFC", text))
+    return "\n".join(line.rstrip(" \t") for line in lines).rstrip("\n")
+
+
+def _pruned(value: Any) -> Any:
+    blank: tuple[object, ...] = (None, "", [], {})
+    if isinstance(value, str):
+        return _normal(value)
+    if isinstance(value, list):
+        return [item for item in map(_pruned, value) if item not in blank]
+    if isinstance(value, dict):
+        return {k: kept for k, item in value.items() if (kept := _pruned(item)) not in blank}
+    return value
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\s,;\"']+", re.sub(r"#.*", "", text))
+
+
+def _public_key(did: str) -> Ed25519PublicKey | None:
+    try:
+        raw = base58.b58decode(did.removeprefix("did:key:z"))
+        if did.startswith("did:key:z") and raw.startswith(b"\xed\x01"):
+            return Ed25519PublicKey.from_public_bytes(raw[2:])
+    except ValueError:
+        pass
+    return None
