@@ -3,18 +3,17 @@
 import codecs
 import mailbox
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from email_connector.trial.errors import TrialError
 
 _FIRST_HEADER = re.compile(rb"[A-Za-z][\w.-]*:[ \t]")
 _ESCAPED_FROM = re.compile(rb"\n>(>*From )")
-_BEFORE_FIRST_MESSAGE = -1
+_SEPARATOR = re.compile(rb"From \S* +\w{3} \w{3} +\d+ \d\d:\d\d")
 
 
 class Archive:
@@ -84,10 +83,9 @@ class Archive:
     def _add_mbox(self, path: Path) -> None:
         box = mailbox.mbox(path, create=False)
         self._mboxes.append(box)
-        keys: list[Any] = list(box.iterkeys())
         if _start(path, b"").startswith(codecs.BOM_UTF8 + b"From "):
-            keys.insert(0, _BEFORE_FIRST_MESSAGE)  # `mailbox` does not see one behind a BOM
-        self._extend(partial(_read_mbox, box, path), keys)
+            self._extend(_read_first_message, [str(path)])  # `mailbox` misses one behind a BOM
+        self._extend(partial(_read_mbox, box), _messages(box))
 
     def _extend(self, reader: Callable[[Any, int], bytes], keys: Sequence[Hashable]) -> None:
         self._readers += [reader] * len(keys)
@@ -108,16 +106,31 @@ def _read_maildir(box: mailbox.Maildir, key: str, limit: int) -> bytes:
         return file.read(limit)
 
 
-def _read_mbox(box: mailbox.mbox, path: Path, key: Any, limit: int) -> bytes:
-    if key == _BEFORE_FIRST_MESSAGE:
-        with path.open("rb") as whole:
-            raw = b"".join(_first_message(whole, limit))
-    else:
-        with closing(box.get_file(key)) as file:
-            raw = file.read(limit)
+def _messages(box: mailbox.mbox) -> list[range]:
+    """The keys that make up each message: `mailbox` also splits at a sentence starting "From "."""
+    messages: list[range] = []
+    key: Any
+    for key in box.iterkeys():
+        with closing(box.get_file(key, from_=True)) as file:
+            first, second = file.readline(1000), file.readline(1000)
+        if _SEPARATOR.match(first) or _FIRST_HEADER.match(second) or not messages:
+            messages.append(range(key, key + 1))
+        else:
+            messages[-1] = range(messages[-1].start, key + 1)
+    return messages
+
+
+def _read_mbox(box: mailbox.mbox, keys: Iterable[Any], limit: int) -> bytes:
+    pieces: list[bytes] = []
+    for key in keys:
+        with closing(box.get_file(key, from_=bool(pieces))) as file:
+            pieces.append(file.read(limit))
+        limit -= len(pieces[-1])
+        if limit <= 0:
+            break
+    return _ESCAPED_FROM.sub(rb"\n\1", b"\n".join(pieces))
+
+
+def _read_first_message(path: str, limit: int) -> bytes:
+    raw = _read_file(path, limit).partition(b"\n")[2].partition(b"\nFrom ")[0]
     return _ESCAPED_FROM.sub(rb"\n\1", raw)
-
-
-def _first_message(file: BinaryIO, limit: int) -> Iterator[bytes]:
-    lines = file.read(limit).splitlines(keepends=True)[1:]
-    return takewhile(lambda line: not line.startswith(b"From "), lines)

@@ -64,6 +64,7 @@ class _Mail:
 
 class Import:
     def __init__(self, archive: Archive, choices: Choices, track: Track) -> None:
+        self.messages = len(archive)
         self.cases = 0
         self.skipped: Counter[Skipped] = Counter()
         self._archive = archive
