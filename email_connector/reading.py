@@ -8,6 +8,7 @@ the newer header parser raises on malformed headers, and is too slow for a whole
 import codecs
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email import utils
@@ -20,10 +21,14 @@ import webencodings
 
 from email_connector.html_text import html_to_text
 
+TOO_DEEP = "[This message's parts are nested too deeply to read.]"
+
 _ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?]*\?="
 _ENCODED_RUN = re.compile(rf"{_ENCODED_WORD}(?:\s*{_ENCODED_WORD})*")
 _UNSTORABLE = re.compile("[\x00\ufeff\ud800-\udfff]")
 _META_CHARSET = re.compile(rb"<meta[^<>]+charset=[\"']?([\w-]+)", re.IGNORECASE)
+_ADDRESS_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"?[^",;<]*|<[^<>]*>|(?P<bare>[^",;:<>]+)')
+_DEEPEST_PART = 50
 _SIGNATURES = {"application/pgp-signature", "application/pkcs7-signature"}
 
 
@@ -34,7 +39,15 @@ class Address:
 
 
 def parse(raw: bytes, *, headers_only: bool = False) -> Message:
-    return BytesParser().parsebytes(raw.removeprefix(codecs.BOM_UTF8), headersonly=headers_only)
+    raw = raw.removeprefix(codecs.BOM_UTF8)
+    with suppress(RecursionError):
+        message = BytesParser().parsebytes(raw, headersonly=headers_only)
+        if _is_shallow(message, _DEEPEST_PART):
+            return message
+    message = BytesParser().parsebytes(raw, headersonly=True)
+    del message["Content-Type"], message["Content-Transfer-Encoding"]
+    message.set_payload(TOO_DEEP)
+    return message
 
 
 def header_text(value: str | bytes | None, charset: str | None = None) -> str:
@@ -54,7 +67,7 @@ def addresses(message: Message, name: str) -> list[Address]:
     for value in _values(message, name):
         # Names are decoded after splitting, so that an encoded comma or @ stays part of the name.
         surname = ""
-        for display, email in utils.getaddresses([" ".join(value.split()).rstrip(",; ")]):
+        for display, email in _split_addresses(value):
             if "@" not in email.strip("@"):
                 surname = email  # `Huber, Ana <ana@…>`, without the quotes that it needs
                 continue
@@ -149,6 +162,23 @@ def _values(message: Message, name: str) -> Iterator[str]:
     for key, value in message.raw_items():
         if key.lower() == name:
             yield value if value.isascii() else _unencoded(value, message.get_content_charset())
+
+
+def _split_addresses(value: str) -> list[tuple[str, str]]:
+    def quoted(piece: re.Match[str]) -> str:
+        # Senders leave out the quotes that `Ana [Sales] <…>` and `ana@… <ana@…>` need.
+        is_name = piece["bare"] and piece.string.startswith("<", piece.end())
+        return f'"{utils.quote(piece[0].strip())}" ' if is_name else piece[0]
+
+    tidy = _ADDRESS_PIECE.sub(quoted, " ".join(value.split()).rstrip(",; "))
+    try:
+        return utils.getaddresses([tidy.replace(">;", ">,")])
+    except RecursionError:  # comments within comments
+        return []
+
+
+def _is_shallow(message: Message, levels: int) -> bool:
+    return levels > 0 and all(_is_shallow(part, levels - 1) for part in _parts(message))
 
 
 def _unencoded(value: str | bytes, charset: str | None) -> str:

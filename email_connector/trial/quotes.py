@@ -54,7 +54,10 @@ def _starts_unmarked_history(lines: list[str], number: int) -> bool:
         return False
     if found["type"] == "reply" or block[0].startswith("---"):
         following = next((line for line in block[1:] if line.strip()), "")
-        return found["type"] != "reply" or not following.startswith(">")
+        if found["type"] != "reply":
+            return True
+        # "On Monday our supplier wrote:" is an answer; a program gives a date or an address.
+        return not following.startswith(">") and bool(re.search(r"\d{4}|\d:\d\d|@", block[0]))
     # "From: Hamburg / To: Graz / Date: 3 May" is an answer, not a header.
     is_header = "from" in found and ("subject" in found or "@" in found["from"])
     return is_header and _unwrap(block[1:]).get("from") != found["from"]
