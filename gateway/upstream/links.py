@@ -1,6 +1,7 @@
 """One MCP conversation with a connector, in whichever revision it speaks."""
 
 import itertools
+import json
 import logging
 import re
 from collections.abc import Awaitable, Callable
@@ -8,6 +9,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
+from gateway.catalog.documents import nests_deeper
 from gateway.catalog.endpoints import HttpEndpoint
 from gateway.upstream import messages, replies
 from gateway.upstream.addresses import Address
@@ -23,6 +25,7 @@ MODERN = "2026-07-28"
 LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 MOST_PAGES = 1_000
 MOST_TOOLS = 10_000
+DEEPEST_TOOL = 64
 LIST_SECONDS = 10.0
 START_SECONDS = 60.0  # npx and uvx may first have to install the connector
 
@@ -33,6 +36,7 @@ _ENVELOPE = {
     f"{RESERVED_META}clientInfo": _CLIENT,
 }
 _PLAIN_NAME = re.compile(r"[\w./-]+", re.ASCII)
+_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 _UNSUPPORTED = "the connector speaks no MCP revision that the gateway does"
 
 log = logging.getLogger(__name__)
@@ -53,7 +57,8 @@ class Link:
         self._on_list_changed = on_list_changed
         self._ids = itertools.count(1)
         self._revision: str | None = None
-        self._tools: dict[str, dict[str, Any]] = {}
+        self._listed: dict[str, dict[str, Any]] = {}
+        self._tools: tuple[dict[str, Any], ...] = ()
         self._mirrored: dict[str, Any] = {}
         self._transport = (
             HttpTransport(address.endpoint, limit, tokens)
@@ -115,8 +120,9 @@ class Link:
                     tools.setdefault(tool["name"], tool)
             hap = hap or member(reply.result, "_meta", "hap")
             if cursor is None:
-                self._learn(tools)
-                return tuple(tools.values()), hap
+                if tools != self._listed:
+                    self._learn(tools)
+                return self._tools, hap
             if cursor == params.get("cursor") or len(tools) > MOST_TOOLS:
                 break
             params = {"cursor": cursor}
@@ -124,14 +130,16 @@ class Link:
         raise NoAnswer(MaybeRun(replies.MALFORMED, detail))
 
     def _learn(self, tools: dict[str, dict[str, Any]]) -> None:
-        """Note which tools want arguments repeated in headers."""
-        if tools != self._tools:
-            self._tools = tools
-            self._mirrored = {
-                name: tool["inputSchema"]
-                for name, tool in tools.items()
-                if "x-mcp-header" in repr(tool.get("inputSchema"))
-            }
+        # Agents get one list for all connectors, so a tool that cannot be written out or hashed
+        # would take the others' with it.
+        sound = [tool for tool in tools.values() if not nests_deeper(tool, DEEPEST_TOOL)]
+        text = _HALF_A_PAIR.sub("\N{REPLACEMENT CHARACTER}", json.dumps(sound, ensure_ascii=False))
+        self._listed, self._tools = tools, tuple(json.loads(text))
+        self._mirrored = {
+            tool["name"]: tool["inputSchema"]
+            for tool in self._tools
+            if "x-mcp-header" in repr(tool.get("inputSchema"))
+        }
 
     def _version_header(self) -> dict[str, str]:
         return {"MCP-Protocol-Version": self._revision} if self._revision else {}

@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -94,6 +95,14 @@ async def test_an_empty_cursor_is_a_cursor(connect, server):
     assert names((await connect(mail=server.endpoint)).listings["mail"]) == ["b", "a"]
 
 
+async def test_a_tool_that_could_not_be_passed_on_is_mended_or_left_out(connect, server):
+    deep = json.loads('{"not":' * 300 + "{}" + "}" * 300)
+    cut = {"name": "cut", "description": "😀 and half of one: \ud83d"}
+    server.listed["tools"] = [{"name": "deep", "inputSchema": deep}, cut]
+    listing = (await connect(mail=server.endpoint)).listings["mail"]
+    assert listing.tools == ({"name": "cut", "description": "😀 and half of one: \ufffd"},)
+
+
 async def test_a_list_that_never_ends_is_a_problem(connect, server):
     server.listed["nextCursor"] = "again"
     assert "does not end" in (await connect(mail=server.endpoint)).listings["mail"].problem
@@ -148,7 +157,7 @@ class TestOnEachDatabase:
     async def test_a_command_has_the_servers_last_list_without_connecting(
         self, connect, server, database
     ):
-        server.listed["tools"][0]["description"] = "NUL \0 and half a pair \ud83d"
+        server.listed["tools"][0]["description"] = "NUL: \0"
         seen = (await connect(mail=server.endpoint)).listings
         await server.stop()
         command = await connect(mail=server.endpoint, watch=False)

@@ -12,7 +12,7 @@ connector_listings = Table(
     Column("problem", Text),
     Column("needs_sign_in", Boolean, nullable=False),
     Column("address", String, nullable=False),
-    # JSON as ASCII text: a connector may send NUL or a lone surrogate, which Postgres refuses.
+    # JSON as ASCII text: a connector may send NUL, which Postgres refuses.
     Column("offer", Text, nullable=False),
 )
 
