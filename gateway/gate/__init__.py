@@ -1,0 +1,1 @@
+"""One call's way through the gateway. Start reading at gate.py."""

@@ -1,0 +1,168 @@
+"""Reading a call's arguments, once. The value read here is checked, shown and forwarded."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from referencing.exceptions import Unresolvable
+
+from gateway.gate.context import execution_context
+from gateway.gate.records import Json
+from gateway.gate.tools import KEY, REVIEW, TICKET_ARGUMENTS, Tool
+from gateway.gate.wire import read_json
+from gateway.hap.canonical import Values, as_text
+from gateway.hap.errors import Code, Refusal, nearest, quote
+from gateway.hap.schemas import schema_problems
+from gateway.mandates.addresses import Address, read_address
+
+MAX_KEY_LENGTH = 256
+MAX_REASON_LENGTH = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Arguments:
+    values: Json
+    context: Values
+    """HAP's execution context."""
+    recipients: tuple[tuple[str, Address], ...]
+    """Each with the argument that it is in."""
+    answers: str | None
+    """The id of the thing that the call answers."""
+    key: str | None = None
+    review_reason: str | None = None
+
+
+def read_arguments(tool: Tool, given: Any, max_recipients: int) -> Arguments:
+    if not isinstance(given, dict):
+        raise _invalid("arguments", "must be an object.")
+    declared = tool.schema.get("properties", {})
+    values = {k: v for k, v in given.items() if k in declared or k not in TICKET_ARGUMENTS}
+    key = reason = None
+    if tool.rule.is_change:
+        key = _own_text(values, KEY, MAX_KEY_LENGTH)
+        if tool.key_argument not in (None, KEY):
+            key = _own_text(values, str(tool.key_argument), MAX_KEY_LENGTH) or key
+        reason = _own_text(values, REVIEW, MAX_REASON_LENGTH)
+    required = tool.schema.get("required", ())
+    for name, value in list(values.items()):
+        if name not in declared and (value is not None or name not in tool.declared):
+            known = tool.shown["inputSchema"].get("properties", {})
+            raise _invalid(name[:80], f"is not an argument of {tool.name}. {nearest(name, known)}")
+        if value is None and name not in required:
+            del values[name]
+        elif isinstance(value, str):
+            values[name] = _as_list(value, declared[name], name in tool.address_arguments)
+    addresses = _read_addresses(tool, values, max_recipients)
+    try:
+        found = schema_problems(tool.validator, values, Code.INVALID_ARGUMENTS)
+        problems = list(islice(found, 5))
+    except (Unresolvable, RecursionError):
+        message = (
+            f"The schema of {tool.name} has a $ref that cannot be followed. Tell the operator."
+        )
+        raise Refusal(Code.TOOL_CHANGED, message, "name") from None
+    if problems:
+        message = " ".join(f"{p.path or 'The arguments:'} {p.message}" for p in problems)
+        field = problems[0].path.partition("[")[0].partition(".")[0]
+        raise Refusal(Code.INVALID_ARGUMENTS, message, field or "arguments")
+    answers = values.get(tool.rule.answers.argument) if tool.rule.answers else None
+    return Arguments(
+        values,
+        execution_context(tool.rule, values, addresses),
+        _recipients(tool, addresses),
+        None if answers is None else str(answers) if type(answers) is int else as_text(answers),
+        key,
+        reason,
+    )
+
+
+def _invalid(field: str, problem: str) -> Refusal:
+    return Refusal(Code.INVALID_ARGUMENTS, f"{field} {problem}", field)
+
+
+def _own_text(values: Json, name: str, limit: int) -> str | None:
+    """Take out one of the gateway's own arguments. Models fill unused ones with ""."""
+    value = values.pop(name, None)
+    if value is not None and not (isinstance(value, str) and len(value) <= limit):
+        raise _invalid(name, f"must be a string of at most {limit} characters, or be left out.")
+    return (value or "").strip() or None
+
+
+def _as_list(text: str, schema: Any, holds_addresses: bool) -> Any:
+    """Where a list of strings is wanted, models often send a string."""
+    options = [schema]
+    if isinstance(schema, dict):
+        options = schema.get("anyOf") or schema.get("oneOf") or options
+    options = [option for option in options if isinstance(option, dict)]
+    lists = [
+        option
+        for option in options
+        if _has_type(option, "array") and _has_type(option.get("items"), "string")
+    ]
+    takes_string = any(_has_type(option, "string") for option in options)
+    if not lists or (takes_string and not holds_addresses):
+        return text
+    if text.lstrip().startswith("["):
+        with suppress(ValueError):
+            items, flaw = read_json(text, 2)
+            if not flaw and all(isinstance(item, str) for item in items):
+                return items
+    if takes_string:
+        return text
+    return [text] if text.strip() or not holds_addresses else []
+
+
+def _has_type(schema: Any, kind: str) -> bool:
+    declared = schema.get("type") if isinstance(schema, dict) else None
+    return declared == kind or (isinstance(declared, list) and kind in declared)
+
+
+def _read_addresses(tool: Tool, values: Json, limit: int) -> dict[str, list[Address]]:
+    """Also trims the addresses in `values`, and drops an optional list that is empty."""
+    addresses: dict[str, list[Address]] = {}
+    room = limit
+    for name in (name for name in tool.address_arguments if name in values):
+        value = values[name]
+        items = value if isinstance(value, list) else [value]
+        if (room := room - len(items)) < 0:
+            raise _invalid(name, f"brings the call above {limit} addresses. Write to fewer.")
+        if not items and name not in tool.schema.get("required", ()):
+            del values[name]
+            continue
+        trimmed = [item.strip(" \t") if isinstance(item, str) else item for item in items]
+        values[name] = trimmed if isinstance(value, list) else trimmed[0]
+        addresses[name] = [_address(name, item) for item in trimmed]
+    return addresses
+
+
+def _address(argument: str, item: Any) -> Address:
+    try:
+        if isinstance(item, dict) and set(item) <= {"email", "name"}:
+            bare, name = item.get("email"), item.get("name") or ""
+            if isinstance(bare, str) and isinstance(name, str):
+                return read_address(f'"{name}" <{bare}>')
+        if not isinstance(item, str):
+            raise ValueError("it is not a string")
+        return read_address(item)
+    except ValueError as error:
+        message = (
+            f"{quote(item)} in {argument} is not one address: {error}. Give one address per list "
+            "item, as ana@example.com or Ana Ruiz <ana@example.com>."
+        )
+        raise Refusal(Code.INVALID_ADDRESS, message, argument) from None
+
+
+def _recipients(
+    tool: Tool, addresses: Mapping[str, list[Address]]
+) -> tuple[tuple[str, Address], ...]:
+    """Where a manifest maps some addresses to domains, the others (a sender's) are not these."""
+    mapping = tool.rule.execution_mapping
+    to_domains = [
+        name
+        for name in tool.address_arguments
+        if any(feed.transform == "join_domains" for feed in mapping[name])
+    ]
+    names = to_domains or tool.address_arguments
+    return tuple((name, address) for name in names for address in addresses.get(name, ()))
