@@ -16,6 +16,7 @@ from email.errors import HeaderParseError
 from email.header import decode_header
 from email.message import Message
 from email.parser import BytesParser
+from functools import lru_cache
 
 import webencodings
 
@@ -164,6 +165,7 @@ def _values(message: Message, name: str) -> Iterator[str]:
             yield value if value.isascii() else _unencoded(value, message.get_content_charset())
 
 
+@lru_cache(maxsize=16)  # splitting is slow, and `import` asks for each header several times
 def _split_addresses(value: str) -> list[tuple[str, str]]:
     def quoted(piece: re.Match[str]) -> str:
         # Senders leave out the quotes that `Ana [Sales] <…>` and `ana@… <ana@…>` need.

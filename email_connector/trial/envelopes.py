@@ -8,11 +8,11 @@ from email.message import Message
 from enum import StrEnum
 
 from email_connector import reading
+from email_connector.addresses import is_bare
 from email_connector.reading import Address
 from email_connector.trial.subjects import is_forward, topic
 
 _NEAREST_ANCESTORS = 8
-_ADDRESS = re.compile(r"[^\s@,;<>\"()\\]+@[^\s@,;<>\"()\\.]+(?:\.[^\s@,;<>\"()\\.]+)+")
 _BOUNCE_SENDERS = {"mailer-daemon", "postmaster"}
 _AUTOMATIC_HEADERS = ("X-Autoreply", "X-Autorespond", "X-Autoresponder")
 _AUTOMATIC_SUBJECT = re.compile(
@@ -108,7 +108,7 @@ def envelope(number: int, message: Message, company: Company) -> Envelope:
 
 def _addresses(message: Message, *names: str) -> list[Address]:
     found = (address for name in names for address in reading.addresses(message, name))
-    return [a for a in found if len(a.email) <= 254 and _ADDRESS.fullmatch(a.email)]
+    return [a for a in found if len(a.email) <= 254 and is_bare(a.email)]
 
 
 def _skipped(message: Message, subject: str) -> Skipped | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from email_connector import reading
+from email_connector import packages, reading
 from email_connector.trial.importing import CUT_SHORT, MAX_TEXT_CHARACTERS
 from tests.email_connector.trial.mail import ANA, BEN, SHOP, exchange, mail, write_mbox
 
@@ -134,6 +134,17 @@ def test_since_and_limit_choose_the_newest_cases(run_import):
     limited = run_import(messages, KEEP, "--limit", "2")
     assert [request for request, _ in pairs(limited)] == ["Day 2", "Day 3"]
     assert skipped(limited) == {"left out by --since or --limit": 4}
+
+
+@pytest.mark.parametrize("options", [[], [KEEP]])
+def test_odd_messages_still_give_a_package_that_the_simulator_accepts(run_import, options):
+    messages = exchange()
+    senders = [b"a@[10.0.0.1]", b"a\x01@x.example", b'"a b"@x.example', b"b@x.example"]
+    for number, sender in enumerate(senders):
+        head = b"From: %s\nSubject: \0\nMessage-ID: <%d@ids.example>" % (sender, number)
+        reply = mail(SHOP, "c@x.example", "", "Yes", answers=str(number), hour=number)
+        messages += [head + b"\n\nText\0\xff", reply]
+    assert len(packages.parse(run_import(messages, *options).package).cases) == 2
 
 
 def test_a_very_long_text_is_cut_and_says_so(run_import):
