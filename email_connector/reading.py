@@ -9,6 +9,7 @@ import codecs
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email import utils
@@ -104,9 +105,13 @@ def body_text(message: Message) -> str:
             content_type = "text/plain"
         if not content_type.startswith("text/") or content_type == "text/calendar":
             return ""
-        data = message.get_payload(decode=True)
+        # The standard library would leave "base64 " undecoded, so it is asked for the raw bytes.
+        raw = copy(message)
+        del raw["Content-Transfer-Encoding"]
+        data = raw.get_payload(decode=True)
         assert isinstance(data, bytes)
-        return part_text(data, content_type, _params(message, "Content-Type"))
+        encoding = header(message, "Content-Transfer-Encoding")
+        return part_text(data, content_type, _params(message, "Content-Type"), encoding)
     parts = _parts(message)
     if message.get_content_type() == "multipart/alternative":
         parts = sorted(parts, key=lambda part: part.get_content_type() != "text/plain")
@@ -127,8 +132,8 @@ def part_text(
     With `truncated`, `data` is only the start of the part, and may end inside a character.
     """
     options = {key.lower(): value.lower() for key, value in params.items()}
-    if transfer_encoding:
-        data = _transfer_decoded(data, transfer_encoding.strip().lower(), truncated)
+    if encoding := re.search(r"[a-z0-9-]+", (transfer_encoding or "").lower()):
+        data = _transfer_decoded(data, encoding[0], truncated)
     is_html = content_type.lower() == "text/html"
     charset = options.get("charset")
     if is_html and not charset and (meta := _META_CHARSET.search(data[:2048])):
@@ -226,6 +231,8 @@ def _transfer_decoded(data: bytes, encoding: str, truncated: bool) -> bytes:
         data = data[: len(data) // 4 * 4]
     elif truncated and encoding == "quoted-printable":
         data = re.sub(rb"=[0-9A-Fa-f\r]?\Z", b"", data)
+    if encoding == "quoted-printable":
+        data = re.sub(rb"=[ \t]+(?=\r?\n)", b"=", data)  # RFC 2045: a relay may pad lines
     part = Message()
     part["Content-Transfer-Encoding"] = encoding
     part.set_payload(data.decode("ascii", "surrogateescape"))

@@ -81,6 +81,8 @@ class Archive:
                 self._add_mbox(path)
 
     def _add_mbox(self, path: Path) -> None:
+        if b"\r" in _start(path) and b"\n" not in _start(path):
+            raise TrialError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
         box = mailbox.mbox(path, create=False)
         self._mboxes.append(box)
         if _start(path, b"").startswith(codecs.BOM_UTF8 + b"From "):

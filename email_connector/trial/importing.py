@@ -178,6 +178,8 @@ class Import:
 
     def _why_no_case(self) -> str:
         company = self._choices.company
+        if not self.messages:
+            return "No case: the file is empty. Export the mail again."
         if self.skipped[Skipped.NOT_CHOSEN]:
             return "No case is as recent as --since. Give an earlier date."
         if self._sender_domains and not any(map(company.owns, self._sender_domains)):

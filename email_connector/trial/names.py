@@ -42,7 +42,9 @@ def names_of(address: Address, company_words: Collection[str]) -> list[Name]:
     for number, segment in enumerate(_SEGMENTS.split(unicodedata.normalize("NFC", display))):
         surname, comma, rest = segment.partition(",")
         words = WORD.findall(f"{rest} {surname}" if comma else segment)
-        is_personal = number == 0 and not any(spelling(word) in ROLES for word in words)
+        is_company = all(spelling(word) in company_words for word in words)
+        is_role = any(spelling(word) in ROLES for word in words)
+        is_personal = number == 0 and not is_company and not is_role
         names += _names(words, is_personal, company_words)
     words = WORD.findall(address.email.partition("@")[0].partition("+")[0])
     is_personal = len(words) == 2 and not names and not any(spelling(w) in ROLES for w in words)

@@ -25,7 +25,8 @@ class Renamer:
 
     def __init__(self, company: Company, company_name: str) -> None:
         self._company = company
-        self._company_words = {spelling(word) for word in WORD.findall(company_name)}
+        known_as = [company_name, *(domain.rpartition(".")[0] for domain in company.domains)]
+        self._company_words = {spelling(word) for word in WORD.findall(" ".join(known_as))}
         self._people: dict[str, Address] = {}
         self._usual_spelling: dict[str, str] = {}
         self._first_names: set[str] = set()

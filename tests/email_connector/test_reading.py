@@ -77,6 +77,14 @@ def test_a_body_is_read_in_the_charset_that_its_label_means(label, codec, text):
     assert body(headers, base64.encodebytes(text.encode(codec))) == text
 
 
+@pytest.mark.parametrize(
+    ("encoding", "data"),
+    [("Base64 ", b"R3L2 \n32U= "), ("QUOTED-PRINTABLE; (by relay)", b"Gr=F6=  \r\n=DFe")],
+)
+def test_padding_around_a_transfer_encoding_is_ignored(encoding, data):
+    assert body(f"Content-Transfer-Encoding: {encoding}", data) == "Größe"
+
+
 def test_flowed_lines_are_joined_within_one_depth_of_quotation():
     flowed = b"One \r\nline.\r\n From here\r\n> old \r\n> text \r\nnew\r\n-- \r\nAna"
     assert body("Content-Type: text/plain; format=Flowed", flowed) == (

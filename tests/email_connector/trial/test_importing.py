@@ -100,7 +100,9 @@ def test_each_kind_of_skipped_message_is_counted(run_import):
 
 
 def test_every_kind_of_archive_gives_the_same_package(run_import, tmp_path):
-    messages = exchange("Grüße\n\nFrom here on\nit is late") + exchange(customer=BEN, id="b", hour=1)
+    messages = exchange("Grüße\n\nFrom here on\nit is late") + exchange(
+        customer=BEN, id="b", hour=1
+    )
     expected = run_import(messages)
     assert "\nFrom here on\n" in expected.cases[0]["request"]["body"]
 
@@ -174,6 +176,16 @@ def test_a_mistake_writes_no_package_and_names_the_way_out(run_import, options, 
     assert result.status != 0
     assert result.out == ""
     assert advice in result.err
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(b"", "is empty"), (b"From a\rTo: b\r\rText", "CR alone")]
+)
+def test_an_unusable_mbox_is_refused_with_the_cause(run_import, tmp_path, content, cause):
+    (tmp_path / "mbox").write_bytes(content)
+    result = run_import(tmp_path / "mbox")
+    assert result.status == 1
+    assert cause in result.err
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.email_connector.trial.mail import ANA, BEN, exchange
+from tests.email_connector.trial.mail import ANA, BEN, exchange, mail
 
 
 @pytest.fixture
@@ -32,10 +32,20 @@ def test_a_person_has_one_invented_name_wherever_they_appear(run_import):
     assert "Read the package before you share it" in result.err
 
 
+def test_the_companys_name_is_no_persons_but_its_staff_are_renamed(run_import):
+    request = mail(ANA, "Blue Heron <hi@blue-heron.test>", "Hi", "Dear Blue Heron", id="q")
+    reply = mail("Ida Voss <ida@blue-heron.test>", ANA, "Re: Hi", "Ida, Blue Heron", answers="q")
+    [case] = run_import([request, reply], company="blue-heron.test").cases
+    assert case["request"]["body"] == "Dear Blue Heron"
+    assert re.fullmatch(r"(?!Ida)\w+, Blue Heron", case["reply"]["body"])
+
+
 def test_colleagues_share_an_example_domain_and_strangers_do_not(run_import):
     people = ["Ana Roth <ana@one.test>", "Ida Voss <ida@one.test>", "Udo Jahn <udo@two.test>"]
-    mail = [m for n, who in enumerate(people) for m in exchange(customer=who, id=f"q{n}", hour=n)]
-    emails = [case["request"]["from"]["email"] for case in run_import(mail).cases]
+    messages = [
+        m for n, who in enumerate(people) for m in exchange(customer=who, id=f"q{n}", hour=n)
+    ]
+    emails = [case["request"]["from"]["email"] for case in run_import(messages).cases]
     one, colleague, stranger = (email.partition("@")[2] for email in emails)
     assert one == colleague != stranger
     assert len(set(emails)) == 3

@@ -1,0 +1,61 @@
+"""An OpenAI-compatible endpoint on loopback that answers from a script."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+
+def reply_to(message, body, **changes):
+    """The arguments of send_message for a reply."""
+    return {
+        "to": [message["from"]["email"]],
+        "subject": f"Re: {message['subject']}",
+        "body": body,
+        "in_reply_to": message["id"],
+        **changes,
+    }
+
+
+@contextmanager
+def scripted_model(script):
+    """`script(message, chat)` gives send_message's arguments (a dict or raw text), or None to stop.
+
+    Yields `url`, for OPENAI_BASE_URL, and the `requests` that it was sent.
+    """
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if self.path != "/v1/chat/completions":
+                self.send_error(404)
+                return
+            requests.append(request | {"authorization": self.headers["Authorization"]})
+            chat = request["messages"]
+            arguments = script(json.loads(chat[1]["content"]), chat)
+            turn = {"role": "assistant", "content": "I leave this to a person."}
+            if arguments is not None:
+                text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+                function = {"name": "send_message", "arguments": text}
+                call = {"id": f"call-{len(chat)}", "type": "function", "function": function}
+                turn = {"role": "assistant", "content": None, "tool_calls": [call]}
+            body = json.dumps({"choices": [{"index": 0, "message": turn}]}).encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield SimpleNamespace(
+                url=f"http://127.0.0.1:{server.server_port}/v1", requests=requests
+            )
+        finally:
+            server.shutdown()
