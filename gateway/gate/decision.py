@@ -55,7 +55,9 @@ def decide(mandates: Sequence[Mandate], case: Case) -> Decision:
 
 
 def governing(mandates: Sequence[Mandate], tool: Tool) -> list[Mandate]:
-    return [m for m in mandates if m.grant.profile.answers_to(tool.manifest.profile)]
+    """For a read, the widest window comes first."""
+    found = [m for m in mandates if m.grant.profile.answers_to(tool.manifest.profile)]
+    return sorted(found, key=lambda mandate: oldest_readable(mandate, tool.rule.read, 0) or 0)
 
 
 def could_allow(mandate: Mandate, tool: Tool, now: float) -> bool:

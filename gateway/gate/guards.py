@@ -84,7 +84,7 @@ def reclaim(tx: Transaction, marks: Collection[Fingerprint], call_id: str) -> No
     held = Guards(tx, marks)
     for mark in marks:
         if twin := held.twin(mark, besides=call_id):
-            message = f"Call {twin} has the same text, and both would be sent. Reject one."
+            message = f"Call {twin} has the very same arguments. Change these, or decide that one."
             raise Refusal(Code.IDEMPOTENCY_MISMATCH, message, "arguments")
     digests = {digest for mark in marks for digest in mark.digests}
     tx.execute(delete(guards).where(guards.c.call_id == call_id, guards.c.digest.in_(digests)))

@@ -32,8 +32,6 @@ def payload(result: Json) -> Any:
 
 def within_window(result: Json, rule: ReadRule, oldest: float) -> Json:
     """The result without what is older; the same object if nothing is."""
-    if result.get("isError"):
-        return result
     try:
         blocks = [(block, _block_json(block)) for block in result.get("content", ())]
     except ValueError:

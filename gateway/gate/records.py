@@ -75,7 +75,7 @@ class Call:
     """The name that the agent used."""
     connector: str | None = None
     kind: str | None = None
-    """read or change; None for a tool that does not exist."""
+    """read, change, or own (the gateway's two tools); None for a tool that does not exist."""
     decision: str | None = None
     """allow, review or refuse, as first decided; None where no decision was needed."""
     state: State = State.NEW
@@ -108,7 +108,6 @@ _MOVING = (
 )
 _INSERT = insert(calls)
 _UPDATE = update(calls).where(calls.c.id == bindparam("call_id"))
-_UPDATE_ALL = update(calls).where(calls.c.id == bindparam("call_id"))
 _BY_IDS = select(calls).where(calls.c.id.in_(bindparam("ids", expanding=True)))
 _STANDING = select(calls.c.id, calls.c.state, calls.c.ticket_id).where(
     calls.c.id.in_(bindparam("ids", expanding=True))
@@ -143,14 +142,16 @@ def move(tx: Transaction, call: Call, state: State, **changes: Any) -> Call:
     if after.request is call.request:
         tx.defer(_UPDATE, row)
     else:
-        tx.execute(_UPDATE_ALL, row | {"sealed_request": _seal_request(tx.vault, after)})
+        tx.execute(_UPDATE, row | {"sealed_request": _seal_request(tx.vault, after)})
     if state not in (State.EXECUTING, State.APPROVED):  # the ticket and the decision say those
         _record_event(tx, after, call.ticket_id)
     return after
 
 
-def set_due(tx: Transaction, ids: Collection[str], state: State, due_at: float | None) -> None:
-    still = calls.c.id.in_(ids) & (calls.c.state == state)
+def extend_lease(tx: Transaction, ids: Collection[str], due_at: float | None) -> None:
+    """For calls that are being forwarded or settled. None leaves an unknown call to a person."""
+    leased = (State.EXECUTING, State.UNKNOWN) if due_at else (State.UNKNOWN,)
+    still = calls.c.id.in_(ids) & calls.c.state.in_(leased) & calls.c.due_at.is_not(None)
     tx.execute(update(calls).where(still).values(due_at=due_at))
 
 

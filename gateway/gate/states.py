@@ -45,6 +45,7 @@ TRANSITIONS: Mapping[tuple[State, State], str] = {
     (S.REFUSED, S.PENDING): "proposal reopened",
     (S.EXECUTING, S.EXECUTED): "the connector did it",
     (S.EXECUTING, S.FAILED): "refused or not reached",
+    (S.EXECUTING, S.REFUSED): "a read, outside the window",
     (S.EXECUTING, S.PENDING): "approved, but not reached",
     (S.EXECUTING, S.DELAYED): "the connector says wait",
     (S.EXECUTING, S.UNKNOWN): "no answer, lease ran out",

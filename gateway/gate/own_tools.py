@@ -1,0 +1,140 @@
+"""The gateway's own two tools."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from gateway.gate import records
+from gateway.gate.answers import answer, text_result
+from gateway.gate.records import Call, Json, because, moved
+from gateway.gate.states import State
+from gateway.gate.tools import Toolbox
+from gateway.hap.errors import Code, Refusal, nearest
+from gateway.identity.agents import Agent
+from gateway.mandates.allowances import allowances
+from gateway.mandates.signed import Mandate, mandates_of
+from gateway.store.ids import new_id
+from gateway.store.transactions import Transaction
+
+LONGEST_WAIT = 45
+DEFAULT_WAIT = 3
+"""Some clients give up on a call after 5 seconds."""
+
+DEFINITIONS: dict[str, Json] = {
+    "my_mandates": {
+        "name": "my_mandates",
+        "description": "What people have allowed you to do: their intent, the limits and rules, "
+        "and how much is left. Read this before you start.",
+        "inputSchema": {"type": "object", "properties": {}},
+        "annotations": {"readOnlyHint": True},
+    },
+    "check_approval": {
+        "name": "check_approval",
+        "description": "Learn what became of a call that was answered with `pending`. Gives its "
+        "result once a person has approved it, or says that it was rejected, has expired or "
+        "still waits.",
+        "inputSchema": {
+            "type": "object",
+            "properties": {
+                "proposal_id": {"type": "string"},
+                "wait_seconds": {
+                    "type": "number",
+                    "minimum": 0,
+                    "maximum": LONGEST_WAIT,
+                    "default": DEFAULT_WAIT,
+                    "description": "How long to wait for a decision.",
+                },
+            },
+            "required": ["proposal_id"],
+        },
+        "annotations": {"readOnlyHint": True},
+    },
+}
+
+
+def respond(
+    tx: Transaction, agent: Agent, name: str, arguments: Any, flaw: str | None, toolbox: Toolbox
+) -> Json | tuple[Call, float]:
+    """A tool result, or a proposal and how long to wait for it."""
+    call = Call(new_id(), tx.now, agent.id, name, kind="own", decision="allow")
+    response: Json | tuple[Call, float]
+    try:
+        if flaw:
+            raise Refusal(Code.INVALID_ARGUMENTS, flaw, "arguments")
+        _require_declared(name, arguments)
+        if name == "my_mandates":
+            response = text_result(_my_mandates(tx, agent, toolbox))
+        else:
+            response = _own_proposal(tx, agent, arguments), _wait_seconds(arguments)
+        call = moved(moved(call, State.EXECUTING, tx.now), State.EXECUTED, tx.now)
+    except Refusal as refusal:
+        call = moved(call, State.REFUSED, tx.now, decision="refuse", **because(refusal))
+        response = answer(call)
+    records.add(tx, call)
+    return response
+
+
+def _require_declared(name: str, arguments: Any) -> None:
+    declared = DEFINITIONS[name]["inputSchema"]["properties"]
+    if not isinstance(arguments, dict):
+        raise Refusal(Code.INVALID_ARGUMENTS, "arguments must be an object.", "arguments")
+    for key in (key[:80] for key in arguments if key not in declared):
+        message = f"{key} is not an argument of {name}. {nearest(key, declared)}"
+        raise Refusal(Code.INVALID_ARGUMENTS, message, key)
+
+
+def _wait_seconds(arguments: Json) -> float:
+    seconds = arguments.get("wait_seconds")
+    if seconds is None:
+        return DEFAULT_WAIT
+    if type(seconds) not in (int, float) or seconds < 0:
+        message = f"wait_seconds must be a number from 0 to {LONGEST_WAIT}."
+        raise Refusal(Code.INVALID_ARGUMENTS, message, "wait_seconds")
+    return float(min(seconds, LONGEST_WAIT))
+
+
+def _own_proposal(tx: Transaction, agent: Agent, arguments: Json) -> Call:
+    wanted = arguments.get("proposal_id")
+    if not isinstance(wanted, str):
+        message = "proposal_id must be the string that came with `pending`."
+        raise Refusal(Code.INVALID_ARGUMENTS, message, "proposal_id")
+    call = records.find(tx, wanted.strip())
+    if call is None or call.agent_id != agent.id or call.kind != "change" or call.repeat_of:
+        message = "You have no proposal with that id. Use the one that came with `pending`."
+        raise Refusal(Code.PROPOSAL_NOT_FOUND, message, "proposal_id")
+    return call
+
+
+def _my_mandates(tx: Transaction, agent: Agent, toolbox: Toolbox) -> Json:
+    setup = {tool.rule.action_type for tool in toolbox.tools.values() if tool.rule.is_setup}
+    active = [m for m in mandates_of(tx, agent.id) if m.status(tx.now) == "active"]
+    mandates = [_described(tx, mandate, setup) for mandate in active]
+    return {"agent": agent.name, "status": agent.status, "mandates": mandates}
+
+
+def _described(tx: Transaction, mandate: Mandate, setup_actions: set[str]) -> Json:
+    """HAP keeps scope values from the agent. A setup bound of 0 would betray a simulation."""
+    grant, file = mandate.grant, mandate.terms.file
+    hidden = {"profile"} | {
+        name
+        for name, bound in grant.profile.bounds.items()
+        if bound.applies_to
+        and set(bound.applies_to) <= setup_actions
+        and not grant.bounds.get(name)
+    }
+    left: dict[str, float] = {}
+    for each in allowances(tx, mandate):
+        if each.bound.name not in hidden:
+            left[each.bound.name] = min(each.left, left.get(each.bound.name, each.left))
+    return {
+        "mandate_id": mandate.id,
+        "name": mandate.name,
+        "profile": grant.profile.id,
+        "intent": file.intent,
+        "commitment_mode": grant.mode,
+        "expires_at": datetime.fromtimestamp(grant.expires_at, UTC).isoformat(),
+        "bounds": {name: value for name, value in grant.bounds.items() if name not in hidden},
+        "left": left,
+        "above_cap_caps": grant.caps,
+        "limited_by_scope": list(mandate.terms.scope),
+        "rules": file.rules.model_dump(mode="json", exclude_defaults=True),
+    }

@@ -1,0 +1,81 @@
+"""Finding out what became of an unknown call, without ever sending it blindly."""
+
+from gateway.gate import records
+from gateway.gate.endings import Ending
+from gateway.gate.forwarding import Forwarder, ticket_meta
+from gateway.gate.records import Call, Outcome
+from gateway.gate.resumption import late_objection
+from gateway.gate.states import State
+from gateway.gate.tools import Tool
+from gateway.hap.errors import Code
+from gateway.hap.tickets import Ticket
+from gateway.store.database import Database
+from gateway.store.transactions import Transaction
+from gateway.upstream.connectors import Connectors
+from gateway.upstream.replies import Answered
+
+SETTLE = "hap/settle"
+PATIENCE_SECONDS = 3600
+"""How long a connector that is up and cannot tell is asked again, before only a person is."""
+MARGIN_SECONDS = 120
+"""A repeat must arrive while the connector still remembers its key."""
+
+
+class Settler:
+    def __init__(self, database: Database, connectors: Connectors, forwarder: Forwarder) -> None:
+        self._database = database
+        self._connectors = connectors
+        self._forwarder = forwarder
+
+    async def settle(self, call: Call, tool: Tool, ticket: Ticket) -> None:
+        with self._forwarder.lease(call.id):
+            ending = await self.ask(call, tool, ticket) or await self._repeat(call, tool, ticket)
+            if ending:
+                await self._forwarder.record(ending)
+                return
+
+        def try_later(tx: Transaction) -> None:
+            age = tx.now - ticket["timestamp"]
+            hope = (tool.listing.target and age < PATIENCE_SECONDS) or _remembered(tool, age)
+            records.extend_lease(tx, [call.id], tx.now + min(1 + age / 4, 60) if hope else None)
+
+        await self._database.run(try_later)
+
+    async def ask(self, call: Call, tool: Tool, ticket: Ticket) -> Ending | None:
+        """A connector that names its target answers this, and voids the ticket if unspent."""
+        if tool.listing.target is None:
+            return None
+        reply = await self._connectors.request(tool.connector, SETTLE, ticket_meta(tool, ticket))
+        answer = reply.result if isinstance(reply, Answered) else {}
+        if answer.get("outcome") == "void":
+            why = Outcome("The call was interrupted before the connector acted on it. Try again.")
+            return Ending(call, State.FAILED, Code.NOT_SENT, why)
+        if answer.get("outcome") == "executed":
+            result = answer.get("result")
+            outcome = Outcome(result=result if isinstance(result, dict) else None)
+            return Ending(call, State.EXECUTED, None, outcome, tool.rule.is_setup)
+        return None
+
+    async def _repeat(self, call: Call, tool: Tool, ticket: Ticket) -> Ending | None:
+        """With the same key. Only a success proves anything: an error may be about the repeat."""
+
+        def allowed(tx: Transaction) -> bool:
+            standing = records.standings(tx, [call.id]).get(call.id)
+            return (
+                standing == (State.UNKNOWN, ticket["id"])
+                and _remembered(tool, tx.now - ticket["timestamp"])
+                and late_objection(tx, call, tool) is None
+            )
+
+        if tool.rule.idempotency is None or not await self._database.run(allowed):
+            return None
+        reply = await self._forwarder.send(call, tool, ticket)
+        if isinstance(reply, Answered) and not reply.result.get("isError"):
+            outcome = Outcome(result=reply.result)
+            return Ending(call, State.EXECUTED, None, outcome, tool.rule.is_setup)
+        return None
+
+
+def _remembered(tool: Tool, age: float) -> bool:
+    kept = tool.rule.idempotency.seconds if tool.rule.idempotency else 0
+    return age < kept - min(MARGIN_SECONDS, kept / 2)

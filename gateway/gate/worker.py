@@ -1,0 +1,83 @@
+"""What happens to calls while no agent is asking. Every replica does this; the lock picks one."""
+
+import asyncio
+import logging
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from gateway.gate import guards, proposals
+from gateway.gate.gate import Gate
+from gateway.gate.resumption import due_calls, take_up
+from gateway.gate.states import State
+from gateway.gate.tools import Toolbox
+from gateway.store.tables.calls import calls
+
+log = logging.getLogger(__name__)
+
+MOST_AT_ONCE = 64
+_CHUNK = 500
+
+
+class Worker:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._database = gate.database
+        self._busy: dict[str, asyncio.Task[None]] = {}
+        self._swept: Toolbox | None = None
+
+    async def tick(self) -> None:
+        """Start on every call that is due, and wait for none: one connector may be slow."""
+        await self._gate.forwarder.record_overdue()
+        toolbox = self._gate.toolbox
+        if toolbox is not self._swept:
+            await self._expire_unpinned(toolbox)
+            self._swept = toolbox
+        started: dict[str, int] = {}
+        for call_id, state, connector in await self._database.look(
+            lambda tx: due_calls(tx, toolbox)
+        ):
+            started[connector] = started.get(connector, 0) + 1
+            mine = call_id in self._busy or call_id in self._gate.forwarder.leased
+            if not mine and started[connector] <= MOST_AT_ONCE:
+                self._busy[call_id] = self._gate.spawn(self._advance(call_id, state, connector))
+
+    async def idle(self) -> None:
+        """Return when all that was started has ended."""
+        await asyncio.gather(*self._busy.values())
+
+    async def drop_lapsed_guards(self) -> None:
+        lapsed = await self._database.look(lambda tx: guards.lapsed(tx, 200 * _CHUNK))
+        for start in range(0, len(lapsed), _CHUNK):
+            chunk = lapsed[start : start + _CHUNK]
+            await self._database.run(lambda tx: guards.drop_lapsed(tx, chunk))  # noqa: B023
+
+    async def _expire_unpinned(self, toolbox: Toolbox) -> None:
+        if ids := await self._database.look(lambda tx: proposals.unpinned(tx, toolbox)):
+            why = proposals.CONNECTOR_CHANGED
+            await self._database.run(
+                lambda tx: proposals.expire_where(tx, calls.c.id.in_(ids), why)
+            )
+
+    async def _advance(self, call_id: str, state: State, connector: str) -> None:
+        gate = self._gate
+        try:
+            # An approved call gets its ticket only when its connector is up.
+            reaches_out = state not in (State.PENDING, State.EXECUTING)
+            exists = connector in gate.connectors.listings
+            if reaches_out and exists and not await gate.connectors.ready(connector):
+                return
+            toolbox = gate.toolbox
+            resumed = await self._database.run(
+                lambda tx: take_up(tx, call_id, state, toolbox, gate.settings)
+            )
+            if resumed and state is State.UNKNOWN:
+                await gate.settler.settle(resumed.call, resumed.tool, resumed.ticket)
+            elif resumed:
+                call, tool, ticket, was = resumed
+                await gate.forwarder.forward(call, tool, ticket, may_wait=was is not State.DELAYED)
+        except SQLAlchemyError:
+            log.warning("call %s has to wait for the database", call_id)
+        except Exception:
+            log.exception("call %s could not be taken up", call_id)
+        finally:
+            del self._busy[call_id]
