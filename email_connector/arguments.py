@@ -1,12 +1,16 @@
 """The working tools' arguments, checked in the same way for every mailbox."""
 
 import json
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from email_connector import addresses
+from email_connector.addresses import Address
 from email_connector.errors import Refused
+from email_connector.messages import Message, timestamp
 
 Arguments = Mapping[str, Any]
 
@@ -30,6 +34,12 @@ class Draft:
     subject: str
     body: str
     in_reply_to: str | None
+
+    def sent_by(self, sender: Address, now: datetime) -> Message:
+        id, at = str(uuid.uuid4()), timestamp(now)
+        return Message(
+            id, "sent", sender, self.to, self.cc, self.subject, self.body, at, self.in_reply_to
+        )
 
 
 def query(arguments: Arguments) -> Query:

@@ -5,11 +5,14 @@ import json
 import logging
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from email_connector.errors import Refused, SetupError, Uncertain
 from email_connector.settings import Settings
 from email_connector.trial.errors import TrialError
+
+if TYPE_CHECKING:
+    from email_connector.live.account import Account
 
 
 def main() -> None:
@@ -56,6 +59,11 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("export", help="print the whole record as JSON").set_defaults(run=_export)
     commands.add_parser("import", help="make a simulation package from old mail")
     commands.add_parser("report", help="set the agent's replies beside the people's, as HTML")
+    login = commands.add_parser("login", help="sign in to the live mailbox with OAuth")
+    login.add_argument("--port", type=int, default=0, help="to come back to; default: a free one")
+    login.set_defaults(run=_login)
+    doctor = commands.add_parser("doctor", help="try the live mailbox's settings; sends nothing")
+    doctor.set_defaults(run=_doctor)
     return parser
 
 
@@ -89,6 +97,31 @@ def _export(options: argparse.Namespace) -> None:
     with open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False) as output:
         json.dump(_own_export(), output, indent=2, ensure_ascii=False)
         output.write("\n")
+
+
+def _login(options: argparse.Namespace) -> None:
+    account = _live_account("login")
+
+    from email_connector.live.login import login
+
+    login(account, options.port)
+
+
+def _doctor(options: argparse.Namespace) -> int:
+    account = _live_account("doctor")
+
+    from email_connector.live.doctor import doctor
+
+    return 0 if doctor(account) else 1
+
+
+def _live_account(command: str) -> "Account":
+    if Settings.read(os.environ).mode != "live":
+        raise SetupError(f"{command} reaches the real mailbox, so it needs EMAIL_MODE=live.")
+
+    from email_connector.live.account import Account
+
+    return Account.read(os.environ)
 
 
 def _own_export() -> dict[str, Any]:

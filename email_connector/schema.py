@@ -47,12 +47,14 @@ def prepare(transaction: Transaction) -> str:
             transaction.run(f"ALTER TABLE {table} ADD rowid BIGINT GENERATED ALWAYS AS IDENTITY")
     if not _has_column(transaction, "simulation_load", "email"):
         transaction.run("ALTER TABLE simulation_load ADD email TEXT")
-    by_date = "folder, received_at" if is_sqlite else "folder, received_at, rowid"
-    transaction.run(f"CREATE INDEX IF NOT EXISTS messages_by_date ON messages ({by_date})")
-    transaction.run(
-        "CREATE INDEX IF NOT EXISTS messages_by_original ON messages (in_reply_to)"
-        " WHERE in_reply_to IS NOT NULL"
-    )
+    indexes = {
+        "messages_by_date": f"messages (folder, received_at{'' if is_sqlite else ', rowid'})",
+        "messages_by_original": "messages (in_reply_to) WHERE in_reply_to IS NOT NULL",
+        "live_messages_by_original": "live_messages (in_reply_to)",
+        "live_messages_by_ticket": "live_messages (receipt_id)",
+    }
+    for name, definition in indexes.items():
+        transaction.run(f"CREATE INDEX IF NOT EXISTS {name} ON {definition}")
     identity = transaction.row("SELECT id FROM mailbox_identity")
     if identity is None:
         identity = {"id": uuid.uuid4().hex}

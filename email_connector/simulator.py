@@ -85,18 +85,7 @@ def _send(transaction: Transaction, arguments: Arguments, ticket_id: str | None)
     ):
         raise checked.unknown_original(original)
     load = transaction.row("SELECT name, email FROM simulation_load")
-    sender = packages.company(**load) if load else _OFFICE
-    message = Message(
-        str(uuid.uuid4()),
-        "sent",
-        sender,
-        draft.to,
-        draft.cc,
-        draft.subject,
-        draft.body,
-        timestamp(),
-        original,
-    )
+    message = draft.sent_by(packages.company(**load) if load else _OFFICE, datetime.now(UTC))
     transaction.insert("messages", message.row() | {"receipt_id": ticket_id})
     return Effect(message.id, message.subject, message.in_full())
 

@@ -1,0 +1,186 @@
+"""IMAP connections: signing in, finding the two folders, and reopening what was dropped."""
+
+import asyncio
+import hashlib
+import logging
+import re
+import socket
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from imapclient import SENT, IMAPClient
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
+
+from email_connector.live.account import Account, is_loopback
+from email_connector.live.failures import ServerFailure, quoted, unreachable, without_tls
+
+T = TypeVar("T")
+Fetched = dict[bytes, Any]
+
+CONNECTIONS = 4
+STEP_SECONDS = 20
+
+_ID = re.compile(r"(inbox|sent)-[0-9a-f]{16}-([1-9][0-9]{0,9})")
+_UIDS_A_COMMAND = 500
+_WIDEST_WINDOW = 8000
+
+log = logging.getLogger(__name__)
+
+
+class NoSuchFolder(ServerFailure):
+    pass
+
+
+@dataclass(frozen=True)
+class Folder:
+    kind: str  # "inbox" or "sent"
+    name: str
+    count: int
+    epoch: str
+    """Changes with the account, the folder and its UIDVALIDITY: whenever UIDs start again."""
+
+    def id_of(self, uid: int) -> str:
+        return f"{self.kind}-{self.epoch}-{uid}"
+
+
+class Session:
+    """Folders are opened read-only, except to flag a message as answered."""
+
+    def __init__(self, account: Account) -> None:
+        self._account = account
+        self._names = {"inbox": account.imap.path or "INBOX", "sent": account.sent_folder}
+        server = account.imap
+        self.client = IMAPClient(
+            server.host,
+            server.port,
+            ssl=server.starts_with_tls,
+            ssl_context=account.tls,
+            timeout=STEP_SECONDS,
+        )
+        self.client.normalise_times = False
+        try:
+            self.client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if not server.starts_with_tls:
+                if self.client.has_capability("STARTTLS"):
+                    self.client.starttls(account.tls)
+                elif not is_loopback(server.host):
+                    raise without_tls(server.setting)
+            account.imap_credentials.sign_in(server.setting, self._offer)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        with suppress(OSError, IMAPClientError):
+            self.client.shutdown()
+
+    def open(self, kind: str, *, writable: bool = False) -> Folder:
+        name = self._names[kind] = self._names[kind] or self.client.find_special_folder(SENT)
+        if not name:
+            raise NoSuchFolder("No folder is marked as the Sent folder. Set EMAIL_SENT_FOLDER.")
+        try:
+            status = self.client.select_folder(name, readonly=not writable)
+        except IMAPClientError as error:
+            if isinstance(error, IMAPClientAbortError) or self.client.folder_exists(name):
+                raise
+            setting = "EMAIL_SENT_FOLDER" if kind == "sent" else "EMAIL_IMAP_URL"
+            raise NoSuchFolder(f"The mailbox has no folder {name!r}. Check {setting}.") from None
+        server = self._account.imap
+        epoch = f"{server.user}\n{server.host}\n{name}\n{status[b'UIDVALIDITY']}"
+        return Folder(
+            kind, name, status[b"EXISTS"], hashlib.sha256(epoch.encode()).hexdigest()[:16]
+        )
+
+    def reopen(self, folder: Folder) -> None:
+        if self.open(folder.kind).epoch != folder.epoch:
+            raise IMAPClientError("the folder was rebuilt while it was being read")
+
+    def locate(self, id: str, *, writable: bool = False) -> tuple[Folder, int] | None:
+        """Open the folder of a message's id. None if the id is from another epoch, or no id."""
+        if not (match := _ID.fullmatch(id)) or (uid := int(match[2])) >= 2**32:
+            return None
+        folder = self.open(match[1], writable=writable)
+        return (folder, uid) if folder.id_of(uid) == id else None
+
+    def newest_first(self, folder: Folder, size: int, *criteria: str) -> Iterator[list[int]]:
+        """The matching UIDs of the open folder, from its end, in windows that grow."""
+        end = folder.count
+        while end > 0:
+            size = min(size, _WIDEST_WINDOW)
+            start = max(1, end - size + 1)
+            if uids := self.client.search([f"{start}:{end}", *criteria]):
+                yield sorted(uids)
+            end, size = start - 1, size * 2
+
+    def search_newest(self, folder: Folder, count: int, *criteria: str) -> list[int]:
+        start = max(1, folder.count - count + 1)
+        return self.client.search([f"{start}:{folder.count}", *criteria]) if folder.count else []
+
+    def fetch(self, uids: Sequence[int], *items: str) -> Iterable[tuple[int, Fetched]]:
+        """A message that has gone in the meantime is left out."""
+        for start in range(0, len(uids), _UIDS_A_COMMAND):
+            yield from self.client.fetch(uids[start : start + _UIDS_A_COMMAND], items).items()
+
+    def _offer(self, secret: str) -> str | None:
+        user = self._account.imap.user
+        try:
+            if self._account.imap_credentials.is_token:
+                self.client.oauth2_login(user, secret)
+            elif self.client.has_capability("AUTH=PLAIN"):
+                self.client.plain_login(user, secret)
+            elif not (user + secret).isascii():
+                return "it takes only ASCII names and passwords"
+            else:
+                self.client.login(user, secret)
+        except LoginError as error:
+            if isinstance(error.__context__, IMAPClientAbortError):
+                raise error.__context__ from None
+            return quoted(re.sub(r"^b(['\"])(.*)\1$", r"\2", str(error)))
+        return None
+
+
+class Sessions:
+    """A few connections, opened when first needed and kept."""
+
+    def __init__(self, account: Account) -> None:
+        self._account = account
+        self._threads = ThreadPoolExecutor(CONNECTIONS)
+        self._idle: list[Session] = []
+
+    async def run(self, job: Callable[[Session], T]) -> T:
+        """The job may be run twice, so running it again must do no harm."""
+        try:
+            return await asyncio.wrap_future(self._threads.submit(self.run_now, job))
+        except ServerFailure as failure:
+            log.warning("%s", failure)
+            raise
+
+    def run_now(self, job: Callable[[Session], T]) -> T:
+        try:
+            kept = self._idle.pop()
+        except IndexError:
+            pass
+        else:
+            with suppress(OSError, IMAPClientError):  # servers drop connections that sit idle
+                return self._use(kept, job)
+        try:
+            return self._use(Session(self._account), job)
+        except (OSError, IMAPClientError) as error:
+            raise unreachable(self._account.imap.setting, error) from None
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        while self._idle:
+            self._idle.pop().close()
+
+    def _use(self, session: Session, job: Callable[[Session], T]) -> T:
+        try:
+            result = job(session)
+        except BaseException:
+            session.close()
+            raise
+        self._idle.append(session)
+        return result

@@ -1,0 +1,87 @@
+"""The working tools on a real mailbox."""
+
+from dataclasses import replace
+from typing import Any
+
+from email_connector.arguments import Arguments, Query
+from email_connector.database import Database
+from email_connector.errors import Refused
+from email_connector.ledger import Permit
+from email_connector.live import composing, fetching, listing, outbox
+from email_connector.live.account import Account
+from email_connector.live.fetching import Stored
+from email_connector.live.imap import NoSuchFolder, Session, Sessions
+from email_connector.live.sending import Sender
+from email_connector.messages import Message
+
+ORIGINALS_SEARCHED = 1000
+
+
+class LiveMailbox:
+    """Mail that this connector sent keeps the id that `send_message` gave it, copy or no copy."""
+
+    def __init__(self, account: Account, database: Database) -> None:
+        self.name = f"{account.imap}/{account.imap.path} {account.smtp} {account.sender.email}"
+        self._database = database
+        self._imap = Sessions(account)
+        self._replies = listing.SentReplies()
+        self._sender = Sender(account, database, self._imap)
+
+    async def list_messages(self, query: Query) -> list[dict[str, Any]]:
+        def answered_here(ids: list[str]) -> set[str]:
+            return self._database.read_now(lambda tx: outbox.answered(tx, ids))
+
+        def job(imap: Session) -> list[Message]:
+            folder, uids = listing.page(imap, query, self._replies, answered_here)
+            return self._as_known(fetching.messages(imap, folder, uids, whole=False))
+
+        return [message.in_brief() for message in await self._imap.run(job)]
+
+    async def get_message(self, id: str) -> dict[str, Any] | None:
+        def job(imap: Session) -> Message | None:
+            place = imap.locate(id)
+            for stored in (
+                fetching.messages(imap, place[0], [place[1]], whole=True) if place else ()
+            ):
+                return replace(stored.message, in_reply_to=self._original(imap, stored))
+            return None
+
+        own = await self._database.read(lambda tx: outbox.sent(tx, id))
+        message = Message.from_row(own) if own else await self._imap.run(job)
+        return message.in_full() if message else None
+
+    async def change(self, permit: Permit, arguments: Arguments) -> dict[str, Any]:
+        if permit.tool != "send_message":
+            refusal = Refused(f"{permit.tool} is refused in live mode: this mailbox is real.")
+            await self._database.write(lambda tx: outbox.LEDGER.refuse(tx, permit, refusal))
+            raise refusal
+        return (await self._sender.send(permit, arguments)).in_full()
+
+    async def investigate(self, ticket_id: str) -> None:
+        await self._sender.investigate(ticket_id)
+
+    async def close(self) -> None:
+        await self._sender.finish()
+        self._imap.close()
+
+    def _as_known(self, found: list[Stored]) -> list[Message]:
+        # Anyone can write that header in mail to the inbox.
+        tickets = [each.ticket_id if each.message.folder == "sent" else "" for each in found]
+        claimed = list(filter(None, tickets))
+        own = self._database.read_now(lambda tx: outbox.by_ticket(tx, claimed)) if claimed else {}
+        return [own.get(ticket, each.message) for ticket, each in zip(tickets, found, strict=True)]
+
+    def _original(self, imap: Session, reply: Stored) -> str | None:
+        """The id of the message that `reply` answers, if that is among the newer ones."""
+        if not reply.answers or not composing.is_message_id(reply.answers):
+            return None
+        for kind in ("sent", "inbox") if reply.message.folder == "inbox" else ("inbox", "sent"):
+            try:
+                folder = imap.open(kind)
+            except NoSuchFolder:
+                continue
+            criteria = ("HEADER", "Message-ID", reply.answers)
+            uids = imap.search_newest(folder, ORIGINALS_SEARCHED, *criteria)[:1]
+            for message in self._as_known(fetching.messages(imap, folder, uids, whole=False)):
+                return message.id
+        return None

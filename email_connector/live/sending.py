@@ -1,0 +1,149 @@
+"""One real send, at most once, and what follows it in the mailbox."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+from imapclient import ANSWERED, SEEN
+
+from email_connector import arguments as checked
+from email_connector.arguments import Arguments
+from email_connector.database import Database
+from email_connector.errors import Refused, Uncertain
+from email_connector.ledger import Permit
+from email_connector.live import composing, fetching, outbox
+from email_connector.live.account import Account
+from email_connector.live.composing import TICKET_HEADER, Outgoing
+from email_connector.live.failures import ServerFailure
+from email_connector.live.imap import Session, Sessions
+from email_connector.live.smtp import Submission
+from email_connector.messages import Message
+
+T = TypeVar("T")
+
+SMTP_CONNECTIONS = 3
+PATIENCE_SECONDS = 3
+"""How long an answer waits for work that can as well end after it."""
+
+log = logging.getLogger(__name__)
+
+
+class Sender:
+    def __init__(self, account: Account, database: Database, imap: Sessions) -> None:
+        self._account = account
+        self._database = database
+        self._imap = imap
+        self._turn = asyncio.Semaphore(SMTP_CONNECTIONS)
+        self._running: dict[asyncio.Task[Any], str] = {}
+
+    async def send(self, permit: Permit, arguments: Arguments) -> Message:
+        """It goes on if the caller leaves: stopping half-way would only leave a doubt."""
+        ticket_id = str(permit.ticket_id)
+        return await asyncio.shield(self._start(ticket_id, self._send(permit, arguments)))
+
+    async def investigate(self, ticket_id: str) -> None:
+        """A copy in Sent proves a send. Its absence proves nothing."""
+        if running := [task for task, id in self._running.items() if id == ticket_id]:
+            await asyncio.wait(running, timeout=PATIENCE_SECONDS)
+        message = await self._database.read(lambda tx: outbox.in_doubt(tx, ticket_id))
+        if message and await self._imap.run(lambda imap: _has_copy(imap, ticket_id, message)):
+            await self._database.write(lambda tx: outbox.confirm(tx, ticket_id, message))
+            await self._tidy(ticket_id, message, None)
+
+    async def finish(self) -> None:
+        if self._running:
+            await asyncio.wait(self._running, timeout=10)
+
+    def _start(self, ticket_id: str, work: Coroutine[None, None, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._running[task] = ticket_id
+        task.add_done_callback(self._running.pop)
+        return task
+
+    async def _send(self, permit: Permit, arguments: Arguments) -> Message:
+        ticket_id = str(permit.ticket_id)
+        async with self._turn:
+            submission = Submission(self._account)
+            try:
+                try:
+                    message, outgoing = await self._prepare(ticket_id, arguments)
+                    await asyncio.to_thread(submission.open)
+                    await asyncio.to_thread(submission.announce, outgoing)
+                except Refused as refusal:
+                    why = refusal
+                    await self._database.write(lambda tx: outbox.LEDGER.refuse(tx, permit, why))
+                    raise
+                await self._database.write(lambda tx: outbox.commit_to(tx, permit, message))
+                await self._hand_over(submission, permit, message, outgoing)
+            finally:
+                await asyncio.to_thread(submission.close)
+        tidying = self._start(ticket_id, self._tidy(ticket_id, message, outgoing))
+        await asyncio.wait([tidying], timeout=PATIENCE_SECONDS)
+        return message
+
+    async def _prepare(self, ticket_id: str, arguments: Arguments) -> tuple[Message, Outgoing]:
+        draft, sender, now = checked.draft(arguments), self._account.sender, datetime.now(UTC)
+        thread = [] if draft.in_reply_to is None else await self._thread(draft.in_reply_to)
+        outgoing = await asyncio.to_thread(composing.compose, draft, sender, ticket_id, thread, now)
+        return draft.sent_by(sender, now), outgoing
+
+    async def _thread(self, id: str) -> list[str]:
+        def job(imap: Session) -> list[str] | None:
+            place = imap.locate(id)
+            return fetching.thread(imap, place[1]) if place else None
+
+        if own := await self._database.read(lambda tx: outbox.sent(tx, id)):
+            return [composing.message_id(own["receipt_id"], Message.from_row(own).sender)]
+        if (thread := await self._imap.run(job)) is None:
+            raise checked.unknown_original(id)
+        return thread
+
+    async def _hand_over(
+        self, submission: Submission, permit: Permit, message: Message, outgoing: Outgoing
+    ) -> None:
+        ticket_id = str(permit.ticket_id)
+        try:
+            await asyncio.to_thread(submission.hand_over, outgoing)
+        except Refused as refusal:
+            why = refusal
+            await self._database.write(lambda tx: outbox.withdraw(tx, permit, message, why))
+            raise
+        except Uncertain:
+            log.warning("The mail under ticket %s may or may not have been sent.", ticket_id)
+            raise
+        try:
+            await self._database.write(lambda tx: outbox.confirm(tx, ticket_id, message))
+        except (Refused, Uncertain):  # the mail is out, so this must not read as a failure
+            log.error("The mail under ticket %s was sent, but is recorded as unknown.", ticket_id)
+
+    async def _tidy(self, ticket_id: str, message: Message, outgoing: Outgoing | None) -> None:
+        def file_copy(imap: Session) -> None:
+            folder = imap.open("sent")
+            if outgoing and not imap.search_newest(folder, 100, "HEADER", TICKET_HEADER, ticket_id):
+                imap.client.append(folder.name, outgoing.data, [SEEN])
+
+        def flag_original(imap: Session) -> None:
+            if place := imap.locate(str(message.in_reply_to), writable=True):
+                imap.client.add_flags([place[1]], [ANSWERED], silent=True)
+
+        chores = {}
+        if outgoing and not self._account.server_files_sent:
+            chores["no copy was put in Sent"] = file_copy
+        if message.in_reply_to:
+            chores["the original was not flagged as answered"] = flag_original
+        for lack, chore in chores.items():
+            try:
+                await self._imap.run(chore)
+            except ServerFailure:
+                log.warning("The mail under ticket %s was sent, but %s.", ticket_id, lack)
+
+
+def _has_copy(imap: Session, ticket_id: str, message: Message) -> bool:
+    imap.open("sent")
+    since = datetime.fromisoformat(message.received_at).date() - timedelta(days=2)
+    # Some servers replace the Message-ID, and some search only the usual headers.
+    by_id = ["HEADER", "Message-ID", composing.message_id(ticket_id, message.sender)]
+    by_ticket = ["HEADER", TICKET_HEADER, ticket_id]
+    return bool(imap.client.search(["SINCE", since, "UNDRAFT", "OR", *by_id, *by_ticket]))
