@@ -1,7 +1,6 @@
 """One MCP conversation with a connector, in whichever revision it speaks."""
 
 import itertools
-import json
 import logging
 import re
 from collections.abc import Awaitable, Callable
@@ -9,10 +8,10 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from gateway.catalog.documents import nests_deeper
 from gateway.catalog.endpoints import HttpEndpoint
 from gateway.upstream import messages, replies
 from gateway.upstream.addresses import Address
+from gateway.upstream.definitions import sound_tools
 from gateway.upstream.http import HttpTransport
 from gateway.upstream.messages import RESERVED_META, Message, is_number, member
 from gateway.upstream.replies import Answered, MaybeRun, NoAnswer, NotRun, Reply
@@ -25,7 +24,6 @@ MODERN = "2026-07-28"
 LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 MOST_PAGES = 1_000
 MOST_TOOLS = 10_000
-DEEPEST_TOOL = 64
 LIST_SECONDS = 10.0
 START_SECONDS = 60.0  # npx and uvx may first have to install the connector
 
@@ -36,7 +34,6 @@ _ENVELOPE = {
     f"{RESERVED_META}clientInfo": _CLIENT,
 }
 _PLAIN_NAME = re.compile(r"[\w./-]+", re.ASCII)
-_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 _UNSUPPORTED = "the connector speaks no MCP revision that the gateway does"
 
 log = logging.getLogger(__name__)
@@ -130,11 +127,7 @@ class Link:
         raise NoAnswer(MaybeRun(replies.MALFORMED, detail))
 
     def _learn(self, tools: dict[str, dict[str, Any]]) -> None:
-        # Agents get one list for all connectors, so a tool that cannot be written out or hashed
-        # would take the others' with it.
-        sound = [tool for tool in tools.values() if not nests_deeper(tool, DEEPEST_TOOL)]
-        text = _HALF_A_PAIR.sub("\N{REPLACEMENT CHARACTER}", json.dumps(sound, ensure_ascii=False))
-        self._listed, self._tools = tools, tuple(json.loads(text))
+        self._listed, self._tools = tools, sound_tools(tools.values())
         self._mirrored = {
             tool["name"]: tool["inputSchema"]
             for tool in self._tools

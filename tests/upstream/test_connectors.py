@@ -98,9 +98,21 @@ async def test_an_empty_cursor_is_a_cursor(connect, server):
 async def test_a_tool_that_could_not_be_passed_on_is_mended_or_left_out(connect, server):
     deep = json.loads('{"not":' * 300 + "{}" + "}" * 300)
     cut = {"name": "cut", "description": "😀 and half of one: \ud83d"}
-    server.listed["tools"] = [{"name": "deep", "inputSchema": deep}, cut]
+    server.listed["tools"] = [
+        {"name": "deep", "inputSchema": deep},
+        {"name": "listed", "inputSchema": []},
+        {"name": "text", "inputSchema": {"type": "string"}},
+        {"name": "numbered", "description": 7},
+        cut | {"title": None},
+    ]
     listing = (await connect(mail=server.endpoint)).listings["mail"]
-    assert listing.tools == ({"name": "cut", "description": "😀 and half of one: \ufffd"},)
+    assert listing.tools == (
+        {
+            "name": "cut",
+            "description": "😀 and half of one: \ufffd",
+            "inputSchema": {"type": "object"},
+        },
+    )
 
 
 async def test_a_list_that_never_ends_is_a_problem(connect, server):
