@@ -4,7 +4,6 @@ import json
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from email_connector import addresses
@@ -35,8 +34,8 @@ class Draft:
     body: str
     in_reply_to: str | None
 
-    def sent_by(self, sender: Address, now: datetime) -> Message:
-        id, at = str(uuid.uuid4()), timestamp(now)
+    def sent_by(self, sender: Address) -> Message:
+        id, at = str(uuid.uuid4()), timestamp()
         return Message(
             id, "sent", sender, self.to, self.cc, self.subject, self.body, at, self.in_reply_to
         )

@@ -38,7 +38,7 @@ class Mailbox(Protocol):
         """Spend the ticket and act, or record the refusal and raise it."""
 
     async def investigate(self, ticket_id: str) -> None:
-        """Try to learn what became of a ticket whose outcome is unknown, and record it."""
+        """Learn what became of a change that was cut short, and finish what it left undone."""
 
     async def close(self) -> None: ...
 
@@ -105,20 +105,22 @@ class Connector:
         if ticket_id is None:
             raise Refused("hap/settle needs `ticket`, with its id.")
 
+        is_here = target in (None, self.target)
+
         def job(transaction: Transaction) -> Result:
             state = self._ledger.state(transaction, ticket_id)
             if state == "executed":
                 result = self._ledger.result(transaction, ticket_id)
                 return {"outcome": state, "result": _result(result)}
-            if state is None and target in (None, self.target):
+            if state is None and is_here:
                 self._ledger.spend(transaction, Permit(None, ticket_id, signed), "void")
                 return {"outcome": "void"}
             # Another mailbox may have spent a ticket that this one has never seen, or has refused.
-            return {"outcome": state if state and target in (None, self.target) else "unknown"}
+            return {"outcome": state if state and is_here else "unknown"}
 
         try:
             answer = await self._database.write(job)
-            if answer["outcome"] == "unknown" and self._mailbox:
+            if answer["outcome"] != "void" and self._mailbox and is_here:
                 await self._mailbox.investigate(ticket_id)
                 answer = await self._database.write(job)
         except (Refused, Uncertain):

@@ -151,8 +151,10 @@ class _Lane:
 
     def _disconnect(self) -> None:
         if self._connection is not None:
+            # Closing alone would keep SQLite's lock for as long as a cursor lives.
             with suppress(self._engine.error):
-                self._connection.close()
+                self._connection.rollback()
+            self._connection.close()
             self._connection = None
 
 

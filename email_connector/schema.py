@@ -59,6 +59,12 @@ def prepare(transaction: Transaction) -> str:
     if identity is None:
         identity = {"id": uuid.uuid4().hex}
         transaction.insert("mailbox_identity", identity)
+        # The original connector kept no list of spent tickets, but its changes name them.
+        transaction.run(
+            "INSERT INTO spent_tickets (receipt_id, at, mode, tool, state, document_id, result)"
+            " SELECT receipt_id, at, 'simulation', tool, 'executed', document_id, '{}' FROM changes"
+            " WHERE receipt_id IS NOT NULL ON CONFLICT DO NOTHING"
+        )
     return str(identity["id"])
 
 

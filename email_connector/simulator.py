@@ -85,7 +85,7 @@ def _send(transaction: Transaction, arguments: Arguments, ticket_id: str | None)
     ):
         raise checked.unknown_original(original)
     load = transaction.row("SELECT name, email FROM simulation_load")
-    message = draft.sent_by(packages.company(**load) if load else _OFFICE, datetime.now(UTC))
+    message = draft.sent_by(packages.company(**load) if load else _OFFICE)
     transaction.insert("messages", message.row() | {"receipt_id": ticket_id})
     return Effect(message.id, message.subject, message.in_full())
 

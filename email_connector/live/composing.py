@@ -1,4 +1,4 @@
-"""A draft as the bytes and the envelope of a real message."""
+"""A message as the bytes and the envelope that SMTP carries."""
 
 import re
 from collections.abc import Sequence
@@ -12,8 +12,9 @@ import idna
 
 from email_connector import addresses
 from email_connector.addresses import Address
-from email_connector.arguments import Draft, as_json
+from email_connector.arguments import as_json
 from email_connector.errors import Refused
+from email_connector.messages import Message
 
 TICKET_HEADER = "X-HAP-Ticket"
 
@@ -35,27 +36,25 @@ class Outgoing:
     data: bytes
 
 
-def compose(
-    draft: Draft, sender: Address, ticket_id: str, thread: Sequence[str], now: datetime
-) -> Outgoing:
+def compose(mail: Message, ticket_id: str, thread: Sequence[str]) -> Outgoing:
     """`thread` is the Message-IDs that lead to this message, with the one it answers last."""
     if not _TICKET_ID.fullmatch(ticket_id):
         raise Refused("The ticket's id must be letters, digits and hyphens to go in a header.")
-    subject = draft.subject.rstrip("\r\n")
+    subject = mail.subject.rstrip("\r\n")
     if _NOT_ON_ONE_LINE.search(subject):
         raise Refused("subject must be one line, with no control characters")
-    to, cc = _recipients(draft.to, "to"), _recipients(draft.cc, "cc")
-    origin = Address(sender.name, str(wire_address(sender.email)))
+    to, cc = _recipients(mail.to, "to"), _recipients(mail.cc, "cc")
+    origin = Address(mail.sender.name, str(wire_address(mail.sender.email)))
     references = [id for id in thread if is_message_id(id)]
     if len(references) > _MOST_REFERENCES:
         references = references[:1] + references[1 - _MOST_REFERENCES :]
     headers = {
-        "Date": utils.format_datetime(now),
+        "Date": utils.format_datetime(datetime.fromisoformat(mail.received_at)),
         "From": _mailboxes([origin]),
         "To": _mailboxes(to),
         "Cc": _mailboxes(cc),
         "Subject": subject if _is_plain(subject) else _encoded(subject),
-        "Message-ID": message_id(ticket_id, sender),
+        "Message-ID": message_id(ticket_id, mail.sender),
         "In-Reply-To": thread[-1] if thread and is_message_id(thread[-1]) else "",
         "References": "\n ".join(references),
         TICKET_HEADER: ticket_id,
@@ -64,7 +63,7 @@ def compose(
     for name, value in headers.items():
         if value:
             message.set_raw(name, value)
-    message.set_content(draft.body, cte="quoted-printable")
+    message.set_content(mail.body, cte="quoted-printable")
     distinct: dict[str, str] = {}
     for recipient in to + cc:
         distinct.setdefault(recipient.email.lower(), recipient.email)

@@ -37,10 +37,8 @@ def sent(transaction: Transaction, id: str) -> Row | None:
     return transaction.row(f"SELECT * FROM {_WITH_STATE} WHERE id = ? AND state = 'executed'", id)
 
 
-def in_doubt(transaction: Transaction, ticket_id: str) -> Message | None:
-    sql = f"SELECT * FROM {_WITH_STATE} WHERE receipt_id = ? AND state = 'unknown'"
-    row = transaction.row(sql, ticket_id)
-    return Message.from_row(row) if row else None
+def under_ticket(transaction: Transaction, ticket_id: str) -> Row | None:
+    return transaction.row(f"SELECT * FROM {_WITH_STATE} WHERE receipt_id = ?", ticket_id)
 
 
 def by_ticket(transaction: Transaction, ticket_ids: Sequence[str]) -> dict[str, Message]:

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from imapclient import ANSWERED, SEEN
@@ -47,10 +48,17 @@ class Sender:
         """A copy in Sent proves a send. Its absence proves nothing."""
         if running := [task for task, id in self._running.items() if id == ticket_id]:
             await asyncio.wait(running, timeout=PATIENCE_SECONDS)
-        message = await self._database.read(lambda tx: outbox.in_doubt(tx, ticket_id))
-        if message and await self._imap.run(lambda imap: _has_copy(imap, ticket_id, message)):
+            return
+        row = await self._database.read(lambda tx: outbox.under_ticket(tx, ticket_id))
+        if row is None:
+            return
+        message = Message.from_row(row)
+        if row["state"] == "unknown":
+            if not await self._imap.run(lambda imap: _has_copy(imap, ticket_id, message)):
+                return
             await self._database.write(lambda tx: outbox.confirm(tx, ticket_id, message))
-            await self._tidy(ticket_id, message, None)
+        tidying = self._start(ticket_id, self._tidy_late(ticket_id, message))
+        await asyncio.wait([tidying], timeout=PATIENCE_SECONDS)
 
     async def finish(self) -> None:
         if self._running:
@@ -68,7 +76,8 @@ class Sender:
             submission = Submission(self._account)
             try:
                 try:
-                    message, outgoing = await self._prepare(ticket_id, arguments)
+                    message = checked.draft(arguments).sent_by(self._account.sender)
+                    outgoing = await self._compose(ticket_id, message)
                     await asyncio.to_thread(submission.open)
                     await asyncio.to_thread(submission.announce, outgoing)
                 except Refused as refusal:
@@ -83,11 +92,9 @@ class Sender:
         await asyncio.wait([tidying], timeout=PATIENCE_SECONDS)
         return message
 
-    async def _prepare(self, ticket_id: str, arguments: Arguments) -> tuple[Message, Outgoing]:
-        draft, sender, now = checked.draft(arguments), self._account.sender, datetime.now(UTC)
-        thread = [] if draft.in_reply_to is None else await self._thread(draft.in_reply_to)
-        outgoing = await asyncio.to_thread(composing.compose, draft, sender, ticket_id, thread, now)
-        return draft.sent_by(sender, now), outgoing
+    async def _compose(self, ticket_id: str, message: Message) -> Outgoing:
+        thread = [] if message.in_reply_to is None else await self._thread(message.in_reply_to)
+        return await asyncio.to_thread(composing.compose, message, ticket_id, thread)
 
     async def _thread(self, id: str) -> list[str]:
         def job(imap: Session) -> list[str] | None:
@@ -117,6 +124,14 @@ class Sender:
             await self._database.write(lambda tx: outbox.confirm(tx, ticket_id, message))
         except (Refused, Uncertain):  # the mail is out, so this must not read as a failure
             log.error("The mail under ticket %s was sent, but is recorded as unknown.", ticket_id)
+
+    async def _tidy_late(self, ticket_id: str, message: Message) -> None:
+        """After a crash, colleagues must still see in the mailbox that this was answered."""
+        outgoing = None
+        with suppress(Refused):
+            if not await self._imap.run(lambda imap: _has_copy(imap, ticket_id, message)):
+                outgoing = await self._compose(ticket_id, message)
+        await self._tidy(ticket_id, message, outgoing)
 
     async def _tidy(self, ticket_id: str, message: Message, outgoing: Outgoing | None) -> None:
         def file_copy(imap: Session) -> None:
