@@ -11,6 +11,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from sqlalchemy import make_url
 
+pytest_plugins = ["tests.stack"]
+
 ROOT = Path(__file__).parent.parent
 
 settings.register_profile(

@@ -20,9 +20,11 @@ _LAST = "last"
 def _edges(table: Table) -> CompoundSelect[Any]:
     """A bucket's last row, and its last row before each window."""
 
+    count = table.c["count"].label("total")
+
     def last(name: str, *conditions: Any) -> Any:
         row = (
-            select(literal(name).label("edge"), table.c.at, table.c["count"], table.c.sums)
+            select(literal(name).label("edge"), table.c.at, count, table.c.sums)
             .where(table.c.bucket == bindparam("bucket"), *conditions)
             .order_by(table.c.at.desc(), table.c["count"].desc())
             .limit(1)
@@ -66,7 +68,7 @@ class Bucket:
         starts = {window.value: window.start(self.now) for window in Window}
         # Nothing of this bucket is deferred yet, so there is no need to flush.
         rows = self._tx.connection.execute(self._edges, {"bucket": self._name, **starts}).all()
-        totals = {edge: _totals(count, sums) for edge, _, count, sums in rows}
+        totals = {row.edge: _totals(row.total, row.sums) for row in rows}
         self._total = totals.get(_LAST, Totals())
         self.usage = {window: self._total - totals.get(window, Totals()) for window in Window}
         return max((row.at for row in rows), default=0)

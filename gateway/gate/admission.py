@@ -93,7 +93,7 @@ class Admission:
         call = replace(
             call,
             decision=decision.verdict,
-            mandate_id=mandate and mandate.id,
+            mandate_id=mandate.id if mandate else None,
             pin=tool.pin,
             answers=guards.answers_digest(tx.vault, tool, arguments),
             request=request,

@@ -128,7 +128,7 @@ def _read_checks(mandate: Mandate, case: Case) -> Iterator[Check]:
             )
             yield Check(read.age_bound, "fail", detail, Code.READ_WINDOW_UNSET)
         yield Check(read.age_bound, "pass", f"What is older than {days} days is left out.")
-    if read and read.count_bound in limits:
+    if read and read.count_bound and read.count_bound in limits:
         bound = mandate.grant.profile.bounds[read.count_bound]
         if bound.kind is Kind.COUNT:
             yield bounds.cumulative_check(bound, limits, {}, case.usage(mandate))

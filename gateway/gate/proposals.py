@@ -54,7 +54,8 @@ def unpinned(tx: Transaction, toolbox: Toolbox) -> Iterable[str]:
         calls.c.open.is_not(None), calls.c.open.in_(WAITING)
     )
     return [
-        call_id
-        for call_id, name, pin in tx.execute(waiting)
-        if (tool := toolbox.tools.get(name)) is None or (tool.listing.up and tool.pin != pin)
+        row.id
+        for row in tx.execute(waiting)
+        if (tool := toolbox.tools.get(row.tool)) is None
+        or (tool.listing.up and tool.pin != row.pin)
     ]

@@ -117,7 +117,7 @@ _STANDING = select(calls.c.id, calls.c.state, calls.c.ticket_id).where(
 def moved(call: Call, state: State, now: float, **changes: Any) -> Call:
     """The call in its next state, not stored yet."""
     require_legal(call.state, state)
-    fresh = {"code": None, "due_at": None, "outcome": Outcome()}
+    fresh: Json = {"code": None, "due_at": None, "outcome": Outcome()}
     return replace(call, state=state, settled_at=None if state in OPEN else now, **fresh | changes)
 
 
@@ -167,7 +167,7 @@ def find_all(tx: Transaction, ids: Collection[str]) -> list[Call]:
 def standings(tx: Transaction, ids: Collection[str]) -> dict[str, tuple[State, str | None]]:
     """Each call's state and ticket, without opening what is sealed."""
     rows = tx.execute(_STANDING, {"ids": list(ids)})
-    return {call_id: (State(state), ticket_id) for call_id, state, ticket_id in rows}
+    return {row.id: (State(row.state), row.ticket_id) for row in rows}
 
 
 def open_calls(

@@ -37,13 +37,13 @@ def due_calls(tx: Transaction, toolbox: Toolbox) -> list[tuple[str, State, str]]
         calls.c.open.is_not(None), calls.c.due_at <= tx.now
     )
     found = []
-    for _, call_id, state, connector, agent_id in sorted(tx.execute(due), key=lambda r: r.seq):
-        listing = toolbox.listings.get(connector)
+    for row in sorted(tx.execute(due), key=lambda row: row.seq):
+        state, listing = State(row.state), toolbox.listings.get(row.connector)
         down = listing is not None and not listing.up
-        paused = tx.held or agent_by_id(tx, agent_id).status is Status.PAUSED
+        paused = tx.held or agent_by_id(tx, row.agent_id).status is Status.PAUSED
         waits = down if state == State.UNKNOWN else down or paused
         if state in (State.PENDING, State.EXECUTING) or not waits:
-            found.append((call_id, State(state), connector))
+            found.append((row.id, state, row.connector))
     return found
 
 
@@ -125,9 +125,11 @@ def late_objection(tx: Transaction, call: Call, tool: Tool) -> Refusal | None:
 
 
 def _retry(tx: Transaction, call: Call, tool: Tool | None, lease: float) -> Resumed | None:
-    changed = Refusal(Code.TOOL_CHANGED, f"{proposals.CONNECTOR_CHANGED} Make the call again.")
-    if tool is None or late_objection(tx, call, tool):
-        objection = (tool and late_objection(tx, call, tool)) or changed
+    if tool is None:
+        why = Outcome(f"{proposals.CONNECTOR_CHANGED} Make the call again.")
+        records.move(tx, call, State.FAILED, code=Code.TOOL_CHANGED, outcome=why)
+        return None
+    if objection := late_objection(tx, call, tool):
         records.move(tx, call, State.FAILED, **because(objection))
         return None
     ticket = stored_ticket(tx, str(call.ticket_id))

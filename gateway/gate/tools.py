@@ -108,6 +108,11 @@ class Tool:
         return {**(self.definition or {}), "name": self.name, "inputSchema": schema}
 
     @cached_property
+    def mirrors_headers(self) -> bool:
+        """Whether clients repeat some arguments in HTTP headers, which must then be compared."""
+        return "x-mcp-header" in json.dumps(self.schema)
+
+    @cached_property
     def validator(self) -> Validator:
         kind = validators.validator_for(self.schema, Draft202012Validator)
         linear = validators.extend(kind, {"pattern": _pattern})  # type: ignore[no-untyped-call]

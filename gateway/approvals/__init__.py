@@ -1,0 +1,1 @@
+"""People's decisions on calls, and the channels that ask for them."""

@@ -1,0 +1,135 @@
+"""Calls as the people who decide on them see them."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from gateway.gate import records
+from gateway.gate.records import Call, Json
+from gateway.gate.states import State
+from gateway.hap.errors import Code, Refusal, quote
+from gateway.identity.agents import Agent, agent_by_id
+from gateway.identity.users import User, all_users
+from gateway.mandates.signed import Mandate, mandate_by_id
+from gateway.store.tables.calls import calls, decisions
+from gateway.store.transactions import Transaction
+
+
+class Verdict(NamedTuple):
+    at: float
+    verdict: str
+    """approve, reject, reopen, sent or not_sent."""
+    by: str | None
+    """None for the webhook, which names no one."""
+    channel: str
+
+
+@dataclass(frozen=True)
+class CallView:
+    call: Call
+    agent: Agent
+    mandate: Mandate | None
+    deciders: tuple[User, ...]
+
+    @property
+    def why(self) -> list[str]:
+        """Why a person is asked."""
+        asks = [check.detail for check in self.call.request.checks if check.result == "ask"]
+        again = self.call.outcome.message if self.call.state is State.PENDING else ""
+        return [again, *asks] if again else asks
+
+    def concerns(self, user: User) -> bool:
+        return self.mandate is not None and user.id in self.mandate.parties.users
+
+    def as_json(self) -> Json:
+        call, request = self.call, self.call.request
+        return {
+            "call_id": call.id,
+            "proposal_id": call.id if call.proposed_at else None,
+            "at": timestamp(call.at),
+            "agent": self.agent.name,
+            "tool": call.tool,
+            "decision": call.decision,
+            "state": call.state,
+            "code": call.code,
+            "message": call.outcome.message or None,
+            "mandate_id": call.mandate_id,
+            "ticket_id": call.ticket_id,
+            "repeat_of": call.repeat_of,
+            "arguments": request.arguments,
+            "original_arguments": request.original,
+            "version": request.version,
+            "review_reason": request.review_reason,
+            "why": self.why,
+            "checks": [check._asdict() for check in request.checks],
+            "approvers": [user.name for user in self.deciders],
+            "expires_at": timestamp(call.expires_at) if call.expires_at else None,
+        }
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def view(tx: Transaction, call: Call) -> CallView:
+    mandate = mandate_by_id(tx, call.mandate_id) if call.mandate_id else None
+    ids = mandate.parties.deciders(above_cap=call.above_cap) if mandate else ()
+    users = (all_users(tx)[user_id] for user_id in dict.fromkeys(ids))
+    deciders = tuple(user for user in users if not user.removed)
+    return CallView(call, agent_by_id(tx, call.agent_id), mandate, deciders)
+
+
+def view_call(tx: Transaction, call_id: str) -> CallView:
+    if call := records.find(tx, call_id.strip().lower()):
+        return view(tx, call)
+    message = f"There is no call {quote(call_id)}. `hap-gateway calls list` shows the ids."
+    raise Refusal(Code.NOT_FOUND, message, "id")
+
+
+def view_proposal(tx: Transaction, proposal_id: str) -> CallView:
+    call = records.find(tx, proposal_id.strip().lower())
+    if call is None or call.proposed_at is None:
+        message = (
+            f"There is no proposal {quote(proposal_id)}. `hap-gateway approvals list` has them."
+        )
+        raise Refusal(Code.PROPOSAL_NOT_FOUND, message, "proposal_id")
+    return view(tx, call)
+
+
+def open_proposals(tx: Transaction) -> list[CallView]:
+    """Those that wait for a person, oldest first."""
+    waiting = records.open_calls(tx, [State.PENDING], calls.c.expires_at > tx.now)
+    return [view(tx, call) for call in waiting]
+
+
+def lapsed_proposals(tx: Transaction, limit: int = 200) -> list[CallView]:
+    """Those that could be reopened, newest first."""
+    ended = calls.c.state.in_([State.EXPIRED, State.REFUSED])
+    overdue = (calls.c.state == State.PENDING) & (calls.c.expires_at <= tx.now)
+    query = select(calls).where(
+        calls.c.proposed_at.is_not(None), calls.c.sealed_request.is_not(None), ended | overdue
+    )
+    rows = tx.execute(query.order_by(calls.c.proposed_at.desc()).limit(limit)).all()
+    return [view(tx, records.from_row(tx.vault, row)) for row in rows]
+
+
+def unknown_calls(tx: Transaction) -> list[CallView]:
+    return [view(tx, call) for call in records.open_calls(tx, [State.UNKNOWN])]
+
+
+def recent_calls(tx: Transaction, limit: int, agent: Agent | None = None) -> list[CallView]:
+    """Newest first."""
+    query = select(calls).order_by(calls.c.at.desc(), calls.c.seq.desc()).limit(limit)
+    rows = tx.execute(query.where(calls.c.agent_id == agent.id) if agent else query).all()
+    return [view(tx, records.from_row(tx.vault, row)) for row in rows]
+
+
+def verdicts(tx: Transaction, call_id: str) -> list[Verdict]:
+    rows = tx.execute(select(decisions).where(decisions.c.call_id == call_id).order_by("seq")).all()
+    users = all_users(tx)
+    return [
+        Verdict(row.at, row.verdict, users[row.user_id].name if row.user_id else None, row.channel)
+        for row in rows
+    ]

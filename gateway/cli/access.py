@@ -1,0 +1,60 @@
+"""How a command gets at the settings, the database and the gate."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+from pydantic import ValidationError
+
+from gateway.hap.errors import Code, Refusal
+from gateway.operate.storage import open_storage
+from gateway.settings import Settings
+from gateway.store.transactions import Transaction
+
+if TYPE_CHECKING:
+    from gateway.gate.gate import Gate
+
+T = TypeVar("T")
+
+
+def settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        name = name if name.isupper() else f"HAP_{name.upper()}"
+        cause = problem["msg"].removeprefix("Value error, ").partition("\n")[0]
+        raise Refusal(Code.INVALID_INPUT, f"{name} is wrong: {cause}.", name) from None
+
+
+@contextmanager
+def reading() -> Iterator[Transaction]:
+    with closing(open_storage(settings())) as database, database.view() as tx:
+        yield tx
+
+
+@contextmanager
+def writing() -> Iterator[Transaction]:
+    """Holds the write lock: never ask a person anything inside."""
+    with closing(open_storage(settings())) as database, database.write() as tx:
+        yield tx
+
+
+def with_gate(work: Callable[["Gate"], Awaitable[T]]) -> T:
+    """For a command that needs the tools. It connects to a connector only if `work` does."""
+    from gateway.catalog.reloading import LiveCatalog
+    from gateway.operate.wiring import open_gate
+
+    logging.getLogger("gateway").addHandler(logging.NullHandler())
+    current = settings()
+    catalog = LiveCatalog(current.profiles_dir)
+
+    async def run() -> T:
+        async with open_gate(current, database, catalog, serving=False) as gate:
+            return await work(gate)
+
+    with closing(open_storage(current)) as database:
+        return asyncio.run(run())

@@ -1,0 +1,84 @@
+"""`up` and `serve`."""
+
+import logging
+from contextlib import closing
+from typing import Annotated
+
+import typer
+import uvloop
+
+from gateway.catalog.reloading import LiveCatalog
+from gateway.cli import access
+from gateway.cli.terminal import say
+from gateway.gate.gate import Gate
+from gateway.operate.addresses import DEFAULT_PORT, served_url
+from gateway.operate.clients import client_configurations
+from gateway.operate.example import AGENT, make_example
+from gateway.operate.ports import listen
+from gateway.operate.simulator import HOST, simulator
+from gateway.operate.storage import open_storage
+from gateway.telemetry import configure_logging
+from gateway.web import server
+
+log = logging.getLogger(__name__)
+app = typer.Typer()
+
+Port = Annotated[int, typer.Option(min=1, max=65535)]
+Example = Annotated[
+    bool,
+    typer.Option("--example", help="On the first start, make an agent, a mandate and an inbox."),
+]
+
+
+@app.command()
+def up(example: Example = False, port: Port = DEFAULT_PORT, connector_port: Port = 8401) -> None:
+    """Run the gateway and the simulator, on loopback."""
+    settings = access.settings()
+    configure_logging(settings.log_level)
+    catalog, url = LiveCatalog(settings.profiles_dir), served_url(settings, HOST, port)
+
+    async def run() -> None:
+        async with simulator(settings, connector_port):
+            await server.serve(
+                settings, database, catalog, listener, url, lambda gate: _greet(gate, url, example)
+            )
+
+    with listen(HOST, port) as listener, closing(open_storage(settings)) as database:
+        uvloop.run(run())
+
+
+@app.command()
+def serve(host: str = HOST, port: Port = DEFAULT_PORT, example: Example = False) -> None:
+    """Run the gateway alone."""
+    settings = access.settings()
+    configure_logging(settings.log_level)
+    catalog, url = LiveCatalog(settings.profiles_dir), served_url(settings, host, port)
+
+    async def ready(gate: Gate) -> None:
+        log.info("serving at %s", url)
+        if example:
+            await _greet(gate, url, example)
+
+    with listen(host, port) as listener, closing(open_storage(settings)) as database:
+        uvloop.run(server.serve(settings, database, catalog, listener, url, ready))
+
+
+async def _greet(gate: Gate, url: str, example: bool) -> None:
+    live = any(listing.mode == "live" for listing in gate.connectors.listings.values())
+    made = await make_example(gate) if example else None
+    say("hap-gateway is running. Ctrl-C stops it.\n")
+    say(f"  MCP URL    {url}/mcp")
+    say(
+        f"  Mailbox    {'LIVE: MAIL IS REAL, AND IS SENT' if live else 'simulated: no mail leaves'}"
+    )
+    if made is None:
+        way = (
+            f"agent key {AGENT}` replaces that agent's" if example else "agent add NAME` makes one"
+        )
+        say(f"  Agent key  `hap-gateway {way}\n")
+        return
+    say(f"  Agent key  {made.key}  (the agent {AGENT}; shown only now)\n")
+    client, configuration = next(iter(client_configurations(f"{url}/mcp", made.key).items()))
+    say(f"For {client}, and most other clients:\n\n{configuration}\n")
+    if made.inbox_problem and not live:
+        say(f"The example inbox was not loaded: {made.inbox_problem}", aside=True)

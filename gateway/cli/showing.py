@@ -1,0 +1,45 @@
+"""A call on a terminal, with every argument in full."""
+
+import json
+from collections.abc import Sequence
+
+from gateway.approvals.views import CallView, Verdict, timestamp
+from gateway.cli.terminal import labelled
+from gateway.gate.records import Json
+
+
+def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
+    call, request = seen.call, seen.call.request
+    facts = [
+        ("Proposal" if call.proposed_at else "Call", call.id),
+        ("State", f"{call.state}{f' ({call.code})' if call.code else ''}"),
+        ("Agent", f"{seen.agent.name}, at {timestamp(call.at)}"),
+        ("Tool", call.tool),
+        ("Mandate", seen.mandate and f"{seen.mandate.name}: {seen.mandate.terms.file.intent}"),
+        ("Asked because", call.proposed_at and " ".join(seen.why)),
+        ("The agent says", request.review_reason),
+        ("Expires", call.state == "pending" and call.expires_at and timestamp(call.expires_at)),
+        ("Outcome", call.state != "pending" and call.outcome.message),
+        ("Ticket", call.ticket_id),
+        ("Version", call.proposed_at and request.version),
+        *(
+            (
+                "Decision",
+                f"{v.verdict}, by {v.by or 'the service'} ({v.channel}), {timestamp(v.at)}",
+            )
+            for v in verdicts
+        ),
+    ]
+    parts = [labelled(fact for fact in facts if fact[1]), arguments_shown(request.arguments)]
+    if request.original is not None:
+        parts += ["Before it was edited:", arguments_shown(request.original)]
+    return "\n\n".join(parts)
+
+
+def arguments_shown(arguments: Json | None) -> str:
+    if not arguments:
+        return "(no arguments)" if arguments == {} else "(no arguments are kept)"
+    return labelled(
+        (f"  {name}", value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+        for name, value in arguments.items()
+    )

@@ -1,0 +1,51 @@
+"""`user`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from gateway.cli import access
+from gateway.cli.terminal import AsJson, emit, table
+from gateway.identity.users import User, add_user, current_users, user_named
+
+app = typer.Typer(
+    name="user", help="The people who give mandates and approve.", no_args_is_help=True
+)
+
+
+def _json(user: User) -> dict[str, Any]:
+    return {"name": user.name, "user_id": user.id, "email": user.email, "admin": user.admin}
+
+
+@app.command()
+def add(
+    name: str,
+    email: Annotated[str | None, typer.Option(help="As your OpenID provider knows them.")] = None,
+    admin: Annotated[bool, typer.Option("--admin", help="The first user always is one.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add a user."""
+    with access.writing() as tx:
+        user = add_user(tx, name, email=email, admin=admin)
+    emit(as_json, _json(user), f"Added {user.name}, as {'an admin' if user.admin else 'a member'}.")
+
+
+@app.command("list")
+def list_users(as_json: AsJson = False) -> None:
+    """List the users."""
+    with access.reading() as tx:
+        users = current_users(tx)
+    rows = [(user.name, "admin" if user.admin else "member", user.email) for user in users]
+    empty = "There are no users. `hap-gateway user add NAME` adds one."
+    emit(as_json, [_json(user) for user in users], table(("name", "role", "email"), rows, empty))
+
+
+@app.command()
+def remove(name: str, as_json: AsJson = False) -> None:
+    """Remove a user, and end their sessions and mandates."""
+    from gateway.operate.administration import remove_user
+
+    with access.writing() as tx:
+        user = user_named(tx, name)
+        remove_user(tx, user)
+    emit(as_json, _json(user), f"Removed {user.name}. Their sessions and mandates have ended.")

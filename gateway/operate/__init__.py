@@ -1,0 +1,1 @@
+"""Putting the parts together, and what an operator does with the whole."""

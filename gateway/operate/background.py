@@ -1,0 +1,57 @@
+"""What a server does besides answering requests. Every replica runs every job."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from gateway.gate.gate import Gate
+from gateway.gate.worker import Worker
+from gateway.operate.wiring import configure_connectors
+
+log = logging.getLogger(__name__)
+
+Job = Callable[[], Awaitable[object]]
+
+
+def _jobs(gate: Gate, url: str) -> dict[str, tuple[float, Job]]:
+    """By name: the pause between runs in seconds, and the job."""
+    worker = Worker(gate)
+
+    async def reload() -> None:
+        if await asyncio.to_thread(gate.catalog.reload):
+            await configure_connectors(gate, serving=True)
+
+    return {
+        "calls": (0.2, worker.tick),
+        "guards": (600, worker.drop_lapsed_guards),
+        "catalog": (0.5, reload),
+    }
+
+
+@asynccontextmanager
+async def background_jobs(gate: Gate, url: str) -> AsyncIterator[None]:
+    tasks = [asyncio.create_task(_repeat(name, *job)) for name, job in _jobs(gate, url).items()]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _repeat(name: str, pause: float, job: Job) -> None:
+    failing = False
+    while True:
+        try:
+            await job()
+            failing = False
+        except Exception as error:
+            if not failing:  # once an outage, not five times a second
+                expected = isinstance(error, SQLAlchemyError | OSError)
+                kind = type(error).__name__
+                log.error("the job %s failed (%s); retrying", name, kind, exc_info=not expected)
+            failing = True
+        await asyncio.sleep(pause)

@@ -1,0 +1,1 @@
+"""The ASGI app: the MCP endpoint, health, metrics, OAuth and the console."""

@@ -1,0 +1,123 @@
+"""The two programs as real processes.
+
+They are forked from one that has imported them already, which saves seconds on each start.
+`fresh=True` starts a new interpreter instead.
+"""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+PROGRAMS = {"hap-gateway": "gateway", "email-mcp": "email_connector"}
+OPERATORS_OWN = ("HAP_", "EMAIL_", "APPROVAL_", "OTEL_", "DATABASE_URL")
+
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload(
+    [
+        "gateway.cli.serving",
+        "gateway.cli.approvals",
+        "email_connector.cli",
+        "email_connector.server",
+        "alembic.command",
+        "psycopg",
+        "sqlalchemy.dialects.postgresql",
+        "sqlalchemy.dialects.sqlite",
+        "tests.processes",
+    ]
+)
+
+
+class Ran(NamedTuple):
+    returncode: int
+    stdout: str
+    stderr: str
+
+
+def eventually(condition, seconds=30):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s in vain"
+        time.sleep(0.02)
+    return value
+
+
+def clean_environment(**more):
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(OPERATORS_OWN)}
+    path = os.pathsep.join([str(Path(sys.executable).parent), kept["PATH"]])
+    return kept | {"PATH": path} | {k: str(v) for k, v in more.items()}
+
+
+def _become(argv, environment, folder, cwd):
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(cwd)
+    for number, (name, mode) in enumerate([("stdin", "r"), ("stdout", "a"), ("stderr", "a")]):
+        with Path(folder, name).open(mode) as file:
+            os.dup2(file.fileno(), number)
+        setattr(sys, name, os.fdopen(number, mode, buffering=1, encoding="utf-8", closefd=False))
+    sys.argv = argv
+    import_module(f"{PROGRAMS[argv[0]]}.cli").main()
+
+
+class Process:
+    def __init__(self, argv, environment, *, input="", cwd=".", fresh=False):
+        self._folder = tempfile.TemporaryDirectory()
+        folder = self._path = Path(self._folder.name)
+        argv = [str(each) for each in argv]
+        for name, text in (("stdin", input), ("stdout", ""), ("stderr", "")):
+            (folder / name).write_text(text)
+        if fresh:
+            with (
+                (folder / "stdin").open() as stdin,
+                (folder / "stdout").open("a") as out,
+                (folder / "stderr").open("a") as err,
+            ):
+                process = subprocess.Popen(
+                    [sys.executable, "-m", PROGRAMS[argv[0]], *argv[1:]],
+                    **{
+                        "env": environment,
+                        "cwd": cwd,
+                        "stdin": stdin,
+                        "stdout": out,
+                        "stderr": err,
+                    },
+                )
+            self.poll = process.poll
+        else:
+            arguments = (argv, environment, str(folder), str(Path(cwd).absolute()))
+            process = _forks.Process(target=_become, args=arguments)
+            process.start()
+            self.poll = lambda: process.exitcode
+        self.pid = process.pid
+
+    @property
+    def stdout(self):
+        return (self._path / "stdout").read_text()
+
+    @property
+    def stderr(self):
+        return (self._path / "stderr").read_text()
+
+    def wait(self, seconds=120):
+        try:
+            eventually(lambda: self.poll() is not None, seconds)
+        except AssertionError:
+            os.kill(self.pid, signal.SIGKILL)
+            raise
+        return Ran(self.poll(), self.stdout, self.stderr)
+
+    def stop(self, number=signal.SIGTERM):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+        return self.wait()
+
+    def kill(self):
+        return self.stop(signal.SIGKILL)
