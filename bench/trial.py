@@ -11,9 +11,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
-from itertools import count, product
+from itertools import count, islice, product
 from pathlib import Path
 
 EMAIL_MCP = [sys.executable, "-m", "email_connector"]
@@ -103,15 +105,54 @@ def measure_import(mbox: Path, package: Path, *options: str) -> dict[str, object
     }
 
 
+def measure_load_and_report(folder: Path, package: Path, cases: int) -> dict[str, object]:
+    """Both commands start a new interpreter. Between them, untimed, an agent answers every case."""
+    # Imported late: a child's peak memory includes what this process held when it forked.
+    from tests.stack import Stack
+
+    def timed(*argv: str) -> tuple[float, str]:
+        started = time.perf_counter()
+        ran = stack.spawn(*argv, fresh=True).wait()
+        if ran.returncode:
+            sys.exit(ran.stderr)
+        return round(time.perf_counter() - started, 1), ran.stdout
+
+    def answer(request: dict[str, str]) -> str:
+        body = f"We will refund 12.50 EUR by 9 March.\n\n{request['body']}"
+        return agent.send(to=[request["from_email"]], body=body, in_reply_to=request["id"]).status
+
+    with closing(Stack(folder)) as stack:
+        stack.start()
+        bounds = {"setup_daily_max": 1, "send_daily_max": cases}
+        agent = stack.agent(bounds=bounds, scope=None, unrestricted_scope=True)
+        call = ["call", "--as", agent.owner, "load_simulation", "--arg", f"package=@{package}"]
+        load_seconds, _ = timed("hap-gateway", *call)
+        with ThreadPoolExecutor(4) as threads:
+            answered = list(threads.map(answer, stack.export()["inbox"])).count("ok")
+        report_seconds, page = timed("email-mcp", "report")
+    return {
+        "package_mb": round(package.stat().st_size / 1e6, 1),
+        "answered": answered,
+        "cases_in_report": page.count('class="card case"'),
+        "load_seconds": load_seconds,
+        "report_seconds": report_seconds,
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, nargs="*", default=[125, 250, 500])
+    parser.add_argument("--cases", type=int, default=2000, help="to load and report on")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         mbox, package = Path(scratch, "mail.mbox"), Path(scratch, "package.json")
         for megabytes in options.megabytes:
             write_mbox(mbox, megabytes)
             print(json.dumps(measure_import(mbox, package)), flush=True)
+        with mbox.open("wb") as file:
+            file.writelines(islice(exchanges(), options.cases))
+        measure_import(mbox, package)
+        print(json.dumps(measure_load_and_report(Path(scratch), package, options.cases)))
 
 
 if __name__ == "__main__":

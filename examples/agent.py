@@ -179,7 +179,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Answer the inbox through the gateway.")
     add = parser.add_argument
     add("--model", required=True, help="the model's name at OPENAI_BASE_URL")
-    add("--url", default="http://127.0.0.1:8400/mcp", help="the gateway (default: %(default)s)")
+    origin = os.environ.get("HAP_PUBLIC_URL") or "http://127.0.0.1:8400"
+    add("--url", default=f"{origin.rstrip('/')}/mcp", help="the gateway (default: %(default)s)")
     add("--instructions", type=Path, metavar="FILE", help="UTF-8 text to add to the prompt")
     add("--wait", type=float, default=0, metavar="SECONDS", help="how long to await each approval")
     options = parser.parse_args()
