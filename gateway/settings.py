@@ -75,6 +75,7 @@ class Settings(BaseSettings):
     oidc_client_id: str | None = None
     oidc_client_secret: SecretStr | None = None
     session_hours: PositiveFloat = 12
+    connector_client_secret: SecretStr | None = None
     access_token_seconds: PositiveInt = 3600
 
     lease_seconds: PositiveFloat = 6
