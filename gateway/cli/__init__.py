@@ -17,6 +17,7 @@ _MODULES = {
     "calls": ("calls",),
     "call": ("call",),
     "tickets": ("tickets",),
+    "connector": ("connector",),
 }
 
 

@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
 from aiohttp import web
+from authlib.common.security import is_secure_transport
 from mcp.client import oauth
+from yarl import URL
 
 from gateway.hap.errors import Code, Refusal
 from gateway.store.database import Database
@@ -87,8 +89,25 @@ async def sign_in(
     await database.run(lambda tx: _keep(tx, id, grant.renewed(answer, tx.now)))
 
 
-def take_over(database: Database, id: str, grant: Grant) -> None:
+def take_over(
+    database: Database,
+    id: str,
+    url: str,
+    client: Registration,
+    refresh_token: str,
+    token_url: str | None,
+) -> None:
     """Carry on another program's connection. Its refresh token is spent here, and so is checked."""
+    endpoint = token_url or str(URL(url).with_path("/oauth/token"))
+    if not is_secure_transport(endpoint):
+        message = "A refresh token goes only to an https:// address. Give one in --token-url."
+        raise Refusal(Code.INVALID_INPUT, message, "--token-url")
+    if len(refresh_token.split()) != 1:
+        message = "The file must hold the refresh token, and nothing else."
+        raise Refusal(Code.INVALID_INPUT, message, "--refresh-token-file")
+    grant = Grant(
+        url, url, endpoint, str(client.client_id), client.client_secret, refresh_token=refresh_token
+    )
     with database.view() as tx:
         now = tx.now
     renewed = present_refresh_token(grant, now)
