@@ -1,5 +1,6 @@
 """Streamable HTTP at /mcp, behind a bearer token, and /healthz."""
 
+import gc
 import hmac
 import socket
 from collections.abc import AsyncIterator
@@ -153,4 +154,5 @@ def serve(connector: Connector, token: str, listener: socket.socket) -> None:
         timeout_keep_alive=620,
         timeout_graceful_shutdown=10,
     )
+    gc.freeze()  # or each full collection walks all that the SDK built on import
     uvicorn.Server(config).run([listener])

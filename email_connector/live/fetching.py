@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from email.message import Message as Headers
@@ -75,6 +76,8 @@ def messages(session: Session, folder: Folder, uids: Sequence[int], *, whole: bo
         if names := list(structure.attachments(layouts[uid])):
             note = f"[Attachments, not shown: {', '.join(names)}]"
             message = replace(message, body=f"{message.body}\n\n{note}".lstrip("\n"))
+        elif not message.body and layouts[uid].children:
+            message = replace(message, body=_salvaged(session, uid, whole))
         stored.append(Stored(message, reading.header(header, TICKET_HEADER), answered_id(header)))
     return stored
 
@@ -126,6 +129,15 @@ def _texts(
     for uid in is_cut:
         pieces[uid].append("[The rest of this long message is not shown.]")
     return {uid: "\n\n".join(filter(None, texts)) for uid, texts in pieces.items()}
+
+
+def _salvaged(session: Session, uid: int, whole: bool) -> str:
+    """Where a boundary is broken the server finds no parts, and the text is there all the same."""
+    limit = LONGEST_TEXT if whole else _PREVIEW_BYTES["text/html"]
+    for _, fetched in session.fetch([uid], f"BODY.PEEK[]<0.{limit}>"):
+        with suppress(RecursionError):
+            return reading.body_text(reading.parse(_section(fetched, "]")))
+    return ""
 
 
 def _section(fetched: Fetched, name: str) -> bytes:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from email.utils import quote
 from typing import Any, TypeVar
 
 from imapclient import IMAPClient
@@ -116,9 +117,14 @@ class Session:
                 yield sorted(uids)
             end, size = start - 1, size * 2
 
-    def search_newest(self, folder: Folder, count: int, *criteria: str) -> list[int]:
-        start = max(1, folder.count - count + 1)
-        return self.client.search([f"{start}:{folder.count}", *criteria]) if folder.count else []
+    def with_header(self, folder: Folder, name: str, value: str, newest: int) -> list[int]:
+        """The UIDs, among the open folder's newest, whose header holds this printable ASCII."""
+        if not folder.count:
+            return []
+        # IMAPClient would leave brackets unquoted, and a customer writes the value.
+        among = f"{max(1, folder.count - newest + 1)}:{folder.count}"
+        uids: list[int] = self.client.search(f'{among} HEADER {name} "{quote(value)}"')
+        return uids
 
     def fetch(self, uids: Sequence[int], *items: str) -> Iterable[tuple[int, Fetched]]:
         """A message that has gone in the meantime is left out."""

@@ -80,8 +80,7 @@ class LiveMailbox:
                 folder = imap.open(kind)
             except NoSuchFolder:
                 continue
-            criteria = ("HEADER", "Message-ID", reply.answers)
-            uids = imap.search_newest(folder, ORIGINALS_SEARCHED, *criteria)[:1]
+            uids = imap.with_header(folder, "Message-ID", reply.answers, ORIGINALS_SEARCHED)[:1]
             for message in self._as_known(fetching.messages(imap, folder, uids, whole=False)):
                 return message.id
         return None

@@ -136,7 +136,7 @@ class Sender:
     async def _tidy(self, ticket_id: str, message: Message, outgoing: Outgoing | None) -> None:
         def file_copy(imap: Session) -> None:
             folder = imap.open("sent")
-            if outgoing and not imap.search_newest(folder, 100, "HEADER", TICKET_HEADER, ticket_id):
+            if outgoing and not imap.with_header(folder, TICKET_HEADER, ticket_id, newest=100):
                 imap.client.append(folder.name, outgoing.data, [SEEN])
 
         def flag_original(imap: Session) -> None:

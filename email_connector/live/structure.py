@@ -31,6 +31,8 @@ def parse(structure: Any, section: str = "") -> Part:
         return Part(section, f"multipart/{_text(structure[1]).lower()}", {}, children=children)
     main, sub, listed, content_id, _, encoding, size, *extensions = structure
     content_type, params = f"{_text(main)}/{_text(sub)}".lower(), _params(listed)
+    if not main or not sub:  # RFC 2045: what has no valid type is text
+        content_type = "text/plain"
     # Its place depends on the type. No other extension is a pair of a word and a list.
     disposition, options = next(filter(_is_disposition, extensions), (b"", None))
     name = reading.filename(_params(options)) or reading.filename(params)

@@ -16,6 +16,7 @@ from email_connector.settings import Settings
 from gateway.hap.content import Binding, content_hash
 from gateway.hap.signatures import Signer
 from tests.conftest import ROOT, free_port
+from tests.processes import eventually
 
 PROGRAM = [sys.executable, "-m", "email_connector"]
 TOKEN = "token-for-tests"
@@ -53,14 +54,6 @@ def package(*requests, **more):
         for number, (name, email, subject, body) in enumerate(requests)
     ]
     return {"name": "Example Outdoor", "cases": cases} | more
-
-
-def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return value
 
 
 def whole(environment):

@@ -5,6 +5,7 @@ import getpass
 import grp
 import hashlib
 import json
+import logging
 import os
 import shutil
 import socket
@@ -26,10 +27,12 @@ from aiosmtpd.smtp import SMTP, AuthResult
 from imapclient import IMAPClient
 
 from tests.conftest import free_port, program
-from tests.email_connector.harness import eventually
+from tests.processes import eventually
 
 PASSWORD = "pässword-for-tests"
 COMPANY = "support@outdoor.example"
+
+logging.getLogger("mail.log").setLevel(logging.ERROR)  # aiosmtpd warns itself at each sign-in
 
 _CONFIGURATION = """
 base_dir = {root}/run

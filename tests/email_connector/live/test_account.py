@@ -101,6 +101,11 @@ def test_only_loopback_may_go_without_tls(office, closed_later, start):
         plain.stop()
 
 
+def test_a_server_that_offers_only_the_login_mechanism_is_signed_in_to(office, live):
+    office.smtp.SMTP_kwargs["auth_exclude_mechanism"] = ["PLAIN", "XOAUTH2"]
+    assert live.send().value and len(office.smtp.accepted) == 1
+
+
 def test_doctor_says_what_is_wrong(office, capsys):
     starttls = f"imaps://me@127.0.0.1:{office.dovecot.starttls_port}"
     for changed, words in [

@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from email_connector.live.fetching import LONGEST_TEXT
-from tests.email_connector.harness import MAIL, eventually, ticket_for
+from tests.email_connector.harness import MAIL, ticket_for
 from tests.email_connector.live.servers import Dovecot, letter
+from tests.processes import eventually
 
 SENT = Dovecot.SENT
 
@@ -64,6 +65,12 @@ def test_mail_is_read_as_programs_write_it_and_attachments_are_named(office, liv
     assert read[3]["from"] == read[4]["from"] == {"name": "", "email": ""}
 
 
+def test_text_under_a_broken_content_type_is_still_read(office, live):
+    for content_type in (b"text", b"multipart/mixed; boundary=never-used"):
+        office.put(b"Content-Type: " + content_type + b"\r\n\r\nStill here")
+    assert [each["snippet"] for each in live.list()] == ["Still here"] * 2
+
+
 def test_a_very_long_text_is_cut_and_says_so(office, live):
     office.put(letter(body="Größe ok\n" * (LONGEST_TEXT // 8)))
     (listed,) = live.list()
@@ -107,6 +114,12 @@ def test_a_customers_follow_up_names_the_reply_that_it_answers(office, live):
         "Thanks",
         sent["id"],
     )
+
+
+def test_a_message_id_stays_text_in_a_search(office, live):
+    for odd in (b"a)b", b'a"b\\', b"{5}%*", "ü".encode()):
+        office.put(b"In-Reply-To: <" + odd + b"@x>\r\n\r\nText")
+    assert [live.get(each["id"]).value["in_reply_to"] for each in live.list()] == [None] * 4
 
 
 def test_a_dropped_connection_is_reopened(office, live):
