@@ -57,6 +57,8 @@ class Settings(BaseSettings):
     )
     data_key: SecretStr | None = None
     profiles_dir: Folder | None = None
+    publish_issuers_to: Folder | None = None
+    connectors_env: Folder | None = None
     public_url: Annotated[str, AfterValidator(_origin)] | None = None
     allowed_hosts: str = ""
     allowed_origins: str = ""
@@ -94,12 +96,12 @@ class Settings(BaseSettings):
     @property
     def issuers_file(self) -> Path:
         """Where the public signing keys are published, for connectors to trust."""
-        return self.data_dir / "issuers.txt"
+        return self.publish_issuers_to or self.data_dir / "issuers.txt"
 
     @property
     def connectors_file(self) -> Path:
         """Where `up` leaves its simulator's address, so that other commands can reach it."""
-        return self.data_dir / "connectors.env"
+        return self.connectors_env or self.data_dir / "connectors.env"
 
     def connector_environment(self) -> Mapping[str, str]:
         """The values for `${NAME}` in a manifest."""

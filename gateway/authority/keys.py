@@ -27,10 +27,14 @@ def signer(tx: Transaction) -> Signer:
     return tx.cached("signer", load)
 
 
-def publish(reader: Reader, file: Path) -> None:
-    text = "".join(f"{did}\n" for did in issuers(reader))
-    if not file.exists() or file.read_bytes() != text.encode():
-        write_file(file, text, mode=0o644)
+def is_published(reader: Reader, file: Path) -> bool:
+    dids = issuers(reader)
+    return bool(dids) and file.exists() and set(dids) <= set(file.read_text("latin-1").split())
+
+
+def publish(tx: Transaction, file: Path) -> None:
+    """Under the write lock, so that an older list never replaces a newer one."""
+    write_file(file, "".join(f"{did}\n" for did in issuers(tx)), mode=0o644)
 
 
 def ensure_key(tx: Transaction, file: Path) -> None:

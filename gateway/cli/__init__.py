@@ -9,6 +9,7 @@ import typer
 # From a module to what it offers: its own name for a group, or else its single commands.
 _MODULES = {
     "serving": ("up", "serve"),
+    "doctor": ("doctor",),
     "demo": ("demo",),
     "user": ("user",),
     "agent": ("agent",),

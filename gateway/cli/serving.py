@@ -1,6 +1,8 @@
 """`up` and `serve`."""
 
 import logging
+import os
+import socket
 from contextlib import closing
 from typing import Annotated
 
@@ -17,8 +19,10 @@ from gateway.operate.example import AGENT, make_example
 from gateway.operate.ports import listen
 from gateway.operate.simulator import HOST, simulator
 from gateway.operate.storage import open_storage
+from gateway.settings import Settings
 from gateway.telemetry import configure_logging
 from gateway.web import server
+from gateway.web.workers import supervise
 
 log = logging.getLogger(__name__)
 app = typer.Typer()
@@ -48,18 +52,36 @@ def up(example: Example = False, port: Port = DEFAULT_PORT, connector_port: Port
 
 
 @app.command()
-def serve(host: str = HOST, port: Port = DEFAULT_PORT, example: Example = False) -> None:
+def serve(
+    host: str = HOST,
+    port: Port = DEFAULT_PORT,
+    workers: Annotated[int, typer.Option(min=1, max=64, help="Processes.")] = 1,
+    example: Example = False,
+) -> None:
     """Run the gateway alone."""
     settings = access.settings()
+    url = served_url(settings, host, port)
+    with listen(host, port) as listener:
+        if workers == 1:
+            _serve(settings, listener, url, example)
+            return
+        # What would stop every worker is said once, here.
+        LiveCatalog(settings.profiles_dir)
+        open_storage(settings).close()
+        configure_logging(settings.log_level)
+        supervise(workers, _serve, settings, listener, url, example)
+
+
+def _serve(settings: Settings, listener: socket.socket, url: str, example: bool) -> None:
     configure_logging(settings.log_level)
-    catalog, url = LiveCatalog(settings.profiles_dir), served_url(settings, host, port)
+    catalog = LiveCatalog(settings.profiles_dir)
 
     async def ready(gate: Gate) -> None:
-        log.info("serving at %s", url)
+        log.info("serving at %s", url, extra={"fields": {"pid": os.getpid()}})
         if example:
             await _greet(gate, url, example)
 
-    with listen(host, port) as listener, closing(open_storage(settings)) as database:
+    with closing(open_storage(settings)) as database:
         uvloop.run(server.serve(settings, database, catalog, listener, url, ready))
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from gateway import telemetry
 from gateway.gate import records
 from gateway.gate.endings import Ending, ending_of, record_endings
 from gateway.gate.records import Call, Json
@@ -64,10 +65,11 @@ class Forwarder:
         assert call.request.arguments is not None
         ids = {name: ticket["id"] for name in (tool.ticket_argument, tool.key_argument) if name}
         arguments = call.request.arguments | ids
-        meta = {"hap": ticket_meta(tool, ticket)}
-        return await self._connectors.call(
-            tool.connector, tool.upstream_name, arguments, meta, on_progress
-        )
+        with telemetry.observed_connector(tool.connector) as meta:
+            meta["hap"] = ticket_meta(tool, ticket)
+            return await self._connectors.call(
+                tool.connector, tool.upstream_name, arguments, meta, on_progress
+            )
 
     async def record(self, ending: Ending) -> Call:
         try:

@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
-from dataclasses import dataclass, replace
-from time import monotonic
+from collections.abc import Coroutine, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
@@ -50,6 +49,8 @@ class ToolCall:
     flaw: str | None = None
     """What wire.read_json found."""
     on_progress: OnProgress | None = None
+    trace: Mapping[str, str] = field(default_factory=dict)
+    """The agent's W3C trace context."""
 
 
 class Gate:
@@ -108,24 +109,21 @@ class Gate:
 
     async def _pass(self, request: ToolCall) -> tuple[Call, Json | None]:
         """The steps of "One call's way" in docs/architecture.md. Step 1 is the HTTP edge's."""
-        began = monotonic()
-        call, reading = await self._read(request)  # 2. find the tool, 3. read the arguments
-        admitted = await self._admit(
-            call, request.caller, reading
-        )  # 4. guard, 5. decide, 6. ticket
-        if admitted.call.state is State.NEW and isinstance(reading, Readable):
-            facts = await look_up(self.connectors, reading.tool, reading.arguments.values)
-            admitted = await self._admit(call, request.caller, reading._replace(facts=facts))
-        call, result = admitted.call, None
-        if call.state is State.EXECUTING and isinstance(reading, Readable):
-            telemetry.ADDED_SECONDS.observe(monotonic() - began)
-            if admitted.ticket:  # 7. forward, 8. record the outcome
-                call = await self.forwarder.forward(
-                    call, reading.tool, admitted.ticket, request.on_progress
-                )
-            else:
-                call, result = await self._fetch(admitted, reading.tool, request.on_progress)
-        _report(call)
+        with telemetry.observed_call(request.trace) as observed:
+            call, reading = await self._read(request)  # 2. the tool, 3. the arguments
+            admitted = await self._admit(call, request, reading)  # 4. guard, 5. decide, 6. ticket
+            if admitted.call.state is State.NEW and isinstance(reading, Readable):
+                facts = await look_up(self.connectors, reading.tool, reading.arguments.values)
+                admitted = await self._admit(call, request, reading._replace(facts=facts))
+            call, result = admitted.call, None
+            if call.state is State.EXECUTING and isinstance(reading, Readable):
+                if admitted.ticket:  # 7. forward, 8. record the outcome
+                    call = await self.forwarder.forward(
+                        call, reading.tool, admitted.ticket, request.on_progress
+                    )
+                else:
+                    call, result = await self._fetch(admitted, reading.tool, request.on_progress)
+            observed |= call.for_logs()
         return call, result
 
     async def _read(self, request: ToolCall) -> tuple[Call, Readable | Refusal]:
@@ -147,8 +145,10 @@ class Gate:
         mark = fingerprint(self.database.vault, agent_id, tool, arguments)
         return replace(call, request=asked), Readable(tool, arguments, mark, reachable)
 
-    async def _admit(self, call: Call, caller: Caller, reading: Readable | Refusal) -> Admitted:
-        admitted = await self._commits.submit(self._admission, Arrival(call, caller, reading))
+    async def _admit(self, call: Call, request: ToolCall, reading: Readable | Refusal) -> Admitted:
+        admitted = await self._commits.submit(
+            self._admission, Arrival(call, request.caller, reading)
+        )
         if isinstance(admitted, Refusal):
             raise admitted
         return admitted
@@ -157,9 +157,10 @@ class Gate:
         self, admitted: Admitted, tool: Tool, on_progress: OnProgress | None
     ) -> tuple[Call, Json | None]:
         arguments = admitted.call.request.arguments or {}
-        reply = await self.connectors.call(
-            tool.connector, tool.upstream_name, arguments, None, on_progress
-        )
+        with telemetry.observed_connector(tool.connector) as meta:
+            reply = await self.connectors.call(
+                tool.connector, tool.upstream_name, arguments, meta, on_progress
+            )
         call, result = end_read(admitted.call, reply, tool.rule.read, admitted.oldest)
         return await self._commits.submit(record_reads, call), result
 
@@ -191,17 +192,3 @@ class Gate:
         self.waiting.release()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self.forwarder.record_overdue()
-
-
-def _report(call: Call) -> None:
-    telemetry.CALLS.labels(call.decision or "none", call.state.value).inc()
-    fields = {
-        "call_id": call.id,
-        "agent_id": call.agent_id,
-        "tool": call.tool if call.kind else None,
-        "decision": call.decision,
-        "state": call.state,
-        "code": call.code,
-        "ticket_id": call.ticket_id,
-    }
-    log.info("call", extra={"fields": fields})

@@ -100,6 +100,18 @@ class Call:
     def above_cap(self) -> bool:
         return any(check.code is Code.APPROVAL_REQUIRED for check in self.request.checks)
 
+    def for_logs(self) -> dict[str, str | None]:
+        """Nothing that an agent wrote, not even the name of a tool that does not exist."""
+        return {
+            "call_id": self.id,
+            "agent_id": self.agent_id,
+            "tool": self.tool if self.kind else None,
+            "decision": self.decision,
+            "state": self.state.value,
+            "code": self.code and self.code.value,
+            "ticket_id": self.ticket_id,
+        }
+
 
 _FIXED = ("id", "at", "agent_id", "tool", "connector", "kind", "decision", "repeat_of")
 _MOVING = (

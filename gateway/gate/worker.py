@@ -74,7 +74,9 @@ class Worker:
                 await gate.settler.settle(resumed.call, resumed.tool, resumed.ticket)
             elif resumed:
                 call, tool, ticket, was = resumed
-                await gate.forwarder.forward(call, tool, ticket, may_wait=was is not State.DELAYED)
+                first_try = was is not State.DELAYED
+                call = await gate.forwarder.forward(call, tool, ticket, may_wait=first_try)
+                log.info("call resumed", extra={"fields": call.for_logs()})
         except SQLAlchemyError:
             log.warning("call %s has to wait for the database", call_id)
         except Exception:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from gateway.authority import keys
 from gateway.gate.gate import Gate
 from gateway.gate.worker import Worker
 from gateway.operate.wiring import configure_connectors
@@ -24,7 +25,14 @@ def _jobs(gate: Gate, url: str) -> dict[str, tuple[float, Job]]:
         if await asyncio.to_thread(gate.catalog.reload):
             await configure_connectors(gate, serving=True)
 
+    async def publish_keys() -> None:
+        """For a key that was started on another machine."""
+        file = gate.settings.issuers_file
+        if not await gate.database.look(lambda tx: keys.is_published(tx, file)):
+            await gate.database.run(lambda tx: keys.publish(tx, file))
+
     return {
+        "keys": (1, publish_keys),
         "calls": (0.2, worker.tick),
         "guards": (600, worker.drop_lapsed_guards),
         "catalog": (0.5, reload),

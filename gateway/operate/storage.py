@@ -8,7 +8,7 @@ from gateway.store.database import Clock, Database, open_database
 def open_storage(settings: Settings, clock: Clock | None = None) -> Database:
     database = open_database(settings, clock)
     with database.read() as connection:
-        ready = bool(keys.issuers(connection)) and settings.issuers_file.exists()
+        ready = keys.is_published(connection, settings.issuers_file)
     if not ready:
         with database.write() as tx:
             keys.ensure_key(tx, settings.issuers_file)

@@ -7,6 +7,7 @@ from gateway.gate.gate import Gate
 from gateway.web.endpoint import McpEndpoint
 from gateway.web.health import health_routes
 from gateway.web.hosts import KnownHosts
+from gateway.web.metrics import metrics_route
 from gateway.web.sdk import SdkRoute
 
 
@@ -16,6 +17,7 @@ def build_app(gate: Gate, sdk: SdkRoute, url: str) -> ASGIApp:
     pages = Starlette(
         routes=[
             *health_routes(gate),
+            metrics_route(gate),
         ]
     )
 

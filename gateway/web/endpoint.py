@@ -18,6 +18,7 @@ from gateway.web import thin
 from gateway.web.rates import RateLimit
 from gateway.web.sdk import SdkRoute
 
+_TRACE = ("traceparent", "tracestate")
 _STATUS = {Code.UNAUTHENTICATED: 401, Code.RATE_LIMITED: 429, Code.GATEWAY_UNAVAILABLE: 503}
 
 
@@ -99,7 +100,7 @@ class McpEndpoint:
             why = str(error) if isinstance(error, TooDeep) else "The body is not JSON in UTF-8."
             problem = {"code": types.PARSE_ERROR, "message": why}
             return _json({"jsonrpc": "2.0", "id": None, "error": problem}, 400)
-        call = _tool_call(message, flaw, caller)
+        call = _tool_call(message, flaw, caller, headers)
         if wait := (self._calls if call else self._others).take(caller.agent_id):
             raise _limited("calls a second", "HAP_AGENT_CALLS_PER_SECOND", wait)
         meta = message["params"].get("_meta") if call else None
@@ -149,13 +150,19 @@ class McpEndpoint:
         return response
 
 
-def _tool_call(message: Any, flaw: str | None, caller: Caller) -> ToolCall | None:
+def _tool_call(
+    message: Any, flaw: str | None, caller: Caller, headers: Mapping[str, str]
+) -> ToolCall | None:
     is_call = isinstance(message, dict) and message.get("method") == "tools/call"
     params = message.get("params") if is_call else None
     if not isinstance(params, dict) or not isinstance(params.get("name"), str):
         return None
-    arguments = params.get("arguments")
-    return ToolCall(caller, params["name"], {} if arguments is None else arguments, flaw)
+    arguments, meta = params.get("arguments"), params.get("_meta")
+    carrier = meta if isinstance(meta, dict) and "traceparent" in meta else headers
+    trace = {key: carrier[key] for key in _TRACE if isinstance(carrier.get(key), str)}
+    return ToolCall(
+        caller, params["name"], {} if arguments is None else arguments, flaw, None, trace
+    )
 
 
 def _limited(what: str, setting: str, wait: int) -> Refusal:

@@ -23,6 +23,10 @@ def _hostname(address: str) -> str:
         return ""
 
 
+def is_loopback(address: str) -> bool:
+    return _hostname(address) in _LOOPBACK
+
+
 def _listed(setting: str) -> list[str]:
     return setting.lower().replace(",", " ").split()
 
@@ -46,7 +50,7 @@ class KnownHosts:
             return _refused(421, "Host", f"The host {quote(host)} is not this gateway's. {way_out}")
         if b"origin" in headers and scope["path"].startswith("/mcp"):
             origin = headers[b"origin"].decode("latin-1").lower()
-            if origin not in self._origins and _hostname(origin) not in _LOOPBACK:
+            if origin not in self._origins and not is_loopback(origin):
                 message = f"The origin {quote(origin)} is refused. Add it to HAP_ALLOWED_ORIGINS."
                 return _refused(403, "Origin", message)
         return None

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
+from gateway import telemetry
 from gateway.catalog.reloading import LiveCatalog
 from gateway.gate.gate import Gate
 from gateway.operate.addresses import remember_url
@@ -35,6 +36,7 @@ async def serve(
     on_ready: Callable[[Gate], Awaitable[None]],
 ) -> None:
     """Until SIGTERM or SIGINT. No request is answered before each connector has been tried."""
+    telemetry.configure_traces()
     async with open_gate(settings, database, catalog, serving=True) as gate:
         sdk = SdkRoute(gate)
         server = _Server(
@@ -62,3 +64,4 @@ async def serve(
         async with sdk.running(), background_jobs(gate, url):
             await on_ready(gate)
             await server.serve([listener])
+    telemetry.flush_traces()

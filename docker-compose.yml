@@ -1,0 +1,98 @@
+# `docker compose up` prints the example agent's key on its first start. See docs/deployment.md.
+name: hap-gateway
+
+x-program: &program
+  build: .
+  restart: unless-stopped
+  init: true
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  stop_grace_period: 60s
+
+services:
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    entrypoint: [sh, /deploy/secrets.sh, docker-entrypoint.sh]
+    command: [postgres]
+    environment:
+      POSTGRES_DB: hap
+      POSTGRES_PASSWORD_FILE: /secrets/postgres/password
+      PROGRAM_UID: "10001"
+    volumes:
+      - ./deploy/secrets.sh:/deploy/secrets.sh:ro
+      - ./deploy/init.sql:/docker-entrypoint-initdb.d/init.sql:ro
+      - postgres-data:/var/lib/postgresql/data
+      - postgres-secrets:/secrets/postgres
+      - gateway-secrets:/secrets/gateway
+      - simulator-secrets:/secrets/simulator
+    healthcheck:
+      # Over TCP, which Postgres opens only after init.sql has run.
+      test: [CMD, pg_isready, -h, 127.0.0.1, -p, "5432", -U, postgres]
+      interval: 2s
+      retries: 60
+
+  simulator:
+    <<: *program
+    command:
+      - sh
+      - -c
+      - EMAIL_MCP_TOKEN=$$(cat /secrets/simulator/token) exec email-mcp serve --host 0.0.0.0 --port 8401
+    environment:
+      DATABASE_URL: postgresql://simulator@postgres:5432/hap
+      PGPASSFILE: /secrets/simulator/pgpass
+      HAP_DATA_DIR: /var/lib/hap
+      HAP_TRUSTED_ISSUERS: "@/var/lib/issuers/issuers.txt"
+      EMAIL_MODE: ${EMAIL_MODE:-simulation}
+      EMAIL_IMAP_URL: ${EMAIL_IMAP_URL:-}
+      EMAIL_SMTP_URL: ${EMAIL_SMTP_URL:-}
+      EMAIL_PASSWORD: ${EMAIL_PASSWORD:-}
+      EMAIL_FROM: ${EMAIL_FROM:-}
+    volumes:
+      - simulator-data:/var/lib/hap
+      - simulator-secrets:/secrets/simulator:ro
+      - issuers:/var/lib/issuers:ro
+    depends_on:
+      postgres: {condition: service_healthy}
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8401/healthz')"]
+      interval: 3s
+      retries: 40
+
+  gateway:
+    <<: *program
+    command:
+      [hap-gateway, serve, --example, --host, 0.0.0.0, --port, "8400", --workers, "${GATEWAY_WORKERS:-1}"]
+    environment:
+      DATABASE_URL: postgresql://gateway@postgres:5432/hap
+      PGPASSFILE: /secrets/gateway/pgpass
+      HAP_DATA_DIR: /var/lib/hap
+      HAP_PROFILES_DIR: /etc/hap/profiles
+      HAP_PUBLIC_URL: ${HAP_PUBLIC_URL:-http://127.0.0.1:8400}
+      HAP_PUBLISH_ISSUERS_TO: /var/lib/issuers/issuers.txt
+      HAP_CONNECTORS_ENV: /secrets/gateway/connectors.env
+      EMAIL_MCP_URL: http://simulator:8401/mcp
+    ports: ["127.0.0.1:8400:8400"]
+    volumes:
+      - ./profiles:/etc/hap/profiles:ro
+      - gateway-data:/var/lib/hap
+      - gateway-secrets:/secrets/gateway:ro
+      - issuers:/var/lib/issuers
+    depends_on:
+      postgres: {condition: service_healthy}
+      simulator: {condition: service_healthy}
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8400/readyz')"]
+      interval: 5s
+      retries: 24
+
+volumes:
+  postgres-data:
+  postgres-secrets:
+  gateway-data:
+  gateway-secrets:
+  simulator-data:
+  simulator-secrets:
+  issuers:

@@ -1,0 +1,136 @@
+"""A look at a whole installation, with the way to mend each thing that is wrong."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from gateway.approvals.views import unknown_calls
+from gateway.authority import keys
+from gateway.catalog.reloading import LiveCatalog
+from gateway.gate.gate import Gate
+from gateway.hap.errors import Refusal
+from gateway.identity.users import current_users
+from gateway.mandates.signed import all_mandates
+from gateway.mandates.words import duration
+from gateway.operate.storage import open_storage
+from gateway.operate.wiring import open_gate
+from gateway.settings import Settings
+from gateway.store.engines import describe_failure
+from gateway.store.transactions import Transaction
+from gateway.store.vault import KEY_FILE
+
+
+class Finding(NamedTuple):
+    subject: str
+    status: Literal["ok", "warning", "error"]
+    message: str
+
+
+async def examine(settings: Settings) -> list[Finding]:
+    findings = list(_settings(settings))
+    try:
+        catalog = LiveCatalog(settings.profiles_dir)
+        findings.append(Finding("files", "ok", "The profiles and manifests load."))
+    except Refusal as error:
+        return [*findings, Finding("files", "error", error.message)]
+    try:
+        with closing(open_storage(settings)) as database:
+            kind = "SQLite" if database.is_sqlite else "Postgres"
+            with database.write() as tx:
+                findings.append(Finding("database", "ok", f"{kind} can be written, with this key."))
+                findings += [*_keys(tx, settings), *_records(tx), *_mandates(tx, catalog)]
+            async with open_gate(settings, database, catalog, serving=False) as gate:
+                await asyncio.gather(*map(gate.connectors.refresh, catalog.current.manifests))
+                findings += _connectors(gate)
+    except Refusal as error:
+        findings.append(Finding("database", "error", error.message))
+    except SQLAlchemyError as error:
+        message = f"{describe_failure(error)}. Check the database, and the space on its disk."
+        findings.append(Finding("database", "error", message))
+    return findings
+
+
+def _settings(settings: Settings) -> Iterator[Finding]:
+    url, sound = settings.public_url or "", True
+    local = ("http://127.0.0.1", "http://localhost", "http://[::1]")
+    if url.startswith("http://") and not url.startswith(local):
+        sound = False
+        message = (
+            "HAP_PUBLIC_URL is not https, so keys travel in the clear. Put a TLS proxy in front."
+        )
+        yield Finding("settings", "warning", message)
+    for first, second, unmatched in (
+        ("APPROVAL_URL", "APPROVAL_SECRET", settings.approval_url and not settings.approval_secret),
+        (
+            "HAP_OIDC_ISSUER",
+            "HAP_OIDC_CLIENT_ID",
+            settings.oidc_issuer and not settings.oidc_client_id,
+        ),
+    ):
+        if unmatched:
+            sound = False
+            yield Finding("settings", "error", f"{first} is set, but {second} is not. Set it.")
+    if sound:
+        yield Finding("settings", "ok", "They are valid.")
+
+
+def _keys(tx: Transaction, settings: Settings) -> Iterator[Finding]:
+    secrets: list[Path] = [settings.data_dir / KEY_FILE, settings.connectors_file]
+    for path in secrets:
+        if path.exists() and path.is_relative_to(settings.data_dir) and path.stat().st_mode & 0o077:
+            yield Finding("keys", "error", f"Others can read {path}. Run `chmod 600` on it.")
+    yield Finding("keys", "ok", f"Tickets are signed by {keys.signer(tx).did}.")
+
+
+def _records(tx: Transaction) -> Iterator[Finding]:
+    if tx.held:
+        message = "Changes are held after a restore. See docs/backup.md for how to resume."
+        yield Finding("calls", "warning", message)
+    if unknown := len(unknown_calls(tx)):
+        message = f"{unknown} have an unknown outcome. See `hap-gateway calls list --unknown`."
+        yield Finding("calls", "warning", message)
+    if not any(user.admin for user in current_users(tx)):
+        yield Finding(
+            "users", "warning", "There is no admin. Run `hap-gateway user add NAME --admin`."
+        )
+
+
+def _mandates(tx: Transaction, catalog: LiveCatalog) -> Iterator[Finding]:
+    mandates = all_mandates(tx)
+    if not mandates:
+        message = "There are none. Give one with `hap-gateway mandate apply FILE --as USER`."
+        yield Finding("mandates", "warning", message)
+    for mandate in mandates:
+        subject, grant = f"mandate {mandate.name}", mandate.grant
+        left, renew = grant.expires_at - tx.now, "Apply it again, or renew it in the console."
+        current = catalog.current.profiles.get(grant.profile.id)
+        if left <= 0:
+            yield Finding(subject, "warning", f"It has expired. {renew}")
+        elif left < max((grant.expires_at - grant.issued_at) / 10, 3600):
+            yield Finding(
+                subject, "warning", f"It is about to expire, in {duration(left)}. {renew}"
+            )
+        elif current and current.hash != grant.profile.hash:
+            message = "Its profile was edited after signing. Raise the version, and apply it again."
+            yield Finding(subject, "warning", message)
+        else:
+            yield Finding(subject, "ok", f"It lasts another {duration(left)}.")
+
+
+def _connectors(gate: Gate) -> Iterator[Finding]:
+    for listing in gate.connectors.listings.values():
+        subject = f"connector {listing.id}"
+        if listing.needs_sign_in:
+            yield Finding(subject, "error", f"Run `hap-gateway connector login {listing.id}`.")
+        elif listing.up:
+            mode = {"live": " Its mail is real.", "simulation": " It is simulated."}
+            yield Finding(subject, "ok", f"It answers.{mode.get(listing.mode or '', '')}")
+        else:
+            way_out = "Start it (`hap-gateway up` starts the simulator), or correct its manifest."
+            yield Finding(subject, "error", f"It is down: {listing.problem}. {way_out}")
+    for warning in gate.toolbox.warnings():
+        yield Finding("tools", "warning", warning)
