@@ -13,6 +13,8 @@ from gateway.catalog.reloading import LiveCatalog
 from gateway.cli import access
 from gateway.cli.terminal import say
 from gateway.gate.gate import Gate
+from gateway.identity.sign_in_links import LINK_MINUTES, new_link
+from gateway.identity.users import current_users
 from gateway.operate.addresses import DEFAULT_PORT, served_url
 from gateway.operate.clients import client_configurations
 from gateway.operate.example import AGENT, make_example
@@ -20,6 +22,7 @@ from gateway.operate.ports import listen
 from gateway.operate.simulator import HOST, simulator
 from gateway.operate.storage import open_storage
 from gateway.settings import Settings
+from gateway.store.transactions import Transaction
 from gateway.telemetry import configure_logging
 from gateway.web import server
 from gateway.web.workers import supervise
@@ -85,6 +88,13 @@ def _serve(settings: Settings, listener: socket.socket, url: str, example: bool)
         uvloop.run(server.serve(settings, database, catalog, listener, url, ready))
 
 
+def _way_in(tx: Transaction, url: str) -> str:
+    if admin := next((user for user in current_users(tx) if user.admin), None):
+        note = f"signs {admin.name} in, once, within {LINK_MINUTES} minutes"
+        return f"{new_link(tx, admin, url)}  ({note})"
+    return f"{url}  (to sign in: `hap-gateway user add NAME`, then `hap-gateway user link NAME`)"
+
+
 async def _greet(gate: Gate, url: str, example: bool) -> None:
     live = any(listing.mode == "live" for listing in gate.connectors.listings.values())
     made = await make_example(gate) if example else None
@@ -93,6 +103,7 @@ async def _greet(gate: Gate, url: str, example: bool) -> None:
     say(
         f"  Mailbox    {'LIVE: MAIL IS REAL, AND IS SENT' if live else 'simulated: no mail leaves'}"
     )
+    say(f"  Console    {await gate.database.run(lambda tx: _way_in(tx, url))}")
     if made is None:
         way = (
             f"agent key {AGENT}` replaces that agent's" if example else "agent add NAME` makes one"

@@ -6,7 +6,10 @@ import typer
 
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit, table
+from gateway.identity.sessions import end_all_sessions
+from gateway.identity.sign_in_links import LINK_MINUTES, new_link
 from gateway.identity.users import User, add_user, current_users, user_named
+from gateway.operate.addresses import known_url
 
 app = typer.Typer(
     name="user", help="The people who give mandates and approve.", no_args_is_help=True
@@ -38,6 +41,24 @@ def list_users(as_json: AsJson = False) -> None:
     rows = [(user.name, "admin" if user.admin else "member", user.email) for user in users]
     empty = "There are no users. `hap-gateway user add NAME` adds one."
     emit(as_json, [_json(user) for user in users], table(("name", "role", "email"), rows, empty))
+
+
+@app.command()
+def link(name: str, as_json: AsJson = False) -> None:
+    """Print a link that signs a user in to the console, once."""
+    with access.writing() as tx:
+        user = user_named(tx, name)
+        url = new_link(tx, user, known_url(tx, access.settings()))
+    emit(as_json, {"name": user.name, "url": url, "expires_in": LINK_MINUTES * 60}, url)
+
+
+@app.command("sign-out")
+def sign_out(name: str, as_json: AsJson = False) -> None:
+    """End a user's console sessions and unused sign-in links."""
+    with access.writing() as tx:
+        user = user_named(tx, name)
+        end_all_sessions(tx, user)
+    emit(as_json, _json(user), f"{user.name} is signed out everywhere.")
 
 
 @app.command()

@@ -4,6 +4,7 @@ from starlette.applications import Starlette
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.gate.gate import Gate
+from gateway.web.console.routes import console_routes
 from gateway.web.endpoint import McpEndpoint
 from gateway.web.health import health_routes
 from gateway.web.hosts import KnownHosts
@@ -17,6 +18,7 @@ def build_app(gate: Gate, sdk: SdkRoute, url: str) -> ASGIApp:
     pages = Starlette(
         routes=[
             *health_routes(gate),
+            *console_routes(gate, url),
             metrics_route(gate),
         ]
     )

@@ -1,0 +1,63 @@
+"""Console sessions. One is good until it expires or is ended, and only for a present user."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Row, delete, insert, select
+
+from gateway.identity.credentials import digest_of
+from gateway.identity.users import User, all_users
+from gateway.store.ids import new_id
+from gateway.store.tables.sessions import sessions, sign_in_links
+from gateway.store.transactions import Transaction
+
+
+@dataclass(frozen=True)
+class Session:
+    id: str
+    user: User
+    method: str
+    """link or openid."""
+    created_at: float
+    expires_at: float
+
+
+def _session(tx: Transaction, row: Row[Any]) -> Session:
+    return Session(row.id, all_users(tx)[row.user_id], row.method, row.created_at, row.expires_at)
+
+
+def start_session(tx: Transaction, user: User, method: str, hours: float) -> str:
+    """Gives the secret for the browser's cookie."""
+    secret, session_id = secrets.token_urlsafe(32), new_id()
+    tx.execute(delete(sessions).where(sessions.c.expires_at <= tx.now))
+    row = {"id": session_id, "digest": digest_of(secret), "user_id": user.id, "method": method}
+    tx.execute(insert(sessions), row | {"created_at": tx.now, "expires_at": tx.now + hours * 3600})
+    tx.record("signed_in", user_id=user.id, session_id=session_id, method=method)
+    return secret
+
+
+def find_session(tx: Transaction, secret: str) -> Session | None:
+    current = (sessions.c.digest == digest_of(secret)) & (sessions.c.expires_at > tx.now)
+    row = tx.execute(select(sessions).where(current)).first()
+    session = _session(tx, row) if row else None
+    return None if session is None or session.user.removed else session
+
+
+def current_sessions(tx: Transaction) -> list[Session]:
+    """Newest first."""
+    query = select(sessions).where(sessions.c.expires_at > tx.now)
+    found = [_session(tx, row) for row in tx.execute(query.order_by(sessions.c.id.desc())).all()]
+    return [session for session in found if not session.user.removed]
+
+
+def end_session(tx: Transaction, session: Session) -> None:
+    tx.execute(delete(sessions).where(sessions.c.id == session.id))
+    tx.record("signed_out", user_id=session.user.id, session_id=session.id)
+
+
+def end_all_sessions(tx: Transaction, user: User, by: User | None = None) -> None:
+    """Unused sign-in links end too, since each is a session to come."""
+    for table in (sessions, sign_in_links):
+        tx.execute(delete(table).where(table.c.user_id == user.id))
+    tx.record("signed_out_everywhere", user_id=user.id, by=by and by.id)

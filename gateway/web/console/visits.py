@@ -1,0 +1,110 @@
+"""One request to the console, as a page's handler sees it."""
+
+import asyncio
+import secrets
+from dataclasses import dataclass, field
+from typing import Any
+
+from starlette.datastructures import FormData
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from gateway.gate.gate import Gate
+from gateway.hap.errors import Code, Refusal
+from gateway.identity.sessions import Session
+from gateway.identity.users import User
+from gateway.web.console.cookies import Cookies
+from gateway.web.console.frame import frame
+from gateway.web.console.templating import TEMPLATES
+from gateway.web.rates import RateLimit
+
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'"
+)
+_STATUS = {
+    Code.UNAUTHENTICATED: 401,
+    Code.NOT_PERMITTED: 403,
+    Code.NOT_FOUND: 404,
+    Code.PROPOSAL_NOT_FOUND: 404,
+    Code.MANDATE_NOT_FOUND: 404,
+    Code.ALREADY_DECIDED: 409,
+    Code.PROPOSAL_MISMATCH: 409,
+    Code.PROPOSAL_EXPIRED: 409,
+    Code.RATE_LIMITED: 429,
+    Code.CONNECTOR_UNAVAILABLE: 503,
+    Code.GATEWAY_UNAVAILABLE: 503,
+}
+
+
+@dataclass
+class Visit:
+    request: Request
+    gate: Gate
+    url: str
+    """The gateway's, with no slash at its end."""
+    failed_sign_ins: RateLimit
+    cookies: Cookies
+    session: Session | None = None
+    form: FormData = field(default_factory=FormData)
+
+    @property
+    def user(self) -> User:
+        """Not for a public page."""
+        assert self.session
+        return self.session.user
+
+    @property
+    def csrf_token(self) -> str:
+        """Tied to the session or, before there is one, to a cookie that serves only this."""
+        if self.session is None and not self.cookies.get("visitor"):
+            self.cookies.set("visitor", secrets.token_urlsafe(32))
+        secret = self.cookies.get("session" if self.session else "visitor")
+        return self.gate.database.vault.digest("csrf", secret)
+
+    def field(self, name: str) -> str:
+        """A form's field, with the line ends that the person typed; empty if it is absent."""
+        return str(self.form.get(name, "")).replace("\r\n", "\n")
+
+    def query(self, name: str) -> str:
+        return self.request.query_params.get(name, "").replace("\0", "").strip()
+
+    @property
+    def id(self) -> str:
+        """The path's `{id}`."""
+        return str(self.request.path_params["id"]).replace("\0", "")
+
+    async def render(
+        self,
+        template: str,
+        *,
+        error: Refusal | None = None,
+        forms_may_leave: bool = False,
+        **context: Any,
+    ) -> Response:
+        """`forms_may_leave` is for a page whose form is answered by a redirect to another site."""
+        context |= {"visit": self, "error": error, "csrf_token": self.csrf_token}
+        context["notice"] = self.cookies.take("notice")
+        if session := self.session:
+            context["frame"] = await self.gate.database.look(
+                lambda tx: frame(tx, self.gate, session.user)
+            )
+        html = await asyncio.to_thread(TEMPLATES.get_template(template).render, context)
+        response = HTMLResponse(html, _STATUS.get(error.code, 422) if error else 200)
+        if forms_may_leave:
+            response.headers["Content-Security-Policy"] = POLICY
+        if error and error.retry_after:
+            response.headers["Retry-After"] = str(error.retry_after)
+        return response
+
+    def redirect(self, path: str, notice: str = "") -> Response:
+        """The next page shows the notice, once."""
+        if notice:
+            self.cookies.keep("notice", notice[:300], 60)
+        return RedirectResponse(path, 303)
+
+
+def local_path(text: str, otherwise: str = "/") -> str:
+    """The text if a browser would take it for a path on this site, so that it is safe to go to."""
+    plain = text.isascii() and text.isprintable() and "\\" not in text
+    return text if plain and text.startswith("/") and not text.startswith("//") else otherwise

@@ -1,0 +1,60 @@
+"""Debian's Chromium, and people who use the console in it."""
+
+import re
+from contextlib import contextmanager
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from gateway.identity.sign_in_links import new_link
+from tests.conftest import program
+
+expect.set_options(timeout=30_000)
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        yield browser
+        browser.close()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module: while it lasts, Playwright's event loop keeps any other off this thread."""
+    with chromium() as started:
+        yield started
+
+
+def sign_in_link(stack, name):
+    """For a user, who is added if need be. A stack's first user is its admin."""
+    user = stack.user(name)
+    with stack.database.write() as tx:
+        return new_link(tx, user, stack.url)
+
+
+def signed_in(browser, stack, name, **options):
+    """A page in a context of its own. `options` are those of Playwright's new_context."""
+    page = browser.new_context(base_url=stack.url, **options).new_page()
+    page.goto(sign_in_link(stack, name))
+    page.get_by_role("button", name="Sign in as").click()
+    page.wait_for_url(lambda url: "/sign-in" not in url)
+    return page
+
+
+class Person(httpx.Client):
+    """A signed-in user with no browser, and so with no JavaScript."""
+
+    def __init__(self, stack, name):
+        super().__init__(base_url=stack.url, follow_redirects=True, trust_env=False, timeout=60)
+        link = sign_in_link(stack, name)
+        self.csrf = csrf_token(self.post(link, data={"csrf": csrf_token(self.get(link))}))
+
+    def submit(self, path, fields=(), **more):
+        return self.post(path, data={"csrf": self.csrf} | dict(fields) | more)
+
+
+def csrf_token(response):
+    return re.search(r'name="csrf" value="(\w+)"', response.text)[1]
