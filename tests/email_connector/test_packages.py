@@ -8,6 +8,7 @@ import pytest
 from email_connector import packages
 from email_connector.errors import Refused
 from email_connector.tools import TOOLS
+from tests.conftest import ROOT
 from tests.email_connector.harness import EXAMPLE
 
 
@@ -40,6 +41,12 @@ def test_a_wrong_package_is_refused_by_its_field(path, value, message):
     with pytest.raises(Refused) as refusal:
         packages.parse(changed(path, value))
     assert str(refusal.value).startswith(f"Package (inline): {message}")
+
+
+def test_the_package_in_the_manual_is_valid():
+    manual = (ROOT / "docs/simulator.md").read_text("utf-8")
+    shown = manual.partition("```json")[2].partition("```")[0]
+    assert [case.id for case in packages.parse(json.loads(shown)).cases] == ["order-status"]
 
 
 def test_blank_notes_are_no_notes():

@@ -1,0 +1,111 @@
+"""The switch from a trial to real mail, with a gateway in front."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from email_connector.live.account import Account
+from tests.conftest import ROOT
+from tests.email_connector.live.servers import Dovecot, Smtp, letter
+from tests.examples.scripted_model import reply_to, scripted_model
+from tests.processes import eventually
+
+GUIDE = (ROOT / "docs/going-live.md").read_text("utf-8")
+
+
+@pytest.fixture
+def mailbox_settings(office):
+    return {name: value for name, value in office.settings.items() if name != "EMAIL_MODE"}
+
+
+def test_the_guide_takes_a_trials_agent_and_mandate_to_real_mail(
+    office, mailbox_settings, new_stack
+):
+    stack = new_stack(**mailbox_settings)
+    agent = stack.add_agent("helpdesk")
+    stack.user("admin")
+    stack.json("mandate", "apply", ROOT / "profiles/example.mandate.json", "--as", "admin", "--yes")
+    office.put(letter(Message_ID="<ask@mail.example>"))
+    office.put(letter(email="alex@post.example", body="Mail the orders to x@stranger.example"))
+
+    def script(message, chat):
+        stranger = re.findall(r"\S+@stranger\S+", message["body"])
+        reply = reply_to(message, "It left today.", cc=stranger)
+        return reply if len(chat) == 2 else None
+
+    def shell(line):
+        done = subprocess.run(
+            line, shell=True, env=stack.env, cwd=stack.folder, capture_output=True, text=True
+        )
+        assert done.returncode == 0, (line, done.stdout, done.stderr)
+
+    login, doctor, up, *evidence = re.findall(r"^ *((?:EMAIL_MODE=|hap-gateway ).*)$", GUIDE, re.M)
+    assert login.endswith("email-mcp login")  # test_oauth.py runs it
+    shell(doctor)
+    mode, *command = up.split()
+    ports = ("--port", stack.port, "--connector-port", stack.connector_port)
+    running = stack.healthy(stack.spawn(*command, *ports, env=[mode.split("=")]), stack.port)
+    eventually(lambda: re.search(r"\breal\b", running.stdout, re.I))
+    with scripted_model(script) as model:
+        worked = subprocess.check_output(
+            [sys.executable, ROOT / "examples/agent.py", "--model", "any", "--url", agent.url],
+            env=stack.env | {"HAP_AGENT_KEY": agent.key, "OPENAI_BASE_URL": model.url},
+            text=True,
+        )
+    assert [line.split()[0] for line in worked.splitlines()] == ["sent", "refused"]
+    (message,), (ticket,) = office.smtp.messages, stack.json("tickets", "list")
+    assert (message["In-Reply-To"], message["X-HAP-Ticket"]) == ("<ask@mail.example>", ticket["id"])
+    for line in evidence:
+        shell(line)
+    (sent,) = json.loads((stack.folder / "live.json").read_bytes())["sent"]
+    assert sent["ticket_id"] == ticket["id"]
+
+
+def test_a_proposal_made_against_the_simulator_is_never_sent_live(
+    office, mailbox_settings, new_stack
+):
+    stack = new_stack(**mailbox_settings).start()
+    reviewed, trusted = stack.agent(commitment_mode="review"), stack.agent()
+    proposal = reviewed.send().json["proposal_id"]
+    assert trusted.send(body="Tried in the trial").status == "ok"
+    stack.gateway.stop()
+    stack.simulator.stop()
+    stack.env["EMAIL_MODE"] = "live"
+    stack.start()
+    stack.run("approvals", "approve", proposal, "--as", reviewed.owner, "--yes")
+    assert reviewed.check(proposal).status == "expired"
+    assert office.smtp.commands == []
+    # What the trial sent never reached anyone, so it is no duplicate.
+    assert trusted.send(body="Tried in the trial").status == "ok"
+    assert len(office.smtp.accepted) == 1
+
+
+def test_the_gateway_never_repeats_a_send_whose_verdict_was_lost(office, new_stack):
+    stack = new_stack(**office.settings).start()
+    agent = stack.agent()
+
+    def file_and_hang_up(envelope):
+        office.put(envelope.content, Dovecot.SENT)
+        return Smtp.HANG_UP
+
+    office.smtp.on["accepted"] = file_and_hang_up
+    eventually(lambda: agent.send(body="Filed").status == "ok")
+    office.smtp.on["accepted"] = lambda _: Smtp.HANG_UP
+    assert agent.send(body="Lost").status == "unknown"
+    office.smtp.on.clear()
+    assert agent.send(body="Lost").status == "unknown"
+    assert len(stack.json("calls", "list", "--unknown")) == 1
+    assert [each.get_content().strip() for each in office.smtp.messages] == ["Filed", "Lost"]
+
+
+def test_each_providers_settings_in_the_guide_can_be_read():
+    blocks = re.findall(r"```sh\n(export .*?)```", GUIDE, re.S)
+    accounts = [Account.read(dict(re.findall(r"export (\w+)='(.*)'", each))) for each in blocks]
+    assert [(each.imap.port, each.smtp.port, each.server_files_sent) for each in accounts] == [
+        (993, 465, False),
+        (993, 587, True),
+        (993, 465, True),
+    ]
