@@ -13,6 +13,7 @@ _MODULES = {
     "demo": ("demo",),
     "user": ("user",),
     "agent": ("agent",),
+    "grant": ("grant",),
     "mandate": ("mandate",),
     "approvals": ("approvals",),
     "calls": ("calls",),

@@ -13,6 +13,9 @@ from gateway.store.database import Database
 from gateway.store.tables.identity import credentials
 from gateway.store.transactions import Transaction
 
+FROM_KEY = "key"
+"""The `grant_id` of an access token that an agent got with its key, as client credentials."""
+
 
 class Caller(NamedTuple):
     """Who a request claims to be from. `confirm` says whether that still holds."""
@@ -31,8 +34,8 @@ def digest_of(secret: str) -> str:
 def new_key(tx: Transaction, agent: Agent, by: User | None = None) -> str:
     """Give the agent a key, in place of any that it has."""
     key = "hap_" + secrets.token_urlsafe(32)
-    old = (credentials.c.agent_id == agent.id) & credentials.c.grant_id.is_(None)
-    tx.execute(delete(credentials).where(old))
+    old = credentials.c.grant_id.is_(None) | (credentials.c.grant_id == FROM_KEY)
+    tx.execute(delete(credentials).where(credentials.c.agent_id == agent.id, old))
     tx.execute(insert(credentials), {"digest": digest_of(key), "agent_id": agent.id})
     tx.record("agent_key_issued", agent_id=agent.id, by=by and by.id)
     tx.rights_changed()

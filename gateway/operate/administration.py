@@ -5,6 +5,7 @@ from gateway.gate import proposals
 from gateway.hap.errors import Code, Refusal
 from gateway.identity import agents, users
 from gateway.identity.agents import Agent, Status
+from gateway.identity.oauth.grants import end_grants_of
 from gateway.identity.users import User
 from gateway.mandates import granting
 from gateway.mandates.drafts import Draft
@@ -42,6 +43,7 @@ def revoke_mandate(tx: Transaction, mandate: Mandate, by: User) -> None:
 
 def revoke_agent(tx: Transaction, agent: Agent, by: User | None = None) -> None:
     agents.set_status(tx, agent, Status.REVOKED, by)
+    end_grants_of(tx, agent, by)
     proposals.expire_where(tx, calls.c.agent_id == agent.id, "Its agent was revoked.")
 
 
@@ -50,6 +52,7 @@ def remove_user(tx: Transaction, user: User, by: User | None = None) -> None:
     _require_present(tx, user)
     for mandate in all_mandates(tx, owner=user):
         _revoke(tx, mandate, by)
+    end_grants_of(tx, user, by)
     users.mark_removed(tx, user, by)
 
 

@@ -10,6 +10,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from gateway.authority import keys
 from gateway.gate.gate import Gate
 from gateway.gate.worker import Worker
+from gateway.identity.oauth import tokens
 from gateway.operate.wiring import configure_connectors
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ def _jobs(gate: Gate, url: str) -> dict[str, tuple[float, Job]]:
         "keys": (1, publish_keys),
         "calls": (0.2, worker.tick),
         "guards": (600, worker.drop_lapsed_guards),
+        "oauth": (3600, lambda: gate.database.run(tokens.prune)),
         "catalog": (0.5, reload),
     }
 

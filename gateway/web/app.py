@@ -9,6 +9,7 @@ from gateway.web.endpoint import McpEndpoint
 from gateway.web.health import health_routes
 from gateway.web.hosts import KnownHosts
 from gateway.web.metrics import metrics_route
+from gateway.web.oauth import oauth_routes
 from gateway.web.sdk import SdkRoute
 
 
@@ -18,6 +19,7 @@ def build_app(gate: Gate, sdk: SdkRoute, url: str) -> ASGIApp:
     pages = Starlette(
         routes=[
             *health_routes(gate),
+            *oauth_routes(gate, url),
             *console_routes(gate, url),
             metrics_route(gate),
         ]

@@ -15,6 +15,7 @@ from gateway.gate.wire import TooDeep, read_json
 from gateway.hap.errors import Code, Refusal
 from gateway.identity.credentials import Caller, authenticate, recognise, unauthenticated
 from gateway.web import thin
+from gateway.web.oauth import challenge
 from gateway.web.rates import RateLimit
 from gateway.web.sdk import SdkRoute
 
@@ -30,9 +31,7 @@ class McpEndpoint:
     def __init__(self, gate: Gate, sdk: SdkRoute, url: str) -> None:
         self._gate, self._sdk, self._settings = gate, sdk, gate.settings
         self._server_info = dict(sdk.server.server_info_stamp)
-        self._challenge = (
-            f'Bearer resource_metadata="{url}/.well-known/oauth-protected-resource/mcp"'
-        )
+        self._url = url
         rate, failures = (
             gate.settings.agent_calls_per_second,
             gate.settings.failed_sign_ins_per_minute,
@@ -146,7 +145,7 @@ class McpEndpoint:
             response.headers["Retry-After"] = str(refusal.retry_after)
         if status == 401:
             invalid = ', error="invalid_token"' if "authorization" in headers else ""
-            response.headers["WWW-Authenticate"] = self._challenge + invalid
+            response.headers["WWW-Authenticate"] = challenge(self._url, headers) + invalid
         return response
 
 

@@ -4,13 +4,14 @@ from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
 from gateway.gate.gate import Gate
-from gateway.web.console import home, sign_in
+from gateway.web.console import home, oauth, sign_in
 from gateway.web.console.routing import route
 from gateway.web.console.templating import STATIC
 from gateway.web.rates import RateLimit
 
 _PAGES = [
     *home.pages,
+    *oauth.pages,
     *sign_in.pages,
 ]
 

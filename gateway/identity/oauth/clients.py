@@ -1,0 +1,79 @@
+"""OAuth clients: those that register themselves, and headless agents with their keys."""
+
+import hmac
+import re
+from dataclasses import dataclass
+
+from authlib.oauth2.rfc6749 import ClientMixin
+from sqlalchemy import select
+
+from gateway.identity.credentials import digest_of
+from gateway.identity.names import handle
+from gateway.identity.oauth.audience import LOOPBACK
+from gateway.store.tables.identity import agents, credentials
+from gateway.store.tables.oauth import oauth_clients
+from gateway.store.transactions import Transaction
+
+CODE_FLOW = ("authorization_code", "refresh_token")
+
+_PORT = re.compile(r":\d{1,5}(?=[/?]|$)")
+
+
+@dataclass(frozen=True)
+class Client(ClientMixin):
+    id: str
+    name: str
+    secret_digest: str | None
+    redirect_uris: tuple[str, ...] = ()
+    agent_id: str | None = None
+    """For a headless agent, whose name is its client id and whose key is its secret."""
+
+    def get_client_id(self) -> str:
+        return self.id
+
+    def get_default_redirect_uri(self) -> str | None:
+        return self.redirect_uris[0] if len(self.redirect_uris) == 1 else None
+
+    def get_allowed_scope(self, scope: str | None) -> str:
+        """Mandates say what an agent may do, so there are no OAuth scopes."""
+        return ""
+
+    def check_redirect_uri(self, redirect_uri: str) -> bool:
+        return _comparable(redirect_uri) in map(_comparable, self.redirect_uris)
+
+    def check_client_secret(self, client_secret: str) -> bool:
+        return hmac.compare_digest(self.secret_digest or "", digest_of(client_secret))
+
+    def check_endpoint_auth_method(self, method: str, endpoint: str) -> bool:
+        return (method == "none") == (self.secret_digest is None)
+
+    def check_response_type(self, response_type: str) -> bool:
+        return response_type == "code"
+
+    def check_grant_type(self, grant_type: str) -> bool:
+        return grant_type == "client_credentials" if self.agent_id else grant_type in CODE_FLOW
+
+
+def _comparable(uri: str) -> str:
+    """RFC 8252, 7.3: an app on the user's own machine listens on whichever port is free."""
+    for host in LOOPBACK:
+        start = f"http://[{host}]" if ":" in host else f"http://{host}"
+        if uri.startswith(start) and (port := _PORT.match(uri, len(start))):
+            return start + uri[port.end() :]
+    return uri
+
+
+def registered_client(tx: Transaction, client_id: str) -> Client | None:
+    if not client_id.isprintable():
+        return None
+    row = tx.execute(select(oauth_clients).where(oauth_clients.c.id == client_id)).first()
+    return Client(row.id, row.name, row.secret_digest, tuple(row.redirect_uris)) if row else None
+
+
+def headless_client(tx: Transaction, name: str) -> Client | None:
+    row = tx.execute(
+        select(agents.c.id, agents.c.name, credentials.c.digest)
+        .join(credentials)
+        .where(agents.c.handle == handle(name), credentials.c.grant_id.is_(None))
+    ).first()
+    return Client(row.id, row.name, row.digest, agent_id=row.id) if row else None

@@ -1,0 +1,85 @@
+"""What a client that registers itself (RFC 7591) may ask for, and how often."""
+
+import math
+from urllib.parse import urlsplit
+
+from authlib.common.security import is_secure_transport
+from mcp.server.auth.provider import RegistrationError
+from mcp.shared.auth import OAuthClientInformationFull
+from sqlalchemy import insert, select
+
+from gateway.hap.errors import Code, Refusal, quote
+from gateway.identity.credentials import digest_of
+from gateway.store.tables.oauth import oauth_clients
+from gateway.store.transactions import Transaction
+
+UNCLAIMED_SECONDS = 7 * 86400
+MOST_REDIRECT_URIS = 10
+LONGEST_REDIRECT_URI = 500
+LONGEST_NAME = 100
+
+_HOUR = 3600
+# A browser handles these itself, so none of them leads to an app.
+_NO_APP = {
+    "about",
+    "blob",
+    "data",
+    "file",
+    "ftp",
+    "javascript",
+    "vbscript",
+    "view-source",
+    "ws",
+    "wss",
+}
+
+
+def require_room(tx: Transaction, per_hour: int) -> None:
+    """Anyone may register, so the limit is on all registrations together."""
+    created = oauth_clients.c.created_at
+    newest = select(created).where(created > tx.now - _HOUR).order_by(created.desc())
+    if at := tx.execute(newest.offset(per_hour - 1).limit(1)).scalar():
+        wait = math.ceil(at + _HOUR - tx.now)
+        message = (
+            f"Too many clients have registered (HAP_REGISTRATIONS_PER_HOUR). Try again in {wait} s."
+        )
+        raise Refusal(Code.RATE_LIMITED, message, None, wait)
+
+
+def check_redirect_uris(client: OAuthClientInformationFull) -> None:
+    uris = [str(uri) for uri in client.redirect_uris or ()]
+    if not 0 < len(uris) <= MOST_REDIRECT_URIS:
+        message = f"redirect_uris must list 1 to {MOST_REDIRECT_URIS} addresses."
+        raise RegistrationError("invalid_redirect_uri", message)
+    for uri in uris:
+        if not _may_receive_codes(uri):
+            message = (
+                f"redirect_uris: {quote(uri)} cannot be used. Give an https address, an http one "
+                "on loopback, or an app's own scheme, with no fragment or user name, in up to "
+                f"{LONGEST_REDIRECT_URI} characters."
+            )
+            raise RegistrationError("invalid_redirect_uri", message)
+
+
+def _may_receive_codes(uri: str) -> bool:
+    try:
+        parts = urlsplit(uri)
+    except ValueError:
+        return False
+    if len(uri) > LONGEST_REDIRECT_URI or "#" in uri or "@" in parts.netloc:
+        return False
+    return is_secure_transport(uri) if parts.scheme == "http" else parts.scheme not in _NO_APP
+
+
+def add_client(tx: Transaction, client: OAuthClientInformationFull, per_hour: int) -> None:
+    require_room(tx, per_hour)
+    name = "".join(c if c.isprintable() else " " for c in client.client_name or "")
+    row = {
+        "id": client.client_id,
+        "name": " ".join(name.split())[:LONGEST_NAME] or "A client with no name",
+        "redirect_uris": [str(uri) for uri in client.redirect_uris or ()],
+        "secret_digest": client.client_secret and digest_of(client.client_secret),
+        "created_at": tx.now,
+        "expires_at": tx.now + UNCLAIMED_SECONDS,
+    }
+    tx.execute(insert(oauth_clients), row)
