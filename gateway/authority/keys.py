@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqlalchemy import insert, select, update
 
-from gateway.hap.signatures import Signer
+from gateway.hap.signatures import Signer, handover
 from gateway.store.files import write_file
 from gateway.store.tables.authority import signing_keys
 from gateway.store.transactions import Reader, Transaction
@@ -49,9 +49,10 @@ def rotate(tx: Transaction, file: Path) -> str:
     seed = secrets.token_bytes(32)
     did = Signer(seed).did
     retired = tx.execute(select(signing_keys.c.did).where(_IN_USE)).scalar()
+    vouched = signer(tx).sign(handover(retired, did)) if retired else None
     tx.execute(update(signing_keys).where(_IN_USE).values(retired_at=tx.now))
     row = {"did": did, "sealed_seed": tx.vault.seal(seed.hex(), did), "created_at": tx.now}
-    tx.execute(insert(signing_keys), row)
+    tx.execute(insert(signing_keys), row | {"handover": vouched})
     tx.record("key_started", issuer=did, retired=retired)
     tx.rights_changed()
     publish(tx, file)

@@ -29,6 +29,11 @@ class Signer:
         return base64.urlsafe_b64encode(self._key.sign(jcs(payload))).rstrip(b"=").decode()
 
 
+def handover(retired: str, successor: str) -> dict[str, str]:
+    """What a key signs as it retires."""
+    return {"kind": "key_handover", "retired": retired, "issuer": successor}
+
+
 @lru_cache(maxsize=64)
 def public_key(did: str) -> Ed25519PublicKey:
     """The key that a DID carries. Raises ValueError for a DID that carries none."""

@@ -21,6 +21,8 @@ signing_keys = Table(
     Column("sealed_seed", LargeBinary, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("retired_at", Double),
+    # The previous key's signature over this one, so that trust in an old key carries forward.
+    Column("handover", Text),
 )
 
 # The profiles that mandates were signed under. An id names the same bytes for ever.
