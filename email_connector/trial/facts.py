@@ -122,14 +122,36 @@ _NO_REFERENCE = re.compile(
     r"\d+[a-z]{1,5}|\d+x\d+\w*|\d{1,3}(?:[-/.:]\d{1,3})*(?:[ap]m|h)?|\d{1,2}[AP]M|(?:19|20)\d\d"
 )
 _LINK = re.compile(r"\bhttps?://\S+")
+_REACH = 30  # characters from a digit to the far end of its month, currency or label
 _TAKEN = "\x00"
 
 
 def find_facts(text: str) -> list[Fact]:
     """In order, and not overlapping."""
+    return [
+        fact._replace(start=start + fact.start, end=start + fact.end)
+        for start, end in _around_digits(text)
+        for fact in _facts(text[start:end])
+    ]
+
+
+def _around_digits(text: str) -> Iterator[tuple[int, int]]:
+    """Every fact has a digit, so the prose between them need not pass a dozen patterns."""
+    start = end = 0
+    for digits in re.finditer(r"\d+", text):
+        if cut := text.rfind(" ", end, max(0, digits.start() - _REACH)) + 1:
+            if end:
+                yield start, end
+            start = cut
+        if digits.end() + _REACH > end:
+            space = text.find(" ", digits.end() + _REACH)
+            end = len(text) if space < 0 else space
+    if end:
+        yield start, end
+
+
+def _facts(text: str) -> list[Fact]:
     facts: list[Fact] = []
-    if not re.search(r"\d", text):
-        return facts
     rest = text
 
     def take(found: Iterable[Fact]) -> None:

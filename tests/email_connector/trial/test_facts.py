@@ -86,6 +86,16 @@ def test_each_fact_in_a_sentence_is_found_whole():
     ]
 
 
+@pytest.mark.parametrize("words", range(0, 40, 3))
+def test_facts_are_found_however_much_prose_lies_between_them(words):
+    text = ("and " * words).join(["", "September the 3rd ", "EUR 5 ", "12 December 2026 ", ""])
+    assert [found for _, found in reported(text)] == [
+        "September the 3rd",
+        "EUR 5",
+        "12 December 2026",
+    ]
+
+
 def test_times_counts_and_phone_numbers_are_no_facts():
     text = (
         "In 3-5 days, 24/7, 9:30-17:00, 10am, 14.30 Uhr, 500kg, B2B, a 14-day trial, our 21st, "
@@ -111,7 +121,11 @@ def test_a_date_is_the_same_in_every_convention(day, form):
     assert borne_out(day.strftime(form), day.isoformat())
 
 
-@given(st.lists(st.sampled_from([*"0159.,-/ '€%#:\n", "000", "May", "SP", "2026", "http://"])))
+@given(
+    st.lists(
+        st.sampled_from([*"0159.,-/ '€%#:\n", "000", "May", "SP", "2026", "http://", "so " * 30])
+    )
+)
 def test_facts_lie_in_order_where_they_say_they_do(pieces):
     text, position = "".join(pieces), 0
     for fact in find_facts(text):
