@@ -162,7 +162,7 @@ def login(
     """Sign the gateway in to a connector with OAuth."""
     from gateway.upstream.sign_in import Registration, sign_in, take_over  # slow to import
 
-    if bool(token_url) > bool(refresh_token_file) or bool(refresh_token_file) > bool(client_id):
+    if (token_url and not refresh_token_file) or (refresh_token_file and not client_id):
         message = "--token-url needs --refresh-token-file, and that needs --client-id. Add it."
         raise Refusal(Code.INVALID_INPUT, message, "--client-id")
     with _opened() as (database, settings):

@@ -50,6 +50,8 @@ class Hosted:
         self.url = f"{self.origin}/mcp"
         self.tools = tools()
         self.token_seconds = 3600
+        self.refresh_seconds = 0  # how long a refresh takes
+        self.secret = None  # makes the client a confidential one
         self.registers = self.consents = True
         self.streams = False
         self.budget_waits = []  # the retryAfter of the next calls
@@ -117,7 +119,9 @@ class Hosted:
             "response_types_supported": ["code"],
             "grant_types_supported": ["authorization_code", "refresh_token"],
             "code_challenge_methods_supported": ["S256"],
-            "token_endpoint_auth_methods_supported": ["none"],
+            "token_endpoint_auth_methods_supported": [
+                "client_secret_basic" if self.secret else "none"
+            ],
         }
         if self.registers:
             metadata["registration_endpoint"] = f"{self.origin}/oauth/register"
@@ -135,7 +139,10 @@ class Hosted:
     async def _token(self, request):
         form = await request.post()
         refused = web.json_response({"error": "invalid_grant"}, status=400)
-        if (form.get("client_id"), form.get("resource")) != ("client", self.url):
+        basic = f"Basic {base64.b64encode(f'client:{self.secret}'.encode()).decode()}"
+        if self.secret and request.headers.get("Authorization") != basic:
+            return web.json_response({"error": "invalid_client"}, status=401)
+        if form.get("resource") != self.url or not (self.secret or form["client_id"] == "client"):
             return web.json_response({"error": "invalid_request"}, status=400)
         if form["grant_type"] == "authorization_code":
             digest = hashlib.sha256(form["code_verifier"].encode()).digest()
@@ -151,6 +158,7 @@ class Hosted:
             return refused
         self._spent.add(self.refresh_token)
         answer = self.issue()
+        await asyncio.sleep(self.refresh_seconds)
         while not self.refresh_gate.is_set():
             await asyncio.sleep(0.01)
         if fault:
