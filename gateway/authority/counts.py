@@ -68,23 +68,28 @@ class Bucket:
         starts = {window.value: window.start(self.now) for window in Window}
         # Nothing of this bucket is deferred yet, so there is no need to flush.
         rows = self._tx.connection.execute(self._edges, {"bucket": self._name, **starts}).all()
-        totals = {row.edge: _totals(row.total, row.sums) for row in rows}
+        totals = {row.edge: stored_totals(row.total, row.sums) for row in rows}
         self._total = totals.get(_LAST, Totals())
         self.usage = {window: self._total - totals.get(window, Totals()) for window in Window}
         return max((row.at for row in rows), default=0)
 
 
-def _totals(count: int, sums: str | None) -> Totals:
+def stored_totals(count: int, sums: str | None) -> Totals:
     return Totals(count, {k: Decimal(v) for k, v in json.loads(sums).items()} if sums else {})
+
+
+def bucket_name(user_id: str, profile_id: str, counted: str) -> str:
+    """`counted` is an action type, or for reads the bound that counts them."""
+    return f"{user_id} {profile_id} {counted}"
 
 
 def ticket_bucket(tx: Transaction, user_id: str, profile_id: str, action_type: str) -> Bucket:
     """HAP: all of a user's mandates under a profile share it, so a new one resets nothing."""
-    return _bucket(tx, tickets, f"{user_id} {profile_id} {action_type}")
+    return _bucket(tx, tickets, bucket_name(user_id, profile_id, action_type))
 
 
 def read_bucket(tx: Transaction, user_id: str, profile_id: str, bound: str) -> Bucket:
-    return _bucket(tx, reads, f"{user_id} {profile_id} {bound}")
+    return _bucket(tx, reads, bucket_name(user_id, profile_id, bound))
 
 
 def _bucket(tx: Transaction, table: Table, name: str) -> Bucket:

@@ -1,5 +1,6 @@
 """Reading a call's arguments, once. The value read here is checked, shown and forwarded."""
 
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -67,6 +68,21 @@ def read_arguments(tool: Tool, given: Any, max_recipients: int) -> Arguments:
         message = " ".join(f"{p.path or 'The arguments:'} {p.message}" for p in problems)
         field = problems[0].path.partition("[")[0].partition(".")[0]
         raise Refusal(Code.INVALID_ARGUMENTS, message, field or "arguments")
+    return _arguments(tool, values, addresses, key, reason)
+
+
+def recorded_arguments(tool: Tool, values: Json, key: str | None, reason: str | None) -> Arguments:
+    """For values that `read_arguments` gave earlier. They are not held to today's schema."""
+    return _arguments(tool, values, _read_addresses(tool, values, sys.maxsize), key, reason)
+
+
+def _arguments(
+    tool: Tool,
+    values: Json,
+    addresses: Mapping[str, list[Address]],
+    key: str | None,
+    reason: str | None,
+) -> Arguments:
     answers = values.get(tool.rule.answers.argument) if tool.rule.answers else None
     return Arguments(
         values,
