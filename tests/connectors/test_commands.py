@@ -1,7 +1,9 @@
 """`hap-gateway connector`."""
 
+import asyncio
 import json
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -9,10 +11,12 @@ from pathlib import Path
 
 import httpx
 import pytest
+import trustme
 
 from tests.conftest import free_port
 from tests.connectors.conftest import example_agent, in_a_browser, sign_in, with_hosted
 from tests.processes import eventually
+from tests.upstream.scripted import Scripted
 
 CHILD = [sys.executable, str(Path(__file__).parent.parent / "upstream/child.py")]
 
@@ -84,6 +88,24 @@ def test_an_https_connector_is_reached_through_the_proxy(stack):
         ran = stack.run("connector", "add", "a", "--profile", "email", "--url", f"https://{place}")
     assert heard[0].startswith(f"CONNECT {place} ".encode())
     assert "HTTPS_PROXY answered HTTP 407" in ran.stderr
+
+
+@pytest.mark.anyio
+async def test_an_https_connector_needs_a_certificate_from_a_trusted_ca(stack):
+    server, authority = Scripted(), trustme.CA()
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(stack.folder / "ca.pem")
+    await server.start(tls)
+    stack.env = {k: v for k, v in stack.env.items() if not k.lower().endswith("_proxy")}
+    add = ["connector", "add", "a", "--profile=email", "--url", server.url.replace("http", "https")]
+
+    assert "certificate verify failed" in (await asyncio.to_thread(stack.run, *add)).stderr
+    assert server.requests == []
+    trusting = {"env": {"SSL_CERT_FILE": str(stack.folder / "ca.pem")}, "fresh": True}
+    assert (await asyncio.to_thread(stack.run, *add, **trusting)).returncode == 0
+    assert len({request.protocol for request in server.requests}) == 1
+    await server.stop()
 
 
 def test_adding_a_server_with_oauth_signs_in_first(stack, hosted):

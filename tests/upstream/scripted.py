@@ -37,10 +37,10 @@ class Scripted:
         self.sessions = None  # a set, to demand them
         self.handshakes = 0
 
-    async def start(self):
+    async def start(self, tls=None):
         self._runner = web.ServerRunner(web.Server(self._handle), shutdown_timeout=0.01)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port, ssl_context=tls).start()
 
     async def stop(self):
         if self._runner.server:
