@@ -19,6 +19,7 @@ _MODULES = {
     "calls": ("calls",),
     "call": ("call",),
     "tickets": ("tickets",),
+    "replay": ("replay",),
     "connector": ("connector",),
 }
 

@@ -1,0 +1,1 @@
+"""The evidence: seal, export, verify, reconcile, replay."""

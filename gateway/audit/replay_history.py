@@ -1,0 +1,140 @@
+"""What happened in a period, in order. It is read a page at a time, with no transaction open."""
+
+import heapq
+import json
+from collections.abc import Collection, Iterator
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Row, case, func, select
+
+from gateway.gate import records
+from gateway.gate.records import Call
+from gateway.gate.states import State
+from gateway.hap.errors import Code
+from gateway.hap.windows import Totals, exact
+from gateway.store.database import Database
+from gateway.store.tables.authority import tickets
+from gateway.store.tables.base import events
+from gateway.store.tables.calls import calls
+
+PAGE = 500
+ONE = Totals(1)
+
+_SPENT = (
+    tickets.c.bucket,
+    tickets.c.sums,
+    case((tickets.c.sums.is_not(None), tickets.c.signed)).label("signed"),
+)
+
+
+class Spent(NamedTuple):
+    """What a ticket took from its bucket."""
+
+    bucket: str
+    consumed: Totals
+
+
+class Arrival(NamedTuple):
+    at: float
+    call: Call
+    spent: Spent | None
+    """Set if the call got its ticket at once."""
+
+
+class Turn(NamedTuple):
+    """A proposal's later change of state."""
+
+    at: float
+    call: Call
+    """As it stands today."""
+    state: State
+    code: Code | None
+    mandate_id: str | None
+    spent: Spent | None
+
+
+def moments(database: Database, start: float, end: float) -> Iterator[Arrival | Turn]:
+    streams = _arrivals(database, start, end), _turns(database, start, end)
+    return heapq.merge(*streams, key=lambda moment: moment.at)
+
+
+def latest_calls(
+    database: Database, agents: Collection[str], start: float, end: float, limit: int | None
+) -> tuple[int, float | None]:
+    """How many calls the agents made, up to `limit`, and when the first of these arrived."""
+    theirs = select(calls.c.at).where(calls.c.agent_id.in_(agents), _between(start, end))
+    latest = theirs.order_by(calls.c.at.desc()).limit(limit).subquery()
+    with database.read() as connection:
+        count, first = connection.execute(select(func.count(), func.min(latest.c.at))).one()
+    return count, first
+
+
+def _between(start: float, end: float) -> ColumnElement[bool]:
+    return calls.c.at.between(start, end) & calls.c.kind.is_distinct_from("own")
+
+
+def _arrivals(database: Database, start: float, end: float) -> Iterator[Arrival]:
+    at_once = (tickets.c.id == calls.c.ticket_id) & calls.c.proposed_at.is_(None)
+    query = select(calls, *_SPENT).outerjoin(tickets, at_once)
+    after = calls.c.at >= start
+    while True:
+        with database.read() as connection:
+            ahead = select(calls.c.at).where(after).order_by(calls.c.at).offset(PAGE).limit(1)
+            last = min(connection.scalar(ahead) or end, end)
+            own = calls.c.kind.is_distinct_from("own")
+            rows = connection.execute(query.where(after, calls.c.at <= last, own)).all()
+        for row in sorted(rows, key=_order_of_decision):
+            call = records.from_row(database.vault, row)
+            yield Arrival(call.at, call, _spent(row) if row.bucket else None)
+        if last >= end:
+            return
+        after = calls.c.at > last
+
+
+def _order_of_decision(row: Row[Any]) -> tuple[float, bool, int]:
+    """An allowed read is stored when it ends, so after the reads that it left no room for."""
+    return row.at, row.kind == "read" and row.code == Code.CUMULATIVE_LIMIT_EXCEEDED, row.seq
+
+
+def _turns(database: Database, start: float, end: float) -> Iterator[Turn]:
+    """From the events, since a call's own row keeps only its last state."""
+    with database.read() as connection:
+        if not connection.scalar(select(calls.c.id).where(calls.c.proposed_at <= end).limit(1)):
+            return
+        before = select(events.c.seq).where(events.c.at < start).order_by(events.c.seq.desc())
+        seq = connection.scalar(before.limit(1)) or 0
+    query = select(events).where(events.c.kind.in_(("proposal", "ticket", "outcome")))
+    while True:
+        with database.read() as connection:
+            page = query.where(events.c.seq > seq).order_by(events.c.seq).limit(PAGE)
+            rows = connection.execute(page).all()
+            said = [(row.at, json.loads(row.body)) for row in rows if row.at <= end]
+            if not said:
+                return
+            named = calls.c.id.in_({body["call_id"] for _, body in said})
+            # Spelled so that the database goes by the ids, and not through every proposal.
+            proposed = select(calls).where(named, calls.c.proposed_at + 0 > 0)
+            found = {row.id: row for row in connection.execute(proposed)}
+            said = [(at, body) for at, body in said if body["call_id"] in found]
+            issued = tickets.c.id.in_(
+                [body["ticket_id"] for _, body in said if "state" not in body]
+            )
+            used = connection.execute(select(tickets.c.id, *_SPENT).where(issued))
+            spent = {row.id: _spent(row) for row in used}
+        for at, body in said:
+            call = records.from_row(database.vault, found[body["call_id"]])
+            if "state" not in body:
+                yield Turn(at, call, State.EXECUTING, None, None, spent[body["ticket_id"]])
+            elif at > call.at or body["state"] != State.PENDING:
+                code = body["code"] and Code(body["code"])
+                yield Turn(at, call, State(body["state"]), code, body["mandate_id"], None)
+        seq = rows[-1].seq
+
+
+def _spent(row: Row[Any]) -> Spent:
+    if row.signed is None:
+        return Spent(row.bucket, ONE)
+    context = json.loads(row.signed)["executionContext"]
+    sums: dict[str, Decimal] = {name: exact(context.get(name, 0)) for name in json.loads(row.sums)}
+    return Spent(row.bucket, Totals(1, sums))

@@ -1,0 +1,186 @@
+"""What a replay remembers, once for the past as it was and once for the past under the draft.
+
+Counts are in memory, at most one entry for each second of a window. Whatever would grow with
+the log is in a scratch database, which holds only ids and keyed digests.
+"""
+
+import math
+import sqlite3
+from collections import deque
+from collections.abc import Collection, Iterator
+
+from sqlalchemy import select
+
+from gateway.authority.counts import bucket_name, stored_totals
+from gateway.gate.guards import Fingerprint
+from gateway.gate.records import Call
+from gateway.gate.states import OPEN, TICKETED, State
+from gateway.gate.tools import Tool
+from gateway.hap.windows import DAY, UNUSED, Totals, Usage, Window
+from gateway.mandates.signed import Mandate
+from gateway.store.database import Database
+from gateway.store.tables.authority import reads, tickets
+from gateway.store.tables.calls import calls
+
+Bucket = tuple[bool, str]
+"""Whether it counts tickets and not reads, and its name."""
+
+_TABLES = """
+PRAGMA journal_mode = OFF;
+CREATE TABLE answers (digest, call_id, ticketed, until, PRIMARY KEY (digest, call_id))
+    WITHOUT ROWID;
+CREATE INDEX lasting ON answers (digest, until);
+CREATE TABLE asked (digest PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE guards (digest PRIMARY KEY, connector, until) WITHOUT ROWID;
+CREATE TABLE fates (call_id PRIMARY KEY, fate) WITHOUT ROWID;
+BEGIN;
+"""
+
+
+def bucket_of(mandate: Mandate, tool: Tool) -> Bucket | None:
+    rule = tool.rule
+    counted = rule.action_type if rule.is_change else rule.read and rule.read.count_bound
+    if not counted:
+        return None
+    return rule.is_change, bucket_name(mandate.parties.owner, mandate.grant.profile.id, counted)
+
+
+class Meter:
+    """One bucket's usage, for a time that only moves forward."""
+
+    def __init__(self, windows: Collection[Window]) -> None:
+        self._used = dict(UNUSED)
+        self._entries: dict[Window, deque[tuple[int, Totals]]] = {w: deque() for w in windows}
+
+    def add(self, now: int, consumed: Totals) -> None:
+        self.usage(now)
+        for window, entries in self._entries.items():
+            self._used[window] += consumed
+            # All of a month leaves its window at once.
+            second = window.start(now) if window is Window.MONTHLY else now
+            if entries and entries[-1][0] >= second:
+                entries[-1] = entries[-1][0], entries[-1][1] + consumed
+            else:
+                entries.append((second, consumed))
+
+    def usage(self, now: int) -> Usage:
+        for window, entries in self._entries.items():
+            start = window.start(now)
+            while entries and entries[0][0] < start:
+                self._used[window] -= entries.popleft()[1]
+        return self._used
+
+
+class World:
+    """Starts as the records stood at the second `start`."""
+
+    def __init__(self, database: Database, start: int, mandates: Collection[Mandate]) -> None:
+        self._database, self._start = database, start
+        self._windows: dict[str, set[Window]] = {}
+        for mandate in mandates:
+            grant = mandate.grant
+            limiting = (grant.profile.bounds.get(name) for name in (*grant.bounds, *grant.caps))
+            windows = self._windows.setdefault(_family(mandate), set())
+            windows |= {bound.window for bound in limiting if bound and bound.window}
+        self._meters: dict[Bucket, Meter] = {}
+        self._scratch = sqlite3.connect("", isolation_level=None)  # a file that deletes itself
+        self._scratch.executescript(_TABLES)
+
+    def close(self) -> None:
+        self._scratch.close()
+
+    def usage(self, bucket: Bucket | None, now: float) -> Usage:
+        return self._meter(bucket).usage(int(now)) if bucket else UNUSED
+
+    def spend(self, bucket: Bucket | None, now: float, consumed: Totals) -> None:
+        if bucket:
+            self._meter(bucket).add(int(now), consumed)
+
+    def _meter(self, bucket: Bucket) -> Meter:
+        if (meter := self._meters.get(bucket)) is None:
+            found = (w for family, w in self._windows.items() if bucket[1].startswith(family))
+            windows = next(found, set())
+            meter = self._meters[bucket] = Meter(windows)
+            for at, consumed in self._earlier(bucket, windows) if windows else ():
+                meter.add(at, consumed)
+        return meter
+
+    def _earlier(self, bucket: Bucket, windows: Collection[Window]) -> Iterator[tuple[int, Totals]]:
+        table = tickets if bucket[0] else reads
+        at, count = table.c.at, table.c["count"]
+        rows = select(at, count, table.c.sums).where(table.c.bucket == bucket[1])
+        first = min(window.start(self._start) for window in windows)
+        with self._database.read() as connection:
+            before = rows.where(at < first).order_by(at.desc(), count.desc()).limit(1)
+            edge = connection.execute(before).first()
+            total = stored_totals(edge[1], edge[2]) if edge else Totals()
+            inside = rows.where(at >= first, at < self._start).order_by(at, count)
+            for row in connection.execute(inside.execution_options(yield_per=1000)):
+                earlier, total = total, stored_totals(row[1], row[2])
+                yield row[0], total - earlier
+
+    def answer(self, digest: str, call_id: str, *, ticketed: bool, until: float = math.inf) -> None:
+        """Note that a call answers something, or may yet."""
+        row = digest, call_id, ticketed, until
+        self._scratch.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)", row)
+
+    def recall_answers(self, digests: Collection[str]) -> None:
+        """Fetch what answered these things before the start."""
+        ask = "INSERT OR IGNORE INTO asked VALUES (?)"
+        if not (new := [d for d in digests if self._scratch.execute(ask, (d,)).rowcount]):
+            return
+        columns = (
+            calls.c.answers,
+            calls.c.id,
+            calls.c.state,
+            calls.c.settled_at,
+            calls.c.proposed_at,
+        )
+        # `+ 0` keeps the database on the index of answers.
+        earlier = (
+            calls.c.answers.is_not(None),
+            calls.c.answers.in_(new),
+            calls.c.at + 0 < self._start,
+        )
+        with self._database.read() as connection:
+            query = select(*columns).where(*earlier).execution_options(yield_per=1000)
+            for digest, call_id, state, settled_at, proposed_at in connection.execute(query):
+                sent = state in TICKETED and (settled_at or math.inf) < self._start
+                row = digest, call_id, sent or not proposed_at, answers_until(state, settled_at)
+                self._scratch.execute("INSERT OR IGNORE INTO answers VALUES (?, ?, ?, ?)", row)
+
+    def is_answered(self, digest: str, besides: str, now: float, *, proposals: bool) -> bool:
+        self.recall_answers([digest])
+        query = (
+            "SELECT 1 FROM answers INDEXED BY lasting"
+            " WHERE digest = ? AND until > ? AND call_id != ? AND ticketed >= ? LIMIT 1"
+        )
+        return bool(self._scratch.execute(query, (digest, now, besides, not proposals)).fetchone())
+
+    def claim(self, mark: Fingerprint, call: Call) -> None:
+        rows = [(digest, call.connector, call.at + DAY) for digest in mark.digests]
+        self._scratch.executemany("INSERT OR REPLACE INTO guards VALUES (?, ?, ?)", rows)
+
+    def has_twin(self, mark: Fingerprint, now: float) -> bool:
+        query = "SELECT 1 FROM guards WHERE digest = ? AND until > ?"
+        return bool(self._scratch.execute(query, (mark.key or mark.content, now)).fetchone())
+
+    def free_guards(self, connector: str | None) -> None:
+        self._scratch.execute("DELETE FROM guards WHERE connector = ?", (connector,))
+
+    def set_fate(self, call_id: str, fate: str) -> None:
+        self._scratch.execute("INSERT OR REPLACE INTO fates VALUES (?, ?)", (call_id, fate))
+
+    def fate(self, call_id: str | None) -> str | None:
+        row = self._scratch.execute("SELECT fate FROM fates WHERE call_id = ?", (call_id,))
+        return next((str(fate) for (fate,) in row), None)
+
+
+def answers_until(state: State, settled_at: float | None) -> float:
+    """Until when a call that is in this state today counted as an answer."""
+    return math.inf if state in OPEN or state in TICKETED else settled_at or 0
+
+
+def _family(mandate: Mandate) -> str:
+    """What the names of all of the mandate's buckets start with."""
+    return bucket_name(mandate.parties.owner, mandate.grant.profile.id, "")
