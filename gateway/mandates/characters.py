@@ -22,7 +22,16 @@ def visible(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """The text without letter case, Unicode form, hidden characters or runs of space."""
-    dropped = text.translate({ord(c): None for c in hidden_in(text) if not c.isspace()})
-    caseless = unicodedata.normalize("NFKC", dropped).casefold()
-    return " ".join(unicodedata.normalize("NFKC", caseless).split())
+    """The text without letter case, accents, Unicode form, hidden characters or runs of space.
+
+    One character at a time: normalising a long run of accents takes quadratic time.
+    """
+    hidden = hidden_in(text)
+    plain = {ord(c): "" if c in hidden and not c.isspace() else _plain(c) for c in set(text)}
+    return " ".join(text.translate(plain).split())
+
+
+def _plain(character: str) -> str:
+    caseless = unicodedata.normalize("NFKD", character).upper().casefold()  # upper: for dotless i
+    parts = unicodedata.normalize("NFKD", caseless)
+    return "".join(part for part in parts if not unicodedata.combining(part))

@@ -82,7 +82,7 @@ class Rules(Document):
 
     @cached_property
     def _patterns(self) -> list[tuple[str, str, re.Pattern[str]]]:
-        """A phrase counts inside a longer word. Spaced out, it must stand by itself, or
+        """A phrase counts inside a longer word. Spaced out, it must start a word, or
         `refund` would be found in `software fundamentals`."""
         patterns = []
         for phrase in self.ask_if:
@@ -90,7 +90,10 @@ class Rules(Document):
             letters = "".join(words)
             as_written = " ?".join(map(re.escape, words))
             spaced_out = " ?".join(map(re.escape, letters))
-            patterns.append((phrase, letters, re.compile(rf"{as_written}|\b{spaced_out}\b")))
+            # Not \b, which fails before "€" and in scripts that have no spaces.
+            starts_word = "(?<![a-z])" if letters[0].isalpha() else ""
+            pattern = re.compile(f"{as_written}|{starts_word}{spaced_out}")
+            patterns.append((phrase, letters, pattern))
         return patterns
 
 
