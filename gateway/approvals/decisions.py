@@ -40,12 +40,14 @@ async def approve(
     *,
     version: str | None = None,
     arguments: Json | None = None,
+    proposed_at: float | None = None,
 ) -> CallView:
     """`version` is the one that the person saw; `arguments` are all of them, after an edit.
+    With `proposed_at`, a yes given before the proposal was reopened or came back does not count.
 
     A server then issues the ticket and sends. An edit that fails a check changes nothing.
     """
-    seen = await gate.database.look(lambda tx: _undecided(tx, proposal_id, by, version))
+    seen = await gate.database.look(lambda tx: undecided(tx, proposal_id, by, version))
     edit = None
     if arguments is not None and arguments != seen.call.request.arguments:
         assert seen.mandate
@@ -53,12 +55,13 @@ async def approve(
     tool = gate.toolbox.tools.get(seen.call.tool)
 
     def work(tx: Transaction) -> CallView:
-        call = _undecided(tx, proposal_id, by, version or seen.call.request.version).call
+        call = undecided(tx, proposal_id, by, seen.call.request.version, proposed_at).call
         if tool and tool.listing.up and tool.pin != call.pin:
-            return view(tx, proposals.expire(tx, call, proposals.CONNECTOR_CHANGED))
+            raise _changed()
         if edit:
             call = _edit(tx, call, edit)
-            require_decider(view(tx, call), by)
+            if call.above_cap:  # whoever may approve the larger call may also make it smaller
+                require_decider(view(tx, call), by)
         record_verdict(tx, call, "approve", by)
         call = records.move(tx, call, State.APPROVED, due_at=tx.now)
         if tool and tool.definition:
@@ -73,12 +76,17 @@ async def approve(
 
 
 def reject(
-    tx: Transaction, proposal_id: str, by: Decider, reason: str = "", version: str | None = None
+    tx: Transaction,
+    proposal_id: str,
+    by: Decider,
+    reason: str = "",
+    version: str | None = None,
+    proposed_at: float | None = None,
 ) -> CallView:
     if len(reason) > MAX_REASON_LENGTH:
         message = f"The reason is longer than {MAX_REASON_LENGTH} characters. Shorten it."
         raise Refusal(Code.INVALID_INPUT, message, "reason")
-    call = _undecided(tx, proposal_id, by, version).call
+    call = undecided(tx, proposal_id, by, version, proposed_at).call
     record_verdict(tx, call, "reject", by)
     why = Outcome(reason.strip())
     return view(
@@ -102,16 +110,23 @@ async def reopen(gate: Gate, proposal_id: str, by: Decider) -> CallView:
         return call, mandates_of(tx, call.agent_id)
 
     call, mandates = await gate.database.look(lapsed)
+    version = call.request.version
     fresh = await _read_version(gate, call, call.request.arguments or {}, mandates, afresh=True)
 
     def work(tx: Transaction) -> CallView:
         call, mandates = lapsed(tx)
+        if call.request.version != version:
+            raise _not_as_seen()
         if call.state is State.PENDING:
             call = proposals.expire(tx, call, "No one decided in time.")
         proposals.require_room(tx, call.agent_id, gate.settings.max_open_proposals)
         changes = _checked(tx, call, fresh, mandates)
+        # The agent may have made either version again since.
+        versions = [v for v in (call.request.original, fresh.arguments.values) if v is not None]
+        _claim(tx, call, fresh, versions, on_purpose=fresh.arguments.key is not None)
         record_verdict(tx, call, "reopen", by)
-        return view(tx, records.move(tx, call, State.PENDING, **changes))
+        why = Outcome("A person reopened it.")
+        return view(tx, records.move(tx, call, State.PENDING, **changes, outcome=why))
 
     return await gate.database.run(work)
 
@@ -120,7 +135,14 @@ def _overdue(call: Call, now: float) -> bool:
     return call.state is State.PENDING and call.expires_at is not None and call.expires_at <= now
 
 
-def _undecided(tx: Transaction, proposal_id: str, by: Decider, version: str | None) -> CallView:
+def undecided(
+    tx: Transaction,
+    proposal_id: str,
+    by: Decider,
+    version: str | None = None,
+    proposed_at: float | None = None,
+) -> CallView:
+    """The proposal, if it waits for this decider, and is still what they saw."""
     seen = view_proposal(tx, proposal_id)
     require_decider(seen, by)
     call = seen.call
@@ -133,10 +155,23 @@ def _undecided(tx: Transaction, proposal_id: str, by: Decider, version: str | No
         who = "".join(f" ({v.verdict}, by {v.by or 'the webhook'})" for v in last)
         message = f"The proposal was decided already{who}, and is now {call.state}."
         raise Refusal(Code.ALREADY_DECIDED, message, "proposal_id")
-    if version is not None and version != call.request.version:
-        message = "The proposal is not the version that you saw. Look at it again."
-        raise Refusal(Code.PROPOSAL_MISMATCH, message, "version")
+    if version not in (None, call.request.version) or proposed_at not in (None, call.proposed_at):
+        raise _not_as_seen()
     return seen
+
+
+def _not_as_seen() -> Refusal:
+    message = "The proposal is not the version that you saw. Look at it again."
+    return Refusal(Code.PROPOSAL_MISMATCH, message, "version")
+
+
+def _changed() -> Refusal:
+    """Only a server expires a proposal for this: a command may have been given other files."""
+    message = (
+        f"{proposals.CONNECTOR_CHANGED} Reopen the proposal once it has expired. If nothing "
+        "changed, give this command the gateway's HAP_PROFILES_DIR."
+    )
+    return Refusal(Code.TOOL_CHANGED, message, "proposal_id")
 
 
 async def _read_version(
@@ -147,9 +182,11 @@ async def _read_version(
     tool = gate.toolbox.find(call.tool)
     if tool.withheld or tool.definition is None:
         raise tool.withheld or unreachable(tool)
-    if tool.pin != call.pin:
-        message = f"{proposals.CONNECTOR_CHANGED} Have the agent make it again."
+    if not tool.has_mode_of(call.pin):
+        message = "The connector has changed between simulation and live. Answer by hand."
         raise Refusal(Code.TOOL_CHANGED, message, "proposal_id")
+    if tool.pin != call.pin and not afresh:
+        raise _changed()
     arguments = read_arguments(tool, values, gate.settings.max_recipients)
     request = call.request
     arguments = replace(arguments, key=request.key, review_reason=request.review_reason)
@@ -161,22 +198,35 @@ async def _read_version(
 
 
 def _edit(tx: Transaction, call: Call, edit: _Version) -> Call:
-    mandate = view(tx, call).mandate
+    """The earlier versions keep their guards, so that a repeat of none is sent."""
+    mandate, request = view(tx, call).mandate, call.request
     assert mandate
-    original = call.request.arguments if call.request.original is None else call.request.original
-    kept = replace(call, request=replace(call.request, original=original))
-    return records.move(tx, call, State.PENDING, **_checked(tx, kept, edit, [mandate]))
+    if edit.arguments.values == request.arguments:
+        return call
+    original = request.arguments if request.original is None else request.original
+    undone = edit.arguments.values == original
+    kept = replace(call, request=replace(request, original=None if undone else original))
+    changes = _checked(tx, kept, edit, [mandate])
+    if not undone:
+        _claim(tx, call, edit, [edit.arguments.values])
+    return records.move(tx, call, State.PENDING, **changes)
 
 
 def _checked(tx: Transaction, call: Call, version: _Version, mandates: Sequence[Mandate]) -> Json:
-    """Check from the start, and claim each version, so that a repeat of none is sent."""
+    """Check from the start. Gives the changes that make this version the proposal."""
     tool, arguments, facts = version
     decision = judge(tx, mandates, tool, arguments, facts, call_id=call.id)
     if decision.mandate is None or decision.verdict == "refuse":
         raise decision.refusal()
     request = replace(call.request, arguments=arguments.values, facts=facts, checks=decision.checks)
-    versions = [replace(arguments, values=v) for v in (request.original, request.arguments) if v]
-    marks = [guards.fingerprint(tx.vault, call.agent_id, tool, v) for v in versions or [arguments]]
-    guards.reclaim(tx, [mark for mark in marks if mark], call.id)
     answers = guards.answers_digest(tx.vault, tool, arguments)
-    return proposals.proposed(tx.now, decision.mandate, request) | {"answers": answers}
+    changes = proposals.proposed(tx.now, decision.mandate, request)
+    return changes | {"answers": answers, "pin": tool.pin}
+
+
+def _claim(
+    tx: Transaction, call: Call, read: _Version, values: Sequence[Json], *, on_purpose: bool = False
+) -> None:
+    versions = (replace(read.arguments, values=each) for each in values)
+    marks = (guards.fingerprint(tx.vault, call.agent_id, read.tool, each) for each in versions)
+    guards.reclaim(tx, [mark for mark in marks if mark], call.id, on_purpose=on_purpose)

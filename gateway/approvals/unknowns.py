@@ -4,6 +4,7 @@ from gateway.approvals.deciders import Decider, record_verdict
 from gateway.approvals.views import CallView, view, view_call
 from gateway.authority.issuing import stored_ticket
 from gateway.gate import records
+from gateway.gate.endings import Ending, record_endings
 from gateway.gate.gate import Gate
 from gateway.gate.records import Outcome
 from gateway.gate.states import State
@@ -27,23 +28,41 @@ async def settle(gate: Gate, call_id: str, by: Decider, *, sent: bool) -> CallVi
 
     call = (await gate.database.look(unknown)).call
     proof = None
-    if call.ticket_id and call.connector and await gate.connectors.ready(call.connector):
+    up = call.ticket_id and call.connector and await gate.connectors.ready(call.connector)
+    tool = gate.toolbox.as_pinned(call.tool, call.pin)
+    if up and tool:
         ticket = await gate.database.look(lambda tx: stored_ticket(tx, str(call.ticket_id)))
-        if tool := gate.toolbox.as_pinned(call.tool, call.pin):
-            proof = await gate.settler.ask(call, tool, ticket)
-    ran = sent if proof is None else proof.state is State.EXECUTED
+        proof = await gate.settler.ask(call, tool, ticket)
+    named = gate.toolbox.tools.get(call.tool)
+    if not (proof or sent) and call.due_at and (named is None or named.rule.idempotency):
+        await gate.database.run(lambda tx: records.extend_lease(tx, [call.id], None))
+        message = (
+            "The gateway was still repeating this call with its key, so it may go through yet. "
+            f"That has stopped now. Look again in {gate.settings.connector_timeout:g} seconds, "
+            "and settle it then."
+        )
+        raise Refusal(Code.IN_PROGRESS, message, "id")
+    if proof:
+        ending = proof
+    elif sent:
+        ending = Ending(call, State.EXECUTED, setup=bool(tool and tool.rule.is_setup))
+    else:
+        why = Outcome("A person found that it did not go through. It may be made again.")
+        ending = Ending(call, State.FAILED, Code.NOT_SENT, why)
 
     def work(tx: Transaction) -> CallView:
-        call = unknown(tx).call
+        if unknown(tx).call.ticket_id != call.ticket_id:
+            message = "The call has been tried again meanwhile. Look again, and settle it then."
+            raise Refusal(Code.ALREADY_DECIDED, message, "id")
         record_verdict(tx, call, "sent" if sent else "not_sent", by)
-        if ran:
-            outcome = proof.outcome if proof else Outcome()
-            return view(tx, records.move(tx, call, State.EXECUTED, outcome=outcome))
-        why = Outcome("A person found that it did not go through. It may be made again.")
-        return view(tx, records.move(tx, call, State.FAILED, code=Code.NOT_SENT, outcome=why))
+        if proof or sent:
+            return view(tx, record_endings(tx, [ending])[0])
+        # Not back to its approver: without proof, a second try should be someone's own act.
+        failed = records.move(tx, call, State.FAILED, code=ending.code, outcome=ending.outcome)
+        return view(tx, failed)
 
     settled = await gate.database.run(work)
-    if ran != sent:
+    if (ran := ending.state is State.EXECUTED) != sent:
         message = f"The connector knows better: it {'did' if ran else 'did not'} go through."
         raise Refusal(Code.ALREADY_DECIDED, f"{message} The call is settled that way.", "id")
     return settled

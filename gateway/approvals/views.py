@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from gateway.gate import records
+from gateway.gate import guards, records
 from gateway.gate.records import Call, Json
 from gateway.gate.states import State
 from gateway.hap.errors import Code, Refusal, quote
@@ -32,13 +32,16 @@ class CallView:
     agent: Agent
     mandate: Mandate | None
     deciders: tuple[User, ...]
+    answered: bool = False
+    """Whether, while this one waits, another call has answered the same thing."""
 
     @property
     def why(self) -> list[str]:
         """Why a person is asked."""
         asks = [check.detail for check in self.call.request.checks if check.result == "ask"]
         again = self.call.outcome.message if self.call.state is State.PENDING else ""
-        return [again, *asks] if again else asks
+        answered = "Another answer to this message has gone out." if self.answered else ""
+        return [reason for reason in (again, *asks, answered) if reason]
 
     def concerns(self, user: User) -> bool:
         return self.mandate is not None and user.id in self.mandate.parties.users
@@ -78,7 +81,9 @@ def view(tx: Transaction, call: Call) -> CallView:
     ids = mandate.parties.deciders(above_cap=call.above_cap) if mandate else ()
     users = (all_users(tx)[user_id] for user_id in dict.fromkeys(ids))
     deciders = tuple(user for user in users if not user.removed)
-    return CallView(call, agent_by_id(tx, call.agent_id), mandate, deciders)
+    waits = call.answers if call.state is State.PENDING else None
+    answered = waits is not None and guards.is_answered(tx, waits, call.id, proposals=False)
+    return CallView(call, agent_by_id(tx, call.agent_id), mandate, deciders, answered)
 
 
 def view_call(tx: Transaction, call_id: str) -> CallView:

@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from time import monotonic
 
+from sqlalchemy.exc import SQLAlchemyError
+
 from gateway.gate import records
 from gateway.gate.answers import answer
 from gateway.gate.records import Call, Json
@@ -35,7 +37,12 @@ class Follower:
                     await on_progress(monotonic() - began, None, "Waiting for the outcome.")
                 if await self._waiting.leaves(call.id, states, min(left, 2)):
                     break
-            return await self._database.look(lambda tx: records.find(tx, call.id)) or call
+            try:
+                return await self._database.look(lambda tx: records.find(tx, call.id)) or call
+            except SQLAlchemyError:
+                if call.state is State.REPEATED:
+                    raise
+                return call  # "not forwarded" would be untrue of a call that may have run
 
         replayed = call.repeat_of is not None
         if call.repeat_of:

@@ -72,6 +72,15 @@ class Guards:
             raise Refusal(Code.IDEMPOTENCY_MISMATCH, message, KEY)
         return holders[-1]
 
+    def others(self, digest: str, call_id: str, *, earlier: bool) -> list[str]:
+        """The other calls that hold a digest: those made later, and with `earlier` all."""
+        others = [other for other in self._holders.get(digest, ()) if other != call_id]
+        if earlier or not others:
+            return others
+        own = select(calls.c.seq).where(calls.c.id == call_id).scalar_subquery()
+        later = select(calls.c.id).where(calls.c.id.in_(others), calls.c.seq > own)
+        return list(self._tx.execute(later).scalars())
+
     def claim(self, mark: Fingerprint, call_id: str) -> None:
         for digest in mark.digests:
             if call_id not in (holders := self._holders.setdefault(digest, [])):
@@ -79,11 +88,17 @@ class Guards:
                 self._tx.defer(_CLAIM, {"digest": digest, "call_id": call_id})
 
 
-def reclaim(tx: Transaction, marks: Collection[Fingerprint], call_id: str) -> None:
-    """Claim the versions of a call that is edited or reopened, unless another call has one."""
+def reclaim(
+    tx: Transaction, marks: Collection[Fingerprint], call_id: str, *, on_purpose: bool = False
+) -> None:
+    """Claim the versions of a call that is edited or reopened, unless another call has one.
+
+    A key says that the agent repeated earlier calls `on_purpose`. It says nothing of later ones.
+    """
     held = Guards(tx, marks)
     for mark in marks:
-        if twin := held.twin(mark, besides=call_id):
+        rivals = held.others(mark.content, call_id, earlier=not on_purpose)
+        if twin := next(iter(rivals), None) or held.twin(mark, besides=call_id):
             message = f"Call {twin} has the very same arguments. Change these, or decide that one."
             raise Refusal(Code.IDEMPOTENCY_MISMATCH, message, "arguments")
     digests = {digest for mark in marks for digest in mark.digests}

@@ -20,7 +20,7 @@ CONNECTOR_CHANGED = "The connector, or the tool's mapping, changed after the cal
 def proposed(now: float, mandate: Mandate, request: Request) -> Json:
     """The changes that put a call before a person."""
     above_cap = any(check.code is Code.APPROVAL_REQUIRED for check in request.checks)
-    expires_at = now + mandate.terms.file.approval_timeout
+    expires_at = min(now + mandate.terms.file.approval_timeout, mandate.grant.expires_at)
     return {
         "code": Code.APPROVAL_REQUIRED if above_cap else Code.PROPOSAL_REQUIRED,
         "mandate_id": mandate.id,

@@ -60,9 +60,10 @@ class Settler:
         """With the same key. Only a success proves anything: an error may be about the repeat."""
 
         def allowed(tx: Transaction) -> bool:
-            standing = records.standings(tx, [call.id]).get(call.id)
+            stored = records.find(tx, call.id) or call
             return (
-                standing == (State.UNKNOWN, ticket["id"])
+                (stored.state, stored.ticket_id) == (State.UNKNOWN, ticket["id"])
+                and stored.due_at is not None  # or a person has taken it over
                 and _remembered(tool, tx.now - ticket["timestamp"])
                 and late_objection(tx, call, tool) is None
             )

@@ -61,7 +61,12 @@ class Tool:
     def pin(self) -> str:
         mapping = self.rule.model_dump(mode="json", exclude_defaults=True, exclude=_COSMETIC)
         pinned = [self.listing.address, self.listing.target, self.upstream_name, mapping]
-        return sha256(json.dumps(pinned, sort_keys=True).encode())[7:39]
+        digest = sha256(json.dumps(pinned, sort_keys=True).encode())[7:39]
+        return f"{self.listing.mode or ''}:{digest}"
+
+    def has_mode_of(self, pin: str | None) -> bool:
+        """False once a simulation has gone live, or the other way round."""
+        return (pin or "").rpartition(":")[0] == (self.listing.mode or "")
 
     @cached_property
     def declared(self) -> Mapping[str, Any]:
