@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing: `python -m bench.fuzz addresses|arguments|profiles [-max_total_time=600]`.
+"""Fuzzing: `python -m bench.fuzz addresses|arguments|profiles -max_total_time=600`.
 
 It needs `pip install atheris`. A finding is written to the current folder.
 """
@@ -76,7 +76,7 @@ def _small_profile() -> bytes:
 SEEDS = {
     addresses: ["ana@example.com", '"Ruiz, Ana" <ana@müller.example>', "A (b) <a.b+c@x.test>"],
     arguments: [
-        '{"to": ["Ana <a@b.example>"], "cc": "[\\"c@d.example\\"]", "body": "\\u00e9", "amount": 1.5}',
+        '{"to": ["Ana <a@b.example>"], "cc": "[\\"c@d.example\\"]", "body": "é", "amount": 1.5}',
         '{"to": "a@b.example", "body": "x", "extra": [{"a": null}], "idempotency_key": "k"}',
     ],
     profiles: [PROFILE.decode(), _small_profile().decode()],

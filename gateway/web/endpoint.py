@@ -14,6 +14,7 @@ from gateway.gate.gate import Gate, ToolCall
 from gateway.gate.wire import TooDeep, read_json
 from gateway.hap.errors import Code, Refusal
 from gateway.identity.credentials import Caller, authenticate, recognise, unauthenticated
+from gateway.settings import MEGABYTE
 from gateway.web import thin
 from gateway.web.oauth import challenge
 from gateway.web.rates import RateLimit
@@ -38,6 +39,9 @@ class McpEndpoint:
         )
         self._calls = RateLimit(rate, rate)
         self._others = RateLimit(max(2 * rate, 50), max(4 * rate, 50))
+        # Reading is done in turns, so large requests must not come faster than they are read.
+        largest = max(gate.settings.max_request_bytes, 16 * MEGABYTE)
+        self._bytes = RateLimit(largest / 2, 4 * largest)
         self._failures = RateLimit(failures / 60, failures)
         self._in_flight: Counter[str] = Counter()
         self._all_in_flight = 0
@@ -91,7 +95,7 @@ class McpEndpoint:
     ) -> Response | None:
         if scope["method"] != "POST":  # no sessions, so no stream to open and none to end
             return Response(status_code=405, headers={"Allow": "POST"})
-        if (body := await self._body(receive, headers)) is None:
+        if (body := await self._body(receive, headers, caller)) is None:
             return None
         try:
             message, flaw = read_json(body, self._settings.max_json_depth)
@@ -119,7 +123,9 @@ class McpEndpoint:
         await self._sdk.serve(scope, receive, send, body, caller, call, stream=stream)
         return None
 
-    async def _body(self, receive: Receive, headers: Mapping[str, str]) -> bytes | None:
+    async def _body(
+        self, receive: Receive, headers: Mapping[str, str], caller: Caller
+    ) -> bytes | None:
         """None if the client has gone."""
         limit = self._settings.max_request_bytes
         chunks, size, more = [], 0, True
@@ -128,6 +134,8 @@ class McpEndpoint:
             if event["type"] != "http.request":
                 return None
             chunks.append(event.get("body", b""))
+            if wait := self._bytes.take(caller.agent_id, len(chunks[-1])):
+                raise _limited("bytes a second", "it follows HAP_MAX_REQUEST_BYTES", wait)
             size, more = size + len(chunks[-1]), event.get("more_body", False)
         if more or size > limit:
             message = (

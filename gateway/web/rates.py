@@ -18,11 +18,11 @@ class RateLimit:
         """The seconds until there is a token. 0 if there is one now."""
         return math.ceil(max(1 - self._tokens(key), 0) / self._rate)
 
-    def take(self, key: str) -> int:
-        """As `wait`, and takes the token if there is one."""
-        if (tokens := self._tokens(key)) < 1:
-            return math.ceil((1 - tokens) / self._rate)
-        self._buckets[key] = tokens - 1, monotonic()
+    def take(self, key: str, cost: int = 1) -> int:
+        """As `wait`, and takes the tokens if there are enough."""
+        if (tokens := self._tokens(key)) < cost:
+            return math.ceil((cost - tokens) / self._rate)
+        self._buckets[key] = tokens - cost, monotonic()
         self._buckets.move_to_end(key)
         if len(self._buckets) > _MOST_KEYS:
             self._buckets.popitem(last=False)

@@ -1,0 +1,59 @@
+"""`up`, as a newcomer starts it."""
+
+import json
+import re
+import socket
+
+import pytest
+
+from tests.processes import eventually
+from tests.stack import Agent
+
+
+@pytest.fixture
+def bare(new_stack):
+    """With nothing set but the data directory."""
+    stack = new_stack()
+    for name in ("EMAIL_MCP_URL", "EMAIL_MCP_TOKEN", "HAP_TRUSTED_ISSUERS", "HAP_PROFILES_DIR"):
+        del stack.env[name]
+    return stack
+
+
+def up(stack):
+    ports = ["--port", stack.port, "--connector-port", stack.connector_port]
+    return stack.healthy(stack.spawn("hap-gateway", "up", "--example", *ports), stack.port)
+
+
+def is_closed(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) != 0
+
+
+def test_the_printed_configuration_works_and_a_second_start_keeps_everything(bare):
+    first = up(bare)
+    [server] = json.loads(re.search(r"^\{.*^\}", first.stdout, re.M | re.S)[0])[
+        "mcpServers"
+    ].values()
+    agent = Agent("helpdesk", server["headers"]["Authorization"].split()[1], server["url"])
+    message = agent.call("list_messages").json[-1]
+    assert agent.send(to=message["from"]["email"], in_reply_to=message["id"]).status == "ok"
+    assert json.loads(bare.run("call", "list_messages", "--as", "admin", "--arg", "limit=1").stdout)
+    for name in ("data.key", "gateway.db", "connectors.env"):
+        assert (bare.settings.data_dir / name).stat().st_mode & 0o777 == 0o600
+
+    assert first.stop().returncode == 0
+    assert is_closed(bare.connector_port)
+
+    second = up(bare)
+    assert agent.key not in second.stdout
+    assert len(agent.call("list_messages", folder="sent").json) == 1
+    assert len(bare.json("tickets", "list")) == 2
+    second.kill()
+    eventually(lambda: is_closed(bare.connector_port))
+
+
+def test_a_simulator_that_cannot_start_says_why(bare):
+    ports = ["--port", bare.port, "--connector-port", bare.connector_port]
+    ran = bare.run("up", *ports, env={"EMAIL_MODE": "maybe"})
+    [line] = ran.stderr.splitlines()
+    assert ran.returncode == 1 and "EMAIL_MODE" in line
