@@ -29,7 +29,7 @@ app = typer.Typer(
 )
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The id in its manifest.")]
-Tools = Annotated[list[str] | None, typer.Argument(metavar="[TOOL]...", help="Only these.")]
+Tools = Annotated[list[str] | None, typer.Argument(metavar="TOOL", help="Only these.")]
 
 
 @contextmanager
@@ -45,7 +45,7 @@ def add(
     id: Annotated[str, typer.Argument(metavar="ID", help="A short name, such as crm.")],
     profile: Annotated[str, typer.Option(help="The id or name of the profile that governs it.")],
     command: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="A server on stdio.")
+        list[str] | None, typer.Argument(metavar="COMMAND", help="A server on stdio, after --.")
     ] = None,
     url: Annotated[str | None, typer.Option(help="A server on Streamable HTTP.")] = None,
     header: Annotated[list[str] | None, typer.Option(help="'Name: ${VARIABLE}'.")] = None,
@@ -75,7 +75,7 @@ def _arguments(tool: dict[str, Any]) -> list[str]:
 
 @app.command("list")
 def list_connectors(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Only these.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Only these.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Connect to each connector, and show its state and its tools."""

@@ -55,3 +55,9 @@ async def server():
     await server.start()
     yield server
     await server.stop()
+
+
+@pytest.fixture(scope="module")
+def anyio_backend():
+    """The loop that a server runs on. The commands' tests cover asyncio's own."""
+    return "asyncio", {"use_uvloop": True}

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+import socket
 
 import pytest
 from aiohttp import web
@@ -180,7 +181,8 @@ async def test_a_connection_that_the_server_has_just_closed_is_not_written_to(co
     connectors = await connect(mail=server.endpoint, watch=False)
     for _ in range(5):
         assert await connectors.call("mail", "send", {}) == Answered(DONE)
-        server.requests[-1].transport.write_eof()
+        with server.requests[-1].transport.get_extra_info("socket").dup() as end:
+            end.shutdown(socket.SHUT_WR)
 
 
 async def test_a_missing_final_slash_is_the_only_redirect_followed(connect, server):

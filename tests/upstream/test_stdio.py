@@ -118,3 +118,17 @@ async def test_neither_outlives_a_gateway_that_is_killed(tmp_path):
     holder.kill()
     await holder.wait()
     await until(lambda: not any(map(runs, pids)))
+
+
+async def test_restarts_leave_no_files_open(connect):
+    connectors = await connect(child=CHILD)
+
+    def open_pipes():
+        return sum(path.is_fifo() for path in Path("/proc/self/fd").iterdir())
+
+    await value(connectors)
+    before = open_pipes()
+    for _ in range(3):
+        await connectors.call("child", "die", {})
+        await value(connectors)
+    await until(lambda: open_pipes() <= before)
