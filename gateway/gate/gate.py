@@ -190,5 +190,6 @@ class Gate:
     async def drain(self) -> None:
         """Finish the calls in flight."""
         self.waiting.release()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        while running := [task for task in self._tasks if not task.done()]:  # one may spawn more
+            await asyncio.gather(*running, return_exceptions=True)
         await self.forwarder.record_overdue()

@@ -7,6 +7,8 @@ from contextlib import asynccontextmanager
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from gateway.approvals.chat import Chat
+from gateway.approvals.webhook import Webhook
 from gateway.authority import keys
 from gateway.gate.gate import Gate
 from gateway.gate.worker import Worker
@@ -32,7 +34,13 @@ def _jobs(gate: Gate, url: str) -> dict[str, tuple[float, Job]]:
         if not await gate.database.look(lambda tx: keys.is_published(tx, file)):
             await gate.database.run(lambda tx: keys.publish(tx, file))
 
+    channels: dict[str, tuple[float, Job]] = {}
+    if gate.settings.approval_url:
+        channels["webhook"] = min(0.25, gate.settings.approval_poll_seconds), Webhook(gate).tick
+    if gate.settings.notify_url:
+        channels["chat"] = 0.5, Chat(gate, url).tick
     return {
+        **channels,
         "keys": (1, publish_keys),
         "calls": (0.2, worker.tick),
         "guards": (600, worker.drop_lapsed_guards),

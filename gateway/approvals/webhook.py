@@ -1,0 +1,154 @@
+"""The approval webhook: POST a call, then poll for the decision. Only `approved` is a yes."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import quote, urlsplit
+
+import httpx
+from sqlalchemy.exc import SQLAlchemyError
+
+from gateway.approvals import decisions, questions
+from gateway.approvals.deciders import Decider
+from gateway.approvals.exchanges import ExchangeFailed, Exchanges, Silence, back_off
+from gateway.approvals.questions import Question
+from gateway.gate.gate import Gate
+from gateway.gate.wire import read_json
+from gateway.hap.errors import Code, Refusal
+from gateway.settings import Settings
+from gateway.store.transactions import Transaction
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+MOST_AT_ONCE = 32
+MAX_ID_LENGTH = 1000
+_SERVICE = Decider(None, "webhook")
+
+
+def require_usable(settings: Settings) -> None:
+    """Before a server starts."""
+    if settings.approval_url is None:
+        return
+    secret = settings.approval_secret.get_secret_value().strip() if settings.approval_secret else ""
+    if not secret:
+        message = "APPROVAL_URL is set, but APPROVAL_SECRET is not. Set it to the service's secret."
+    elif not (secret.isascii() and secret.isprintable()):
+        message = "APPROVAL_SECRET goes into an HTTP header. Use only printable ASCII characters."
+    elif urlsplit(settings.approval_url).username is not None:
+        message = "APPROVAL_URL holds a user name, which would replace APPROVAL_SECRET. Remove it."
+    else:
+        return
+    raise Refusal(Code.INVALID_INPUT, message)
+
+
+class Webhook:
+    def __init__(self, gate: Gate, ask_seconds: float = 30, poll_seconds: float = 10) -> None:
+        """The seconds are how long the service may take to answer."""
+        settings = gate.settings
+        assert settings.approval_url and settings.approval_secret
+        secret = settings.approval_secret.get_secret_value().strip()
+        self._gate = gate
+        self._url = httpx.URL(settings.approval_url)
+        self._service = gate.database.vault.digest("service", settings.approval_url.rstrip("/"))
+        self._exchanges = Exchanges({"Authorization": f"Bearer {secret}"})
+        self._pause = settings.approval_poll_seconds
+        self._ask_seconds, self._poll_seconds = ask_seconds, poll_seconds
+        self._busy: dict[str, asyncio.Task[None]] = {}
+
+    async def tick(self) -> None:
+        """Start on every question that is due, and wait for none."""
+        database, busy = self._gate.database, set(self._busy)
+        room = MOST_AT_ONCE - len(busy)
+        if self._gate.waiting.released:  # stopping: a question claimed now might never be put
+            return
+        if await database.look(lambda tx: questions.due(tx, self._service, busy, room)):
+            await asyncio.shield(self._gate.spawn(self._start(busy, room)))
+
+    async def idle(self) -> None:
+        """Return when all that was started has ended."""
+        await asyncio.gather(*self._busy.values())
+
+    async def _start(self, busy: set[str], room: int) -> None:
+        for question in await self._gate.database.run(
+            lambda tx: questions.claim(tx, self._service, busy, room, self._pause)
+        ):
+            # A stopping server waits for an id, which it could not get again; not for a poll.
+            start = self._gate.spawn if question.id is None else asyncio.create_task
+            self._busy[question.call.id] = start(self._pursue(question))
+
+    async def _pursue(self, question: Question) -> None:
+        call_id = question.call.id
+        try:
+            try:
+                await (self._poll(question, question.id) if question.id else self._ask(question))
+            except ExchangeFailed as failure:
+                await self._failed(question, failure)
+        except Refusal as refusal:
+            log.info("the webhook's decision on %s had no effect (%s)", call_id, refusal.code)
+        except SQLAlchemyError:
+            log.warning("the webhook's question about %s has to wait for the database", call_id)
+        except Exception:
+            log.exception("the webhook's question about %s failed", call_id)
+        finally:
+            del self._busy[call_id]
+
+    async def _ask(self, question: Question) -> None:
+        body = {"name": question.call.tool, "args": question.call.request.arguments}
+        key = {"Idempotency-Key": question.name}
+        answer = await self._exchanges.make("POST", self._url, self._ask_seconds, body, key)
+        given = _member(answer, "id")
+        id = str(given) if type(given) in (str, int) else ""
+        if id in ("", ".", "..") or len(id) > MAX_ID_LENGTH:
+            raise ExchangeFailed("answered without a usable id")
+        if not await self._record(lambda tx: questions.asked(tx, question, id, self._pause)):
+            log.warning("The approval service gave one id twice. The older question is dropped.")
+
+    async def _poll(self, question: Question, id: str) -> None:
+        path, mark, query = self._url.raw_path.partition(b"?")
+        path = path.rstrip(b"/") + b"/" + quote(id, safe="").encode()
+        url = self._url.copy_with(raw_path=path + mark + query)
+        decision = _member(await self._exchanges.make("GET", url, self._poll_seconds), "decision")
+        call, gate = question.call, self._gate
+        # The arguments of one round never change, so these are the ones that were shown.
+        version, at = call.request.version, call.proposed_at
+        if decision == "approved":
+            await decisions.approve(gate, call.id, _SERVICE, version=version, proposed_at=at)
+        elif decision == "declined":
+            await gate.database.run(
+                lambda tx: decisions.reject(tx, call.id, _SERVICE, "", version, at)
+            )
+        elif decision != "pending":
+            raise ExchangeFailed("answered with neither pending, approved nor declined")
+        elif question.failures:
+            await gate.database.run(lambda tx: questions.postpone(tx, question, 0, self._pause))
+
+    async def _failed(self, question: Question, failure: ExchangeFailed) -> None:
+        said = f"The approval service {failure}, about proposal {question.call.id}."
+        if question.id is None and isinstance(failure, Silence):
+            log.warning("%s It is not asked twice: decide in the console or a terminal.", said)
+            return
+        failures = question.failures + 1
+        pause = back_off(self._pause, failures)
+        log.warning("%s Trying again in %g seconds.", said, pause)
+        await self._record(lambda tx: questions.postpone(tx, question, failures, pause))
+
+    async def _record(self, work: Callable[[Transaction], T]) -> T:
+        """Outlasts an outage: unrecorded, the question would never be taken up again."""
+        while True:
+            try:
+                return await self._gate.database.run(work)
+            except SQLAlchemyError:
+                if self._gate.waiting.released:
+                    raise
+                await asyncio.sleep(1)
+
+
+def _member(answer: bytes, name: str) -> Any:
+    """None for JSON that two programs might read differently."""
+    try:
+        value, flaw = read_json(answer, 32)
+    except ValueError:
+        return None
+    return value.get(name) if isinstance(value, dict) and not flaw else None
