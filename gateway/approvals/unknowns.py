@@ -33,6 +33,8 @@ async def settle(gate: Gate, call_id: str, by: Decider, *, sent: bool) -> CallVi
     if up and tool:
         ticket = await gate.database.look(lambda tx: stored_ticket(tx, str(call.ticket_id)))
         proof = await gate.settler.ask(call, tool, ticket)
+    if sent and call.code is Code.RESTORED and proof and proof.state is not State.EXECUTED:
+        proof = None  # it may have gone since, under a ticket that the backup does not have
     named = gate.toolbox.tools.get(call.tool)
     if not (proof or sent) and call.due_at and (named is None or named.rule.idempotency):
         await gate.database.run(lambda tx: records.extend_lease(tx, [call.id], None))

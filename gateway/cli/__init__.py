@@ -19,6 +19,9 @@ _MODULES = {
     "calls": ("calls",),
     "call": ("call",),
     "tickets": ("tickets",),
+    "audit": ("audit",),
+    "keys": ("keys",),
+    "backup": ("backup",),
     "replay": ("replay",),
     "connector": ("connector",),
 }

@@ -1,7 +1,7 @@
 """The duplicate guard: rows that tie what was asked to the call that answers it."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, delete, insert, select
@@ -11,6 +11,7 @@ from gateway.gate.states import OPEN, REMEMBERED, TICKETED, State
 from gateway.gate.tools import KEY, Tool
 from gateway.hap.errors import Code, Refusal
 from gateway.hap.windows import DAY
+from gateway.store.tables.audit import recovered_tickets
 from gateway.store.tables.calls import calls, guards
 from gateway.store.transactions import Transaction
 from gateway.store.vault import Vault
@@ -124,6 +125,17 @@ def drop_lapsed(tx: Transaction, digests: Collection[str]) -> None:
         calls.c.id == guards.c.call_id, calls.c.settled_at < tx.now - DAY
     )
     tx.execute(delete(guards).where(guards.c.digest.in_(digests), old.exists()))
+
+
+def sent_since_the_backup(tx: Transaction) -> Mapping[str, int]:
+    """When each content hash was last sent by a call that a restore has lost, with its guard."""
+
+    def load() -> dict[str, int]:
+        lost = recovered_tickets.c
+        recent = select(lost.content_hash, lost.at).where(lost.at >= tx.now - DAY).order_by(lost.at)
+        return {row.content_hash: row.at for row in tx.execute(recent) if row.content_hash}
+
+    return tx.cached("sent since the backup", load)
 
 
 def answers_digest(vault: Vault, tool: Tool, arguments: Arguments) -> str | None:

@@ -10,12 +10,21 @@ from gateway.gate.decision import Case, Decision, content_hash, decide
 from gateway.gate.records import Facts
 from gateway.gate.tools import Tool
 from gateway.hap.bounds import is_amount
+from gateway.hap.checks import Check
 from gateway.hap.errors import Code, Refusal
 from gateway.hap.tickets import Ticket, TicketRequest
-from gateway.hap.windows import UNUSED, Usage
+from gateway.hap.windows import DAY, UNUSED, Usage
 from gateway.identity.agents import Agent, Status
 from gateway.mandates.signed import Mandate
 from gateway.store.transactions import Transaction
+
+_ALREADY_SENT = Check(
+    "arguments",
+    "fail",
+    "The very same content went out before the gateway was restored from a backup. Do not send "
+    "it again.",
+    Code.ALREADY_SENT,
+)
 
 
 def standstill(tx: Transaction, agent: Agent, *, change: bool) -> Refusal | None:
@@ -59,7 +68,13 @@ def judge(
     minded = any(mandate.terms.file.rules.second_reply != "allow" for mandate in mandates)
     if minded and (digest := guards.answers_digest(tx.vault, tool, arguments)):
         answered = guards.is_answered(tx, digest, call_id, proposals=not approved)
-    return decide(mandates, Case(tool, arguments, int(tx.now), usage, facts, answered))
+    decision = decide(mandates, Case(tool, arguments, int(tx.now), usage, facts, answered))
+    lost = guards.sent_since_the_backup(tx)
+    if lost and tool.rule.is_change and decision.mandate and decision.verdict != "refuse":
+        sent_at = lost.get(content_hash(decision.mandate, tool, arguments) or "", 0)
+        if tx.now < sent_at + DAY:
+            return Decision("refuse", decision.mandate, (*decision.checks, _ALREADY_SENT))
+    return decision
 
 
 def issue_ticket(

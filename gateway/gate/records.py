@@ -167,6 +167,13 @@ def extend_lease(tx: Transaction, ids: Collection[str], due_at: float | None) ->
     tx.execute(update(calls).where(still).values(due_at=due_at))
 
 
+def erase(tx: Transaction, ids: Collection[str], settled_before: float) -> set[str]:
+    """Drop the text of those that were settled by then. Gives their ids."""
+    old = update(calls).where(calls.c.id.in_(ids), calls.c.settled_at < settled_before)
+    erased = old.values(sealed_request=None, sealed_outcome=None).returning(calls.c.id)
+    return set(tx.execute(erased).scalars())
+
+
 def find(tx: Transaction, call_id: str) -> Call | None:
     usable = call_id.isascii() and call_id.isprintable()
     return next(iter(find_all(tx, [call_id])), None) if usable else None

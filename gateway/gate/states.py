@@ -52,6 +52,7 @@ TRANSITIONS: Mapping[tuple[State, State], str] = {
     (S.DELAYED, S.EXECUTING): "waited",
     (S.DELAYED, S.FAILED): "revoked, connector changed",
     (S.DELAYED, S.UNKNOWN): "backup restored",
+    (S.UNKNOWN, S.UNKNOWN): "backup restored",
     (S.UNKNOWN, S.EXECUTED): "settled: it ran",
     (S.UNKNOWN, S.FAILED): "settled: it never ran",
     (S.UNKNOWN, S.PENDING): "settled: approved, never ran",

@@ -9,10 +9,12 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.approvals.chat import Chat
 from gateway.approvals.webhook import Webhook
+from gateway.audit.sealing import seal
 from gateway.authority import keys
 from gateway.gate.gate import Gate
 from gateway.gate.worker import Worker
 from gateway.identity.oauth import tokens
+from gateway.operate.retention import Retention
 from gateway.operate.wiring import configure_connectors
 
 log = logging.getLogger(__name__)
@@ -23,6 +25,7 @@ Job = Callable[[], Awaitable[object]]
 def _jobs(gate: Gate, url: str) -> dict[str, tuple[float, Job]]:
     """By name: the pause between runs in seconds, and the job."""
     worker = Worker(gate)
+    retention = Retention(gate.database, gate.settings.retention_days)
 
     async def reload() -> None:
         if await asyncio.to_thread(gate.catalog.reload):
@@ -45,6 +48,9 @@ def _jobs(gate: Gate, url: str) -> dict[str, tuple[float, Job]]:
         "calls": (0.2, worker.tick),
         "guards": (600, worker.drop_lapsed_guards),
         "oauth": (3600, lambda: gate.database.run(tokens.prune)),
+        # A backlog is sealed in parts, so that stopping never waits for all of it.
+        "seal": (1, lambda: asyncio.to_thread(seal, gate.database, 50)),
+        "retention": (retention.pause, retention.run),
         "catalog": (0.5, reload),
     }
 

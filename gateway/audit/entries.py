@@ -1,0 +1,91 @@
+"""From stored events to the lines of the chain.
+
+Only checkpoints are stored, so every export spells each line again. A change to this spelling
+would break every seal that was ever made.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select
+
+from gateway.audit.chain import BLOCK, Head, Json, line_hash
+from gateway.store.database import Database
+from gateway.store.tables.authority import mandates, profiles, tickets
+from gateway.store.tables.base import events
+
+Event = tuple[int, str]
+"""Its `seq`, and its line from `at` on."""
+
+_EVENTS = (
+    select(events.c.seq, events.c.at, events.c.kind, events.c.body)
+    .where(events.c.seq > bindparam("after"))
+    .order_by(events.c.seq)
+    .limit(BLOCK)
+)
+_TICKETS = select(tickets.c.id, tickets.c.signed).where(
+    tickets.c.id.in_(bindparam("ids", expanding=True))
+)
+_MANDATE = (
+    select(mandates.c.signed, mandates.c.bounds, profiles.c.document)
+    .join(profiles)
+    .where(mandates.c.id == bindparam("id"))
+)
+
+
+def events_after(connection: Connection, after: int) -> list[Event]:
+    """At most a block, each with the ticket or the mandate that it names."""
+    rows = connection.execute(_EVENTS, {"after": after}).all()
+    named = {seq: _named(body, "ticket_id") for seq, _, kind, body in rows if kind == "ticket"}
+    found = connection.execute(_TICKETS, {"ids": list(named.values())}).all() if named else ()
+    signed: dict[str | None, str] = dict(found)
+    spelled = []
+    for seq, at, kind, body in rows:
+        more = ""
+        if kind == "ticket":
+            more = f', "ticket": {signed.get(named[seq], "null")}'
+        elif kind == "mandate_signed":
+            more = _mandate(connection, _named(body, "mandate_id"))
+        spelled.append((seq, f'"at": {float(at)!r}, "kind": "{kind}", "data": {body}{more}'))
+    return spelled
+
+
+def all_events(database: Database) -> Iterator[Event]:
+    """No transaction stays open between blocks, however slowly they are read."""
+    after = 0
+    while True:
+        with database.read() as connection:
+            block = events_after(connection, after)
+        if not block:
+            return
+        yield from block
+        after = block[-1][0]
+
+
+def stored_entries(database: Database) -> Iterator[Json]:
+    """As the database has them, sealed or not, and without `n` or `prev`."""
+    return (json.loads(f"{{{text}}}") for _, text in all_events(database))
+
+
+def chained(head: Head, block: Iterable[Event]) -> tuple[list[str], list[str]]:
+    """The lines that continue from `head`, and their hashes."""
+    lines, hashes, last = [], [], head.hash
+    for n, (_, text) in enumerate(block, head.n + 1):
+        lines.append(f'{{"n": {n}, {text}, "prev": "{last}"}}')
+        hashes.append(last := line_hash(lines[-1]))
+    return lines, hashes
+
+
+def _named(body: str, key: str) -> Any:
+    """None for a damaged row, which must still reach the export, where `verify` names it."""
+    try:
+        return str(json.loads(body)[key])
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _mandate(connection: Connection, mandate_id: str | None) -> str:
+    row = connection.execute(_MANDATE, {"id": mandate_id}).first() or (None, None, None)
+    parts = zip(("mandate", "bounds", "profile"), row, strict=True)
+    return "".join(f', "{name}": {json.dumps(value)}' for name, value in parts)

@@ -1,0 +1,78 @@
+"""`backup`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gateway.approvals.views import timestamp
+from gateway.audit.record import read_record
+from gateway.audit.sealing import seal
+from gateway.cli import access
+from gateway.cli.terminal import AsJson, emit
+from gateway.operate import restoring
+from gateway.operate.backups import write_backup
+from gateway.operate.storage import open_storage
+from gateway.store.vault import KEY_FILE
+
+app = typer.Typer(name="backup", help="Save the database, and go back to it.", no_args_is_help=True)
+
+
+@app.command()
+def create(file: Path, as_json: AsJson = False) -> None:
+    """Save the database in a new file. The gateway may be running."""
+    settings = access.settings()
+    with closing(open_storage(settings)) as database:
+        seal(database)
+        header, rows = write_backup(database, file)
+    key = "HAP_DATA_KEY" if settings.data_key else settings.data_dir / KEY_FILE
+    text = (
+        f"Saved {rows} rows in {file}.\nA restore also needs {key}, which is not in the file. "
+        "Keep a copy of it in another place."
+    )
+    made = {"file": str(file), "rows": rows, "created_at": timestamp(header.created_at)}
+    emit(as_json, made, text)
+
+
+@app.command()
+def restore(
+    file: Path,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Discard what the database holds now.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Load a backup, and hold all changes until `backup resume`."""
+    done = restoring.restore(access.settings(), file, replace=replace)
+    at = timestamp(done.backup_at)
+    text = (
+        f"Restored to {at}. No change is forwarded until you resume.\n\n"
+        "1. Revoke again any mandate, agent, key or user that was revoked since then.\n"
+        f"2. Settle the calls that had not ended ({done.unknown}): "
+        "hap-gateway calls list --unknown\n"
+        "3. email-mcp export > record.json; hap-gateway backup resume --record record.json"
+    )
+    found = {"backup_at": at, "unknown_calls": done.unknown, "recovered_tickets": done.recovered}
+    emit(as_json, found, text)
+
+
+@app.command()
+def resume(
+    record: Annotated[
+        Path | None,
+        typer.Option(help="From `email-mcp export`: mail sent since the backup is not sent again."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let changes through again, after a restore."""
+    mailbox = read_record(record) if record else None
+    with access.writing() as tx:
+        recovered = restoring.resume(tx, mailbox)
+    text = "Changes are forwarded again. " + (
+        f"Tickets recovered from the record: {recovered}."
+        if record
+        else "With no --record, an agent's retry could repeat mail that was sent after the "
+        "backup. You can still run this again with one."
+    )
+    emit(as_json, {"held": False, "recovered_tickets": recovered}, text)
