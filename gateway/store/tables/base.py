@@ -26,6 +26,8 @@ state = Table(
     Column("key_fingerprint", Text, nullable=False),
     # The address that the last server was reached at, for the links that commands print.
     Column("url", Text),
+    # Written by /readyz, since only a write shows that the disk has room.
+    Column("probed_at", Double),
 )
 
 # Append-only. Writers take turns, so `seq` is the order of commits, though it may have gaps.
