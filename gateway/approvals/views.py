@@ -109,6 +109,13 @@ def open_proposals(tx: Transaction) -> list[CallView]:
     return [view(tx, call) for call in waiting]
 
 
+def waiting_rounds(tx: Transaction) -> list[tuple[str, float]]:
+    """The id and proposed_at of each open proposal, oldest first. It opens nothing sealed."""
+    waits = calls.c.open.is_not(None), calls.c.open == State.PENDING, calls.c.expires_at > tx.now
+    rows = tx.execute(select(calls.c.seq, calls.c.id, calls.c.proposed_at).where(*waits))
+    return [(row.id, row.proposed_at) for row in sorted(rows, key=lambda row: row.seq)]
+
+
 def lapsed_proposals(tx: Transaction, limit: int = 200) -> list[CallView]:
     """Those that could be reopened, newest first."""
     ended = calls.c.state.in_([State.EXPIRED, State.REFUSED])

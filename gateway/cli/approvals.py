@@ -1,11 +1,12 @@
 """`approvals`."""
 
+from contextlib import closing
 from typing import Annotated
 
 import typer
 
 from gateway.approvals import decisions
-from gateway.approvals.deciders import Decider, require_decider
+from gateway.approvals.deciders import Decider
 from gateway.approvals.views import (
     CallView,
     lapsed_proposals,
@@ -14,11 +15,16 @@ from gateway.approvals.views import (
     view_proposal,
 )
 from gateway.cli import access
-from gateway.cli.showing import arguments_shown, shown
+from gateway.cli.editing import EditDraft, discard_drafts
+from gateway.cli.showing import approved, arguments_shown, shown
 from gateway.cli.terminal import AsJson, AsUser, Yes, emit, require_yes, say, table
 from gateway.cli.values import assignments
+from gateway.cli.watching import Watch
 from gateway.gate.gate import Gate
+from gateway.gate.records import Json
+from gateway.hap.errors import Code, Refusal
 from gateway.identity.users import user_named
+from gateway.operate.storage import open_storage
 
 app = typer.Typer(name="approvals", help="Calls that wait for a person.", no_args_is_help=True)
 
@@ -64,27 +70,56 @@ def approve(
     changes: Annotated[
         list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Edit, then approve.")
     ] = None,
+    edit: Annotated[bool, typer.Option("--edit", help="Edit in $EDITOR, then approve.")] = False,
     version: Version = None,
     as_json: AsJson = False,
 ) -> None:
     """Approve a proposal. A running gateway then sends it."""
-    by = _decider(user)
+    settings = access.settings()
+    with access.reading() as tx:
+        person = user_named(tx, user)
+        by = Decider(person, "terminal")
+        seen = decisions.undecided(tx, proposal_id, by, version)
+    call, arguments = seen.call, seen.call.request.arguments or {}
+    say(shown(seen) + "\n", aside=as_json)
 
-    async def work(gate: Gate) -> CallView:
-        seen = await gate.database.look(lambda tx: view_proposal(tx, proposal_id))
-        require_decider(seen, by)
-        request, edited = seen.call.request, None
-        say(shown(seen) + "\n", aside=as_json)
-        if changes:
-            tool = gate.toolbox.tools.get(seen.call.tool)
-            edited = (request.arguments or {}) | assignments(changes, tool, gate.settings)
+    async def assigned(gate: Gate) -> Json:
+        return assignments(changes or (), gate.toolbox.tools.get(call.tool), settings)
+
+    def confirm(edited: Json) -> CallView:
+        if edit or changes:
             say(f"As edited:\n\n{arguments_shown(edited)}\n", aside=as_json)
         if not yes:
             require_yes("Approve this?", "Nothing was approved.")
-        saw = version or request.version
-        return await decisions.approve(gate, proposal_id, by, version=saw, arguments=edited)
+        saw = call.request.version
+        return access.with_gate(
+            lambda gate: decisions.approve(gate, call.id, by, version=saw, arguments=edited)
+        )
 
-    emit(as_json, access.with_gate(work).as_json(), "Approved. A running gateway sends it now.")
+    if changes:
+        arguments = arguments | access.with_gate(assigned)
+    if edit:
+        draft = EditDraft(settings, call, person)
+        if changes and draft.path.exists():
+            message = f"You have a draft of this one. Leave out --set, or delete {draft.path}."
+            raise Refusal(Code.INVALID_INPUT, message, "--set")
+        try:
+            decided = confirm(draft.edit(arguments))
+        except Refusal as error:
+            kept = f"Your draft is kept in {draft.path}, and --edit opens it again."
+            raise Refusal(error.code, f"{error.message}\n{kept}", error.field) from None
+    else:
+        decided = confirm(arguments)
+    discard_drafts(settings, call, person)
+    emit(as_json, decided.as_json(), approved(decided))
+
+
+@app.command()
+def watch(user: AsUser) -> None:
+    """Put each new proposal before you. Only the word yes approves."""
+    by = _decider(user)
+    with closing(open_storage(access.settings())) as database:
+        Watch(database, by).run()
 
 
 @app.command()
@@ -97,8 +132,9 @@ def reject(
 ) -> None:
     """Reject a proposal."""
     with access.writing() as tx:
-        by = Decider(user_named(tx, user), "terminal")
-        seen = decisions.reject(tx, proposal_id, by, reason, version)
+        person = user_named(tx, user)
+        seen = decisions.reject(tx, proposal_id, Decider(person, "terminal"), reason, version)
+    discard_drafts(access.settings(), seen.call, person)
     emit(as_json, seen.as_json(), "Rejected. Nothing is sent.")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from gateway.approvals.views import CallView, Verdict, timestamp
 from gateway.cli.terminal import labelled
 from gateway.gate.records import Json
+from gateway.identity.agents import Status
 
 
 def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
@@ -18,6 +19,7 @@ def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
         ("Mandate", seen.mandate and f"{seen.mandate.name}: {seen.mandate.terms.file.intent}"),
         ("Asked because", call.proposed_at and " ".join(seen.why)),
         ("The agent says", request.review_reason),
+        ("Waits for", call.state == "pending" and " or ".join(u.name for u in seen.deciders)),
         ("Expires", call.state == "pending" and call.expires_at and timestamp(call.expires_at)),
         ("Outcome", call.state != "pending" and call.outcome.message),
         ("Ticket", call.ticket_id),
@@ -34,6 +36,12 @@ def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
     if request.original is not None:
         parts += ["Before it was edited:", arguments_shown(request.original)]
     return "\n\n".join(parts)
+
+
+def approved(seen: CallView) -> str:
+    if seen.agent.status is Status.PAUSED:
+        return f"Approved. It waits until {seen.agent.name}, which is paused, is resumed."
+    return "Approved. It goes as soon as a gateway runs and its connector is up."
 
 
 def arguments_shown(arguments: Json | None) -> str:
