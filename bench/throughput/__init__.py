@@ -1,0 +1,1 @@
+"""`make bench`: the gateway beside other proxies. docs/performance.md has the method."""
