@@ -1,0 +1,1 @@
+"""The fault run: python -m bench.faults. docs/faults.md describes it."""
