@@ -100,8 +100,12 @@ def _tenures(tx: Transaction, since: float) -> list[Tenure]:
         .order_by(mandates.c.created_at.desc(), mandates.c.id.desc())
     )
     return [
-        Tenure(replace(mandate_by_id(tx, id), revoked_at=None), start, end or math.inf)
-        for id, start, end in tx.execute(query).all()
+        Tenure(
+            replace(mandate_by_id(tx, row.id), revoked_at=None),
+            row.created_at,
+            row.revoked_at or math.inf,
+        )
+        for row in tx.execute(query).all()
     ]
 
 

@@ -132,7 +132,7 @@ def _turns(database: Database, start: float, end: float) -> Iterator[Turn]:
         seq = rows[-1].seq
 
 
-def _spent(row: Row[Any]) -> Spent:
+def _spent(row: Any) -> Spent:
     if row.signed is None:
         return Spent(row.bucket, ONE)
     context = json.loads(row.signed)["executionContext"]

@@ -1,7 +1,8 @@
 """One consistent set of profiles and manifests: the shipped ones, and the operator's."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +15,8 @@ from gateway.hap.profiles import Profile, parse_profile
 SHIPPED = Path(str(files("profiles")))
 
 T = TypeVar("T", Profile, Manifest)
+Layer = tuple[Sequence[Path], Sequence[Path]]
+"""Profile files, and manifest files."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,34 +59,35 @@ def catalog_files(folder: Path | None) -> list[Path]:
     )
 
 
+def layer_of(folder: Path | None) -> Layer:
+    paths = catalog_files(folder)
+    return (
+        [path for path in paths if path.name.lower().endswith(".profile.json")],
+        [path for path in paths if path.name.lower().endswith(".manifest.json")],
+    )
+
+
 def load_catalog(folder: Path | None) -> Catalog:
     """All of the files, or a refusal that lists all that is wrong in them."""
-    layers = [
-        (
-            [path for path in paths if path.name.lower().endswith(".profile.json")],
-            [path for path in paths if path.name.lower().endswith(".manifest.json")],
-        )
-        for paths in (catalog_files(SHIPPED), catalog_files(folder))
-    ]
-    catalog, errors = assemble(layers)
+    catalog, errors = assemble([layer_of(SHIPPED), layer_of(folder)])
     if errors:
         raise Refusal(errors[0].code, "\n".join(e.message for e in errors), errors[0].field)
     return catalog
 
 
-def assemble(
-    layers: Iterable[tuple[Sequence[Path], Sequence[Path]]],
-) -> tuple[Catalog, list[Invalid]]:
-    """Each layer is (profile files, manifest files); an id in a later one replaces the earlier."""
+def assemble(layers: Sequence[Layer]) -> tuple[Catalog, list[Invalid]]:
+    """An id in a later layer replaces the earlier."""
     errors: list[Invalid] = []
     profiles: dict[str, tuple[Path, Profile]] = {}
     manifests: dict[str, tuple[Path, Manifest]] = {}
-    for profile_paths, manifest_paths in layers:
-        profiles |= _parse_layer(profile_paths, parse_profile, errors)
-        manifests |= _parse_layer(manifest_paths, parse_manifest, errors)
+    for paths, _ in layers:
+        profiles |= _parse_layer(paths, parse_profile, errors)
+    known = [profile for _, profile in profiles.values()]
+    for _, paths in layers:
+        manifests |= _parse_layer(paths, partial(parse_manifest, profiles=known), errors)
     owners = dict.fromkeys(OWN_TOOLS, "the gateway")
     for path, manifest in manifests.values():
-        problems = list(profile_problems(manifest, [profile for _, profile in profiles.values()]))
+        problems = list(profile_problems(manifest, known))
         for tool in manifest.tools:
             name = manifest.exposed(tool)
             if (owner := owners.setdefault(name, manifest.id)) != manifest.id:

@@ -1,12 +1,14 @@
 """Reading the JSON files that people write, and saying what is wrong in them."""
 
 import json
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from gateway.hap.errors import Invalid, Problem, json_path, nearest, quote
@@ -30,7 +32,9 @@ def read_document(path: Path, max_bytes: int = MAX_FILE_BYTES) -> Any:
 
 def parse_document(data: bytes) -> Any:
     try:
-        document = json.loads(data, object_pairs_hook=unique_keys, parse_constant=no_constants)
+        document = json.loads(
+            data, object_pairs_hook=_distinct_keys, parse_constant=no_constants, parse_float=_finite
+        )
         if nests_deeper(document, MAX_FILE_DEPTH):
             raise RecursionError
         json.dumps(document, ensure_ascii=False).encode()  # refuses half a surrogate pair
@@ -58,6 +62,18 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
                 raise ValueError(f"The key {quote(key)} appears twice in one object. Keep one.")
             seen.add(key)
     return found
+
+
+def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Keys are trimmed later, so one with a space after it must not override its twin."""
+    unique_keys([(key.strip(), None) for key, _ in pairs])
+    return dict(pairs)
+
+
+def _finite(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise ValueError(f"The number {quote(text)} is too large. Write a smaller one.")
+    return number
 
 
 def no_constants(name: str) -> None:
@@ -121,21 +137,43 @@ def _reworded(error: ErrorDetails, keys: Sequence[str]) -> InitErrorDetails:
 D = TypeVar("D", bound=Document)
 
 
-def parse_as(model: type[D], document: Any) -> D:
+def json_schema(model: type[Document]) -> dict[str, Any]:
+    """For editors. The shipped *.schema.json files are this, and a test holds them to it."""
+    return {"$schema": GenerateJsonSchema.schema_dialect} | model.model_json_schema()
+
+
+def parse_what_is_sound(
+    model: type[D], document: Any, stand_ins: Mapping[str, Any], collection: str = ""
+) -> tuple[D, list[Problem]]:
+    """The document without its faulty keys, so that what is left can be checked too.
+
+    `stand_ins` replace required keys. Of the key `collection`, only the faulty entries go.
+    """
     try:
-        return model.model_validate(document)
+        return model.model_validate(document), []
     except ValidationError as error:
-        raise Invalid(list(dict.fromkeys(_problems(error)))) from None
+        problems = list(dict.fromkeys(_problems(error)))
+        faulty = {detail["loc"][:2] for detail in error.errors()}
+    if not isinstance(document, dict):
+        raise Invalid(problems)
+    lost = {place[0] for place in faulty if place[0] != collection or len(place) == 1}
+    kept = {key: value for key, value in document.items() if key not in lost}
+    if collection in kept:
+        entries = kept[collection].items()
+        kept[collection] = {k: v for k, v in entries if (collection, k) not in faulty}
+    try:
+        return model.model_validate({**stand_ins, **kept}), problems
+    except ValidationError:
+        raise Invalid(problems) from None
 
 
 def _problems(error: ValidationError) -> Iterator[Problem]:
     details = error.errors()
+    parents = {detail["loc"][:-1] for detail in details}
     for detail in details:
         place = detail["loc"]
         # A list is reported as empty too when each of its items was wrong.
-        if not any(len(d["loc"]) > len(place) and d["loc"][:-1] == place for d in details) or (
-            detail["msg"] != "must not be empty."
-        ):
+        if place not in parents or detail["msg"] != "must not be empty.":
             steps = (step for step in place if not str(step).startswith("<"))  # a union's tag
             yield Problem(json_path(steps), detail["msg"])
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, StrictBool
 from pydantic.alias_generators import to_camel
 
-from gateway.catalog.documents import AnyCase, Document, Names, parse_as
+from gateway.catalog.documents import AnyCase, Document, Names, parse_what_is_sound
 from gateway.catalog.endpoints import EitherEndpoint
 from gateway.hap.canonical import Value, json_hash
 from gateway.hap.errors import Code, Invalid, Problem, nearest, quote
@@ -36,6 +36,16 @@ Feeds = Annotated[
     tuple[Feed, ...],
     BeforeValidator(_feeds, json_schema_input_type=str | Feed | list[str | Feed]),
 ]
+
+
+def _constant(value: Any) -> Any:
+    if type(value) not in (str, int, float):
+        raise ValueError(f"must be a string or a number, not {quote(value)}.")
+    return value
+
+
+Constant = Annotated[Value, BeforeValidator(_constant)]
+Reasons = dict[str, Annotated[str, Field(min_length=1)]]
 
 
 class ReadRule(_Part):
@@ -77,7 +87,7 @@ class ToolRule(_Part):
     category: Annotated[Literal["read", "write"], AnyCase]
     permission: Annotated[Literal["allow", "ask", "deny"], AnyCase] = "allow"
     """ask: a person decides, whatever the mandate's mode. deny: no agent gets the tool."""
-    static_execution: dict[str, Value] = Field(default_factory=dict)
+    static_execution: dict[str, Constant] = Field(default_factory=dict)
     """Constants for the execution context. A write needs action_type."""
     execution_mapping: dict[str, Feeds] = Field(default_factory=dict)
     """From an argument to the fields that it feeds. Arguments that feed one field are pooled."""
@@ -100,7 +110,7 @@ class ToolRule(_Part):
     idempotency: Idempotency | None = None
     pin: str | None = None
     """The hash of the tool's description and schema. If they drift, the tool is withheld."""
-    accept_warnings: dict[str, str] = Field(default_factory=dict)
+    accept_warnings: Reasons = Field(default_factory=dict)
     """From a warning of `hap-gateway check` to the reason why it is fine."""
     action_label: str | None = None
     hide_unless_authorized: StrictBool = False
@@ -135,7 +145,7 @@ class Manifest(_Part):
     """What agents see before each tool's name. The default is the id and two underscores."""
     tools: dict[str, ToolRule]
     """By the connector's own names. A tool that is not listed does not exist."""
-    accept_warnings: dict[str, str] = Field(default_factory=dict)
+    accept_warnings: Reasons = Field(default_factory=dict)
     """From a warning of `hap-gateway check` to the reason why it is fine."""
 
     def exposed(self, tool: str) -> str:
@@ -158,20 +168,31 @@ def _signable(value: Any) -> Any:
     return str(value) if isinstance(value, int) and abs(value) >= 2**53 else value
 
 
-def parse_manifest(document: Any) -> Manifest:
-    manifest = parse_as(Manifest, document)
-    problems = [
+def parse_manifest(document: Any, profiles: Sequence[Profile] = ()) -> Manifest:
+    """Given `profiles`, a refusal also lists what does not fit them."""
+    stand_ins = {"id": "-", "profile": "", "mcp": {"url": "-"}}
+    manifest, problems = parse_what_is_sound(Manifest, document, stand_ins, "tools")
+    # A tool that could not be read may be a read.
+    reads = [name for name in map(str.strip, document["tools"]) if not _is_change(manifest, name)]
+    problems += [
         Problem(f"tools.{name}.{key}", message)
         for name, rule in manifest.tools.items()
         if rule.permission != "deny"
-        for key, message in _rule_problems(rule, manifest)
+        for key, message in _rule_problems(rule, reads)
     ]
+    if problems and profiles and manifest.profile:
+        reported = {problem.path for problem in problems}
+        problems += [p for p in profile_problems(manifest, profiles) if p.path not in reported]
     if problems:
         raise Invalid(problems)
     return manifest
 
 
-def _rule_problems(rule: ToolRule, manifest: Manifest) -> Iterator[tuple[str, str]]:
+def _is_change(manifest: Manifest, tool: str) -> bool:
+    return tool in manifest.tools and manifest.tools[tool].is_change
+
+
+def _rule_problems(rule: ToolRule, reads: Sequence[str]) -> Iterator[tuple[str, str]]:
     if (rule.bound_field is None) != (rule.required_value is None):
         yield "boundField", "and requiredValue only work together. Give both."
     for argument, feeds in rule.execution_mapping.items():
@@ -185,10 +206,8 @@ def _rule_problems(rule: ToolRule, manifest: Manifest) -> Iterator[tuple[str, st
             yield "staticExecution.action_type", "is missing, and every write needs one. Add it."
         if rule.read or rule.read_governance:
             yield "category", "is write, but the tool has a read's keys. Remove one or the other."
-        if rule.answers:
-            reads = [name for name, other in manifest.tools.items() if not other.is_change]
-            if rule.answers.tool not in reads:
-                yield "answers.tool", f"is no read tool. {nearest(rule.answers.tool, reads)}"
+        if rule.answers and rule.answers.tool not in reads:
+            yield "answers.tool", f"is no read tool. {nearest(rule.answers.tool, reads)}"
         return
     if rule.permission == "ask":
         yield "permission", "ask needs a ticket to approve. Make the tool's category write."

@@ -1,12 +1,15 @@
 """The catalog that is in force, which follows the files as long as they are good."""
 
 import logging
+import time
 from pathlib import Path
 
 from gateway.catalog.catalog import catalog_files, load_catalog
 from gateway.hap.errors import Refusal
 
 log = logging.getLogger(__name__)
+
+SETTLE_SECONDS = 0.25
 
 
 class LiveCatalog:
@@ -18,9 +21,14 @@ class LiveCatalog:
         """Why the files on disk are not the ones in force."""
 
     def reload(self) -> bool:
-        """Read the files again if any changed. True if a new set came into force."""
+        """Read the files again if any changed, which blocks. True if a new set came into force."""
         stamps = self._stamps()
         if stamps == self._seen:
+            return False
+        # Many editors save by moving the old file away first. Read in that moment, a manifest
+        # would seem to be gone, and its proposals would expire.
+        time.sleep(SETTLE_SECONDS)
+        if stamps != self._stamps():
             return False
         self._seen = stamps
         try:

@@ -22,6 +22,9 @@ _MODULES = {
     "audit": ("audit",),
     "keys": ("keys",),
     "backup": ("backup",),
+    "init": ("init",),
+    "check": ("check",),
+    "explain": ("explain",),
     "replay": ("replay",),
     "connector": ("connector",),
 }

@@ -139,7 +139,9 @@ def _change_checks(mandate: Mandate, case: Case) -> Iterator[Check]:
     profile, action = grant.profile, rule.action_type
     mapped = {feed.field for feeds in rule.execution_mapping.values() for feed in feeds}
     yield from tickets.action_type_checks(profile, action)
-    yield from bounds.per_transaction_checks(profile, grant.bounds, action, context, mapped)
+    yield from bounds.per_transaction_checks(
+        profile, grant.bounds, action, context, mapped, grant.caps
+    )
     yield from scope_checks(profile, mandate.terms.scope, action, context)
     try:
         if binds := content_hash(mandate, case.tool, case.arguments):

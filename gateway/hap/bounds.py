@@ -45,15 +45,20 @@ def per_transaction_checks(
     action_type: str,
     context: Values,
     mapped: Collection[str] = (),
+    capped: Collection[str] = (),
 ) -> Iterator[Check]:
-    """Also vets each value that is to be summed. `mapped` are the fields that the tool feeds."""
+    """Also vets each value that is to be summed.
+
+    `mapped` are the fields that the tool feeds, and `capped` the bounds that have a cap.
+    """
     for bound in profile.bounds.values():
         if bound.of is None:
             continue
         value, limit = context.get(bound.of), bounds.get(bound.name)
         if value is None:
             wanted = bound.of in mapped or action_type in bound.required_for
-            if wanted and limit is not None and bound.governs(action_type):
+            limited = limit is not None or bound.name in capped
+            if wanted and limited and bound.governs(action_type):
                 detail = f"The call gives no {bound.of}, which {bound.name} limits. Give it."
                 yield Check(bound.name, "fail", detail, Code.BOUND_EXCEEDED)
         elif not is_amount(value):

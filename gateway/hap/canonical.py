@@ -31,7 +31,10 @@ def json_hash(value: Any) -> str:
 
 def as_text(value: Any) -> str:
     """A string as it is; anything else as JCS writes it, so that 20.0 is `20`."""
-    return value if isinstance(value, str) else jcs(value).decode()
+    if isinstance(value, str):
+        return value
+    # JCS refuses a whole number beyond 2^53, which a call may well give as an id.
+    return str(value) if type(value) is int else jcs(value).decode()
 
 
 def canonical_string(values: Values, key_order: Sequence[str], code: Code) -> str:

@@ -1,7 +1,7 @@
 """Profiles: which bounds, scope and content binding exist for a kind of work (HAP, "Profiles")."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -15,7 +15,7 @@ from gateway.hap.canonical import Value, json_hash
 from gateway.hap.content import Binding
 from gateway.hap.errors import Code, Invalid, Problem, nearest, quote
 from gateway.hap.patterns import pattern_problem
-from gateway.hap.schemas import schema_problems
+from gateway.hap.schemas import UNKNOWN_KEY, schema_problems
 from gateway.hap.windows import Window
 
 SCHEMA = json.loads(files("gateway.hap").joinpath("profile.schema.json").read_bytes())
@@ -113,8 +113,11 @@ class Profile:
 
 def parse_profile(document: Any) -> Profile:
     problems = list(dict.fromkeys(schema_problems(_VALIDATOR, document, Code.PROFILE_INVALID)))
-    problems = problems or [
-        Problem(path, message, Code.PROFILE_INVALID) for path, message in _contradictions(document)
+    # An unknown key spoils nothing around it, so the other problems are reported with it.
+    misshapen = {p.path for p in problems if not p.message.startswith(UNKNOWN_KEY)}
+    problems += [
+        Problem(path, message, Code.PROFILE_INVALID)
+        for path, message in _contradictions(document, misshapen)
     ]
     if problems:
         raise Invalid(problems)
@@ -182,15 +185,25 @@ def _scope_field(name: str, field: Mapping[str, Any]) -> ScopeField:
 Finding = tuple[str, str]
 
 
-def _contradictions(document: Mapping[str, Any]) -> Iterator[Finding]:
-    """What JSON Schema cannot say: the rules that relate one part of a profile to another."""
+def _contradictions(document: Any, misshapen: Collection[str]) -> Iterator[Finding]:
+    """What JSON Schema cannot say: the rules that relate one part of a profile to another.
+
+    `misshapen` are the paths at which the schema found fault. Those parts are passed over.
+    """
+    parts = {".".join(path.split("[")[0].split(".")[:n]) for path in misshapen for n in (1, 3)}
+    schemas = ("boundsSchema", "scopeSchema", "contextSchema")
+    if "" in parts or any(p.startswith(schemas) and ".fields." not in p for p in misshapen):
+        return
+    names = (name for key in schemas for name in document.get(key, _NO_SCOPE)["fields"])
+    if misshapen and any("." in name or "[" in name for name in names):
+        return  # its path would be taken for another
     bounds, scope_key = document["boundsSchema"], _scope_key(document)
     actions = bounds["actionTypes"]
     if "contextSchema" in document and "scopeSchema" in document:
         yield "contextSchema", "is the earlier name of scopeSchema. Keep only scopeSchema."
     if bounds["keyOrder"][0] != "profile":
         yield "boundsSchema.keyOrder", "must start with 'profile'."
-    if document["ttl"]["default"] > document["ttl"]["max"]:
+    if "ttl" not in parts and document["ttl"]["default"] > document["ttl"]["max"]:
         yield "ttl.default", "is longer than ttl.max. Shorten it."
     for key in ("boundsSchema", scope_key):
         schema = document.get(key, _NO_SCOPE)
@@ -199,14 +212,16 @@ def _contradictions(document: Mapping[str, Any]) -> Iterator[Finding]:
         for name in (name for name in schema["fields"] if name not in schema["keyOrder"]):
             yield f"{key}.keyOrder", f"lacks {quote(name)}, which would go unsigned. Add it."
     for name, field in bounds["fields"].items():
-        if name != "profile":
-            yield from _bound_contradictions(f"boundsSchema.fields.{name}", field, actions)
+        if name != "profile" and (path := f"boundsSchema.fields.{name}") not in parts:
+            yield from _bound_contradictions(path, field, actions)
     for name, field in document.get(scope_key, _NO_SCOPE)["fields"].items():
+        if f"{scope_key}.fields.{name}" in parts:
+            continue
         path, rule = f"{scope_key}.fields.{name}.constraint", field["constraint"]
         yield from _unregistered(path, rule, "requiredFor", actions)
         if "pattern" in rule and (problem := pattern_problem(rule["pattern"])):
             yield f"{path}.pattern", problem
-    binding = document.get("content_binding", {})
+    binding = {} if "content_binding" in parts else document.get("content_binding", {})
     yield from _unregistered("content_binding", binding, "appliesTo", actions)
     yield from _unregistered("content_binding", binding, "required_fields", binding.get("fields"))
 

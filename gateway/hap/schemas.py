@@ -8,6 +8,8 @@ from jsonschema.protocols import Validator
 
 from gateway.hap.errors import Code, Problem, json_path, nearest, quote
 
+UNKNOWN_KEY = "is not a known key."
+
 
 def schema_problems(validator: Validator, document: Any, code: Code) -> Iterator[Problem]:
     for error in validator.iter_errors(document):
@@ -26,7 +28,7 @@ def _describe(error: ValidationError) -> Iterator[tuple[list[str], str]]:
         case "additionalProperties" if "patternProperties" not in schema:
             known = schema.get("properties", {})
             for key in (key for key in found if key not in known):
-                yield [key[:80]], f"is not a known key. {nearest(key, known)}"
+                yield [key[:80]], f"{UNKNOWN_KEY} {nearest(key, known)}"
         case "type":
             kinds = " or ".join(wanted) if isinstance(wanted, list) else wanted
             yield [], f"must be of type {kinds}, not {quote(found)}."

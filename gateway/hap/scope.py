@@ -57,7 +57,8 @@ def scope_checks(
 ) -> Iterator[Check]:
     for name, field in profile.scope.items():
         allowed, value = scope.get(name, ""), as_text(context.get(name, ""))
-        if not items(value):
+        # A value such as "," is an empty list, but no empty choice.
+        if not (items(value) if "subset" in field.kinds else value):
             if allowed and action_type in field.required_for:
                 detail = f"The call gives no value for {name}, so it cannot be checked. Give one."
                 yield Check(name, "fail", detail, Code.BOUND_EXCEEDED)
@@ -82,7 +83,8 @@ def _outside(field: ScopeField, allowed: str, value: str) -> list[str]:
     parts = items(value) if "subset" in field.kinds else [value]
     outside = [part for part in parts if field.pattern and not matches(field.pattern, part)]
     if "enum" in field.kinds or (allowed and "subset" not in field.kinds):
-        outside += [part for part in parts if part not in items(allowed)]
+        choices = set(items(allowed))
+        outside += [part for part in parts if part not in choices]
     elif allowed:
         outside += [part for part in parts if _fold(part) not in _folded(allowed)]
     return outside

@@ -69,7 +69,9 @@ def _issuance_checks(
         yield Check("mandate", "fail", "No mandate has these bounds.", Code.MANDATE_NOT_FOUND)
     yield from action_type_checks(profile, action_type)
     yield from standing_checks(grant, revoked, now)
-    yield from bounds.per_transaction_checks(profile, grant.bounds, action_type, context)
+    yield from bounds.per_transaction_checks(
+        profile, grant.bounds, action_type, context, (), grant.caps
+    )
     yield from bounds.cumulative_checks(profile, grant.bounds, action_type, context, usage)
     if request.proposal_id is None:
         yield from mode_checks(grant, action_type, context, usage)

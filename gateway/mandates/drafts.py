@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.catalog.catalog import Catalog
-from gateway.catalog.documents import parse_as, read_document
+from gateway.catalog.documents import parse_what_is_sound, read_document
 from gateway.hap import canonical
 from gateway.hap.bounds import bounds_problems
 from gateway.hap.canonical import Values
@@ -17,6 +17,15 @@ from gateway.hap.profiles import Kind, Profile, ScopeField
 from gateway.hap.scope import Scope, items, scope_problems, takes_a_pattern
 from gateway.mandates.addresses import read_address, read_allowed_domain
 from gateway.mandates.files import MandateFile
+
+_STAND_INS = {
+    "name": "-",
+    "agents": "-",
+    "profile": "",
+    "intent": "-",
+    "commitment_mode": "review",
+    "bounds": {},
+}
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,22 @@ def read_draft(path: Path, catalog: Catalog) -> Draft:
 
 
 def parse_draft(document: Any, catalog: Catalog) -> Draft:
-    file = parse_as(MandateFile, document)
+    file, misshapen = parse_what_is_sound(MandateFile, document, _STAND_INS)
+    try:
+        draft = _checked_draft(file, catalog, whole=not misshapen)
+    except Invalid as error:
+        # Of a key that could not be read, nothing more is known.
+        lost = {re.split(r"[.\[]", problem.path)[0] for problem in misshapen}
+        if lost & {"commitment_mode", "above_cap_caps", "above_cap_approvers"}:
+            lost |= {"above_cap_caps", "above_cap_approvers"}
+        further = [p for p in error.problems if p.path.partition(".")[0] not in lost]
+        raise Invalid([*misshapen, *further]) from None
+    if misshapen:
+        raise Invalid(misshapen)
+    return draft
+
+
+def _checked_draft(file: MandateFile, catalog: Catalog, *, whole: bool) -> Draft:
     profile = catalog.profile(file.profile)
     problems: list[Problem] = []
     bounds = {"profile": profile.id} | {
@@ -81,13 +105,18 @@ def parse_draft(document: Any, catalog: Catalog) -> Draft:
             scope[name] = _scope_value(profile.scope.get(name), value)
         except ValueError as error:
             problems.append(Problem(f"scope.{name}", str(error), Code.SCOPE_INVALID_VALUE))
-    problems += [*bounds_problems(profile, bounds), *scope_problems(profile, scope)]
+    unread = {problem.path for problem in problems}
+    problems += bounds_problems(profile, bounds)
+    problems += [p for p in scope_problems(profile, scope) if p.path not in unread]
     # The hashes need sound values, so stand-ins let the other problems be reported too.
     sound = Draft(file, profile, {} if problems else bounds, {} if problems else scope)
     found = request_problems(sound.request("", file.above_cap_approvers), profile)
     problems += [problem for problem in found if not problem.path.startswith("bounds")]
     draft = Draft(file, profile, bounds, scope)
-    problems = problems or [*_reach_problems(draft, catalog), *_rule_problems(draft, catalog)]
+    if whole and not any(problem.path.startswith("scope") for problem in problems):
+        problems += _reach_problems(draft, catalog)
+    if whole:
+        problems += _rule_problems(draft, catalog)
     if problems:
         raise Invalid(problems)
     return draft
@@ -96,7 +125,11 @@ def parse_draft(document: Any, catalog: Catalog) -> Draft:
 def _bound_value(profile: Profile, name: str, value: Any) -> Any:
     if not isinstance(value, str) or name not in profile.bounds:
         return value
-    return _choice(profile.bounds[name].values, value.strip())
+    bound, text = profile.bounds[name], value.strip()
+    # Whole numbers only: "1.000" and "1,000" have two readings.
+    if bound.kind is not Kind.ENUM and re.fullmatch(r"[0-9]{1,15}", text):
+        return int(text)
+    return _choice(bound.values, text)
 
 
 def _choice(choices: tuple[str, ...], value: str) -> str:
@@ -150,8 +183,9 @@ def _reach_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
             yield Problem("scope", message, Code.SCOPE_INVALID_VALUE)
             return
     for addresses, domains in _paired_fields(draft.profile, catalog):
-        for address in items(draft.scope.get(addresses, "")) if domains in draft.scope else ():
-            if address.rpartition("@")[2] not in items(draft.scope[domains]):
+        allowed = set(items(draft.scope.get(domains, "")))
+        for address in items(draft.scope.get(addresses, "")) if allowed else ():
+            if address.rpartition("@")[2] not in allowed:
                 message = (
                     f"{address!r} is shut out by {domains}, since an address must pass both. "
                     "Add its domain there, or remove it here."

@@ -12,13 +12,17 @@ from gateway.mandates.characters import hidden_in
 from gateway.mandates.rules import Rules
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_DURATION = re.compile(
+    r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([smhd]?|(?:sec|second|min|minute|hour|day)s?)"
+)
 _TEN_YEARS = 3650 * 86_400
 
 
 def seconds(value: Any) -> int:
     """A duration: seconds, or a number with m, h or d."""
-    found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([smhd]?)", str(value).strip().lower())
-    if not found or not 1 <= (total := round(float(found[1]) * _UNITS[found[2]])) <= _TEN_YEARS:
+    found = _DURATION.fullmatch(str(value).strip().lower())
+    total = round(float(found[1]) * _UNITS[found[2][:1]]) if found else 0
+    if not 1 <= total <= _TEN_YEARS:
         raise ValueError(
             f"{quote(value)} is no duration between a second and ten years. Give seconds, or a "
             "number with m, h or d, as in 30d."

@@ -6,7 +6,8 @@ from typing import Any
 
 from sqlalchemy import select
 
-from gateway.authority.grants import stored_grant
+from gateway.authority.grants import signed_profile, stored_grant
+from gateway.catalog.catalog import Catalog
 from gateway.hap import canonical
 from gateway.hap.errors import Code, Refusal, nearest, quote
 from gateway.hap.mandates import Grant
@@ -110,6 +111,17 @@ def all_mandates(
     if not revoked:
         query = query.where(mandates.c.revoked_at.is_(None))
     return [mandate_by_id(tx, mandate_id) for mandate_id in tx.execute(query).scalars().all()]
+
+
+def edited_profiles(tx: Transaction, catalog: Catalog) -> list[str]:
+    """What to tell the operator of each profile that differs from the one that was signed."""
+    return [
+        f"{catalog.profile_files[profile.id]} was edited after a mandate was signed under "
+        f"{profile.id}, so the signed version stays in force. Raise the version in its id, and "
+        "apply the mandates again."
+        for profile in catalog.profiles.values()
+        if (signed := signed_profile(tx, profile.id)) and signed.hash != profile.hash
+    ]
 
 
 def find_mandate(tx: Transaction, reference: str) -> Mandate:

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gateway.catalog.catalog import Catalog
+from gateway.catalog.coverage import unfed
 from gateway.hap.mandates import Mode
 from gateway.hap.profiles import Bound, Kind
 from gateway.hap.scope import items, takes_a_pattern
 from gateway.mandates.drafts import Draft
 from gateway.mandates.signed import Mandate
+
+_ADDRESSED = ("email", "domain")
 
 
 class Line(NamedTuple):
@@ -36,6 +39,7 @@ def plain_words(draft: Draft, catalog: Catalog, owner: str) -> list[Line]:
     ]
     windows = {read.age_bound for read in reads}
     counted = {read.count_bound for read in reads}
+    idle = set(unfed(draft.profile, catalog.manifests_of(draft.profile)))
     return [
         Line("Mandate", f"{file.name}, under the profile {draft.profile.id}"),
         Line("Given by", owner),
@@ -43,10 +47,10 @@ def plain_words(draft: Draft, catalog: Catalog, owner: str) -> list[Line]:
         Line("Intent", file.intent),
         Line("Lasts", duration(draft.ttl)),
         *(
-            _bound_line(draft, bound, bound.name in windows, bound.name in counted)
+            _bound_line(draft, bound, bound.name in windows, bound.name in counted, idle)
             for bound in draft.profile.bounds.values()
         ),
-        *_scope_lines(draft),
+        *_scope_lines(draft, idle),
         *_rule_lines(draft),
         *_review_lines(draft, owner),
     ]
@@ -66,7 +70,9 @@ def sharing_notes(draft: Draft, others: list[Mandate], replaced: Mandate | None)
         yield Line("Counts", f"shared with your other mandates under this profile: {names}")
 
 
-def _bound_line(draft: Draft, bound: Bound, is_read_window: bool, counts_reads: bool) -> Line:
+def _bound_line(
+    draft: Draft, bound: Bound, is_read_window: bool, counts_reads: bool, idle: set[str]
+) -> Line:
     label, value = f"{bound.label} ({bound.name})", draft.bounds.get(bound.name)
     if bound.label == bound.name:
         label = bound.name
@@ -76,32 +82,42 @@ def _bound_line(draft: Draft, bound: Bound, is_read_window: bool, counts_reads: 
         return Line(label, "no limit", True)
     if bound.kind is Kind.ENUM:
         return Line(label, str(value))
-    if bound.applies_to == () and not counts_reads:
+    if (bound.applies_to == () and not counts_reads) or (bound.of and bound.name in idle):
         return Line(label, f"{value}, but no tool counts toward it: no limit", True)
     if value == 0 and bound.window:
         return Line(label, "none")
     unit = "" if bound.unit in ("", "count") else f" {bound.unit.removeprefix('currency:')}"
-    return Line(
-        label, f"at most {value}{unit} {bound.window.words if bound.window else ''}".strip()
-    )
+    if bound.window is None:
+        return Line(label, f"at most {value}{unit}")
+    text = f"at most {value}{unit} {bound.window.words}"
+    actions = [action for action in draft.profile.action_types if bound.governs(action)]
+    # HAP counts each action type by itself, so the total can be a multiple of the bound.
+    return Line(label, f"{text}, for each of {', '.join(actions)}" if actions[1:] else text)
 
 
-def _scope_lines(draft: Draft) -> Iterator[Line]:
-    narrowed = bool(draft.scope) or draft.file.rules.reply_only
-    for name, field in draft.profile.scope.items():
+def _scope_lines(draft: Draft, idle: set[str]) -> Iterator[Line]:
+    fields = draft.profile.scope
+    for name, field in fields.items():
+        # Addresses and domains limit the same thing. Any other field limits something else.
+        others = (fields[other].format for other in draft.scope.keys() - idle)
+        narrowed = field.format in _ADDRESSED and (
+            draft.file.rules.reply_only or any(format in _ADDRESSED for format in others)
+        )
         label = name if field.label == name else f"{field.label} ({name})"
         if name in draft.scope:
             value = draft.scope[name]
             listed = f"what matches {value}" if takes_a_pattern(field) else ", ".join(items(value))
-            yield Line(label, f"only {listed}")
+            if name in idle and not field.required_for:
+                yield Line(label, f"{listed}, but no tool gives this value: no limit", True)
+            else:
+                yield Line(label, f"only {listed}")
         elif "enum" in field.kinds:
             yield Line(label, "not set, so calls that give one are refused", True)
         elif field.required_for and not any(map(draft.allows, field.required_for)):
             continue
         else:
-            yield Line(
-                label, "no limit of its own" if narrowed else "no limit: anyone", not narrowed
-            )
+            unlimited = "no limit: anyone" if field.format in _ADDRESSED else "no limit"
+            yield Line(label, "no limit of its own" if narrowed else unlimited, not narrowed)
 
 
 def _rule_lines(draft: Draft) -> Iterator[Line]:

@@ -11,9 +11,11 @@ from gateway.approvals.chat import Chat
 from gateway.approvals.webhook import Webhook
 from gateway.audit.sealing import seal
 from gateway.authority import keys
+from gateway.catalog.catalog import Catalog
 from gateway.gate.gate import Gate
 from gateway.gate.worker import Worker
 from gateway.identity.oauth import tokens
+from gateway.mandates.signed import edited_profiles
 from gateway.operate.retention import Retention
 from gateway.operate.wiring import configure_connectors
 
@@ -27,9 +29,16 @@ def _jobs(gate: Gate, url: str) -> dict[str, tuple[float, Job]]:
     worker = Worker(gate)
     retention = Retention(gate.database, gate.settings.retention_days)
 
+    compared: Catalog | None = None
+
     async def reload() -> None:
+        nonlocal compared
         if await asyncio.to_thread(gate.catalog.reload):
             await configure_connectors(gate, serving=True)
+        if (catalog := gate.catalog.current) is not compared:
+            for warning in await gate.database.look(lambda tx: edited_profiles(tx, catalog)):
+                log.warning("%s", warning)
+            compared = catalog
 
     async def publish_keys() -> None:
         """For a key that was started on another machine."""
