@@ -62,7 +62,7 @@ async def sends_a_second(url: str, count: int) -> float:
 
 def simulated(environment: dict[str, str], sends: int) -> None:
     began = time.perf_counter()
-    with closing(Served(environment)) as connector:
+    with closing(Served(environment, fresh=True)) as connector:
         print(f"simulator: answers {time.perf_counter() - began:.1f} s after its start")
         rate = asyncio.run(sends_a_second(connector.url, sends))
         assert len(connector.export()["sent"]) == sends

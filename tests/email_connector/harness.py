@@ -16,7 +16,7 @@ from email_connector.settings import Settings
 from gateway.hap.content import Binding, content_hash
 from gateway.hap.signatures import Signer
 from tests.conftest import ROOT, free_port
-from tests.processes import eventually
+from tests.processes import Process, eventually
 
 PROGRAM = [sys.executable, "-m", "email_connector"]
 TOKEN = "token-for-tests"
@@ -140,17 +140,17 @@ class InProcess(Caller):
 
 
 class Served(Caller):
-    def __init__(self, environment):
+    def __init__(self, environment, fresh=False):
         self.environment = environment | {"EMAIL_MCP_TOKEN": TOKEN}
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}/mcp"
-        command = [*PROGRAM, "serve", "--port", str(self.port)]
-        self.process = subprocess.Popen(command, env=whole(self.environment))
+        command = ["email-mcp", "serve", "--port", self.port]
+        self.process = Process(command, whole(self.environment), fresh=fresh)
         self.http = httpx.Client(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60)
         eventually(self._is_up, 90)
 
     def _is_up(self):
-        assert self.process.poll() is None, "the connector stopped"
+        assert self.process.poll() is None, self.process.stderr
         try:
             return self.http.get(self.url.replace("/mcp", "/healthz")).status_code == 200
         except httpx.TransportError:
@@ -176,5 +176,4 @@ class Served(Caller):
 
     def close(self):
         self.http.close()
-        self.process.terminate()
-        self.process.wait(30)
+        self.process.stop()

@@ -152,7 +152,6 @@ def test_killing_the_connector_never_gives_two_mails(office, start, step, outcom
 
     def kill(_):
         doomed.process.kill()
-        doomed.process.wait()
 
     office.smtp.on[step] = kill
     with pytest.raises(httpx.TransportError):

@@ -81,6 +81,11 @@ def test_a_proposal_made_against_the_simulator_is_never_sent_live(
     # What the trial sent never reached anyone, so it is no duplicate.
     assert trusted.send(body="Tried in the trial").status == "ok"
     assert len(office.smtp.accepted) == 1
+    record = stack.export()
+    for body, status in ((record["sent"][0]["body"], 0), ("Another text", 1)):
+        record["sent"][0]["body"] = body
+        (stack.folder / "live.json").write_text(json.dumps(record))
+        assert stack.run("audit", "reconcile", "live.json").returncode == status
 
 
 def test_the_gateway_never_repeats_a_send_whose_verdict_was_lost(office, new_stack):
