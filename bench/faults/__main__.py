@@ -29,6 +29,7 @@ def main() -> int:
     outcomes = Counter(entry["data"]["state"] for entry in evidence.entries("outcome"))
     print(f"{figures.seconds:.0f} s of traffic; all settled {figures.settling_seconds:.0f} s later")
     print(f"calls: {_listed(figures.answers)}")
+    print(f"further requests, which met an outage: {_listed(figures.unanswered)}")
     print(f"faults: {_listed(figures.faults)}")
     print(f"messages hit: {_listed(figures.messages_hit)}")
     print(f"outcomes in the log: {_listed(outcomes)}")

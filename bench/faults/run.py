@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ from gateway.store.tables.calls import calls
 
 CALM_SECONDS = 90
 """How long the gateways get to settle everything, once the faults have stopped."""
+_JUDGED = ("ok", "error", "refused", "pending", "rejected", "expired", "failed", "unknown")
+_OUTAGES = ("GATEWAY_UNAVAILABLE", "CONNECTOR_UNAVAILABLE")
 
 
 class Plan(NamedTuple):
@@ -32,8 +35,6 @@ class Plan(NamedTuple):
     faults: int = 100
     seconds: float = 900
     """The traffic ends then, whatever has been reached."""
-    pause: float = 1.5
-    """The mean time between faults."""
 
     def chance(self, purpose: str) -> random.Random:
         return random.Random(f"{self.seed} {purpose}")
@@ -41,6 +42,8 @@ class Plan(NamedTuple):
 
 class Figures(NamedTuple):
     answers: Counter[str]
+    unanswered: Counter[str]
+    """Requests that met an outage, or were given up. They do not count as calls."""
     faults: Counter[str]
     messages_hit: Counter[str]
     seconds: float
@@ -51,12 +54,15 @@ class Figures(NamedTuple):
 async def run(plan: Plan, folder: Path) -> Figures:
     """Leaves the checker's three files in the folder, and the processes' logs."""
     answers: Counter[str] = Counter()
+    unanswered: Counter[str] = Counter()
     async with running_world(folder / "stack", plan.chance("network")) as world:
         with (folder / AGENTS_LOG).open("w") as file:
 
             def log(line: Json) -> None:
                 if line["kind"] == "call":
-                    answers[line["status"]] += 1
+                    outage = line.get("code") in _OUTAGES
+                    kind = line["code"] if outage else line["status"]
+                    (answers if kind in _JUDGED else unanswered)[kind] += 1
                 print(json.dumps(line), file=file)
 
             began = time.monotonic()
@@ -76,7 +82,8 @@ async def run(plan: Plan, folder: Path) -> Figures:
         said = "".join(f"== {name}\n{process.stderr}" for name, process in world.started)
         (folder / "processes.log").write_text(said)
         times = calm - began, settled - calm
-        return Figures(answers, world.faults, world.network.hits, *times, said.count("Traceback"))
+        counts = answers, unanswered, world.faults, world.network.hits
+        return Figures(*counts, *times, said.count("Traceback"))
 
 
 async def _traffic(plan: Plan, world: World, log: Log, answers: Counter[str]) -> None:
@@ -95,16 +102,31 @@ async def _traffic(plan: Plan, world: World, log: Log, answers: Counter[str]) ->
             for name in (f"{agent}-{n}" for n in range(role.senders)):
                 sender = Sender(name, key, world.urls, client, plan.chance(name), log)
                 tasks.create_task(sender.work(stop))
-        chance, deadline = plan.chance("faults"), time.monotonic() + plan.seconds
-        for number, fault in enumerate(_schedule(chance)):
-            await asyncio.sleep(chance.uniform(0, 2 * plan.pause))
-            enough = number >= plan.faults and answers.total() >= plan.calls
-            if enough or time.monotonic() > deadline:
-                break
-            tasks.create_task(world.inflict(fault, plan.chance(f"fault {number}")))
-            if number % 25 == 4:
-                tasks.create_task(world.rotate_the_key())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(plan.seconds):
+                await _inflict_faults(plan, world, answers, tasks)
         stop.set()
+
+
+async def _inflict_faults(
+    plan: Plan, world: World, answers: Counter[str], tasks: asyncio.TaskGroup
+) -> None:
+    """Paced by calls and not by the clock, so that a slow machine is not always down."""
+
+    async def reach(calls: float) -> None:
+        while answers.total() < calls:
+            await asyncio.sleep(0.01)
+
+    chance, share = plan.chance("faults"), plan.calls / (plan.faults + 1)
+    for number, fault in enumerate(islice(_schedule(chance), plan.faults)):
+        if number and chance.random() < 0.3:  # on top of the last one
+            await asyncio.sleep(chance.uniform(0, 0.5))
+        else:
+            await reach(share * (number + chance.uniform(0.5, 1)))
+        tasks.create_task(world.inflict(fault, plan.chance(f"fault {number}")))
+        if number % 25 == 4:
+            tasks.create_task(world.rotate_the_key())
+    await reach(plan.calls)
 
 
 def _schedule(chance: random.Random) -> Iterator[str]:
