@@ -1,5 +1,7 @@
 """MCP by way of the SDK: everything but the plain tools/call, which thin.py answers."""
 
+import re
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -16,24 +18,14 @@ from gateway.gate.gate import Gate, ToolCall
 from gateway.gate.records import Json
 from gateway.hap.errors import Code, Refusal
 from gateway.identity.credentials import Caller
+from gateway.web.results import for_revision
 
 INSTRUCTIONS = (
     "People have given you mandates, and every call is checked against them. Call my_mandates "
     "first. A refusal says what to do next. After `pending`, do not repeat the call: use "
     "check_approval."
 )
-SERVER_INFO = "io.modelcontextprotocol/serverInfo"
-
-
-def for_revision(result: Json, *, modern: bool) -> Json:
-    """A connector's result, less what names the connector or what the agent's revision lacks."""
-    result = {"isError": False} | result
-    if not modern and not isinstance(result.get("structuredContent", {}), dict):
-        del result["structuredContent"]
-    meta = result.pop("_meta", None)
-    if isinstance(meta, dict) and (kept := {k: v for k, v in meta.items() if k != SERVER_INFO}):
-        result["_meta"] = kept
-    return result
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 
 
 def _listed(tool: Json, *, modern: bool) -> types.Tool:
@@ -81,7 +73,9 @@ class SdkRoute:
         stream: bool,
     ) -> None:
         """`call` is the request as the gateway read it. The SDK's own reading is never used."""
-        unread = [{"type": "http.request", "body": body}]
+        if call and call.flaw:  # the SDK would say "Parse error" where the gate names the cause
+            body = _SURROGATE.sub(rb"\\ufffd", body)
+        unread = [{"type": "http.request", "body": body.removeprefix(BOM_UTF8)}]
 
         async def again() -> Any:
             return unread.pop() if unread else await receive()

@@ -9,23 +9,19 @@ from typing import Any, Literal
 
 from mcp import types
 from mcp.shared.inbound import InboundModernRoute, classify_inbound_request
+from mcp_types.methods import validate_client_request
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from gateway.gate.gate import Gate, ToolCall
 from gateway.gate.records import Json
 from gateway.hap.errors import Code, Refusal
-from gateway.web.sdk import SERVER_INFO, for_revision
+from gateway.web.results import SERVER_INFO, for_revision
 
 Revision = Literal["legacy", "modern"]
 
 _ENVELOPE = {"jsonrpc", "id", "method", "params"}
 _PARAMS = {"name", "arguments", "_meta"}
 _RESERVED = "io.modelcontextprotocol/"
-_ORDINARY_META = {
-    f"{_RESERVED}protocolVersion": str,
-    f"{_RESERVED}clientCapabilities": dict,
-    f"{_RESERVED}clientInfo": dict,
-}
 
 
 def plain_call(gate: Gate, message: Json, headers: Mapping[str, str]) -> Revision | None:
@@ -35,7 +31,7 @@ def plain_call(gate: Gate, message: Json, headers: Mapping[str, str]) -> Revisio
     well_formed = (
         message.keys() == _ENVELOPE
         and message["jsonrpc"] == "2.0"
-        and type(message["id"]) in (int, str)
+        and (type(id := message["id"]) is int or (type(id) is str and id.isascii()))
         and params.keys() <= _PARAMS
         and isinstance(params.get("arguments", {}), dict)
         and isinstance(meta, dict)
@@ -44,15 +40,18 @@ def plain_call(gate: Gate, message: Json, headers: Mapping[str, str]) -> Revisio
     )
     if not well_formed:
         return None
-    reserved = {key: value for key, value in meta.items() if key.startswith(_RESERVED)}
-    if headers.get("mcp-protocol-version", "2025-03-26") in HANDSHAKE_PROTOCOL_VERSIONS:
-        return None if reserved else "legacy"
+    version = headers.get("mcp-protocol-version", "2025-03-26")
+    if version in HANDSHAKE_PROTOCOL_VERSIONS:
+        return None if any(key.startswith(_RESERVED) for key in meta) else "legacy"
     tool = gate.toolbox.tools.get(params["name"])
-    ordinary = all(type(value) is _ORDINARY_META.get(key) for key, value in reserved.items())
-    if not ordinary or (tool and tool.mirrors_headers):
-        return None
     route = classify_inbound_request(message, headers=headers)
-    return "modern" if isinstance(route, InboundModernRoute) else None
+    if not isinstance(route, InboundModernRoute) or (tool and tool.mirrors_headers):
+        return None
+    try:
+        validate_client_request("tools/call", version, {"name": "", "_meta": meta})
+    except ValueError:
+        return None
+    return "modern"
 
 
 async def answer(gate: Gate, call: ToolCall, id: Any, revision: Revision, server: Json) -> Json:
