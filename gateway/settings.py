@@ -76,6 +76,7 @@ class Settings(BaseSettings):
     oidc_issuer: WebAddress | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: SecretStr | None = None
+    oidc_trust_email: bool = False
     session_hours: PositiveFloat = 12
     connector_client_secret: SecretStr | None = None
     access_token_seconds: PositiveInt = 3600

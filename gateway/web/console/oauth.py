@@ -27,7 +27,11 @@ def _powers(tx: Transaction, agent_id: str) -> list[str]:
 
 
 @pages.get("/oauth/authorize")
-async def ask(visit: Visit, error: Refusal | None = None) -> Response:
+async def ask(visit: Visit) -> Response:
+    return await _consent_page(visit)
+
+
+async def _consent_page(visit: Visit, error: Refusal | None = None) -> Response:
     def work(tx: Transaction) -> dict[str, Any]:
         parameters = visit.request.query_params.multi_items()
         return {
@@ -48,13 +52,13 @@ async def answer(visit: Visit) -> Response:
     agent_id = visit.field("agent") if visit.field("decision") == "allow" else None
     if agent_id == "":
         message = "Choose the agent that this client is to act as."
-        return await ask(visit, Refusal(Code.INVALID_INPUT, message, "agent"))
+        return await _consent_page(visit, Refusal(Code.INVALID_INPUT, message, "agent"))
     try:
         way_back = await visit.gate.database.run(
             lambda tx: consent.answer(_server(tx, visit), parameters, visit.user, agent_id)
         )
     except Refusal as refusal:
-        return await ask(visit, refusal)
+        return await _consent_page(visit, refusal)
     return visit.redirect(way_back)
 
 

@@ -12,12 +12,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.gate.gate import Gate
 from gateway.hap.errors import Code, Refusal
 from gateway.identity.sessions import find_session
 from gateway.web.console.cookies import Cookies
-from gateway.web.console.visits import POLICY, Visit
-from gateway.web.rates import RateLimit
+from gateway.web.console.visits import POLICY, Site, Visit
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +56,10 @@ class Pages(list[Page]):
         return add
 
 
-def route(page: Page, gate: Gate, url: str, failed_sign_ins: RateLimit) -> Route:
+def route(page: Page, site: Site) -> Route:
     async def endpoint(request: Request) -> Response:
-        cookies = Cookies(request, gate.database.vault, url)
-        visit = Visit(request, gate, url, failed_sign_ins, cookies)
+        cookies = Cookies(request, site.gate.database.vault, site.url)
+        visit = Visit(site, request, cookies)
         try:
             response = await _answer(page, visit)
         except SQLAlchemyError as error:
@@ -77,7 +75,7 @@ def route(page: Page, gate: Gate, url: str, failed_sign_ins: RateLimit) -> Route
         return response
 
     # Percent-encoding can triple a mail that is edited.
-    most = _SMALL_FORM if page.audience == "anyone" else 3 * gate.settings.max_request_bytes
+    most = _SMALL_FORM if page.audience == "anyone" else 3 * site.gate.settings.max_request_bytes
     return Route(page.path, endpoint, methods=[page.method], max_body_size=most)
 
 

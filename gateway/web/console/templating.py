@@ -1,6 +1,7 @@
 """Jinja, set up so that whatever a template prints is text, with nothing in it hidden."""
 
 import hashlib
+import re
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -9,14 +10,22 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from gateway.mandates.characters import visible
+from gateway.mandates.words import duration
+from gateway.web.console.letters import LABELS, as_text
 
 STATIC = Path(__file__).parent / "static"
+_SPELLED_OUT = re.compile(r"(?:⟨U\+[0-9A-F]{4,6}⟩)+")
 
 
 def _shown(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
         return visible(value)
     return "" if value is None else value
+
+
+def _marked(text: str) -> Markup:
+    """With the spelled-out characters highlighted, for text that a person has to judge."""
+    return Markup(_SPELLED_OUT.sub(r"<mark>\g<0></mark>", escape(visible(text))))
 
 
 def _verbatim(text: str) -> Markup:
@@ -30,6 +39,13 @@ def _moment(seconds: float) -> Markup:
     return Markup('<time datetime="{:%Y-%m-%dT%H:%M:%SZ}">{:%d %b %Y, %H:%M} UTC</time>').format(
         at, at
     )
+
+
+def _span(seconds: float) -> str:
+    """Rounded, as people say it."""
+    sizes = (s for s in (86_400, 3600, 60) if abs(seconds) >= 1.5 * s)
+    size = next(sizes, 60)
+    return duration(max(round(abs(seconds) / size), 1) * size)
 
 
 @cache
@@ -47,5 +63,12 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-TEMPLATES.filters |= {"verbatim": _verbatim, "moment": _moment}
-TEMPLATES.globals |= {"static": _static}
+TEMPLATES.filters |= {
+    "verbatim": _verbatim,
+    "moment": _moment,
+    "span": _span,
+    "marked": _marked,
+    "as_text": as_text,
+    "number": "{:,}".format,
+}
+TEMPLATES.globals |= {"static": _static, "LABELS": LABELS}

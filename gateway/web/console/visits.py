@@ -2,7 +2,9 @@
 
 import asyncio
 import secrets
+import time
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from starlette.datastructures import FormData
@@ -11,6 +13,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from gateway.gate.gate import Gate
 from gateway.hap.errors import Code, Refusal
+from gateway.identity.openid import Provider
 from gateway.identity.sessions import Session
 from gateway.identity.users import User
 from gateway.web.console.cookies import Cookies
@@ -37,16 +40,32 @@ _STATUS = {
 }
 
 
-@dataclass
-class Visit:
-    request: Request
+@dataclass(frozen=True)
+class Site:
+    """What all visits share."""
+
     gate: Gate
     url: str
     """The gateway's, with no slash at its end."""
     failed_sign_ins: RateLimit
+    openid: Provider | None
+
+
+@dataclass
+class Visit:
+    site: Site
+    request: Request
     cookies: Cookies
     session: Session | None = None
     form: FormData = field(default_factory=FormData)
+
+    @property
+    def gate(self) -> Gate:
+        return self.site.gate
+
+    @property
+    def url(self) -> str:
+        return self.site.url
 
     @property
     def user(self) -> User:
@@ -85,10 +104,9 @@ class Visit:
         """`forms_may_leave` is for a page whose form is answered by a redirect to another site."""
         context |= {"visit": self, "error": error, "csrf_token": self.csrf_token}
         context["notice"] = self.cookies.take("notice")
-        if session := self.session:
-            context["frame"] = await self.gate.database.look(
-                lambda tx: frame(tx, self.gate, session.user)
-            )
+        context["now"] = time.time()
+        if self.session:
+            context["load_frame"] = partial(frame, self.gate, self.gate.toolbox, self.user)
         html = await asyncio.to_thread(TEMPLATES.get_template(template).render, context)
         response = HTMLResponse(html, _STATUS.get(error.code, 422) if error else 200)
         if forms_may_leave:

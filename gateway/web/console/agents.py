@@ -1,0 +1,107 @@
+"""Agents: adding them, their keys, pausing and revoking."""
+
+from typing import Any
+
+from starlette.responses import Response
+
+from gateway.hap.errors import Code, Refusal
+from gateway.identity.agents import Agent, Status, add_agent, all_agents, set_status
+from gateway.identity.credentials import new_key
+from gateway.mandates.signed import Mandate, mandates_of
+from gateway.operate.administration import revoke_agent
+from gateway.operate.clients import client_configurations
+from gateway.store.transactions import Transaction
+from gateway.web.console.routing import Pages
+from gateway.web.console.visits import Visit
+
+pages = Pages()
+
+
+@pages.get("/agents", "admins")
+async def agents(visit: Visit, error: Refusal | None = None) -> Response:
+    def load(tx: Transaction) -> list[tuple[Agent, list[Mandate]]]:
+        listed = sorted(all_agents(tx), key=lambda a: (a.status is Status.REVOKED, a.name.lower()))
+        return [(agent, _in_force(tx, agent)) for agent in listed]
+
+    listed = await visit.gate.database.look(load)
+    return await visit.render("agents.html", agents=listed, error=error)
+
+
+@pages.post("/agents", "admins")
+async def add(visit: Visit) -> Response:
+    def work(tx: Transaction) -> tuple[Agent, str]:
+        agent = add_agent(tx, visit.field("name"), visit.user)
+        return agent, new_key(tx, agent, visit.user)
+
+    try:
+        return _to_key(visit, *await visit.gate.database.run(work))
+    except Refusal as refusal:
+        return await agents(visit, refusal)
+
+
+@pages.get("/agents/{id}", "admins")
+async def one(visit: Visit) -> Response:
+    def load(tx: Transaction) -> dict[str, Any]:
+        agent = _agent(tx, visit)
+        return {"agent": agent, "mandates": _in_force(tx, agent)}
+
+    context = await visit.gate.database.look(load)
+    key = (visit.cookies.take("key") or {}).get(visit.id)
+    clients = client_configurations(f"{visit.url}/mcp", key or "YOUR_KEY")
+    return await visit.render("agent.html", key=key, clients=clients, **context)
+
+
+@pages.post("/agents/{id}/key", "admins")
+async def replace_key(visit: Visit) -> Response:
+    def work(tx: Transaction) -> tuple[Agent, str]:
+        if (agent := _agent(tx, visit)).status is Status.REVOKED:
+            raise Refusal(Code.INVALID_INPUT, f"{agent.name} was revoked. Add a new agent.")
+        return agent, new_key(tx, agent, visit.user)
+
+    return _to_key(visit, *await visit.gate.database.run(work))
+
+
+@pages.post("/agents/{id}/pause", "admins")
+async def pause(visit: Visit) -> Response:
+    return await _change(visit, Status.PAUSED, "is paused. Its calls are refused.")
+
+
+@pages.post("/agents/{id}/resume", "admins")
+async def resume(visit: Visit) -> Response:
+    return await _change(visit, Status.ACTIVE, "is active again.")
+
+
+@pages.post("/agents/{id}/revoke", "admins")
+async def revoke(visit: Visit) -> Response:
+    return await _change(visit, Status.REVOKED, "is revoked.")
+
+
+async def _change(visit: Visit, status: Status, words: str) -> Response:
+    def work(tx: Transaction) -> Agent:
+        agent = _agent(tx, visit)
+        if status is Status.REVOKED:
+            revoke_agent(tx, agent, visit.user)
+        else:
+            set_status(tx, agent, status, visit.user)
+        return agent
+
+    agent = await visit.gate.database.run(work)
+    return visit.redirect("/agents", f"{agent.name} {words}")
+
+
+def _to_key(visit: Visit, agent: Agent, key: str) -> Response:
+    """By a redirect, so that reloading the page neither shows the key again nor replaces it."""
+    visit.cookies.keep("key", {agent.id: key}, 60)
+    return visit.redirect(f"/agents/{agent.id}")
+
+
+def _agent(tx: Transaction, visit: Visit) -> Agent:
+    for agent in all_agents(tx):
+        if agent.id == visit.id:
+            return agent
+    raise Refusal(Code.NOT_FOUND, "There is no such agent. Choose one from the list.", "id")
+
+
+def _in_force(tx: Transaction, agent: Agent) -> list[Mandate]:
+    held = () if agent.status is Status.REVOKED else mandates_of(tx, agent.id)
+    return [mandate for mandate in held if mandate.status(tx.now) == "active"]

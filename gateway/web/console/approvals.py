@@ -1,0 +1,154 @@
+"""Approvals: proposals, calls with an unknown outcome, and proposals that lapsed."""
+
+import asyncio
+
+from starlette.responses import JSONResponse, Response
+
+from gateway.approvals import decisions, unknowns
+from gateway.approvals.deciders import Decider
+from gateway.approvals.views import view_call
+from gateway.hap.errors import Code, Refusal
+from gateway.identity.agents import Status
+from gateway.store.transactions import Transaction
+from gateway.web.console import edits
+from gateway.web.console.cards import SECONDS_ALONE, SECONDS_IN_A_LIST, Card, card, with_answered
+from gateway.web.console.queues import LAPSED_DAYS, Queue, lapsed_for, queue_of
+from gateway.web.console.routing import Pages
+from gateway.web.console.sight import call_in_sight
+from gateway.web.console.visits import Visit
+
+pages = Pages()
+
+_PER_PAGE = 10
+
+
+@pages.get("/approvals")
+async def approvals(visit: Visit) -> Response:
+    toolbox, user = visit.gate.toolbox, visit.user
+
+    def load(tx: Transaction) -> tuple[Queue, int, list[Card], list[Card]]:
+        def cards(ids: list[str]) -> list[Card]:
+            return [card(tx, toolbox, user, view_call(tx, id)) for id in ids]
+
+        queue = queue_of(tx, user)
+        asked = visit.query("skip")
+        skip = int(asked) if asked.isdecimal() and len(asked) < 9 else 0
+        skip = skip if skip < len(queue.ids) else 0
+        lapsed = [each for each in cards(lapsed_for(tx, user, _PER_PAGE)) if each.mine]
+        return queue, skip, cards(queue.ids[skip : skip + _PER_PAGE]), lapsed
+
+    queue, skip, cards, lapsed = await visit.gate.database.look(load)
+    return await visit.render(
+        "approvals.html",
+        cards=await asyncio.gather(
+            *(with_answered(visit.gate, each, SECONDS_IN_A_LIST) for each in cards)
+        ),
+        queue=queue,
+        skip=skip,
+        per_page=_PER_PAGE,
+        lapsed=lapsed,
+        lapsed_days=LAPSED_DAYS,
+    )
+
+
+@pages.get("/waiting", "anyone")
+async def waiting(visit: Visit) -> Response:
+    """For the script, which has no use for a redirect to the sign-in page."""
+    if visit.session is None:
+        return JSONResponse({"message": "Sign in."}, 401)
+    queue = await visit.gate.database.look(lambda tx: queue_of(tx, visit.user))
+    return JSONResponse({"ids": queue.ids})
+
+
+@pages.get("/approvals/{id}")
+async def one(visit: Visit, error: Refusal | None = None) -> Response:
+    shown = await with_answered(visit.gate, await _card(visit), SECONDS_ALONE)
+    return await visit.render("approval.html", card=shown, error=error)
+
+
+@pages.get("/approvals/{id}/edit")
+async def edit(visit: Visit, error: Refusal | None = None) -> Response:
+    shown = await with_answered(visit.gate, await _card(visit), SECONDS_ALONE)
+    if error is None and not (shown.waits and shown.mine):
+        return visit.redirect(f"/approvals/{shown.call.id}")
+    boxes = edits.boxes(shown.call.request.arguments or {}, shown.tool)
+    return await visit.render("edit.html", card=shown, boxes=boxes, error=error)
+
+
+@pages.post("/approvals/{id}/approve")
+async def approve(visit: Visit) -> Response:
+    await _card(visit)
+    try:
+        return await _approve(visit, None)
+    except Refusal as refusal:
+        return await one(visit, refusal)
+
+
+@pages.post("/approvals/{id}/edit")
+async def approve_edited(visit: Visit) -> Response:
+    shown = await _card(visit)
+    typed = {name: visit.field(name) for name in visit.form}
+    before, depth = shown.call.request.arguments or {}, visit.gate.settings.max_json_depth
+    try:
+        return await _approve(visit, edits.edited(before, shown.tool, typed, depth))
+    except Refusal as refusal:
+        return await edit(visit, refusal)
+
+
+async def _approve(visit: Visit, arguments: dict[str, object] | None) -> Response:
+    seen = await decisions.approve(
+        visit.gate, visit.id, _by(visit), version=visit.field("version"), arguments=arguments
+    )
+    if seen.agent.status is Status.PAUSED:
+        when = f"It is sent when {seen.agent.name} is resumed."
+    else:
+        when = "Activity shows when it has gone through."
+    return visit.redirect("/approvals", f"Approved. {when}")
+
+
+@pages.post("/approvals/{id}/reject")
+async def reject(visit: Visit) -> Response:
+    await _card(visit)
+    reason, version = visit.field("reason"), visit.field("version")
+    try:
+        await visit.gate.database.run(
+            lambda tx: decisions.reject(tx, visit.id, _by(visit), reason, version)
+        )
+    except Refusal as refusal:
+        return await one(visit, refusal)
+    return visit.redirect("/approvals", "Rejected. Nothing was sent.")
+
+
+@pages.post("/approvals/{id}/reopen")
+async def reopen(visit: Visit) -> Response:
+    await _card(visit)
+    try:
+        seen = await decisions.reopen(visit.gate, visit.id, _by(visit))
+    except Refusal as refusal:
+        return await one(visit, refusal)
+    return visit.redirect(f"/approvals/{seen.call.id}", "Reopened. It waits for a decision again.")
+
+
+@pages.post("/approvals/{id}/settle")
+async def settle(visit: Visit) -> Response:
+    await _card(visit)
+    if (said := visit.field("outcome")) not in ("sent", "not_sent"):
+        raise Refusal(Code.INVALID_INPUT, "Say whether it went through or not.", "outcome")
+    try:
+        await unknowns.settle(visit.gate, visit.id, _by(visit), sent=said == "sent")
+    except Refusal as refusal:
+        return await one(visit, refusal)
+    outcome = "it went through" if said == "sent" else "it did not go through"
+    return visit.redirect("/approvals", f"Settled: {outcome}.")
+
+
+async def _card(visit: Visit) -> Card:
+    """Refuses a call that is out of the user's sight."""
+    toolbox, user = visit.gate.toolbox, visit.user
+    return await visit.gate.database.look(
+        lambda tx: card(tx, toolbox, user, call_in_sight(tx, user, visit.id))
+    )
+
+
+def _by(visit: Visit) -> Decider:
+    return Decider(visit.user, "console")

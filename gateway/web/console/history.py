@@ -1,0 +1,87 @@
+"""Finding past calls, and counting them by day."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, case, func, literal, null, select, union_all
+
+from gateway.catalog.manifests import OWN_TOOLS
+from gateway.gate import records
+from gateway.gate.records import Call
+from gateway.gate.states import State
+from gateway.hap.windows import DAY
+from gateway.store.tables.calls import calls
+from gateway.store.transactions import Transaction
+
+USUAL_DAYS, MOST_DAYS = 14, 31
+_LARGEST_OPENED = 64 * 1024
+
+
+@dataclass(frozen=True)
+class Filter:
+    mandate_ids: list[str] | None
+    """None for all calls, those under no mandate too."""
+    agent_id: str | None = None
+    tool: str | None = None
+    state: State | None = None
+    first: date | None = None
+    last: date | None = None
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        """All but the dates. An agent that polls the gateway's own tools would bury the rest."""
+        c = calls.c
+        found = [c.tool == self.tool if self.tool else c.tool.not_in(OWN_TOOLS)]
+        if self.mandate_ids is not None:
+            found.append(c.mandate_id.in_(self.mandate_ids))
+        if self.agent_id:
+            found.append(c.agent_id == self.agent_id)
+        if self.state:
+            found.append(c.state == self.state)
+        return found
+
+
+class Day(NamedTuple):
+    date: date
+    allowed: int
+    asked: int
+    refused: int
+
+    @property
+    def total(self) -> int:
+        return self.allowed + self.asked + self.refused
+
+
+def find_calls(tx: Transaction, wanted: Filter, before: str, limit: int) -> list[Call]:
+    """Newest first, from after the call `before`. Outcomes and large requests stay unopened."""
+    c, conditions = calls.c, wanted.conditions()
+    if wanted.first:
+        conditions.append(c.at >= _midnight(wanted.first))
+    if wanted.last:
+        conditions.append(c.at < _midnight(wanted.last) + DAY)
+    if before and (edge := tx.execute(select(c.at, c.seq).where(c.id == before)).first()):
+        conditions += [c.at <= edge.at, (c.at < edge.at) | (c.seq < edge.seq)]
+    small = case((func.length(c.sealed_request) <= _LARGEST_OPENED, c.sealed_request))
+    columns: list[Any] = [column for column in c if not column.name.startswith("sealed_")]
+    query = select(*columns, small.label("sealed_request"), null().label("sealed_outcome"))
+    rows = tx.execute(query.where(*conditions).order_by(c.at.desc(), c.seq.desc()).limit(limit))
+    return [records.from_row(tx.vault, row) for row in rows]
+
+
+def count_days(tx: Transaction, wanted: Filter) -> list[Day]:
+    """Days are those of UTC. Of a long span, the last `MOST_DAYS`."""
+    last = wanted.last or datetime.fromtimestamp(tx.now, UTC).date()
+    span = (last - wanted.first).days + 1 if wanted.first else USUAL_DAYS
+    dates = [last - timedelta(back) for back in range(max(min(span, MOST_DAYS), 1))][::-1]
+    c, conditions = calls.c, wanted.conditions()
+    counts = [func.count().filter(c.decision == each) for each in ("allow", "review", "refuse")]
+    # A query a day, since GROUP BY would first sort every call.
+    days = (
+        select(literal(index), *counts).where(c.at >= start, c.at < start + DAY, *conditions)
+        for index, start in enumerate(map(_midnight, dates))
+    )
+    return sorted(Day(dates[index], *rest) for index, *rest in tx.execute(union_all(*days)))
+
+
+def _midnight(day: date) -> float:
+    return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()

@@ -1,0 +1,145 @@
+"""The mandate form as a mandate file, and back. A field is named by its path in the file."""
+
+import csv
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from starlette.datastructures import FormData
+
+from gateway.hap.errors import Invalid, Problem, Refusal
+from gateway.hap.profiles import Bound, Kind, Profile
+from gateway.hap.scope import items, takes_a_pattern
+from gateway.hap.windows import DAY
+from gateway.mandates.files import MandateFile
+
+Document = dict[str, Any]
+
+UNITS = {"d": ("days", DAY), "h": ("hours", 3600), "m": ("minutes", 60), "s": ("seconds", 1)}
+_PEOPLE = ("agents", "approvers", "above_cap_approvers")
+_DURATIONS = ("ttl", "approval_timeout")
+
+
+def cappable(profile: Profile) -> list[Bound]:
+    return [b for b in profile.bounds.values() if b.kind is not Kind.ENUM and b.applies_to != ()]
+
+
+def blank_fields(profile: Profile, agents: Iterable[str], *, answers: bool) -> FormData:
+    """A new mandate starts cautious. `answers` says whether the rules about replies can apply."""
+    pairs = [
+        *(("agents", name) for name in agents),
+        ("commitment_mode", "review"),
+        *_duration_fields("ttl", profile.ttl_default),
+        *_duration_fields("approval_timeout", MandateFile.model_fields["approval_timeout"].default),
+        *(
+            (f"bounds.{b.name}", str(b.default))
+            for b in profile.bounds.values()
+            if b.default is not None
+        ),
+    ]
+    rules = [("rules.reply_only", "on"), ("rules.second_reply", "ask")] if answers else []
+    return FormData([*pairs, *rules])
+
+
+def fields_of(
+    file: MandateFile, profile: Profile, bounds: Mapping[str, Any], scope: Mapping[str, str]
+) -> FormData:
+    rules = file.rules
+    pairs = [
+        ("name", file.name),
+        ("intent", file.intent),
+        ("commitment_mode", str(file.commitment_mode)),
+        *((key, name) for key in _PEOPLE for name in getattr(file, key)),
+        *_duration_fields("ttl", file.ttl or profile.ttl_default),
+        *_duration_fields("approval_timeout", file.approval_timeout),
+        *((f"bounds.{name}", str(value)) for name, value in bounds.items()),
+        *((f"above_cap_caps.{name}", str(cap)) for name, cap in file.above_cap_caps.items()),
+        ("unrestricted_scope", "on" if file.unrestricted_scope else ""),
+        ("rules.reply_only", "on" if rules.reply_only else ""),
+        ("rules.also_allowed", "\n".join(rules.also_allowed)),
+        ("rules.second_reply", rules.second_reply),
+        ("rules.ask_if", "\n".join(map(_quoted, rules.ask_if))),
+    ]
+    for name, value in scope.items():
+        field = profile.scope.get(name)
+        listed = [value] if field and takes_a_pattern(field) else items(value)
+        chosen = field and field.values
+        pairs += [(f"scope.{name}", each) for each in (listed if chosen else ["\n".join(listed)])]
+    if file.disclose_fields is not None:
+        pairs.append(("disclose_fields", ",".join(file.disclose_fields)))
+    return FormData([*pairs])
+
+
+def document_of(form: FormData, profile: Profile) -> Document:
+    """What is empty is left out. What is wrong stays as typed, for `parse_draft` to refuse."""
+
+    def text(name: str) -> str:
+        return "\n".join(map(str, form.getlist(name))).replace("\r\n", "\n").strip()
+
+    def numbers(part: str, bounds: Iterable[Bound]) -> Document:
+        typed = ((bound, text(f"{part}.{bound.name}")) for bound in bounds)
+        return {b.name: v if b.kind is Kind.ENUM else _number(v) for b, v in typed if v}
+
+    document: Document = {
+        "profile": profile.id,
+        **{key: text(key) for key in ("name", "intent", "commitment_mode")},
+        **{key: form.getlist(key) for key in ("agents", "approvers")},
+        **{key: text(key) + text(f"{key}_unit") for key in _DURATIONS if text(key)},
+        "bounds": numbers("bounds", profile.bounds.values()),
+        "scope": {
+            name: value if takes_a_pattern(field) else value.replace("\n", ",")
+            for name, field in profile.scope.items()
+            if (value := text(f"scope.{name}"))
+        },
+        "unrestricted_scope": bool(text("unrestricted_scope")),
+        "rules": {
+            "reply_only": bool(text("rules.reply_only")),
+            "also_allowed": text("rules.also_allowed"),
+            "second_reply": text("rules.second_reply") or "allow",
+            "ask_if": _phrases(text("rules.ask_if")),
+        },
+    }
+    if document["commitment_mode"] == "review_above_cap":
+        document["above_cap_caps"] = numbers("above_cap_caps", cappable(profile))
+        document["above_cap_approvers"] = form.getlist("above_cap_approvers")
+    if "disclose_fields" in form:
+        document["disclose_fields"] = text("disclose_fields")
+    return document
+
+
+def problems_by_field(refusal: Refusal | None) -> dict[str, str]:
+    """In a form, the field's label is beside the message, in place of the path before it."""
+    found: dict[str, str] = {}
+    for problem in refusal.problems if isinstance(refusal, Invalid) else ():
+        field, message = problem.path.partition("[")[0], problem.message
+        sentence = message if message[:1].isupper() or message[:1] in "'\"" else f"This {message}"
+        found[field] = f"{found.get(field, '')} {sentence}".strip()
+    return found
+
+
+def _duration_fields(name: str, seconds: int) -> list[tuple[str, str]]:
+    unit, size = next((unit, size) for unit, (_, size) in UNITS.items() if seconds % size == 0)
+    return [(name, str(seconds // size)), (f"{name}_unit", unit)]
+
+
+def _number(text: str) -> int | float | str:
+    """`1,000` and `1.000` mean a thousand in one country and one in another, so they stay text."""
+    if re.fullmatch(r"[1-9][0-9]{0,2}\.000", text):
+        return text
+    if re.fullmatch(r"[0-9]{1,20}", text):
+        return int(text)
+    return float(text) if re.fullmatch(r"[0-9]{1,20}\.[0-9]{1,20}(e-[0-9]+)?", text) else text
+
+
+def _phrases(text: str) -> list[str]:
+    """One a line, or with commas between. Double quotes keep a comma inside a phrase."""
+    try:
+        rows = [next(csv.reader([line], skipinitialspace=True), []) for line in text.splitlines()]
+    except csv.Error:
+        raise Invalid([Problem("rules.ask_if", "has a line that is too long.")]) from None
+    return [phrase for row in rows for phrase in row if phrase.strip()]
+
+
+def _quoted(phrase: str) -> str:
+    phrase = " ".join(phrase.split())
+    return '"{}"'.format(phrase.replace('"', '""')) if {",", '"'} & set(phrase) else phrase

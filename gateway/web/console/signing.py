@@ -1,0 +1,158 @@
+"""Giving a mandate: the form, the mandate in plain words, and the signature."""
+
+from typing import Any
+
+from starlette.datastructures import FormData
+from starlette.responses import Response
+
+from gateway.audit.replay import Finding, replay
+from gateway.catalog.catalog import Catalog
+from gateway.hap.errors import Code, Refusal
+from gateway.hap.profiles import Profile
+from gateway.hap.scope import takes_a_pattern
+from gateway.identity.agents import Status, agent_by_id, all_agents
+from gateway.identity.users import all_users, current_users
+from gateway.mandates.drafts import Draft, parse_draft
+from gateway.operate.administration import apply_mandate, preview_mandate
+from gateway.store.transactions import Transaction
+from gateway.web.console import mandate_form
+from gateway.web.console.routing import Pages
+from gateway.web.console.sight import call_in_sight, mandate_in_sight
+from gateway.web.console.visits import Visit
+
+pages = Pages()
+
+_REPLAYED_AT_ONCE, _REPLAYED_ON_REQUEST = 200, 20_000
+_LOOK_UPS = 50
+_FINDINGS_SHOWN = 25
+_NOT_TERMS = ("csrf", "step", "profile_hash")
+
+
+@pages.get("/mandates/new")
+async def new(visit: Visit) -> Response:
+    catalog = visit.gate.catalog.current
+    profile = catalog.profile(visit.query("profile") or _profiles(catalog)[0].id)
+    agents = visit.request.query_params.getlist("agent")
+    fields = mandate_form.blank_fields(profile, agents, answers=_answers(catalog, profile))
+    return await _form(visit, profile, fields)
+
+
+@pages.get("/mandates/{id}/replace")
+async def replace(visit: Visit) -> Response:
+    return await _form(visit, *await _again(visit))
+
+
+@pages.get("/mandates/{id}/renew")
+async def renew(visit: Visit) -> Response:
+    return await _step(visit, *await _again(visit), "review")
+
+
+@pages.post("/mandates/new")
+async def submit(visit: Visit) -> Response:
+    profile = visit.gate.catalog.current.profile(visit.field("profile"))
+    return await _step(visit, profile, visit.form, visit.field("step"))
+
+
+async def _step(visit: Visit, profile: Profile, fields: FormData, step: str) -> Response:
+    """The page of plain words carries the form's fields, so that what is signed is what it said."""
+    if step == "change":
+        return await _form(visit, profile, fields)
+    try:
+        draft = parse_draft(mandate_form.document_of(fields, profile), visit.gate.catalog.current)
+        if step != "sign":
+            calls = _REPLAYED_ON_REQUEST if step == "replay" else _REPLAYED_AT_ONCE
+            return await _review(visit, draft, fields, calls)
+        if visit.field("profile_hash") != draft.profile.hash:
+            message = "The profile changed while you were reading. Review the mandate again."
+            raise Refusal(Code.PROFILE_HASH_MISMATCH, message, "profile")
+        mandate = await visit.gate.database.run(lambda tx: apply_mandate(tx, draft, visit.user))
+    except Refusal as refusal:
+        return await _form(visit, profile, fields, refusal)
+    return visit.redirect(f"/mandates/{mandate.id}", "Signed. It is in force from the next call.")
+
+
+async def _form(
+    visit: Visit, profile: Profile, fields: FormData, error: Refusal | None = None
+) -> Response:
+    catalog = visit.gate.catalog.current
+    agents, users = await visit.gate.database.look(lambda tx: (all_agents(tx), current_users(tx)))
+    return await visit.render(
+        "mandate_form.html",
+        error=error,
+        problems=mandate_form.problems_by_field(error),
+        fields=fields,
+        profile=profile,
+        profiles=_profiles(catalog),
+        answers=_answers(catalog, profile),
+        cappable=mandate_form.cappable(profile),
+        takes_a_pattern=takes_a_pattern,
+        units=mandate_form.UNITS,
+        agents=[agent.name for agent in agents if agent.status is not Status.REVOKED],
+        users=[user.name for user in users],
+    )
+
+
+async def _review(visit: Visit, draft: Draft, fields: FormData, most_calls: int) -> Response:
+    gate, user = visit.gate, visit.user
+    catalog = gate.catalog.current
+    words = await gate.database.look(lambda tx: preview_mandate(tx, draft, user, catalog))
+    report = await replay(gate, draft, user, max_calls=most_calls, max_look_ups=_LOOK_UPS)
+
+    def in_sight(tx: Transaction, finding: Finding) -> bool:
+        """An agent's past calls may have run under other people's mandates."""
+        try:
+            return bool(user.admin or call_in_sight(tx, user, finding.call_id))
+        except Refusal:
+            return False
+
+    latest = [*report.unjudged, *report.changed][::-1][:_FINDINGS_SHOWN]
+    return await visit.render(
+        "mandate_review.html",
+        draft=draft,
+        words=words,
+        fields=[pair for pair in fields.multi_items() if pair[0] not in (*_NOT_TERMS, "profile")],
+        report=report,
+        findings=await gate.database.look(lambda tx: [f for f in latest if in_sight(tx, f)]),
+        cut_short=report.calls >= most_calls,
+        more=_REPLAYED_ON_REQUEST if most_calls < _REPLAYED_ON_REQUEST else None,
+    )
+
+
+async def _again(visit: Visit) -> tuple[Profile, FormData]:
+    """A mandate's terms as a form. A new agent or user who took an old name is not in it."""
+
+    def load(tx: Transaction) -> tuple[Draft, dict[str, Any]]:
+        mandate = mandate_in_sight(tx, visit.user, visit.id)
+        if (parties := mandate.parties).owner != visit.user.id:
+            message = "Only the user who gave a mandate may renew or replace it. Ask them."
+            raise Refusal(Code.NOT_PERMITTED, message, "user")
+        users, agents = all_users(tx), (agent_by_id(tx, id) for id in parties.agents)
+        return mandate.terms, {
+            "agents": [agent.name for agent in agents if agent.status is not Status.REVOKED],
+            "approvers": [users[id].name for id in parties.approvers if not users[id].removed],
+            "above_cap_approvers": [
+                users[id].name for id in parties.cap_approvers if not users[id].removed
+            ],
+        }
+
+    terms, present = await visit.gate.database.look(load)
+    catalog = visit.gate.catalog.current
+    # Where the profile's version was raised, the new one is meant.
+    same = [p for p in catalog.profiles.values() if p.name == terms.profile.name]
+    profile = catalog.profiles.get(terms.profile.id) or (
+        same[-1] if same else catalog.profile(terms.profile.id)
+    )
+    file = terms.file.model_copy(update=present)
+    fields = mandate_form.fields_of(file, profile, terms.bounds, terms.scope)
+    return profile, FormData([*fields.multi_items(), ("replacing", "on")])
+
+
+def _profiles(catalog: Catalog) -> list[Profile]:
+    """Those that some connector works under, if any does."""
+    profiles = list(catalog.profiles.values())
+    return [profile for profile in profiles if catalog.manifests_of(profile)] or profiles
+
+
+def _answers(catalog: Catalog, profile: Profile) -> bool:
+    rules = (rule for m in catalog.manifests_of(profile) for rule in m.tools.values())
+    return any(rule.answers and rule.permission != "deny" for rule in rules)

@@ -1,0 +1,92 @@
+"""Users and their sessions."""
+
+from collections import Counter
+
+from starlette.responses import Response
+
+from gateway.hap.errors import Code, Refusal
+from gateway.identity.sessions import current_sessions, end_all_sessions, end_session
+from gateway.identity.sign_in_links import LINK_MINUTES, new_link
+from gateway.identity.users import User, add_user, all_users, current_users
+from gateway.operate.administration import remove_user
+from gateway.store.transactions import Transaction
+from gateway.web.console.routing import Pages
+from gateway.web.console.visits import Visit
+
+pages = Pages()
+
+
+@pages.get("/users", "admins")
+async def users(visit: Visit, error: Refusal | None = None) -> Response:
+    listed, sessions = await visit.gate.database.look(
+        lambda tx: (current_users(tx), current_sessions(tx))
+    )
+    return await visit.render(
+        "users.html",
+        users=listed,
+        sessions=Counter(session.user.id for session in sessions),
+        link=visit.cookies.take("link"),
+        link_minutes=LINK_MINUTES,
+        error=error,
+    )
+
+
+@pages.post("/users", "admins")
+async def add(visit: Visit) -> Response:
+    name, email, admin = visit.field("name"), visit.field("email"), visit.field("role") == "admin"
+    try:
+        user = await visit.gate.database.run(
+            lambda tx: add_user(tx, name, email=email, admin=admin, by=visit.user)
+        )
+    except Refusal as refusal:
+        return await users(visit, refusal)
+    return visit.redirect("/users", f"Added {user.name}.")
+
+
+@pages.post("/users/{id}/link", "admins")
+async def link(visit: Visit) -> Response:
+    def work(tx: Transaction) -> dict[str, str]:
+        user = _user(tx, visit)
+        return {"name": user.name, "url": new_link(tx, user, visit.url, visit.user)}
+
+    visit.cookies.keep("link", await visit.gate.database.run(work), 60)
+    return visit.redirect("/users")
+
+
+@pages.post("/users/{id}/sign-out", "admins")
+async def sign_out(visit: Visit) -> Response:
+    await visit.gate.database.run(lambda tx: end_all_sessions(tx, _user(tx, visit), visit.user))
+    return visit.redirect("/users", "Their sessions and unused links have ended.")
+
+
+@pages.post("/users/{id}/remove", "admins")
+async def remove(visit: Visit) -> Response:
+    if visit.id == visit.user.id:
+        message = "You cannot remove yourself, or no admin might be left. Ask another admin."
+        raise Refusal(Code.NOT_PERMITTED, message, "id")
+    await visit.gate.database.run(lambda tx: remove_user(tx, _user(tx, visit), visit.user))
+    return visit.redirect("/users", "Removed. Their sessions and mandates have ended.")
+
+
+@pages.get("/account")
+async def account(visit: Visit) -> Response:
+    sessions = await visit.gate.database.look(current_sessions)
+    own = [session for session in sessions if session.user.id == visit.user.id]
+    return await visit.render("account.html", sessions=own)
+
+
+@pages.post("/account/sessions/{id}/end")
+async def end_own_session(visit: Visit) -> Response:
+    def work(tx: Transaction) -> None:
+        for session in current_sessions(tx):
+            if (session.id, session.user.id) == (visit.id, visit.user.id):
+                end_session(tx, session)
+
+    await visit.gate.database.run(work)
+    return visit.redirect("/account", "That session has ended.")
+
+
+def _user(tx: Transaction, visit: Visit) -> User:
+    if (user := all_users(tx).get(visit.id)) and not user.removed:
+        return user
+    raise Refusal(Code.NOT_FOUND, "There is no such user. Choose one from the list.", "id")

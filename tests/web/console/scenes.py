@@ -1,0 +1,91 @@
+"""A support desk's day, which puts something on every page. Its people and mail are examples."""
+
+from dataclasses import dataclass
+
+from gateway.gate import records
+from gateway.gate.states import State
+from gateway.identity.agents import agent_named
+from tests.processes import eventually
+
+RULES = {"reply_only": True, "second_reply": "ask", "ask_if": ["refund", "credit note"]}
+INTENT = "Answer customers' questions about their orders. A person decides on refunds."
+REFUND = (
+    "Hello Tom,\n\nI am sorry about the jacket. Please send it back, and we will refund "
+    "189.00 EUR to your card once it arrives.\n\nKind regards\nExample Outdoor support"
+)
+
+
+def reply(agent, message, body, **more):
+    to = [f"{message['from_name']} <{message['from_email']}>"]
+    answer = {"to": to, "subject": f"Re: {message['subject']}", "in_reply_to": message["id"]}
+    return agent.call("send_message", **answer | {"body": body} | more)
+
+
+def proposed(result):
+    assert result.status == "pending", result
+    return result.json["proposal_id"]
+
+
+def call_record(stack, call_id):
+    with stack.database.view() as tx:
+        return records.find(tx, call_id)
+
+
+def lose_outcome(stack, call_id):
+    """Leave a proposal as restoring a backup does: unknown, for a person to settle."""
+    with stack.database.write() as tx:
+        records.move(tx, records.find(tx, call_id), State.UNKNOWN)
+    return call_id
+
+
+def lapsed(stack, call_id):
+    eventually(lambda: call_record(stack, call_id).state is State.EXPIRED)
+    return call_id
+
+
+@dataclass
+class Desk:
+    agent: object
+    proposal: str
+    paths: dict
+
+
+def busy_desk(stack):
+    """The user `admin` has a proposal to decide, and some of everything else."""
+    stack.user("admin")
+    inbox = stack.load()
+    terms = {"rules": RULES, "intent": INTENT, "scope": None, "bounds": {"send_daily_max": 50}}
+    agent = stack.agent("helpdesk", "admin", **terms)
+    night = stack.add_agent("night-shift")
+    stack.give("admin", [night.name], name="nights", commitment_mode="review", approval_timeout=1)
+    lapsed(stack, proposed(night.send(subject="Your delivery date")))
+    assert agent.call("list_messages").status == "ok"
+    sent = reply(agent, inbox["order-status"], "Hello Ana,\n\nYour tent is on its way.")
+    assert agent.send(to=["audit@stranger.example"]).status == "refused"
+    proposal = proposed(reply(agent, inbox["refund"], REFUND))
+    calls = stack.json("calls", "list")
+    executed = next(c["call_id"] for c in calls if c["ticket_id"] == sent.hap["ticket_id"])
+    with stack.database.view() as tx:
+        agent_id = agent_named(tx, agent.name).id
+    mandate = f"/mandates/{agent.mandate_id}"
+    listed = (
+        "approvals",
+        "mandates",
+        "activity",
+        "agents",
+        "connectors",
+        "users",
+        "account",
+        "grants",
+    )
+    paths = {name: f"/{name}" for name in listed} | {
+        "proposal": f"/approvals/{proposal}",
+        "edit": f"/approvals/{proposal}/edit",
+        "call": f"/activity/{executed}",
+        "mandate": mandate,
+        "mandate-form": "/mandates/new",
+        "mandate-review": f"{mandate}/renew",
+        "agent": f"/agents/{agent_id}",
+        "refusal": "/activity/none",
+    }
+    return Desk(agent, proposal, paths)
