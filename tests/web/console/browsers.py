@@ -50,7 +50,8 @@ class Person(httpx.Client):
     def __init__(self, stack, name):
         super().__init__(base_url=stack.url, follow_redirects=True, trust_env=False, timeout=60)
         link = sign_in_link(stack, name)
-        self.csrf = csrf_token(self.post(link, data={"csrf": csrf_token(self.get(link))}))
+        self.post(link, data={"csrf": csrf_token(self.get(link))})
+        self.csrf = csrf_token(self.get("/account"))
 
     def submit(self, path, fields=(), **more):
         return self.post(path, data={"csrf": self.csrf} | dict(fields) | more)
