@@ -71,11 +71,10 @@ class Connector:
         doubts = self._doubts
         while not self._closed:
             check = self._checking()
-            left = self._check_began + self._patience - monotonic()
-            await asyncio.wait([check], timeout=max(left, 0) if self._watcher else None)
-            if not check.done():
+            await asyncio.wait([check], timeout=self._patience_left() if self._watcher else None)
+            if not check.done() and not self._patience_left():
                 return self._trusted() and self._busy()
-            if self._doubts_cleared >= doubts:
+            if check.done() and self._doubts_cleared >= doubts:
                 return self._link is not None
         return False
 
@@ -111,6 +110,11 @@ class Connector:
         self._retire_link(drain=drain)
         await asyncio.gather(*self._closing, return_exceptions=True)
         self._tokens.close()
+
+    def _patience_left(self) -> float:
+        """Waiting for a token is not the connector's silence, and has a time limit of its own."""
+        silent_since = max(self._check_began, self._tokens.renewing_at)
+        return max(silent_since + self._patience - monotonic(), 0)
 
     def _trusted(self) -> bool:
         return self._link is not None and self._doubts == self._doubts_cleared

@@ -5,6 +5,7 @@ it is committed first, and is given back only if the server was not reached, or 
 """
 
 import asyncio
+import math
 import time
 from dataclasses import replace
 
@@ -30,6 +31,12 @@ class Tokens:
         self._good_until = 0.0
         self._obtaining: asyncio.Task[None] | None = None
         self._refused, self._refused_until = "", 0.0
+        self._renewing, self._renewed_at = False, -math.inf
+
+    @property
+    def renewing_at(self) -> float:
+        """When a request last had to wait for a refresh, here or in another process."""
+        return time.monotonic() if self._renewing else self._renewed_at
 
     def at_hand(self, url: str) -> str:
         return self._token if url == self._url else ""
@@ -63,6 +70,8 @@ class Tokens:
         except SQLAlchemyError as error:
             detail = "its tokens cannot be read from the database"
             raise NoAnswer(NotRun(replies.UNREACHABLE, detail=detail)) from error
+        finally:
+            self._renewing, self._renewed_at = False, self.renewing_at
         self._url, self._token = url, held.grant.access_token
         left = held.grant.expires_at - held.now
         self._good_until = time.monotonic() + min(REREAD_SECONDS, left)
@@ -84,6 +93,7 @@ class Tokens:
             may_refresh = grant.refresh_token and held.refreshing_until is None and renewed is None
             if valid and (held.now < grant.refresh_at or not may_refresh):
                 return held
+            self._renewing = True
             if may_refresh:
                 renewed = await asyncio.to_thread(self._refresh, held)
             elif renewed is False:

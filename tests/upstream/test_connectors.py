@@ -61,6 +61,17 @@ async def test_a_slow_connector_holds_up_no_other(connect, server):
     await slow.stop()
 
 
+async def test_a_connector_that_falls_silent_is_not_ready(connect, server):
+    connectors = await connect(mail=server.endpoint)
+    server.on["tools/list"] = lambda *_: asyncio.Event().wait()
+
+    async def given_up():
+        return not await connectors.ready("mail")
+
+    await until(given_up)
+    assert connectors.listings["mail"].up, "a call does not wait for the list's own time limit"
+
+
 async def test_a_call_in_flight_gets_its_answer_though_its_connector_is_removed(connect, server):
     connectors = await connect(mail=server.endpoint)
     go_on = held(server)

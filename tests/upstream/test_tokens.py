@@ -7,6 +7,7 @@ from gateway.catalog.endpoints import HttpEndpoint
 from gateway.store.database import open_database
 from gateway.store.tables.connectors import connector_grants
 from gateway.upstream import replies
+from gateway.upstream.connector import PATIENCE_SECONDS
 from gateway.upstream.grants import Grant, claim_refresh, forget_grant, held_grant, store_grant
 from gateway.upstream.replies import Answered, NotRun
 from tests.connectors.hosted import Hosted
@@ -86,6 +87,17 @@ async def test_another_process_goes_on_with_the_old_token_during_a_refresh(gatew
     assert isinstance(await send(await gateway()), Answered)
     hosted.refresh_gate.set()
     assert isinstance(await first, Answered)
+    assert hosted.refreshes == 1
+
+
+async def test_calls_sit_out_a_slow_refresh_in_any_process(connect, hosted):
+    gateways = [await connect(mail=HttpEndpoint(url=hosted.url, oauth=True)) for _ in range(2)]
+    hosted.refresh_seconds = PATIENCE_SECONDS + 0.3
+    hosted.access.clear()
+    checks = asyncio.gather(*(each.refresh("mail") for each in gateways))
+    await until(lambda: hosted.refreshes)
+    assert await asyncio.gather(*(each.ready("mail") for each in gateways)) == [True, True]
+    await checks
     assert hosted.refreshes == 1
 
 
