@@ -23,6 +23,8 @@ _forks.set_forkserver_preload(
     [
         "gateway.cli.serving",
         "gateway.cli.approvals",
+        "gateway.cli.connector",
+        "gateway.upstream.sign_in",
         "email_connector.cli",
         "email_connector.server",
         "alembic.command",
