@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from sqlalchemy import make_url
 
-pytest_plugins = ["tests.stack"]
+pytest_plugins = ["tests.stack", "tests.approvals.desk"]
 
 ROOT = Path(__file__).parent.parent
 

@@ -1,0 +1,188 @@
+"""The real gate and database in this process, with a clock and a worker that the test drives."""
+
+import asyncio
+import json
+from contextlib import ExitStack
+
+import pytest
+
+from gateway.approvals import decisions, unknowns
+from gateway.approvals.deciders import Decider
+from gateway.approvals.views import view_call
+from gateway.authority.issuing import all_tickets
+from gateway.catalog.catalog import SHIPPED
+from gateway.catalog.reloading import LiveCatalog
+from gateway.gate.gate import ToolCall
+from gateway.gate.worker import Worker
+from gateway.hap.errors import Refusal
+from gateway.identity.agents import add_agent, agent_named, set_status
+from gateway.identity.credentials import authenticate, new_key
+from gateway.identity.users import add_user
+from gateway.mandates.drafts import parse_draft
+from gateway.mandates.signed import mandate_by_id
+from gateway.operate.administration import apply_mandate, revoke_agent, revoke_mandate
+from gateway.operate.storage import open_storage
+from gateway.operate.wiring import configure_connectors, open_gate
+from gateway.settings import Settings
+from tests.approvals.servers import Mailbox
+from tests.stack import Result, mail, mandate_file
+
+HOUR, DAY = 3600, 86_400
+USERS = ("admin", "olga", "ali", "cap")
+
+
+class Desk:
+    """olga gives the mandates, by default to the agent `bot`."""
+
+    def __init__(self, folder, database_url="", mailbox=(), send_rule=(), **settings):
+        self.now = 1_800_000_000.0
+        self.folder, self._send_rule = folder, dict(send_rule)
+        self._exits = ExitStack()
+        self._loop = self._exits.enter_context(asyncio.Runner())
+        self.mailbox = self._exits.enter_context(Mailbox(**dict(mailbox)))
+        self.settings = Settings(data_dir=folder / "data", database_url=database_url, **settings)
+        self.database = open_storage(self.settings, lambda: self.now)
+        self._exits.callback(self.database.close)
+        self._callers = {}
+        with self.database.write() as tx:
+            self.users = {name: add_user(tx, name) for name in USERS}
+        self._write_manifest(folder / "profiles")
+        self.gate = self.another_gate()
+        self.worker = Worker(self.gate)
+
+    def close(self):
+        self._exits.close()
+
+    def run(self, coroutine):
+        return self._loop.run(coroutine)
+
+    def another_gate(self, send_rule=None, **settings):
+        """A replica, a restarted server, or with a `send_rule` a command with other manifests."""
+        folder = self.folder / ("profiles" if send_rule is None else "other")
+        if send_rule is not None:
+            self._write_manifest(folder, **send_rule)
+        own = self.settings.model_copy(update=settings)
+        opening = open_gate(own, self.database, LiveCatalog(folder), serving=False)
+        gate = self.run(opening.__aenter__())
+        self._exits.callback(lambda: self.run(opening.__aexit__(None, None, None)))
+        self.run(gate.connectors.refresh("email"))
+        return gate
+
+    def _write_manifest(self, folder, **changes):
+        manifest = json.loads((SHIPPED / "email.manifest.json").read_bytes())
+        manifest["mcp"] = {"url": self.mailbox.url}
+        manifest["tools"]["send_message"] |= self._send_rule | changes
+        folder.mkdir(exist_ok=True)
+        (folder / "email.manifest.json").write_text(json.dumps(manifest))
+
+    def remap(self, **send_rule):
+        self._write_manifest(self.folder / "profiles", **send_rule)
+        assert self.gate.catalog.reload()
+        self.run(configure_connectors(self.gate, serving=False))
+
+    def change_mailbox(self, **changes):
+        vars(self.mailbox).update(changes)
+        self.run(self.gate.connectors.refresh("email"))
+
+    def give(self, agents=("bot",), **terms):
+        draft = parse_draft(mandate_file(list(agents), **terms), self.gate.catalog.current)
+        for name in (name for name in agents if name not in self._callers):
+            with self.database.write() as tx:
+                key = new_key(tx, add_agent(tx, name))
+            with self.database.view() as tx:
+                self._callers[name] = authenticate(tx, key)
+        with self.database.write() as tx:
+            return apply_mandate(tx, draft, self.users["olga"]).id
+
+    def revoke(self, mandate_id):
+        with self.database.write() as tx:
+            revoke_mandate(tx, mandate_by_id(tx, mandate_id), self.users["olga"])
+
+    def set_agent(self, status, name="bot"):
+        with self.database.write() as tx:
+            agent = agent_named(tx, name)
+            revoke_agent(tx, agent) if status == "revoked" else set_status(tx, agent, status)
+
+    def call(self, tool, arguments, agent="bot"):
+        return Result(self.run(self._call(ToolCall(self._callers[agent], tool, arguments))))
+
+    async def _call(self, request):
+        # No one else moves a call here, so the gate need not hold the request for that.
+        self.gate.waiting.release()
+        try:
+            return await self.gate.call(request)
+        finally:
+            self.gate.waiting.released = False
+
+    def send(self, agent="bot", **arguments):
+        return self.call("send_message", mail(**arguments), agent)
+
+    def propose(self, agent="bot", **arguments):
+        result = self.send(agent, **arguments)
+        assert result.status == "pending", result
+        return result.json["proposal_id"]
+
+    def check(self, proposal_id, agent="bot"):
+        return self.call("check_approval", {"proposal_id": proposal_id, "wait_seconds": 0}, agent)
+
+    def by(self, user):
+        return Decider(self.users[user], "terminal")
+
+    def approve(self, proposal_id, user="olga", **more):
+        return self.run(decisions.approve(self.gate, proposal_id, self.by(user), **more))
+
+    def edit(self, proposal_id, user="olga", **changes):
+        arguments = self.seen(proposal_id).call.request.arguments | changes
+        return self.approve(proposal_id, user, arguments=arguments)
+
+    def reject(self, proposal_id, user="olga", reason=""):
+        with self.database.write() as tx:
+            return decisions.reject(tx, proposal_id, self.by(user), reason)
+
+    def reopen(self, proposal_id, user="olga"):
+        return self.run(decisions.reopen(self.gate, proposal_id, self.by(user)))
+
+    def settle(self, call_id, *, sent, user="olga"):
+        return self.run(unknowns.settle(self.gate, call_id, self.by(user), sent=sent))
+
+    def work(self, after=0):
+        """Let time pass, and the worker do what is due."""
+        self.now += after
+        self.run(self.worker.tick())
+        self.run(self.worker.idle())
+
+    def seen(self, call_id):
+        with self.database.view() as tx:
+            return view_call(tx, call_id)
+
+    def state(self, call_id):
+        return self.seen(call_id).call.state
+
+    def tickets(self):
+        with self.database.view() as tx:
+            return list(all_tickets(tx))
+
+
+def refusal(act, *arguments, **options):
+    with pytest.raises(Refusal) as raised:
+        act(*arguments, **options)
+    return raised.value
+
+
+@pytest.fixture
+def new_desk(tmp_path):
+    made = []
+
+    def make(*arguments, **options):
+        (folder := tmp_path / f"desk{len(made)}").mkdir()
+        made.append(Desk(folder, *arguments, **options))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def desk(new_desk):
+    return new_desk()

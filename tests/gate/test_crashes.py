@@ -1,0 +1,151 @@
+"""kill -9 at each step between a yes and the recorded outcome, with the real simulator."""
+
+import signal
+from os import kill
+
+import pytest
+
+from gateway.approvals.views import view_call
+from tests.approvals.servers import Relay
+from tests.conftest import free_port
+from tests.processes import eventually
+from tests.stack import mail
+
+
+class Scene:
+    def __init__(self, stack, relay):
+        self.stack, self.relay = stack, relay
+        self.agent = stack.agent(commitment_mode="review")
+
+    def propose(self):
+        self.mail = mail()
+        self.id = self.agent.send(**self.mail).json["proposal_id"]
+
+    def approve(self):
+        self.stack.json("approvals", "approve", self.id, "--as", self.agent.owner, "--yes")
+
+    def state(self):
+        with self.stack.database.view() as tx:
+            return view_call(tx, self.id).call.state
+
+    def approve_until(self, part):
+        hold = self.relay.hold("tools/call", part)
+        self.approve()
+        assert hold.reached.wait(30)
+        return hold
+
+    def restart(self):
+        self.stack.gateway.kill()
+        self.stack.start_gateway()
+
+    def ends(self, state):
+        """The record agrees with the mailbox, and in the end the mail has gone exactly once."""
+        eventually(lambda: self.state() in ("executed", "pending"))
+        assert self.state() == state
+        if state == "pending":
+            assert self.copies() == []
+            assert self.agent.send(**self.mail).json["proposal_id"] == self.id
+            self.approve()
+        ticket_id = self.agent.check(self.id).hap["ticket_id"]
+        assert self.agent.send(**self.mail).hap == {"ticket_id": ticket_id, "replayed": True}
+        assert self.copies() == [ticket_id]
+
+    def copies(self):
+        return [m["ticket_id"] for m in self.stack.sent() if m["body"] == self.mail["body"]]
+
+
+def before_the_yes(scene):
+    scene.restart()
+    scene.approve()
+    return "executed"
+
+
+def before_the_ticket(scene):
+    scene.stack.gateway.kill()
+    scene.approve()
+    assert scene.state() == "approved"
+    scene.stack.start_gateway()
+    return "executed"
+
+
+def before_the_request_arrives(scene):
+    """It arrives after all, once its ticket has been voided."""
+    hold = scene.approve_until("request")
+    scene.restart()
+    eventually(lambda: scene.state() == "pending")
+    hold.release(goes_on=True)
+    return "pending"
+
+
+def before_the_answer_arrives(scene):
+    hold = scene.approve_until("answer")
+    scene.restart()
+    hold.release(goes_on=False)
+    return "executed"
+
+
+def before_the_outcome_is_recorded(scene):
+    hold = scene.approve_until("answer")
+    with scene.stack.database.write():  # the gateway gets its answer, but not the lock
+        hold.release(goes_on=True)
+        scene.stack.gateway.kill()
+    assert scene.state() == "executing"
+    scene.stack.start_gateway()
+    return "executed"
+
+
+def and_again_while_settling(scene, part, state):
+    call, settling = scene.approve_until(part), scene.relay.hold("hap/settle", "answer")
+    scene.restart()
+    assert settling.reached.wait(30)
+    assert scene.state() == "unknown"
+    scene.restart()
+    for hold in (call, settling):
+        hold.release(goes_on=False)
+    return state
+
+
+@pytest.fixture
+def scene(new_stack, database_url):
+    stack = new_stack(database_url, HAP_LEASE_SECONDS=0.5)
+    stack.start_simulator()
+    with Relay(stack.env["EMAIL_MCP_URL"]) as relay:
+        stack.env["EMAIL_MCP_URL"] = relay.url
+        stack.start_gateway()
+        yield Scene(stack, relay)
+
+
+def test_killed_at_any_step_the_mail_goes_once_and_the_record_ends_up_true(scene):
+    for step, *arguments in [
+        [before_the_yes],
+        [before_the_ticket],
+        [before_the_request_arrives],
+        [before_the_answer_arrives],
+        [before_the_outcome_is_recorded],
+        [and_again_while_settling, "request", "pending"],
+        [and_again_while_settling, "answer", "executed"],
+    ]:
+        scene.propose()
+        scene.ends(step(scene, *arguments))
+
+    spent = {each["ticket_id"]: each["state"] for each in scene.stack.export()["spent_tickets"]}
+    assert {ticket["id"] for ticket in scene.stack.json("tickets", "list")} == set(spent)
+    assert sorted(spent.values()) == ["executed"] * 7 + ["void"] * 2
+
+
+@pytest.mark.parametrize("database_url", [""], ids=["sqlite"])
+def test_a_replica_that_wakes_after_its_lease_cannot_spoil_the_record(scene):
+    stack, frozen = scene.stack, scene.stack.gateway
+    scene.propose()
+    hold = scene.approve_until("request")
+    stack.start_gateway(port=free_port())
+    with stack.database.write():
+        kill(frozen.pid, signal.SIGSTOP)
+    try:
+        eventually(lambda: scene.state() == "pending")
+        scene.approve()
+        eventually(lambda: scene.state() == "executed")
+    finally:
+        kill(frozen.pid, signal.SIGCONT)
+    hold.release(goes_on=True)
+    scene.ends("executed")

@@ -1,0 +1,143 @@
+"""Calls whose outcome is unknown."""
+
+import pytest
+
+from gateway.approvals.views import unknown_calls
+from gateway.gate.resumption import take_up
+from gateway.gate.states import State
+from tests.approvals.desk import DAY, HOUR, refusal
+
+KEYED = {
+    "mailbox": {"settles": False, "honours_keys": True},
+    "send_rule": {"idempotency": {"seconds": DAY}},
+}
+MUTE = {"mailbox": {"settles": False}}
+
+
+def interrupted(desk, *faults):
+    desk.mailbox.faults = list(faults)
+    said = desk.send(body="Hello").json
+    assert (said["status"], said["code"]) == ("unknown", "OUTCOME_UNKNOWN")
+    return said["proposal_id"]
+
+
+def test_a_lost_answer_is_fetched_from_the_connector(desk):
+    desk.give()
+    id = interrupted(desk, "lose the answer")
+    desk.work()
+
+    assert desk.check(id).json == desk.send(body="Hello").json == {"sent": True}
+    assert desk.mailbox.bodies == ["Hello"]
+
+
+def test_a_lost_request_is_voided_and_may_then_be_made_again(desk):
+    desk.give()
+    id = interrupted(desk, "lose the request")
+    assert desk.send(body="Hello").status == "unknown"
+    desk.work()
+
+    assert desk.check(id).json["code"] == "NOT_SENT"
+    assert desk.send(body="Hello").status == "ok"
+    assert desk.mailbox.bodies == ["Hello"]
+
+
+@pytest.mark.parametrize("by", ["worker", "person"])
+def test_an_approved_call_that_never_ran_goes_back_to_its_approver(desk, by):
+    desk.give(commitment_mode="review")
+    desk.approve(id := desk.propose())
+    desk.mailbox.faults = ["lose the request"]
+    desk.work()
+    desk.work(after=1) if by == "worker" else desk.settle(id, sent=False)
+    desk.work(after=HOUR)
+
+    assert (desk.state(id), desk.mailbox.sent) == ("pending", [])
+    assert "It was approved, but did not go." in desk.seen(id).why[0]
+
+
+def test_a_connector_that_cannot_tell_yet_is_asked_again_for_an_hour(desk):
+    desk.give()
+    desk.mailbox.doubts = True
+    id = interrupted(desk, "lose the answer")
+    desk.work()
+    assert desk.seen(id).call.due_at == desk.now + 1
+    desk.work(after=HOUR)
+
+    call = desk.seen(id).call
+    assert (call.state, call.due_at) == ("unknown", None)
+
+
+@pytest.mark.parametrize("fault", ["lose the request", "lose the answer"])
+def test_a_connector_that_honours_keys_gets_the_call_again_with_the_same_key(new_desk, fault):
+    desk = new_desk(**KEYED)
+    desk.give()
+    id = interrupted(desk, fault, "refuse")
+    desk.work()
+    assert desk.state(id) == "unknown"  # an error may be about the repeat alone
+    desk.work(after=2)
+
+    [sent], [ticket] = desk.mailbox.sent, desk.tickets()
+    assert (desk.state(id), sent["arguments"]["idempotency_key"]) == ("executed", ticket["id"])
+
+
+@pytest.mark.parametrize("meanwhile", ["the key is forgotten", "revoked", "remapped"])
+def test_a_call_is_not_repeated_once_that_is_no_longer_safe(new_desk, meanwhile):
+    desk = new_desk(**KEYED)
+    mandate_id = desk.give()
+    id = interrupted(desk, "lose the request")
+    if meanwhile == "revoked":
+        desk.revoke(mandate_id)
+    elif meanwhile == "remapped":
+        desk.remap(requiredArgs=["body"])
+    else:
+        desk.now += DAY - 60
+    desk.work()
+    assert (desk.state(id), desk.mailbox.sent) == ("unknown", [])
+
+
+def test_a_call_that_nothing_can_settle_is_listed_and_never_sent_again(new_desk):
+    desk = new_desk(**MUTE)
+    desk.give()
+    id = interrupted(desk, "lose the answer")
+    desk.work(after=20 * DAY)
+    desk.run(desk.worker.drop_lapsed_guards())
+
+    assert desk.send(body="Hello").status == "unknown"
+    with desk.database.view() as tx:
+        assert [seen.call.id for seen in unknown_calls(tx)] == [id]
+    assert refusal(desk.settle, id, sent=True, user="ali").code == "NOT_PERMITTED"
+    desk.settle(id, sent=True)
+    assert desk.send(body="Hello").hap["replayed"]
+    assert refusal(desk.settle, id, sent=False).code == "ALREADY_DECIDED"
+    assert desk.mailbox.bodies == ["Hello"]
+
+
+def test_a_call_that_a_person_found_unsent_may_be_made_again(new_desk):
+    desk = new_desk(**MUTE)
+    desk.give()
+    desk.settle(interrupted(desk, "lose the request"), sent=False, user="admin")
+    assert desk.send(body="Hello").status == "ok"
+
+
+@pytest.mark.parametrize(
+    ("fault", "said", "state"),
+    [("lose the answer", False, "executed"), ("lose the request", True, "failed")],
+)
+def test_the_connectors_word_prevails_over_a_persons(desk, fault, said, state):
+    desk.give()
+    id = interrupted(desk, fault)
+    assert "knows better" in refusal(desk.settle, id, sent=said).message
+    assert desk.state(id) == state
+
+
+def test_not_sent_is_believed_only_after_the_gateway_has_stopped_repeating(new_desk):
+    desk = new_desk(**KEYED)
+    desk.give()
+    id, gate = interrupted(desk, "lose the request"), desk.gate
+    with desk.database.write() as tx:
+        about_to_repeat = take_up(tx, id, State.UNKNOWN, gate.toolbox, gate.settings)
+
+    assert refusal(desk.settle, id, sent=False).code == "IN_PROGRESS"
+    desk.run(gate.settler.settle(*about_to_repeat[:3]))
+    desk.work(after=HOUR)
+    assert desk.mailbox.sent == []
+    assert desk.settle(id, sent=False).call.state == "failed"
