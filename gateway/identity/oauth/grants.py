@@ -151,7 +151,7 @@ def end_grants(
     if tx.execute(delete(credentials).where(theirs)).rowcount:
         tx.rights_changed()
     ended = delete(oauth_grants).where(which).returning(oauth_grants.c.id, oauth_grants.c.agent_id)
-    for grant_id, agent_id in tx.execute(ended).all():
+    for row in tx.execute(ended).all():
         tx.record(
-            "grant_ended", grant_id=grant_id, agent_id=agent_id, reason=reason, by=by and by.id
+            "grant_ended", grant_id=row.id, agent_id=row.agent_id, reason=reason, by=by and by.id
         )

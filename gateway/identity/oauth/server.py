@@ -76,7 +76,7 @@ class Server(rfc6749.AuthorizationServer[Client, User, Reply]):
         self.register_grant(_CodeFlow, [_Pkce()])
         self.register_grant(_Refresh)
         self.register_grant(_ClientCredentials)
-        self.register_endpoint(_Revocation)
+        self.register_endpoint(_Revocation(self))
         self.register_extension(_Issuer(url))
         self.register_token_generator("default", self._issue)
 
