@@ -29,6 +29,8 @@ class Case:
     facts: Facts | None = None
     answered: bool = False
     """Whether another call answers the same thing."""
+    hashed: tuple[content.Binding, str] | None = None
+    """The arguments' content hash under one binding, where a record has it already."""
 
 
 class Decision(NamedTuple):
@@ -144,7 +146,9 @@ def _change_checks(mandate: Mandate, case: Case) -> Iterator[Check]:
     )
     yield from scope_checks(profile, mandate.terms.scope, action, context)
     try:
-        if binds := content_hash(mandate, case.tool, case.arguments):
+        if case.hashed and case.hashed[0] == profile.binding:
+            yield Check("content", "pass", case.hashed[1])
+        elif binds := content_hash(mandate, case.tool, case.arguments):
             yield Check("content", "pass", binds)
     except Refusal as error:
         yield Check(error.field or "content", "fail", error.message, error.code)

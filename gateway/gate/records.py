@@ -203,13 +203,21 @@ def from_row(vault: Vault, row: Row[Any]) -> Call:
     values = {name: getattr(row, name) for name in (*_FIXED, *_MOVING)}
     values |= {"state": State(row.state), "code": row.code and Code(row.code)}
     if row.sealed_outcome:
-        values["outcome"] = Outcome(*vault.open(row.sealed_outcome, f"{row.id} outcome"))
+        values["outcome"] = open_outcome(vault, row.id, row.sealed_outcome)
     if row.sealed_request:
-        kept = vault.open(row.sealed_request, row.id)
-        kept["facts"] = kept["facts"] and Facts(*kept["facts"])
-        kept["checks"] = tuple(Check(n, r, d, c and Code(c)) for n, r, d, c in kept["checks"])
-        values["request"] = Request(**kept)
+        values["request"] = open_request(vault, row.id, row.sealed_request)
     return Call(**values)
+
+
+def open_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
+    kept = vault.open(sealed, call_id)
+    kept["facts"] = kept["facts"] and Facts(*kept["facts"])
+    kept["checks"] = tuple(Check(n, r, d, c and Code(c)) for n, r, d, c in kept["checks"])
+    return Request(**kept)
+
+
+def open_outcome(vault: Vault, call_id: str, sealed: bytes) -> Outcome:
+    return Outcome(*vault.open(sealed, f"{call_id} outcome"))
 
 
 def _moving(vault: Vault, call: Call) -> Json:

@@ -2,16 +2,20 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 # Letters and marks by category, but drawn as nothing.
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
     "\U000e0100-\U000e01ef]"
 )
+_SEEN = b"\n\t" + bytes(range(0x20, 0x7F))
 
 
 def hidden_in(text: str) -> set[str]:
     """The characters of the text that are not seen for what they are. Spaces and breaks are."""
+    if text.isascii() and not text.encode().translate(None, _SEEN):
+        return set()
     return {c for c in set(text) if not c.isprintable() or _BLANK.match(c)} - {"\n", "\t"}
 
 
@@ -27,10 +31,13 @@ def folded(text: str) -> str:
     One character at a time: normalising a long run of accents takes quadratic time.
     """
     hidden = hidden_in(text)
+    if text.isascii() and not hidden:
+        return " ".join(text.lower().split())
     plain = {ord(c): "" if c in hidden and not c.isspace() else _plain(c) for c in set(text)}
     return " ".join(text.translate(plain).split())
 
 
+@lru_cache(maxsize=4096)
 def _plain(character: str) -> str:
     caseless = unicodedata.normalize("NFKD", character).upper().casefold()  # upper: for dotless i
     parts = unicodedata.normalize("NFKD", caseless)
