@@ -77,6 +77,8 @@ class McpEndpoint:
             message = "The gateway cannot use its database. Nothing was forwarded. Try again later."
             raise Refusal(Code.GATEWAY_UNAVAILABLE, message, None, 5) from None
         except Refusal:
+            if recognise(self._gate.database, secret):
+                raise  # a token that has run out is no guess, and only a 401 makes a client refresh
             # Only failures are slowed: agents behind one proxy must not lock each other out.
             if wait := self._failures.take((scope.get("client") or ("",))[0]):
                 raise _limited("failed sign-ins", "HAP_FAILED_SIGN_INS_PER_MINUTE", wait) from None
