@@ -1,6 +1,7 @@
 import argparse
 import asyncio
 import shutil
+import signal
 import sys
 import tempfile
 from collections import Counter
@@ -24,6 +25,7 @@ def main() -> int:
     keep, plan = options.pop("keep"), Plan(**options)
     folder = Path(tempfile.mkdtemp(prefix="faults-"))
     print(f"Seed {plan.seed}; the evidence goes to {folder}", flush=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # or Postgres would stay behind
     figures = asyncio.run(run(plan, folder))
     evidence = Evidence.read(folder)
     outcomes = Counter(entry["data"]["state"] for entry in evidence.entries("outcome"))

@@ -66,9 +66,7 @@ async def run(plan: Plan, folder: Path) -> Figures:
                 print(json.dumps(line), file=file)
 
             began = time.monotonic()
-            await _traffic(plan, world, log, answers)
-        calm = time.monotonic()
-        await _settled(world)
+            calm = await _traffic(plan, world, log, answers)
         settled = time.monotonic()
         world.require_alive()
         exports = {
@@ -86,26 +84,34 @@ async def run(plan: Plan, folder: Path) -> Figures:
         return Figures(*counts, *times, said.count("Traceback"))
 
 
-async def _traffic(plan: Plan, world: World, log: Log, answers: Counter[str]) -> None:
-    stack, stop = world.stack, asyncio.Event()
+async def _traffic(plan: Plan, world: World, log: Log, answers: Counter[str]) -> float:
+    """Returns once all is settled. Gives the moment at which the last fault and call had ended."""
+    stack, stop, settled = world.stack, asyncio.Event(), asyncio.Event()
     async with (
         open_gate(stack.settings, stack.database, LiveCatalog(None), serving=False) as gate,
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client,
-        asyncio.TaskGroup() as tasks,
+        asyncio.TaskGroup() as deciding,
     ):
-        for agent, role in ROLES.items():
-            key, user = stack.add_agent(agent).key, stack.user(f"owner-of-{agent}")
-            owner = Owner(gate, user, agent, plan.chance(user.name), log)
-            await owner.give()
-            tasks.create_task(owner.revoke_now_and_then(stop))
-            tasks.create_task(owner.decide(stop))
-            for name in (f"{agent}-{n}" for n in range(role.senders)):
-                sender = Sender(name, key, world.urls, client, plan.chance(name), log)
-                tasks.create_task(sender.work(stop))
-        with suppress(TimeoutError):
-            async with asyncio.timeout(plan.seconds):
-                await _inflict_faults(plan, world, answers, tasks)
-        stop.set()
+        owners, keys = {}, {}
+        for agent in ROLES:
+            keys[agent], user = stack.add_agent(agent).key, stack.user(f"owner-of-{agent}")
+            owners[agent] = Owner(gate, user, agent, plan.chance(user.name), log)
+            await owners[agent].give()
+        async with asyncio.TaskGroup() as tasks:
+            for agent, owner in owners.items():
+                deciding.create_task(owner.decide(settled))
+                tasks.create_task(owner.revoke_now_and_then(answers.total, stop))
+                for name in (f"{agent}-{n}" for n in range(ROLES[agent].senders)):
+                    sender = Sender(name, keys[agent], world.urls, client, plan.chance(name), log)
+                    tasks.create_task(sender.work(stop))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(plan.seconds):
+                    await _inflict_faults(plan, world, answers, tasks)
+            stop.set()
+        calm = time.monotonic()
+        await _settled(world)
+        settled.set()
+    return calm
 
 
 async def _inflict_faults(

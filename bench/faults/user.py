@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -27,17 +28,17 @@ PLENTY = 10**7
 class Role(NamedTuple):
     senders: int
     mode: str = "automatic"
-    revoked_every: float | None = None
-    """Seconds, on average."""
+    revoked_every: int | None = None
+    """So many calls of all agents, on average."""
     rationed: bool = False
     """Whether each new mandate allows only a few more mails, so that its limit is hit."""
 
 
 ROLES = {
-    "steady": Role(12),
-    "revoked": Role(6, revoked_every=1),
-    "rationed": Role(6, revoked_every=2, rationed=True),
-    "reviewed": Role(10, "review", revoked_every=8),
+    "steady": Role(48),
+    "revoked": Role(12, revoked_every=150),
+    "rationed": Role(12, revoked_every=300, rationed=True),
+    "reviewed": Role(12, "review", revoked_every=1000),
 }
 
 
@@ -52,7 +53,7 @@ class Owner:
     async def give(self) -> None:
         self._limit += 10
         bounds, mode = {"send_daily_max": self._limit}, self._role.mode
-        file = mandate_file([self._agent], bounds, commitment_mode=mode, approval_timeout=10)
+        file = mandate_file([self._agent], bounds, commitment_mode=mode, approval_timeout=30)
         draft = parse_draft(file, self._gate.catalog.current)
         while True:
             with suppress(SQLAlchemyError):
@@ -60,7 +61,7 @@ class Owner:
                 return
             await asyncio.sleep(0.1)
 
-    async def revoke_now_and_then(self, stop: asyncio.Event) -> None:
+    async def revoke_now_and_then(self, calls: Callable[[], int], stop: asyncio.Event) -> None:
         def revoke(tx: Transaction) -> list[str]:
             mandates = all_mandates(tx, owner=self._user)
             for mandate in mandates:
@@ -68,10 +69,11 @@ class Owner:
             return [mandate.id for mandate in mandates]
 
         while self._role.revoked_every:
-            with suppress(TimeoutError):
-                pause = self._role.revoked_every * self._chance.uniform(0.5, 1.5)
-                await asyncio.wait_for(stop.wait(), pause)
-                return
+            due = calls() + self._role.revoked_every * self._chance.uniform(0.5, 1.5)
+            while calls() < due:
+                if stop.is_set():
+                    return
+                await asyncio.sleep(0.02)
             with suppress(SQLAlchemyError):
                 for mandate_id in await self._gate.database.run(revoke):
                     self._log({"kind": "revocation", "mandate_id": mandate_id, "at": time.time()})
