@@ -15,6 +15,7 @@ from tests.connectors.conftest import example_agent, sign_in, with_hosted
 from tests.connectors.hosted import Hosted
 from tests.processes import eventually
 from tests.stack import Stack
+from tests.web.console.browsers import Person
 
 MANDATE = "hosted-email/outreach.mandate.json"
 
@@ -28,6 +29,7 @@ def running(folder, ask):
     with Hosted() as hosted:
         stack = with_hosted(Stack(folder), hosted, ask=ask)
         try:
+            stack.user("admin")
             sign_in(stack, hosted)
             stack.start_gateway()
             yield stack, hosted
@@ -183,6 +185,7 @@ class TestWithoutAsking(Scene):
         said = self.agent.call("send_email", **same).json
         assert (said["status"], "sign the gateway in" in said["message"]) == ("failed", True)
         eventually(lambda: "connector login hosted" in self.stack.gateway.stderr)
+        assert "connector login hosted" in Person(self.stack, "admin").get("/connectors").text
         sign_in(self.stack, self.hosted)
         assert self.agent.call("send_email", **same).status == "ok"
         log = self.stack.gateway.stderr + self.stack.gateway.stdout
