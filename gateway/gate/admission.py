@@ -1,7 +1,7 @@
 """Steps 4 to 6 of a call's way: the guard, the decision and the ticket, in one transaction."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from gateway.gate import guards, proposals, records
@@ -62,7 +62,7 @@ class Admission:
             agent = confirm(tx, arrival.caller)
         except Refusal as stranger:
             return stranger
-        call, reading = replace(arrival.call, at=tx.now), arrival.reading
+        call, reading = arrival.call.but(at=tx.now), arrival.reading
         if isinstance(reading, Refusal):
             return _refuse(tx, call, reading)
         try:
@@ -90,8 +90,7 @@ class Admission:
         request = Request(
             arguments.values, None, arguments.key, arguments.review_reason, facts, decision.checks
         )
-        call = replace(
-            call,
+        call = call.but(
             decision=decision.verdict,
             mandate_id=mandate.id if mandate else None,
             pin=tool.pin,

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Coroutine, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
@@ -131,7 +131,7 @@ class Gate:
         call = Call(new_id(), 0, agent_id, visible(request.name[:128]))
         try:
             tool = self.toolbox.find(request.name)
-            call = replace(call, connector=tool.connector, kind=tool.kind)
+            call = call.but(connector=tool.connector, kind=tool.kind)
             reachable = await self.connectors.ready(tool.connector)
             tool = self.toolbox.find(request.name)  # reaching it may have changed its tools
             if tool.withheld or tool.definition is None:
@@ -143,7 +143,7 @@ class Gate:
             return call, refusal
         asked = Request(arguments.values, None, arguments.key, arguments.review_reason)
         mark = fingerprint(self.database.vault, agent_id, tool, arguments)
-        return replace(call, request=asked), Readable(tool, arguments, mark, reachable)
+        return call.but(request=asked), Readable(tool, arguments, mark, reachable)
 
     async def _admit(self, call: Call, request: ToolCall, reading: Readable | Refusal) -> Admitted:
         admitted = await self._commits.submit(

@@ -7,8 +7,6 @@ from contextlib import asynccontextmanager
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from gateway.approvals.chat import Chat
-from gateway.approvals.webhook import Webhook
 from gateway.audit.sealing import seal
 from gateway.authority import keys
 from gateway.catalog.catalog import Catalog
@@ -47,9 +45,14 @@ def _jobs(gate: Gate, url: str) -> dict[str, tuple[float, Job]]:
             await gate.database.run(lambda tx: keys.publish(tx, file))
 
     channels: dict[str, tuple[float, Job]] = {}
+    # Loaded only when they are set, since their HTTP client takes 5 MB.
     if gate.settings.approval_url:
+        from gateway.approvals.webhook import Webhook
+
         channels["webhook"] = min(0.25, gate.settings.approval_poll_seconds), Webhook(gate).tick
     if gate.settings.notify_url:
+        from gateway.approvals.chat import Chat
+
         channels["chat"] = 0.5, Chat(gate, url).tick
     return {
         **channels,
