@@ -8,11 +8,18 @@ from collections import Counter
 from pathlib import Path
 
 from bench.faults.checker import Evidence, violations
-from bench.faults.run import Plan, run
+from bench.faults.run import Figures, Plan, run
 
 
 def _listed(counts: Counter[str]) -> str:
     return f"{counts.total():,} ({', '.join(f'{k} {n:,}' for k, n in counts.most_common())})"
+
+
+async def _until_terminated(plan: Plan, folder: Path) -> Figures:
+    """SIGTERM ends the run in order, or Postgres would stay behind."""
+    task = asyncio.create_task(run(plan, folder))
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    return await task
 
 
 def main() -> int:
@@ -25,8 +32,7 @@ def main() -> int:
     keep, plan = options.pop("keep"), Plan(**options)
     folder = Path(tempfile.mkdtemp(prefix="faults-"))
     print(f"Seed {plan.seed}; the evidence goes to {folder}", flush=True)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # or Postgres would stay behind
-    figures = asyncio.run(run(plan, folder))
+    figures = asyncio.run(_until_terminated(plan, folder))
     evidence = Evidence.read(folder)
     outcomes = Counter(entry["data"]["state"] for entry in evidence.entries("outcome"))
     print(f"{figures.seconds:.0f} s of traffic; all settled {figures.settling_seconds:.0f} s later")
