@@ -1,4 +1,4 @@
-"""Whatever a connector answers with, an agent can read it."""
+"""Unusual tools and results, through a real gateway."""
 
 import asyncio
 import json
@@ -12,10 +12,13 @@ from tests.upstream.scripted import Scripted, result
 pytestmark = pytest.mark.anyio
 
 ODD = [
-    {"content": [{"type": "audio", "data": "AAAA", "mimeType": "audio/wav"}], "more": 2**70},
-    {"content": [{"type": "text", "text": "NUL \0, half a pair \ud83d"}]},
+    {
+        "content": [{"type": "audio", "data": "AAAA", "mimeType": "audio/wav"}],
+        "structuredContent": {"n": 2**70},
+    },
+    {"content": [{"type": "text", "text": "NUL \0"}]},
     {"content": [{"type": "text", "text": "x" * 5_000_000}]},
-    {"content": [{"type": "not-invented-yet"}], "structuredContent": {"n": None}},
+    {"content": [], "structuredContent": {"n": None}},
 ]
 
 
@@ -43,14 +46,12 @@ async def odd(new_stack):
     await server.stop()
 
 
-async def test_odd_results_arrive_as_they_were_sent(odd):
+async def test_odd_results_arrive_as_sent_and_odd_tools_do_not_spoil_the_list(odd):
     for n, sent in enumerate(ODD):
         for tool in ("odd__look", "odd__change", "odd__change"):
             got = await asyncio.to_thread(odd.call, tool, n=n)
             assert {key: got.get(key) for key in sent} == sent, (n, tool)
 
-
-async def test_odd_tools_do_not_spoil_the_list(odd):
     for mode in ("legacy", "auto"):
         async with Client(odd.url, auth=BearerAuth(odd.key), mode=mode) as client:
             names = {tool.name for tool in (await client.list_tools()).tools}

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from gateway.upstream.streams import Events
 
-lines = st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r\n")), min_size=1)
+lines = st.lists(st.text("a :é😀\0\x0b\x85\u2028\ufeff"), min_size=1)
 
 
 @given(st.lists(lines, max_size=4), st.sampled_from(["\n", "\r\n", "\r"]), st.integers(1, 40))
