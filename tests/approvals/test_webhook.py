@@ -108,7 +108,7 @@ def test_no_answer_but_the_exact_word_is_a_yes(desk, service, turn):
         HANG_UP,
         SILENCE,
     ]
-    for count, service.to_polls in enumerate(answers, 1):  # noqa: B020
+    for count, service.to_polls in enumerate(answers, 1):
         turn(300, *[impatient] * (service.to_polls == SILENCE))
         eventually(lambda: len(service.made("GET")) == count)  # noqa: B023
         assert (desk.state(id), desk.tickets()) == ("pending", []), service.to_polls
