@@ -11,7 +11,7 @@ from gateway.audit.replay_cast import Cast, cast_of
 from gateway.audit.replay_facts import LateFacts
 from gateway.audit.replay_history import PAGE, Turn, latest_calls, moments
 from gateway.audit.replay_walk import Finding, Walk
-from gateway.audit.replay_worlds import World
+from gateway.audit.replay_worlds import EarlierAnswers, World
 from gateway.gate.gate import Gate
 from gateway.hap.windows import DAY
 from gateway.identity.users import User
@@ -73,11 +73,12 @@ async def replay(
         with (
             closing(World(database, start, theirs)) as past,
             closing(World(database, start, theirs)) as drafted,
+            closing(EarlierAnswers(database, start, [past, drafted])) as earlier,
         ):
-            walker = Walk(cast, toolbox, database.vault, facts, past, drafted)
-            while page := list(islice(history, PAGE // 5)):
+            walker = Walk(cast, toolbox, database.vault, facts, past, drafted, earlier)
+            while page := list(islice(history, PAGE)):
                 if walker.minds_answers:
-                    drafted.recall_answers({m.call.answers for m in page if m.call.answers})
+                    earlier.recall(m.call.answers for m in page if m.call.answers)
                 for moment in page:
                     if stopped.is_set():
                         return

@@ -3,13 +3,13 @@
 import heapq
 import json
 from collections.abc import Collection, Iterator
-from decimal import Decimal
-from typing import Any, NamedTuple
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Row, case, func, select
+from sqlalchemy import ColumnElement, case, func, select
 
-from gateway.gate import records
-from gateway.gate.records import Call
+from gateway.gate.records import Outcome, Request, open_outcome, open_request
 from gateway.gate.states import State
 from gateway.hap.errors import Code
 from gateway.hap.windows import Totals, exact
@@ -17,6 +17,7 @@ from gateway.store.database import Database
 from gateway.store.tables.authority import tickets
 from gateway.store.tables.base import events
 from gateway.store.tables.calls import calls
+from gateway.store.vault import Vault
 
 PAGE = 500
 ONE = Totals(1)
@@ -28,6 +29,45 @@ _SPENT = (
 )
 
 
+@dataclass
+class Recorded:
+    """A call's row. Unlike a `Call`, it opens what is sealed only when asked, which is seldom
+    for a read, a twin or another agent's call."""
+
+    vault: Vault
+    seq: int
+    id: str
+    at: float
+    agent_id: str
+    connector: str | None
+    tool: str
+    kind: str | None
+    decision: str | None
+    state: str
+    code: str | None
+    mandate_id: str | None
+    repeat_of: str | None
+    pin: str | None
+    answers: str | None
+    proposed_at: float | None
+    settled_at: float | None
+    sealed_request: bytes | None
+    sealed_outcome: bytes | None
+
+    @cached_property
+    def request(self) -> Request:
+        sealed = self.sealed_request
+        return open_request(self.vault, self.id, sealed) if sealed else Request()
+
+    @property
+    def outcome(self) -> Outcome:
+        sealed = self.sealed_outcome
+        return open_outcome(self.vault, self.id, sealed) if sealed else Outcome()
+
+
+_COLUMNS = [calls.c[each.name] for each in fields(Recorded)[1:]]
+
+
 class Spent(NamedTuple):
     """What a ticket took from its bucket."""
 
@@ -37,7 +77,7 @@ class Spent(NamedTuple):
 
 class Arrival(NamedTuple):
     at: float
-    call: Call
+    call: Recorded
     spent: Spent | None
     """Set if the call got its ticket at once."""
 
@@ -46,7 +86,7 @@ class Turn(NamedTuple):
     """A proposal's later change of state."""
 
     at: float
-    call: Call
+    call: Recorded
     """As it stands today."""
     state: State
     code: Code | None
@@ -76,7 +116,7 @@ def _between(start: float, end: float) -> ColumnElement[bool]:
 
 def _arrivals(database: Database, start: float, end: float) -> Iterator[Arrival]:
     at_once = (tickets.c.id == calls.c.ticket_id) & calls.c.proposed_at.is_(None)
-    query = select(calls, *_SPENT).outerjoin(tickets, at_once)
+    query = select(*_SPENT, *_COLUMNS).outerjoin(tickets, at_once)
     after = calls.c.at >= start
     while True:
         with database.read() as connection:
@@ -84,17 +124,20 @@ def _arrivals(database: Database, start: float, end: float) -> Iterator[Arrival]
             last = min(connection.scalar(ahead) or end, end)
             own = calls.c.kind.is_distinct_from("own")
             rows = connection.execute(query.where(after, calls.c.at <= last, own)).all()
-        for row in sorted(rows, key=_order_of_decision):
-            call = records.from_row(database.vault, row)
-            yield Arrival(call.at, call, _spent(row) if row.bucket else None)
+        page = []
+        for bucket, sums, signed, *columns in rows:
+            call = Recorded(database.vault, *columns)
+            page.append(Arrival(call.at, call, _spent(bucket, sums, signed) if bucket else None))
+        yield from sorted(page, key=_order_of_decision)
         if last >= end:
             return
         after = calls.c.at > last
 
 
-def _order_of_decision(row: Row[Any]) -> tuple[float, bool, int]:
+def _order_of_decision(arrival: Arrival) -> tuple[float, bool, int]:
     """An allowed read is stored when it ends, so after the reads that it left no room for."""
-    return row.at, row.kind == "read" and row.code == Code.CUMULATIVE_LIMIT_EXCEEDED, row.seq
+    call = arrival.call
+    return call.at, call.kind == "read" and call.code == Code.CUMULATIVE_LIMIT_EXCEEDED, call.seq
 
 
 def _turns(database: Database, start: float, end: float) -> Iterator[Turn]:
@@ -114,16 +157,16 @@ def _turns(database: Database, start: float, end: float) -> Iterator[Turn]:
                 return
             named = calls.c.id.in_({body["call_id"] for _, body in said})
             # Spelled so that the database goes by the ids, and not through every proposal.
-            proposed = select(calls).where(named, calls.c.proposed_at + 0 > 0)
-            found = {row.id: row for row in connection.execute(proposed)}
+            proposed = select(*_COLUMNS).where(named, calls.c.proposed_at + 0 > 0)
+            found = {row.id: Recorded(database.vault, *row) for row in connection.execute(proposed)}
             said = [(at, body) for at, body in said if body["call_id"] in found]
             issued = tickets.c.id.in_(
                 [body["ticket_id"] for _, body in said if "state" not in body]
             )
             used = connection.execute(select(tickets.c.id, *_SPENT).where(issued))
-            spent = {row.id: _spent(row) for row in used}
+            spent = {row.id: _spent(*row[1:]) for row in used}
         for at, body in said:
-            call = records.from_row(database.vault, found[body["call_id"]])
+            call = found[body["call_id"]]
             if "state" not in body:
                 yield Turn(at, call, State.EXECUTING, None, None, spent[body["ticket_id"]])
             elif at > call.at or body["state"] != State.PENDING:
@@ -132,9 +175,10 @@ def _turns(database: Database, start: float, end: float) -> Iterator[Turn]:
         seq = rows[-1].seq
 
 
-def _spent(row: Any) -> Spent:
-    if row.signed is None:
-        return Spent(row.bucket, ONE)
-    context = json.loads(row.signed)["executionContext"]
-    sums: dict[str, Decimal] = {name: exact(context.get(name, 0)) for name in json.loads(row.sums)}
-    return Spent(row.bucket, Totals(1, sums))
+def _spent(bucket: str, sums: str | None, signed: str | None) -> Spent:
+    if sums is None or signed is None:
+        return Spent(bucket, ONE)
+    context = json.loads(signed)["executionContext"]
+    return Spent(
+        bucket, Totals(1, {name: exact(context.get(name, 0)) for name in json.loads(sums)})
+    )

@@ -1,8 +1,8 @@
 """Walking through the past with a draft in force, one moment at a time.
 
-What the draft does not touch happens as it was recorded. A decision counts as changed only if
-the mandates of that time, asked the same way, still give the recorded one: so no difference
-that has another cause is put down to the draft.
+What the draft does not touch happens as it was recorded. Where the cause of a difference is not
+plain, the mandates of that time are asked the same way. If they do not give the recorded decision
+either, the difference is not put down to the draft.
 """
 
 import math
@@ -12,17 +12,19 @@ from typing import Literal
 
 from gateway.audit.replay_cast import Cast, held
 from gateway.audit.replay_facts import LateFacts, NotJudgeable
-from gateway.audit.replay_history import ONE, Arrival, Spent, Turn
-from gateway.audit.replay_worlds import World, answers_until, bucket_of
+from gateway.audit.replay_history import ONE, Arrival, Recorded, Spent, Turn
+from gateway.audit.replay_worlds import EarlierAnswers, World, answers_until, bucket_of
 from gateway.gate import guards
 from gateway.gate.arguments import Arguments, recorded_arguments
 from gateway.gate.decision import Case, Decision, decide, needs_look_up, oldest_readable
-from gateway.gate.records import Call, Facts, Json
+from gateway.gate.records import Facts
 from gateway.gate.states import OPEN, TICKETED, State
 from gateway.gate.tools import Tool, Toolbox
 from gateway.hap.bounds import consumption
 from gateway.hap.checks import Check
+from gateway.hap.content import Binding
 from gateway.hap.errors import Code, Refusal
+from gateway.hap.windows import Usage
 from gateway.mandates.signed import Mandate
 from gateway.store.vault import Vault
 
@@ -64,9 +66,10 @@ class Walk:
         facts: LateFacts,
         past: World,
         drafted: World,
+        earlier: EarlierAnswers,
     ) -> None:
         self._cast, self._tools, self._vault, self._facts = cast, toolbox.tools, vault, facts
-        self._past, self._drafted = past, drafted
+        self._past, self._drafted, self._earlier = past, drafted, earlier
         self._signed = {tenure.mandate.id: tenure.mandate for tenure in cast.past}
         self._standing_in = {tenure.mandate.id: tenure.mandate for tenure in cast.drafted}
         both = [*self._signed.values(), *self._standing_in.values()]
@@ -97,7 +100,7 @@ class Walk:
                 finding = self._finding(call, call.at, "arrival", was, str(missing))
         for world in (self._past,) if followed else (self._past, self._drafted):
             self._as_recorded(world, arrival, tool)
-        if tool and tool.rule.is_setup and call.state is State.EXECUTED:
+        if tool and tool.rule.is_setup and call.state == State.EXECUTED:
             self._drafted.free_guards(call.connector)
         return finding
 
@@ -106,8 +109,7 @@ class Walk:
         call, world = arrival.call, self._drafted
         if was == "repeat" and world.fate(call.repeat_of) != _REFUSED:
             return None, False
-        request = call.request
-        arguments = self._arguments(call, tool, request.original or request.arguments)
+        arguments = self._arguments(call, tool, approved=False)
         mark = self._guarding and guards.fingerprint(self._vault, call.agent_id, tool, arguments)
         if mark and world.has_twin(mark, call.at):
             world.set_fate(call.id, _ENDED)
@@ -118,7 +120,7 @@ class Walk:
         if not tool.rule.is_change:
             return self._read(arrival, case, decision, was), True
         verdict = decision.verdict
-        crowded_out = call.code is Code.TOO_MANY_PROPOSALS and not call.proposed_at
+        crowded_out = call.code == Code.TOO_MANY_PROPOSALS and not call.proposed_at
         if verdict == "refuse" and was in ("refuse", "repeat"):
             return None, True
         if verdict == "review" and crowded_out:
@@ -126,7 +128,7 @@ class Walk:
         if verdict == was:
             self._as_before(arrival, decision, case)
             return None, True
-        if was != "repeat":
+        if was != "repeat" and not self._tightened(call, tool, decision):
             then = self._case(self._past, call, tool, arguments, call.at, approved=False)
             before = self._decide(held(self._cast.past, call.agent_id, call.at), call, then)
             if before.verdict != ("review" if crowded_out else was):
@@ -137,6 +139,15 @@ class Walk:
             self._goes(call, was, decision, case)
         return self._change(call, call.at, "arrival", was, verdict, decision), True
 
+    def _tightened(self, call: Recorded, tool: Tool, decision: Decision) -> bool:
+        """Whether the call fails on a bound or scope that the draft itself changes."""
+        signed, drafted = self._signed.get(call.mandate_id or ""), decision.mandate
+        if not (signed and drafted and decision.verdict == "refuse" and call.pin == tool.pin):
+            return False
+        name, old, new = decision.checks[-1].name, signed.terms, drafted.terms
+        differs = old.bounds.get(name) != new.bounds.get(name)
+        return signed.id == drafted.id and (differs or old.scope.get(name) != new.scope.get(name))
+
     def _as_before(self, arrival: Arrival, decision: Decision, case: Case) -> None:
         call, mandate = arrival.call, decision.mandate
         assert mandate
@@ -146,7 +157,7 @@ class Walk:
             self._drafted.set_fate(call.id, mandate.id)
         self._note_answer(self._drafted, arrival)
 
-    def _goes(self, call: Call, was: str, decision: Decision, case: Case) -> None:
+    def _goes(self, call: Recorded, was: str, decision: Decision, case: Case) -> None:
         """No person ever saw a proposal that only the draft makes: it is taken as approved."""
         world, tool = self._drafted, case.tool
         assert decision.mandate
@@ -155,17 +166,17 @@ class Walk:
             world.set_fate(call.id, _ENDED)
         if self.minds_answers and (digest := self._answers(call, tool, case.arguments)):
             world.answer(digest, call.id, ticketed=True)
-        unguarded = was != "allow" or call.state is State.FAILED
+        unguarded = was != "allow" or call.state == State.FAILED
         if unguarded and (
             mark := guards.fingerprint(self._vault, call.agent_id, tool, case.arguments)
         ):
-            world.claim(mark, call)
+            world.claim(mark, call.connector, call.at)
             self._guarding = True
 
     def _read(self, arrival: Arrival, case: Case, decision: Decision, was: str) -> Finding | None:
         """A read is counted before its fetch, and held to the read window after it."""
         call, mandate = arrival.call, decision.mandate
-        fetched = was == "allow" or call.code is Code.OUTSIDE_READ_WINDOW
+        fetched = was == "allow" or call.code == Code.OUTSIDE_READ_WINDOW
         if (decision.verdict == "allow") != fetched:
             past, tool = self._past, case.tool
             then = self._case(past, call, tool, case.arguments, call.at, approved=False)
@@ -184,14 +195,16 @@ class Walk:
             return None
         return self._change(call, call.at, "arrival", was, decision.verdict, decision)
 
-    def _too_old(self, call: Call, tool: Tool, mandate: Mandate, *, fetched: bool) -> Check | None:
+    def _too_old(
+        self, call: Recorded, tool: Tool, mandate: Mandate, *, fetched: bool
+    ) -> Check | None:
         read = tool.rule.read
         oldest = oldest_readable(mandate, read, call.at)
-        if oldest is None or read is None or call.state is State.FAILED:
+        if oldest is None or read is None or call.state == State.FAILED:
             return None
         signed = self._signed.get(call.mandate_id or "")
         then = oldest_readable(signed, read, call.at) if signed and fetched else None
-        old = call.code is Code.OUTSIDE_READ_WINDOW
+        old = call.code == Code.OUTSIDE_READ_WINDOW
         if then is None or (oldest < then if old else oldest > then):
             rules = tool.manifest.tools.values()
             # Only a read of one item is refused for its age. A list just gets shorter.
@@ -222,7 +235,7 @@ class Walk:
 
     def _approved(self, turn: Turn, mandate: Mandate, was: str) -> Finding | None:
         call, world, tool = turn.call, self._drafted, self._tools[turn.call.tool]
-        arguments = self._arguments(call, tool, call.request.arguments)
+        arguments = self._arguments(call, tool, approved=True)
         case = self._case(world, call, tool, arguments, turn.at, approved=True)
         decision = self._decide([mandate], call, case)
         would = "refuse" if decision.verdict == "refuse" else "allow"
@@ -242,37 +255,65 @@ class Walk:
             return None
         return self._change(call, turn.at, "approval", was, would, decision)
 
-    def _arguments(self, call: Call, tool: Tool, values: Json | None) -> Arguments:
+    def _arguments(self, call: Recorded, tool: Tool, *, approved: bool) -> Arguments:
         if not tool.rule.is_change:
             return _NO_ARGUMENTS
+        request = call.request
+        values = request.arguments if approved or request.original is None else request.original
         if values is None:
             raise NotJudgeable("Its text was erased.")
         try:
-            return recorded_arguments(tool, values, call.request.key, call.request.review_reason)
+            return recorded_arguments(tool, values, request.key, request.review_reason)
         except Refusal:
             raise NotJudgeable("Today's manifest cannot read its arguments.") from None
 
-    def _answers(self, call: Call, tool: Tool, arguments: Arguments) -> str | None:
+    def _answers(self, call: Recorded, tool: Tool, arguments: Arguments) -> str | None:
         """The recorded digest also tells a trial's message from a live one."""
         if call.answers and call.request.original is None:
             return call.answers
         return guards.answers_digest(self._vault, tool, arguments)
 
     def _case(
-        self, world: World, call: Call, tool: Tool, given: Arguments, at: float, *, approved: bool
+        self,
+        world: World,
+        call: Recorded,
+        tool: Tool,
+        given: Arguments,
+        at: float,
+        *,
+        approved: bool,
     ) -> Case:
         answered = False
-        if self.minds_answers and (digest := self._answers(call, tool, given)):
+        if (
+            self.minds_answers
+            and given.answers is not None
+            and (digest := self._answers(call, tool, given))
+        ):
+            if digest != call.answers:
+                self._earlier.recall([digest])
             answered = world.is_answered(digest, call.id, at, proposals=not approved)
+
+        def usage(mandate: Mandate) -> Usage:
+            return world.usage(bucket_of(mandate, tool), at)
+
+        if not tool.rule.is_change:
+            return Case(tool, given, int(at), usage)
         # An edit may have turned the call to another message, and the facts with it.
         answers = tool.rule.answers
         turned = answers and not approved and answers.argument in call.request.edited
         facts = None if turned else call.request.facts
-        return Case(
-            tool, given, int(at), lambda m: world.usage(bucket_of(m, tool), at), facts, answered
-        )
+        return Case(tool, given, int(at), usage, facts, answered, self._hashed(call, tool))
 
-    def _decide(self, mandates: Sequence[Mandate], call: Call, case: Case) -> Decision:
+    def _hashed(self, call: Recorded, tool: Tool) -> tuple[Binding, str] | None:
+        mandate, request = self._signed.get(call.mandate_id or ""), call.request
+        binding = mandate.grant.profile.binding if mandate else None
+        if binding and call.pin == tool.pin and request.original is None:
+            for name, result, detail, _ in request.checks:
+                if name == "content" and result == "pass":
+                    return binding, detail
+        return None
+
+    def _decide(self, mandates: Sequence[Mandate], call: Recorded, case: Case) -> Decision:
         tool, arguments = case.tool, case.arguments
         if case.facts or not needs_look_up(mandates, tool, arguments):
             return decide(mandates, case)
@@ -313,20 +354,25 @@ class Walk:
             until = answers_until(call.state, call.settled_at)
             world.answer(call.answers, call.id, ticketed=True, until=until)
 
-    def _note_turn(self, world: World, call: Call, state: State, at: float) -> None:
+    def _note_turn(self, world: World, call: Recorded, state: State, at: float) -> None:
         if self.minds_answers and call.answers:
             until = math.inf if state in OPEN or state in TICKETED else at
             world.answer(call.answers, call.id, ticketed=state in TICKETED, until=until)
 
     def _finding(
-        self, call: Call, at: float, stage: Literal["arrival", "approval"], was: str, reason: str
+        self,
+        call: Recorded,
+        at: float,
+        stage: Literal["arrival", "approval"],
+        was: str,
+        reason: str,
     ) -> Finding:
         agent = self._cast.agents[call.agent_id]
         return Finding(call.id, at, agent, call.tool, stage, was, None, reason)
 
     def _change(
         self,
-        call: Call,
+        call: Recorded,
         at: float,
         stage: Literal["arrival", "approval"],
         was: str,
@@ -340,17 +386,17 @@ class Walk:
         return Finding(call.id, at, agent, call.tool, stage, was, would, *cause)
 
 
-def _first_decision(call: Call) -> str | None:
+def _first_decision(call: Recorded) -> str | None:
     """None for a call that was stopped before any mandate was asked, as by a pause."""
-    if call.state is State.REPEATED:
+    if call.state == State.REPEATED:
         return "repeat"
-    return call.decision if call.pin or call.code is Code.TOO_MANY_PROPOSALS else None
+    return call.decision if call.pin or call.code == Code.TOO_MANY_PROPOSALS else None
 
 
-def _read_counted(call: Call) -> bool:
+def _read_counted(call: Recorded) -> bool:
     # Only the gate's own word that a connector is down, given before counting, says when to retry.
-    never_tried = call.code is Code.CONNECTOR_UNAVAILABLE and call.outcome.retry_after
-    return call.code is Code.OUTSIDE_READ_WINDOW or (call.decision == "allow" and not never_tried)
+    never_tried = call.code == Code.CONNECTOR_UNAVAILABLE and call.outcome.retry_after
+    return call.code == Code.OUTSIDE_READ_WINDOW or (call.decision == "allow" and not never_tried)
 
 
 def _spend_as_recorded(world: World, at: float, spent: Spent | None) -> None:

@@ -7,14 +7,14 @@ the log is in a scratch database, which holds only ids and keyed digests.
 import math
 import sqlite3
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from gateway.authority.counts import bucket_name, stored_totals
 from gateway.gate.guards import Fingerprint
-from gateway.gate.records import Call
-from gateway.gate.states import OPEN, TICKETED, State
+from gateway.gate.states import OPEN, TICKETED
 from gateway.gate.tools import Tool
 from gateway.hap.windows import DAY, UNUSED, Totals, Usage, Window
 from gateway.mandates.signed import Mandate
@@ -26,15 +26,18 @@ Bucket = tuple[bool, str]
 """Whether it counts tickets and not reads, and its name."""
 
 _TABLES = """
-PRAGMA journal_mode = OFF;
 CREATE TABLE answers (digest, call_id, ticketed, until, PRIMARY KEY (digest, call_id))
     WITHOUT ROWID;
 CREATE INDEX lasting ON answers (digest, until);
-CREATE TABLE asked (digest PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE guards (digest PRIMARY KEY, connector, until) WITHOUT ROWID;
 CREATE TABLE fates (call_id PRIMARY KEY, fate) WITHOUT ROWID;
-BEGIN;
 """
+_EARLIER_ANSWERS = (
+    select(calls.c.answers, calls.c.id, calls.c.state, calls.c.settled_at, calls.c.proposed_at)
+    .where(calls.c.answers.is_not(None), calls.c.answers.in_(bindparam("digests", expanding=True)))
+    .where(calls.c.at + 0 < bindparam("start"))  # `+ 0` keeps the database off the index of times
+    .execution_options(yield_per=1000)
+)
 
 
 def bucket_of(mandate: Mandate, tool: Tool) -> Bucket | None:
@@ -49,7 +52,7 @@ class Meter:
     """One bucket's usage, for a time that only moves forward."""
 
     def __init__(self, windows: Collection[Window]) -> None:
-        self._used = dict(UNUSED)
+        self._used, self._now = dict(UNUSED), 0
         self._entries: dict[Window, deque[tuple[int, Totals]]] = {w: deque() for w in windows}
 
     def add(self, now: int, consumed: Totals) -> None:
@@ -64,6 +67,9 @@ class Meter:
                 entries.append((second, consumed))
 
     def usage(self, now: int) -> Usage:
+        if now == self._now:
+            return self._used
+        self._now = now
         for window, entries in self._entries.items():
             start = window.start(now)
             while entries and entries[0][0] < start:
@@ -83,8 +89,7 @@ class World:
             windows = self._windows.setdefault(_family(mandate), set())
             windows |= {bound.window for bound in limiting if bound and bound.window}
         self._meters: dict[Bucket, Meter] = {}
-        self._scratch = sqlite3.connect("", isolation_level=None)  # a file that deletes itself
-        self._scratch.executescript(_TABLES)
+        self._scratch = _scratch(_TABLES)
 
     def close(self) -> None:
         self._scratch.close()
@@ -124,41 +129,18 @@ class World:
         row = digest, call_id, ticketed, until
         self._scratch.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)", row)
 
-    def recall_answers(self, digests: Collection[str]) -> None:
-        """Fetch what answered these things before the start."""
-        ask = "INSERT OR IGNORE INTO asked VALUES (?)"
-        if not (new := [d for d in digests if self._scratch.execute(ask, (d,)).rowcount]):
-            return
-        columns = (
-            calls.c.answers,
-            calls.c.id,
-            calls.c.state,
-            calls.c.settled_at,
-            calls.c.proposed_at,
-        )
-        # `+ 0` keeps the database on the index of answers.
-        earlier = (
-            calls.c.answers.is_not(None),
-            calls.c.answers.in_(new),
-            calls.c.at + 0 < self._start,
-        )
-        with self._database.read() as connection:
-            query = select(*columns).where(*earlier).execution_options(yield_per=1000)
-            for digest, call_id, state, settled_at, proposed_at in connection.execute(query):
-                sent = state in TICKETED and (settled_at or math.inf) < self._start
-                row = digest, call_id, sent or not proposed_at, answers_until(state, settled_at)
-                self._scratch.execute("INSERT OR IGNORE INTO answers VALUES (?, ?, ?, ?)", row)
+    def inherit_answers(self, rows: Sequence[tuple[str, str, bool, float]]) -> None:
+        self._scratch.executemany("INSERT OR IGNORE INTO answers VALUES (?, ?, ?, ?)", rows)
 
     def is_answered(self, digest: str, besides: str, now: float, *, proposals: bool) -> bool:
-        self.recall_answers([digest])
         query = (
             "SELECT 1 FROM answers INDEXED BY lasting"
             " WHERE digest = ? AND until > ? AND call_id != ? AND ticketed >= ? LIMIT 1"
         )
         return bool(self._scratch.execute(query, (digest, now, besides, not proposals)).fetchone())
 
-    def claim(self, mark: Fingerprint, call: Call) -> None:
-        rows = [(digest, call.connector, call.at + DAY) for digest in mark.digests]
+    def claim(self, mark: Fingerprint, connector: str | None, now: float) -> None:
+        rows = [(digest, connector, now + DAY) for digest in mark.digests]
         self._scratch.executemany("INSERT OR REPLACE INTO guards VALUES (?, ?, ?)", rows)
 
     def has_twin(self, mark: Fingerprint, now: float) -> bool:
@@ -176,7 +158,47 @@ class World:
         return next((str(fate) for (fate,) in row), None)
 
 
-def answers_until(state: State, settled_at: float | None) -> float:
+class EarlierAnswers:
+    """Tells the worlds what answered a message before they start, once for each message."""
+
+    def __init__(self, database: Database, start: int, worlds: Sequence[World]) -> None:
+        self._database, self._start, self._worlds = database, start, worlds
+        with database.read() as connection:
+            self._any = bool(
+                connection.scalar(select(calls.c.id).where(calls.c.at < start).limit(1))
+            )
+        self._asked = _scratch("CREATE TABLE asked (digest PRIMARY KEY) WITHOUT ROWID;")
+
+    def close(self) -> None:
+        self._asked.close()
+
+    def recall(self, digests: Iterable[str]) -> None:
+        ask = "INSERT OR IGNORE INTO asked VALUES (?)"
+        if not (
+            self._any and (new := [d for d in digests if self._asked.execute(ask, (d,)).rowcount])
+        ):
+            return
+        with self._database.read() as connection:
+            found = connection.execute(_EARLIER_ANSWERS, {"digests": new, "start": self._start})
+            for page in found.partitions():
+                rows = list(map(self._answer, page))
+                for world in self._worlds:
+                    world.inherit_answers(rows)
+
+    def _answer(self, row: Any) -> tuple[str, str, bool, float]:
+        sent = row.state in TICKETED and (row.settled_at or math.inf) < self._start
+        ticketed = sent or not row.proposed_at
+        return row.answers, row.id, ticketed, answers_until(row.state, row.settled_at)
+
+
+def _scratch(tables: str) -> sqlite3.Connection:
+    """A file that deletes itself, and is never committed."""
+    connection = sqlite3.connect("", isolation_level=None)
+    connection.executescript(f"PRAGMA journal_mode = OFF; {tables} BEGIN;")
+    return connection
+
+
+def answers_until(state: str, settled_at: float | None) -> float:
     """Until when a call that is in this state today counted as an answer."""
     return math.inf if state in OPEN or state in TICKETED else settled_at or 0
 

@@ -37,6 +37,8 @@ class Totals:
     sums: Mapping[str, Decimal] = field(default_factory=dict)
 
     def __add__(self, other: "Totals") -> "Totals":
+        if not other.sums:
+            return Totals(self.count + other.count, self.sums)
         sums = {k: EXACT.add(self.sum(k), other.sum(k)) for k in {*self.sums, *other.sums}}
         return Totals(self.count + other.count, sums)
 
