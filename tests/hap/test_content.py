@@ -1,0 +1,40 @@
+import hashlib
+
+import pytest
+
+from gateway.hap.canonical import intent_hash
+from gateway.hap.content import Binding, content_hash
+from gateway.hap.errors import Refusal
+
+
+def sha256(text):
+    return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+
+
+def test_a_text_binding_hashes_one_argument_under_the_text_rule():
+    arguments = {"text": " Cafe\u0301 \t\r\nB\u00a0\rC\u2028 \n\n", "other": 1}
+    assert content_hash(Binding("1", "text"), arguments, "text") == sha256(
+        " Caf\u00e9\nB\u00a0\nC\u2028"
+    )
+
+
+def test_a_jcs_binding_hashes_all_arguments_as_they_are():
+    assert content_hash(Binding("1", "jcs"), {"b": "x ", "a": 20.0}) == sha256('{"a":20,"b":"x "}')
+
+
+@pytest.mark.parametrize(
+    ("binding", "arguments"),
+    [
+        (Binding("1", "text"), {"text": 1}),
+        (Binding("1", "jcs"), {"id": 2**53 + 1}),
+        (Binding("2", "jcs", ("a",)), {"a": [" "], "b": 1}),
+    ],
+)
+def test_what_cannot_be_pinned_exactly_is_refused(binding, arguments):
+    with pytest.raises(Refusal) as refusal:
+        content_hash(binding, arguments, "text")
+    assert refusal.value.code == "CONTENT_NOT_BINDABLE"
+
+
+def test_an_intent_hashes_alike_from_any_editor():
+    assert intent_hash("\n Cafe\u0301  \r\n open \r\n") == sha256("Caf\u00e9\n open")
