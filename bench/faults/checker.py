@@ -149,16 +149,15 @@ def the_export_verifies(evidence: Evidence) -> Iterator[str]:
         yield broken.message
 
 
-RULES: tuple[Callable[[Evidence], Iterator[str]], ...] = (
-    every_mail_has_its_ticket,
-    bounds_and_revocations_held,
-    no_retry_became_a_second_mail,
-    nothing_acknowledged_was_lost,
-    every_call_is_settled,
-    the_export_verifies,
-)
+RULES: dict[str, Callable[[Evidence], Iterator[str]]] = {
+    "every mail has its ticket": every_mail_has_its_ticket,
+    "bounds and revocations held": bounds_and_revocations_held,
+    "no retry became a second mail": no_retry_became_a_second_mail,
+    "nothing acknowledged was lost": nothing_acknowledged_was_lost,
+    "every call is settled": every_call_is_settled,
+    "the export verifies": the_export_verifies,
+}
 
 
 def violations(evidence: Evidence) -> dict[str, list[str]]:
-    """By rule, for every rule."""
-    return {rule.__name__.replace("_", " "): list(rule(evidence)) for rule in RULES}
+    return {name: list(rule(evidence)) for name, rule in RULES.items()}
