@@ -53,6 +53,8 @@ class _Endpoints:
         self._database, self._settings, self._url = gate.database, gate.settings, url
         failures = gate.settings.failed_sign_ins_per_minute
         self._failures = RateLimit(failures / 60, failures)
+        rate = gate.settings.agent_calls_per_second
+        self._requests = RateLimit(rate, rate)
         # Of a provider, the SDK's handler calls only register_client.
         self._registration = RegistrationHandler(cast(Any, self), ClientRegistrationOptions())
 
@@ -109,19 +111,22 @@ class _Endpoints:
         asked = server.Request(
             self._url, await _form(request), request.headers.get("authorization", "")
         )
+        agent_id = await self._database.look(lambda tx: tokens.agent_behind(tx, asked.secrets))
+        if agent_id and (wait := self._requests.take(agent_id)):
+            raise _limited("token requests a second", "HAP_AGENT_CALLS_PER_SECOND", wait)
         # A stranger's request changes nothing, so it must not get to take the write lock.
-        known = await self._database.look(lambda tx: tokens.any_was_issued(tx, asked.secrets))
-        reply = await (self._database.run if known else self._database.look)(
+        reply = await (self._database.run if agent_id else self._database.look)(
             lambda tx: step(Server(tx, self._url, self._settings.access_token_seconds), asked)
         )
         # Only failures are slowed: clients behind one proxy must not lock each other out.
         address = request.client.host if request.client else ""
         if reply.status >= 400 and (wait := self._failures.take(address)):
-            message = (
-                f"Too many failed sign-ins (HAP_FAILED_SIGN_INS_PER_MINUTE). Try again in {wait} s."
-            )
-            raise Refusal(Code.RATE_LIMITED, message, None, wait)
+            raise _limited("failed sign-ins", "HAP_FAILED_SIGN_INS_PER_MINUTE", wait)
         return JSONResponse(reply.body, reply.status, reply.headers)
+
+
+def _limited(what: str, setting: str, wait: int) -> Refusal:
+    return Refusal(Code.RATE_LIMITED, f"Too many {what} ({setting}). Wait {wait} s.", None, wait)
 
 
 async def _form(request: Request) -> list[tuple[str, str]]:

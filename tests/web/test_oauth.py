@@ -19,6 +19,7 @@ from gateway.identity.oauth.tokens import RACE_SECONDS
 from gateway.store.tables.oauth import oauth_refresh_tokens
 from gateway.web.oauth import LARGEST_REQUEST
 from tests.conftest import ROOT, free_port, program
+from tests.processes import eventually
 from tests.stack import Agent, Stack
 from tests.web.console.browsers import Person
 
@@ -373,6 +374,26 @@ def test_registrations_and_failed_sign_ins_are_limited_but_good_ones_pass(new_st
     assert all(int(r[-1].headers["retry-after"]) > 0 for r in (registrations, failures))
     held = app.sign_in()
     assert held["access_token"] not in stack.gateway.stderr
+
+
+def test_one_agents_token_requests_are_limited_and_an_old_token_always_gets_401(new_stack):
+    stack = new_stack(
+        HAP_AGENT_CALLS_PER_SECOND=0.01,
+        HAP_FAILED_SIGN_INS_PER_MINUTE=1,
+        HAP_ACCESS_TOKEN_SECONDS=1,
+    )
+    stack.start_gateway()
+    busy, other = stack.add_agent(), stack.add_agent()
+    form = {"grant_type": "client_credentials"}
+    answers = [
+        http.post(f"{stack.url}/oauth/token", data=form, auth=(agent.name, agent.key))
+        for agent in (busy, busy, other)
+    ]
+    assert [answer.status_code for answer in answers] == [200, 429, 200]
+
+    assert [status_of(stack, {"access_token": "guess"}) for _ in range(2)] == [401, 429]
+    client = replace(busy, key=answers[0].json()["access_token"])
+    eventually(lambda: client.request("tools/list", {}).status_code == 401)
 
 
 def test_oauth_is_refused_on_a_public_address_without_tls(new_stack):

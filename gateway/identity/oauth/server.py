@@ -76,7 +76,7 @@ class Server(rfc6749.AuthorizationServer[Client, User, Reply]):
         self.register_grant(_CodeFlow, [_Pkce()])
         self.register_grant(_Refresh)
         self.register_grant(_ClientCredentials)
-        self.register_endpoint(_Revocation(self))
+        self.register_endpoint(_Revocation(tx))
         self.register_extension(_Issuer(url))
         self.register_token_generator("default", self._issue)
 
@@ -194,7 +194,9 @@ class _ClientCredentials(rfc6749.ClientCredentialsGrant[Client, User]):
 
 
 class _Revocation(rfc7009.RevocationEndpoint[Client, User, Grant]):
-    server: Server
+    def __init__(self, tx: Transaction) -> None:
+        super().__init__()
+        self._tx = tx
 
     def check_params(self, request: Any, client: Client) -> None:
         super().check_params(request, client)
@@ -204,11 +206,11 @@ class _Revocation(rfc7009.RevocationEndpoint[Client, User, Grant]):
 
     def query_token(self, token_string: str, token_type_hint: str) -> Grant | None:
         if token_type_hint == "refresh_token":
-            return tokens.grant_of_refresh_token(self.server.tx, token_string)
-        return tokens.grant_of_access_token(self.server.tx, token_string)
+            return tokens.grant_of_refresh_token(self._tx, token_string)
+        return tokens.grant_of_access_token(self._tx, token_string)
 
     def revoke_token(self, token: Grant, request: Any) -> None:
-        end_grants(self.server.tx, oauth_grants.c.id == token.id, "signed_out")
+        end_grants(self._tx, oauth_grants.c.id == token.id, "signed_out")
 
 
 class _Issuer(rfc9207.IssuerParameter):

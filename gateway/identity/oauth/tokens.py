@@ -57,12 +57,17 @@ def is_reused(tx: Transaction, token: str) -> bool:
     return spent_at is not None and tx.now > spent_at + RACE_SECONDS
 
 
-def any_was_issued(tx: Transaction, presented: list[str]) -> bool:
-    """Whether one of these is a key, a code or a token of this gateway."""
+def agent_behind(tx: Transaction, presented: list[str]) -> str | None:
+    """The agent's id, if one of these is a key, a code or a token of this gateway."""
     digests = [digest_of(secret) for secret in presented]
-    columns = (credentials.c.digest, oauth_grants.c.code_digest, refresh_tokens.c.digest)
-    found = union_all(*(select(column).where(column.in_(digests)) for column in columns))
-    return tx.execute(found).first() is not None
+    granted = select(oauth_grants.c.agent_id)
+    found = union_all(
+        select(credentials.c.agent_id).where(credentials.c.digest.in_(digests)),
+        granted.where(oauth_grants.c.code_digest.in_(digests)),
+        granted.join(refresh_tokens).where(refresh_tokens.c.digest.in_(digests)),
+    )
+    agent_id: str | None = tx.execute(found).scalar()
+    return agent_id
 
 
 def prune(tx: Transaction) -> None:
