@@ -23,8 +23,11 @@ _LEFT_OUT = {"type": "text", "text": "[A part of the connector's answer is not v
 
 def for_revision(result: Json, *, modern: bool) -> Json:
     """Without what names the connector."""
+    content = result.get("content", [])
     fitted = {
-        "content": [_block(block) for block in result.get("content") or ()],
+        "content": [
+            _block(block) for block in (content if isinstance(content, list) else [content])
+        ],
         "isError": bool(result.get("isError")),
     }
     structured = result.get("structuredContent")

@@ -11,6 +11,7 @@ from typing import Any
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp_types.methods import validate_server_result
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.types import Receive, Scope, Send
 
@@ -29,8 +30,13 @@ _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 
 
 def _listed(tool: Json, *, modern: bool) -> types.Tool:
-    if not modern and tool.get("outputSchema", {}).get("type") != "object":
-        tool = {key: value for key, value in tool.items() if key != "outputSchema"}
+    """Raises ValueError for a tool over which the SDK would refuse the whole list."""
+    if not modern:
+        try:
+            validate_server_result("tools/list", "2025-11-25", {"tools": [tool]})
+        except ValueError:  # these revisions allow fewer output schemas
+            tool = {key: value for key, value in tool.items() if key != "outputSchema"}
+            validate_server_result("tools/list", "2025-11-25", {"tools": [tool]})
     return types.Tool.model_validate(tool)
 
 

@@ -21,27 +21,40 @@ CONTENT = {
 }
 STRING = {"type": "string"}
 ANSWER = {"properties": {"result": STRING, "n": {}}, "required": ["result"]}
-SCHEMAS = {name: {} for name in CONTENT} | {
-    "test_simple_text": {},
-    "test_error_handling": {},
-    "test_tool_with_progress": {},
-    "test_tool_with_logging": {},
-    "test_logging_tool": {},
-    "test_streaming_elicitation": {},
-    "test_custom_header": {"properties": {"region": STRING | {"x-mcp-header": "Region"}}},
-    "json_schema_2020_12_tool": {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "$defs": {"address": {"$anchor": "addressDef", "type": "object"}},
-        "properties": {"address": {"$ref": "#/$defs/address"}, "phone": STRING, "email": STRING},
-        "allOf": [{"anyOf": [{"required": ["phone"]}, {"required": ["email"]}]}],
-        "if": {"required": ["address"]},
-        "then": {"required": ["phone"]},
-        "else": {"required": ["email"]},
-        "additionalProperties": False,
-    },
-    "answer": ANSWER,
-    "write_answer": ANSWER,
+OUTPUTS = {
+    "gives_object": {"type": "object"},
+    "gives_list": {"type": "array"},
+    "gives_nonsense": {"type": "object", "required": 1},
 }
+SCHEMAS = (
+    {name: {} for name in CONTENT}
+    | {
+        "test_simple_text": {},
+        "test_error_handling": {},
+        "test_tool_with_progress": {},
+        "test_tool_with_logging": {},
+        "test_logging_tool": {},
+        "test_streaming_elicitation": {},
+        "test_custom_header": {"properties": {"region": STRING | {"x-mcp-header": "Region"}}},
+        "json_schema_2020_12_tool": {
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            "$defs": {"address": {"$anchor": "addressDef", "type": "object"}},
+            "properties": {
+                "address": {"$ref": "#/$defs/address"},
+                "phone": STRING,
+                "email": STRING,
+            },
+            "allOf": [{"anyOf": [{"required": ["phone"]}, {"required": ["email"]}]}],
+            "if": {"required": ["address"]},
+            "then": {"required": ["phone"]},
+            "else": {"required": ["email"]},
+            "additionalProperties": False,
+        },
+        "answer": ANSWER,
+        "write_answer": ANSWER,
+    }
+    | {name: {} for name in OUTPUTS}
+)
 
 
 def install(stack):
@@ -83,6 +96,8 @@ def serve():
         {"name": name, "description": f"For {name}.", "inputSchema": {"type": "object"} | schema}
         for name, schema in SCHEMAS.items()
     ]
+    for tool in tools:
+        tool |= {"outputSchema": OUTPUTS[tool["name"]]} if tool["name"] in OUTPUTS else {}
     for line in sys.stdin:
         match json.loads(line):
             case {"id": id, "method": "initialize"}:

@@ -102,6 +102,12 @@ async def test_only_tools_are_advertised(agent, mode):
     assert {k: v for k, v in offered.items() if v} == {"tools": {"list_changed": False}}
 
 
+def test_an_output_schema_that_an_older_revision_forbids_costs_no_tool(agent):
+    tools = agent.tools()
+    assert set(tools) >= set(fixture_connector.SCHEMAS)
+    assert [name for name, tool in tools.items() if "outputSchema" in tool] == ["gives_object"]
+
+
 def test_the_docs_name_every_scenario_that_is_left_out():
     section = (ROOT / "docs/clients.md").read_text().partition("## Conformance")[2]
     named = re.findall(r"`([a-z][a-z0-9*-]+)`", section)
