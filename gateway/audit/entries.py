@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, select
 
 from gateway.audit.chain import BLOCK, Head, Json, line_hash
+from gateway.hap.errors import Code, Refusal
 from gateway.store.database import Database
 from gateway.store.tables.authority import mandates, profiles, tickets
 from gateway.store.tables.base import events
@@ -65,7 +66,16 @@ def all_events(database: Database) -> Iterator[Event]:
 
 def stored_entries(database: Database) -> Iterator[Json]:
     """As the database has them, sealed or not, and without `n` or `prev`."""
-    return (json.loads(f"{{{text}}}") for _, text in all_events(database))
+    return (parsed(f"{{{text}}}") for _, text in all_events(database))
+
+
+def parsed(line: str) -> Json:
+    try:
+        value: Json = json.loads(line)
+    except ValueError:
+        message = "The log in the database is damaged. Export it as JSON Lines, and verify that."
+        raise Refusal(Code.EVIDENCE_BROKEN, message) from None
+    return value
 
 
 def chained(head: Head, block: Iterable[Event]) -> tuple[list[str], list[str]]:

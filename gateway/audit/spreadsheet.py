@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from gateway.approvals.views import timestamp
 from gateway.audit.chain import Json
+from gateway.audit.entries import parsed
 from gateway.mandates.characters import visible
 
 COLUMNS = (
@@ -19,7 +20,7 @@ def rows(lines: Iterable[str]) -> Iterator[list[str]]:
     """The header first. Content has rows of its own, with the number of their entry."""
     yield list(COLUMNS)
     names: dict[str, str] = {}
-    for line in map(json.loads, lines):
+    for line in map(parsed, lines):
         if line["kind"] == "content":
             details = {key: value for key, value in line.items() if key not in ("kind", "of")}
             yield _row({"entry": line["of"], "kind": "content"}, details)

@@ -11,6 +11,7 @@ from gateway.audit.record import read_record
 from gateway.audit.sealing import seal
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit
+from gateway.hap.errors import Code, Refusal
 from gateway.operate import restoring
 from gateway.operate.backups import write_backup
 from gateway.operate.storage import open_storage
@@ -23,6 +24,12 @@ app = typer.Typer(name="backup", help="Save the database, and go back to it.", n
 def create(file: Path, as_json: AsJson = False) -> None:
     """Save the database in a new file. The gateway may be running."""
     settings = access.settings()
+    if not (settings.database_url or (settings.data_dir / "gateway.db").exists()):
+        message = (
+            f"There is no database in {settings.data_dir}. Set HAP_DATA_DIR or DATABASE_URL as "
+            "they are set for the gateway."
+        )
+        raise Refusal(Code.NOT_FOUND, message, "HAP_DATA_DIR")
     with closing(open_storage(settings)) as database:
         seal(database)
         header, rows = write_backup(database, file)

@@ -27,7 +27,7 @@ from gateway.store.schema import migrate
 from gateway.store.tables import metadata
 from gateway.store.tables.audit import recovered_tickets
 from gateway.store.tables.authority import tickets
-from gateway.store.tables.base import state
+from gateway.store.tables.base import events, state
 from gateway.store.tables.calls import calls
 from gateway.store.tables.identity import agents, users
 from gateway.store.transactions import Transaction
@@ -35,6 +35,9 @@ from gateway.store.vault import load_vault
 
 RESTORE_EPOCHS = 1_000_000
 """A restore moves the epoch at least this far, beyond any that a process has cached."""
+_SLACK = 300
+"""Seconds. A ticket is dated before its commit, and by the database's clock."""
+_PEOPLE = (users, agents)
 
 
 class Restored(NamedTuple):
@@ -79,17 +82,18 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
 
 def resume(tx: Transaction, record: Record | None) -> int:
     """Let changes through again. Gives how many lost tickets the mailbox's record had."""
-    if not (tx.held or record):
+    restores = tx.execute(select(events.c.at, events.c.body).where(events.c.kind == "restored"))
+    gaps = [(json.loads(body)["backup_at"] - _SLACK, at + _SLACK) for at, body in restores]
+    if not (tx.held or (record and gaps)):
         raise Refusal(Code.INVALID_INPUT, "The gateway is not held, so there is nothing to resume.")
-    recovered = _recover(tx, _authentic(record) if record else ())
+    # A ticket from any other time was not lost, and `audit reconcile` must go on reporting it.
+    spent = _authentic(record) if record else ()
+    recovered = _recover(tx, (t for t in spent if any(a <= t["timestamp"] <= b for a, b in gaps)))
     if tx.held:
         tx.execute(update(state).values(held=False))
         tx.record("resumed")
     tx.rights_changed()
     return recovered
-
-
-_PEOPLE = (users, agents)
 
 
 def _load(connection: Connection, backup: Backup) -> int:

@@ -1,21 +1,24 @@
 import gzip
 import json
 import shutil
+import time
 
 import pytest
 from sqlalchemy import select, update
 
+from gateway.audit.record import Record
 from gateway.gate import records
 from gateway.gate.states import State
 from gateway.hap.errors import Refusal
 from gateway.operate.backups import write_backup
-from gateway.operate.restoring import restore
+from gateway.operate.restoring import restore, resume
 from gateway.operate.storage import open_storage
 from gateway.settings import Settings
 from gateway.store.tables.base import state
 from gateway.store.tables.calls import calls
 from gateway.store.tables.sessions import sign_in_links
 from tests.audit.books import Books, export_of, verified
+from tests.processes import Process, clean_environment
 from tests.stack import mail
 
 
@@ -146,6 +149,32 @@ def test_a_backup_is_private_and_holds_neither_the_data_key_nor_text(books):
     assert "Answer questions" not in text and "example.com" not in text
     with pytest.raises(Refusal, match="exists already"):
         write_backup(books.database, books.file)
+
+
+def test_only_tickets_from_between_the_backup_and_the_restore_are_recovered(books):
+    books.now = time.time() - 5000
+    write_backup(books.database, books.file)
+    books.give()
+    spent = []
+    for pause in (1000, 5000):
+        books.now += pause
+        ticket = books.send()
+        spent.append({"ticket_id": ticket["id"], "at": 0, "mode": "live", "ticket": ticket})
+    empty = {"exported_at": 0, "sent": [], "changes": [], "refusals": []}
+    record = Record(**empty, spent_tickets=[each | {"state": "executed"} for each in spent])
+    with pytest.raises(Refusal, match="not held"), books.database.write() as tx:
+        resume(tx, record)
+
+    restore(books.new, books.file, replace=False)
+
+    with open_storage(books.new).write() as tx:
+        assert [resume(tx, record), resume(tx, record)] == [1, 0]
+
+
+def test_a_backup_of_the_wrong_folder_is_refused_and_not_made_empty(tmp_path):
+    argv = ["hap-gateway", "backup", "create", tmp_path / "file"]
+    ran = Process(argv, clean_environment(HAP_DATA_DIR=tmp_path)).wait()
+    assert "There is no database" in ran.stderr and not list(tmp_path.iterdir())
 
 
 def edited(old, new):
