@@ -184,11 +184,15 @@ def test_consent_needs_a_session_and_the_form_of_the_page(stack, app):
     assert "Choose the agent" in app.owner.submit(app.page(), decision="allow").text
 
 
-def test_only_an_admin_or_a_giver_of_a_mandate_lets_a_client_act_as_the_agent(stack, app):
+def test_only_an_admin_or_the_giver_of_all_its_mandates_lets_a_client_act_as_the_agent(stack, app):
     stranger = person(stack, stack.agent().owner)
     assert app.agent.name not in stranger.get(app.page()).text
     assert app.allow(by=stranger).status_code == 403
     app.sign_in(by=person(stack, "admin"))
+
+    wedge = stack.give("intruder", [app.agent.name])
+    assert app.allow(by=person(stack, "intruder")).status_code == 403
+    stack.json("mandate", "revoke", wedge, "--as", "intruder")
 
     stack.json("mandate", "revoke", app.agent.mandate_id, "--as", app.agent.owner)
     assert app.allow().status_code == 403

@@ -78,20 +78,33 @@ def grants_where(tx: Transaction, *conditions: ColumnElement[bool]) -> list[Gran
     ]
 
 
-def grantable_agents(tx: Transaction, user: User) -> list[Agent]:
-    """Any agent for an admin; for a member, those that hold a mandate of theirs."""
-    user = all_users(tx)[user.id]
-    present = [agent for agent in all_agents(tx) if agent.status is not Status.REVOKED]
+def _givers(tx: Transaction) -> dict[str, set[str]]:
+    """For each agent, the users whose mandates it holds."""
     in_force = mandates.c.revoked_at.is_(None) & (mandates.c.expires_at > tx.now)
-    given = select(mandate_agents.c.agent_id).join(mandates)
-    theirs = set(tx.execute(given.where(mandates.c.user_id == user.id, in_force)).scalars())
-    return [a for a in present if not user.removed and (user.admin or a.id in theirs)]
+    held = select(mandate_agents.c.agent_id, mandates.c.user_id).join(mandates).where(in_force)
+    givers: dict[str, set[str]] = {}
+    for row in tx.execute(held):
+        givers.setdefault(row.agent_id, set()).add(row.user_id)
+    return givers
+
+
+def grantable_agents(tx: Transaction, user: User) -> list[Agent]:
+    """Any agent for an admin. A member must not come by the use of another user's mandate."""
+    user, givers = all_users(tx)[user.id], _givers(tx)
+    present = [agent for agent in all_agents(tx) if agent.status is not Status.REVOKED]
+    return [
+        a for a in present if not user.removed and (user.admin or givers.get(a.id) == {user.id})
+    ]
 
 
 def grants_for(tx: Transaction, user: User) -> list[Grant]:
-    """What a user may see and revoke: their own grants, and those that they could have given."""
-    agent_ids = {agent.id for agent in grantable_agents(tx, user)}
-    return [g for g in grants_where(tx) if g.user.id == user.id or g.agent.id in agent_ids]
+    """What a user may see and revoke: their own grants, and those that use their mandates."""
+    givers = _givers(tx)
+    return [
+        grant
+        for grant in grants_where(tx)
+        if user.admin or user.id == grant.user.id or user.id in givers.get(grant.agent.id, ())
+    ]
 
 
 def give_grant(
@@ -106,8 +119,8 @@ def give_grant(
 ) -> None:
     if agent_id not in {agent.id for agent in grantable_agents(tx, user)}:
         message = (
-            "Only an admin, or a user who gave that agent a mandate, may let a client act as it. "
-            "Choose one of the agents listed."
+            "Only an admin, or the user who gave all of its mandates, may let a client act as an "
+            "agent. Choose one of those listed."
         )
         raise Refusal(Code.NOT_PERMITTED, message, "agent")
     parties = {"client_id": client.id, "agent_id": agent_id, "user_id": user.id}
