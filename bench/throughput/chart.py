@@ -17,7 +17,7 @@ def bars(groups: Mapping[str, Mapping[str, float]]) -> str:
             colour = "#2563eb" if "gateway" in name else "#94a3b8"
             shapes += [
                 f'<text x="16" y="{y}">{escape(name)}</text>',
-                f'<rect x="170" y="{y - 15}" width="{width:.0f}" height="20" rx="3" fill="{colour}"/>',
+                f'<rect x="170" y="{y - 15}" width="{width:.0f}" height="20" fill="{colour}"/>',
                 f'<text x="{178 + width:.0f}" y="{y}">{rate:,.0f}</text>',
             ]
         y += 14
