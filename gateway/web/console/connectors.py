@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from starlette.responses import Response
 
 from gateway.catalog.manifests import Manifest, ToolRule
+from gateway.mandates.signed import edited_profiles
 from gateway.upstream.listings import Listing
-from gateway.web.console.frame import edited_profiles
 from gateway.web.console.routing import Pages
 from gateway.web.console.visits import Visit
 
@@ -26,8 +26,8 @@ async def connectors(visit: Visit) -> Response:
         tools=toolbox.tools,
         gating=_gating,
         unmapped=_unmapped,
-        problem=visit.gate.catalog.problem,
-        edited=await visit.gate.database.look(lambda tx: edited_profiles(tx, toolbox)),
+        broken=visit.gate.catalog.problem,
+        edited=await visit.gate.database.look(lambda tx: edited_profiles(tx, toolbox.catalog)),
     )
 
 

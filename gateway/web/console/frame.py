@@ -3,21 +3,25 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gateway.authority.grants import signed_profile
 from gateway.gate.gate import Gate
 from gateway.gate.tools import Toolbox
 from gateway.hap.errors import Code
 from gateway.identity.users import User
+from gateway.mandates.signed import Mandate, all_mandates, edited_profiles
 from gateway.store.transactions import Transaction
 from gateway.web.console.queues import queue_of
+from gateway.web.console.templating import span
 
 
 class Banner(NamedTuple):
     tone: str
     title: str
     text: str
-    explained: bool = False
-    """Whether the Connectors page says more."""
+    link: tuple[str, str] | None = None
+    """Its words and its path."""
+
+
+_MORE = "See Connectors", "/connectors"
 
 
 class Frame(NamedTuple):
@@ -25,21 +29,19 @@ class Frame(NamedTuple):
     banners: list[Banner]
 
 
+def is_ending(mandate: Mandate, now: float) -> bool:
+    """In the last tenth of its life."""
+    grant = mandate.grant
+    left, life = grant.expires_at - now, grant.expires_at - grant.issued_at
+    return mandate.status(now) == "active" and left < life / 10
+
+
 def frame(gate: Gate, toolbox: Toolbox, user: User) -> Frame:
     with gate.database.view() as tx:
-        banners = [*_for_everyone(tx, toolbox)]
+        banners = [*_for_everyone(tx, toolbox), *_for_owner(tx, user)]
         if user.admin:
             banners += _for_admins(tx, gate, toolbox)
         return Frame(len(queue_of(tx, user).ids), banners)
-
-
-def edited_profiles(tx: Transaction, toolbox: Toolbox) -> list[str]:
-    """Those whose file is no longer what mandates were signed under."""
-    return [
-        profile.id
-        for profile in toolbox.catalog.profiles.values()
-        if (signed := signed_profile(tx, profile.id)) and signed.hash != profile.hash
-    ]
 
 
 def _for_everyone(tx: Transaction, toolbox: Toolbox) -> Iterator[Banner]:
@@ -51,17 +53,26 @@ def _for_everyone(tx: Transaction, toolbox: Toolbox) -> Iterator[Banner]:
         yield Banner("bad", "Changes are held.", text)
 
 
+def _for_owner(tx: Transaction, user: User) -> Iterator[Banner]:
+    if ending := [m for m in all_mandates(tx, owner=user) if is_ending(m, tx.now)]:
+        first = min(ending, key=lambda mandate: mandate.grant.expires_at)
+        title = f"Your mandate {first.name} expires in {span(first.grant.expires_at - tx.now)}."
+        text = f"{len(ending)} of yours end soon." if ending[1:] else "Its calls are then refused."
+        yield Banner("warn", title, text, ("Renew it", f"/mandates/{first.id}/renew"))
+
+
 def _for_admins(tx: Transaction, gate: Gate, toolbox: Toolbox) -> Iterator[Banner]:
     if gate.catalog.problem:
         text = "The last good set stays in force."
-        yield Banner("warn", "A profile or manifest is broken.", text, True)
-    if edited := edited_profiles(tx, toolbox):
-        yield Banner("warn", "A profile was edited after signing:", f"{', '.join(edited)}.", True)
+        yield Banner("warn", "A profile or manifest is broken.", text, _MORE)
+    if edited_profiles(tx, toolbox.catalog):
+        text = "The signed version stays in force."
+        yield Banner("warn", "A profile was edited after signing.", text, _MORE)
     for id, listing in toolbox.listings.items():
         if listing.needs_sign_in:
-            yield Banner("warn", f"Sign in to the connector {id}.", "Until then it is down.", True)
+            yield Banner("warn", f"Sign in to the connector {id}.", "Until then it is down.", _MORE)
         elif not listing.up:
-            yield Banner("warn", f"The connector {id} is down.", "Its calls fail.", True)
+            yield Banner("warn", f"The connector {id} is down.", "Its calls fail.", _MORE)
     tools = toolbox.tools.values()
     if drifted := [t.name for t in tools if t.withheld and t.withheld.code is Code.TOOL_CHANGED]:
-        yield Banner("warn", "Withheld from agents:", f"{', '.join(drifted)}.", True)
+        yield Banner("warn", "Withheld from agents:", f"{', '.join(drifted)}.", _MORE)

@@ -17,6 +17,7 @@ Document = dict[str, Any]
 
 UNITS = {"d": ("days", DAY), "h": ("hours", 3600), "m": ("minutes", 60), "s": ("seconds", 1)}
 _PEOPLE = ("agents", "approvers", "above_cap_approvers")
+_LABELS = {"ttl": "Lasts", "approval_timeout": "A proposal waits", "commitment_mode": "Review"}
 _DURATIONS = ("ttl", "approval_timeout")
 
 
@@ -115,6 +116,14 @@ def problems_by_field(refusal: Refusal | None) -> dict[str, str]:
         sentence = message if message[:1].isupper() or message[:1] in "'\"" else f"This {message}"
         found[field] = f"{found.get(field, '')} {sentence}".strip()
     return found
+
+
+def label_of(field: str, profile: Profile) -> str:
+    part, _, name = field.partition(".")
+    named = (profile.scope if part == "scope" else profile.bounds).get(name)
+    return (
+        named.label if named else _LABELS.get(field, (name or part).replace("_", " ").capitalize())
+    )
 
 
 def _duration_fields(name: str, seconds: int) -> list[tuple[str, str]]:

@@ -11,6 +11,7 @@ from gateway.mandates.signed import Mandate, all_mandates
 from gateway.mandates.words import plain_words
 from gateway.operate.administration import revoke_mandate
 from gateway.store.transactions import Transaction
+from gateway.web.console.frame import is_ending
 from gateway.web.console.routing import Pages
 from gateway.web.console.sight import mandate_in_sight
 from gateway.web.console.visits import Visit
@@ -52,12 +53,11 @@ async def revoke(visit: Visit) -> Response:
 
 
 def _summary(tx: Transaction, mandate: Mandate) -> dict[str, Any]:
-    grant, status = mandate.grant, mandate.status(tx.now)
-    left, life = grant.expires_at - tx.now, grant.expires_at - grant.issued_at
+    status = mandate.status(tx.now)
     return {
         "mandate": mandate,
         "status": status,
-        "ending": status == "active" and left < life / 10,
+        "ending": is_ending(mandate, tx.now),
         "owner": all_users(tx)[mandate.parties.owner],
         "agents": [agent_by_id(tx, agent_id) for agent_id in mandate.parties.agents],
         "allowances": list(allowances(tx, mandate)) if status == "active" else [],

@@ -22,7 +22,7 @@ from gateway.web.console.templating import STATIC
 from gateway.web.console.visits import Site
 from gateway.web.rates import RateLimit
 
-_PAGES = [
+PAGES = [
     *home.pages,
     *sign_in.pages,
     *approvals.pages,
@@ -42,6 +42,6 @@ def console_routes(gate: Gate, url: str) -> list[BaseRoute]:
     openid = Provider(gate.settings, url + sign_in.CALLBACK) if configured else None
     site = Site(gate, url, RateLimit(failures / 60, failures), openid)
     return [
-        *(route(page, site) for page in _PAGES),
+        *(route(page, site) for page in PAGES),
         Mount("/static", StaticFiles(directory=STATIC)),
     ]

@@ -80,6 +80,7 @@ async def _form(
         "mandate_form.html",
         error=error,
         problems=mandate_form.problems_by_field(error),
+        label_of=mandate_form.label_of,
         fields=fields,
         profile=profile,
         profiles=_profiles(catalog),

@@ -41,7 +41,7 @@ def _moment(seconds: float) -> Markup:
     )
 
 
-def _span(seconds: float) -> str:
+def span(seconds: float) -> str:
     """Rounded, as people say it."""
     sizes = (s for s in (86_400, 3600, 60) if abs(seconds) >= 1.5 * s)
     size = next(sizes, 60)
@@ -66,7 +66,7 @@ TEMPLATES = Environment(
 TEMPLATES.filters |= {
     "verbatim": _verbatim,
     "moment": _moment,
-    "span": _span,
+    "span": span,
     "marked": _marked,
     "as_text": as_text,
     "number": "{:,}".format,

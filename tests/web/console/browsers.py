@@ -5,12 +5,16 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
+from lxml import html
 from playwright.sync_api import expect, sync_playwright
 
 from gateway.identity.sign_in_links import new_link
 from tests.conftest import program
 
 expect.set_options(timeout=30_000)
+
+# Plain HTTP needs no certificates, and loading them is slow.
+LOOPBACK = {"trust_env": False, "timeout": 60, "verify": False}
 
 
 @contextmanager
@@ -48,13 +52,27 @@ class Person(httpx.Client):
     """A signed-in user with no browser, and so with no JavaScript."""
 
     def __init__(self, stack, name):
-        super().__init__(base_url=stack.url, follow_redirects=True, trust_env=False, timeout=60)
+        super().__init__(base_url=stack.url, follow_redirects=True, **LOOPBACK)
         link = sign_in_link(stack, name)
         self.post(link, data={"csrf": csrf_token(self.get(link))})
         self.csrf = csrf_token(self.get("/account"))
 
     def submit(self, path, fields=(), **more):
         return self.post(path, data={"csrf": self.csrf} | dict(fields) | more)
+
+
+def words(response):
+    """A page's text, without its markup."""
+    return " ".join(" ".join(html.fromstring(response.text).body.itertext()).split())
+
+
+def fields_in(response, action=""):
+    """What a browser would post for the first form whose action holds `action`."""
+    forms = html.fromstring(response.text).forms
+    fields = {}
+    for name, value in next(f for f in forms if action in (f.action or "")).form_values():
+        fields.setdefault(name, []).append(value.removeprefix("\n").replace("\n", "\r\n"))
+    return fields
 
 
 def csrf_token(response):

@@ -7,6 +7,18 @@ from gateway.gate.states import State
 from gateway.identity.agents import agent_named
 from tests.processes import eventually
 
+MARKUP = "\"'></textarea></title><img class=planted src=/planted><b class=planted>{{7*7}}"
+HOSTED = {
+    "name": "outreach",
+    "profile": "hosted-email@1.0",
+    "bounds": {
+        "recipient_max": 3,
+        "send_daily_max": 5,
+        "broadcast_daily_max": 0,
+        "delete_daily_max": 5,
+    },
+    "scope": {"allowed_senders": ["news@example.com"], "allowed_domains": ["example.com"]},
+}
 RULES = {"reply_only": True, "second_reply": "ask", "ask_if": ["refund", "credit note"]}
 INTENT = "Answer customers' questions about their orders. A person decides on refunds."
 REFUND = (
@@ -29,6 +41,14 @@ def proposed(result):
 def call_record(stack, call_id):
     with stack.database.view() as tx:
         return records.find(tx, call_id)
+
+
+def state_of(stack, call_id):
+    return call_record(stack, call_id).state
+
+
+def sent_with(stack, text):
+    return [mail for mail in stack.sent() if text in mail["body"]]
 
 
 def lose_outcome(stack, call_id):

@@ -82,5 +82,12 @@ async function watch() {
   }
 }
 
+// A double click would be answered with "decided already".
+addEventListener("submit", (event) => {
+  const form = event.target;
+  if (event.timeStamp - form.dataset.sentAt < 1000) event.preventDefault();
+  form.dataset.sentAt = event.timeStamp;
+});
+
 enhance(document);
 if (document.getElementById("waiting")) watch();
