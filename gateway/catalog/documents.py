@@ -44,6 +44,7 @@ def parse_document(data: bytes) -> Any:
             f"line {error.lineno}, column {error.colno}: {error.msg}. JSON takes straight double "
             "quotes, no comments, and no comma before a closing bracket."
         )
+        message = message if error.doc.strip() else "is empty. It needs a JSON object, in braces."
     except UnicodeError:
         message = "is not valid Unicode text. Save it as UTF-8."
     except RecursionError:

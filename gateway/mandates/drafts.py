@@ -9,7 +9,7 @@ from typing import Any
 from gateway.catalog.catalog import Catalog
 from gateway.catalog.documents import parse_what_is_sound, read_document
 from gateway.hap import canonical
-from gateway.hap.bounds import bounds_problems
+from gateway.hap.bounds import bounds_problems, is_amount
 from gateway.hap.canonical import Values
 from gateway.hap.errors import Code, Invalid, Problem, quote
 from gateway.hap.mandates import MandateRequest, request_problems
@@ -123,6 +123,8 @@ def _checked_draft(file: MandateFile, catalog: Catalog, *, whole: bool) -> Draft
 
 
 def _bound_value(profile: Profile, name: str, value: Any) -> Any:
+    if isinstance(value, float) and value.is_integer() and is_amount(value):
+        return int(value)
     if not isinstance(value, str) or name not in profile.bounds:
         return value
     bound, text = profile.bounds[name], value.strip()

@@ -31,8 +31,11 @@ def seconds(value: Any) -> int:
 
 
 def _one_line(text: str) -> str:
-    if "\n" in text or hidden_in(text):
-        raise ValueError("holds a line break or an invisible character. Remove it.")
+    if hidden := hidden_in(text) | (set(text) & {"\n"}):
+        raise ValueError(
+            f"holds U+{ord(min(hidden)):04X}, a line break or an invisible character, as some "
+            "emoji do. Remove it."
+        )
     return text
 
 

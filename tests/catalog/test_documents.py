@@ -19,7 +19,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
     ("data", "said"),
     [
         (b'{\n  "a": 1\n  "b": 2}', "line 3, column 3"),
-        (b"", "line 1, column 1"),
+        (b" \n", "is empty"),
         (b'{"a": 1, "a": 2}', "'a' appears twice"),
         (b'{"a": 1, "a ": 2}', "'a' appears twice"),
         (b'{"a": NaN}', "NaN is not a JSON number"),

@@ -30,6 +30,10 @@ def test_the_example_says_each_limit_and_rule():
     assert not [text for text in said.values() if text.startswith("!")]
 
 
+def test_a_whole_number_written_with_a_point_is_said_without():
+    assert words(mandate_file(["a"], {"recipient_max": 3.0}))["recipient_max"] == "at most 3"
+
+
 def test_each_missing_limit_is_said_aloud():
     said = words(
         mandate_file(["a"], {"read_max_age_days": None}, scope=None, unrestricted_scope=True)
