@@ -1,6 +1,7 @@
 """The exact bytes that are hashed and signed (HAP, "Signing Canonicalization")."""
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,6 +14,9 @@ from gateway.hap.errors import Code, Refusal
 Number = int | float
 Value = str | Number
 Values = Mapping[str, Value]
+
+MOST_ACCENTS = 100
+"""On one letter. Unicode's stream-safe format, which any language fits, allows 30."""
 
 _UNESCAPED = "".join(chr(byte) for byte in range(0x20, 0x7F) if chr(byte) not in "=%")
 
@@ -56,6 +60,20 @@ def bounds_hash(bounds: Values, key_order: Sequence[str]) -> str:
 
 def scope_hash(scope: Values, key_order: Sequence[str]) -> str:
     return sha256(canonical_string(scope, key_order, Code.SCOPE_INVALID_VALUE).encode())
+
+
+def piles_up_accents(text: str) -> bool:
+    """Ask before normalising someone's text: that sorts each run of accents in quadratic time."""
+    if text.isascii() or not _accents_in(text[::MOST_ACCENTS]):
+        return False
+    accent = f"[{_accents_in(text)}]"
+    return re.search(f"(?<!{accent}){accent}{{{MOST_ACCENTS + 1}}}", text) is not None
+
+
+def _accents_in(text: str) -> str:
+    """A few characters become accents only when they are decomposed."""
+    found = (c for c in set(text) if unicodedata.combining(unicodedata.normalize("NFKD", c)[0]))
+    return "".join(sorted(found))
 
 
 def normal_lines(text: str) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from rfc8785 import CanonicalizationError
 
-from gateway.hap.canonical import json_hash, normal_lines, sha256
+from gateway.hap.canonical import MOST_ACCENTS, json_hash, normal_lines, piles_up_accents, sha256
 from gateway.hap.errors import Code, Refusal
 
 
@@ -33,8 +33,11 @@ class Binding:
         return self.applies_to is None or action_type in self.applies_to
 
 
-def normal_text(text: str) -> str:
+def normal_text(text: str, field: str | None = "The text") -> str:
     """HAP's text rule."""
+    if piles_up_accents(text):
+        message = f"{field} has more than {MOST_ACCENTS} accents on one letter. Remove them."
+        raise Refusal(Code.CONTENT_NOT_BINDABLE, message, field)
     return "\n".join(line.rstrip(" \t") for line in normal_lines(text)).rstrip("\n")
 
 
@@ -54,11 +57,12 @@ def content_hash(
     text = arguments.get(content_field) if content_field else None
     if not isinstance(text, str):
         raise _missing(content_field or "the manifest's contentField")
-    return sha256(normal_text(text).encode())
+    return sha256(normal_text(text, content_field).encode())
 
 
 def _bound_fields(binding: Binding, arguments: Mapping[str, Any]) -> Any:
-    bound = _without_blanks({name: arguments.get(name) for name in binding.fields}) or {}
+    pairs = ((name, _without_blanks(arguments.get(name), name)) for name in binding.fields)
+    bound = {name: kept for name, kept in pairs if kept is not None}
     for name in binding.required_fields:
         if name not in bound:
             raise _missing(name)
@@ -67,14 +71,15 @@ def _bound_fields(binding: Binding, arguments: Mapping[str, Any]) -> Any:
     return bound
 
 
-def _without_blanks(value: Any) -> Any:
+def _without_blanks(value: Any, field: str) -> Any:
     """The value under the text rule, or None where nothing is left. 0 and false stay."""
     if isinstance(value, str):
-        return normal_text(value) or None
+        return normal_text(value, field) or None
     if isinstance(value, list):
-        return [kept for item in value if (kept := _without_blanks(item)) is not None] or None
+        items = (_without_blanks(item, field) for item in value)
+        return [kept for kept in items if kept is not None] or None
     if isinstance(value, dict):
-        pairs = ((key, _without_blanks(item)) for key, item in value.items())
+        pairs = ((key, _without_blanks(item, field)) for key, item in value.items())
         return {key: kept for key, kept in pairs if kept is not None} or None
     return value
 

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from gateway.hap.canonical import Values, as_text
+from gateway.hap.canonical import Values, as_text, piles_up_accents
 from gateway.hap.checks import Check
 from gateway.hap.errors import Code, Problem, nearest, quote
 from gateway.hap.patterns import matches, pattern_problem
@@ -91,7 +91,7 @@ def _outside(field: ScopeField, allowed: str, value: str) -> list[str]:
 
 
 def _fold(item: str) -> str:
-    return unicodedata.normalize("NFKC", item).lower()
+    return (item if piles_up_accents(item) else unicodedata.normalize("NFKC", item)).lower()
 
 
 @lru_cache(maxsize=4096)

@@ -38,3 +38,14 @@ def test_what_cannot_be_pinned_exactly_is_refused(binding, arguments):
 
 def test_an_intent_hashes_alike_from_any_editor():
     assert intent_hash("\n Cafe\u0301  \r\n open \r\n") == sha256("Caf\u00e9\n open")
+
+
+@pytest.mark.parametrize("accents", ["\u0301\u0316", "\u0f73\u0f73"])
+@pytest.mark.parametrize("binding", [Binding("1", "text"), Binding("2", "jcs", ("text",))])
+def test_a_pile_of_accents_is_refused_before_it_is_sorted(binding, accents):
+    for letters in ("a", "a" * 50, "a" * 100):
+        assert content_hash(binding, {"text": (letters + accents * 50) * 3}, "text")
+        for pile in (accents * 50 + accents[0], accents * 500_000):
+            with pytest.raises(Refusal, match="more than 100 accents") as raised:
+                content_hash(binding, {"text": letters + pile}, "text")
+            assert raised.value.field == "text"

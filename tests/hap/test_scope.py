@@ -82,3 +82,7 @@ def test_the_canonical_string_can_be_read_back_so_no_two_scopes_share_one(scope)
     text = canonical_string(scope, "abc", Code.SCOPE_INVALID_VALUE)
     pairs = (line.split("=") for line in text.split("\n") if line)
     assert text.isascii() and {key: unquote(value) for key, value in pairs} == scope
+
+
+def test_a_pile_of_accents_is_outside_the_scope_without_being_sorted():
+    assert failures({"regions": "eu"}, {"regions": "eu" + "\u0301\u0316" * 500_000})
