@@ -33,10 +33,10 @@ class Database:
         self.vault = vault
         self.is_sqlite = engine.dialect.name == "sqlite"
         self._clock = clock or (time.time if self.is_sqlite else None)
-        self._state = select(
-            state.c.epoch, state.c.held, literal(0) if self._clock else _POSTGRES_NOW
-        )
-        self._lock = self._state.with_for_update()
+        row, now = select(state.c.epoch, state.c.held), literal(0) if self._clock else _POSTGRES_NOW
+        self._state = row.add_columns(now)
+        # In a subquery, or Postgres would read its clock first and wait for the lock afterwards.
+        self._lock = select(row.with_for_update().subquery(), now)
         self._rights: tuple[int, dict[Hashable, Any]] = -1, {}
 
     @contextmanager
