@@ -1,13 +1,15 @@
 """`replay`."""
 
 import json
-import shutil
 import sys
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import SpooledTemporaryFile
 from typing import IO, Annotated
 
 import typer
@@ -26,6 +28,8 @@ from gateway.mandates.files import seconds
 
 app = typer.Typer()
 
+_IN_MEMORY = 1024 * 1024
+
 
 def _start(text: str) -> float:
     # A bare number could be seconds, days or a date without its dashes.
@@ -43,54 +47,54 @@ def _start(text: str) -> float:
     raise Refusal(Code.INVALID_INPUT, message, "since")
 
 
-class _Printer:
-    """Prints each change as it is found. What cannot be judged waits in a file, to come last."""
+class _Findings:
+    """Lines that wait to be printed, so that a failure leaves no half report."""
 
-    def __init__(self, as_json: bool, unjudged: IO[str]) -> None:
-        self._as_json, self._unjudged = as_json, unjudged
-        self._changes: Counter[tuple[str, str]] = Counter()
-        self._unjudged_count = 0
+    def __init__(self, spool: IO[str]) -> None:
+        self._spool = spool
+        self.kinds: Counter[tuple[str, str | None]] = Counter()
 
-    def add(self, finding: Finding) -> None:
-        text = self._json(finding) if self._as_json else self._line(finding)
-        if finding.would is None:
-            self._unjudged.write(f"{',' * (self._as_json and self._unjudged_count > 0)}\n{text}")
-            self._unjudged_count += 1
-            return
-        if self._as_json:
-            sys.stdout.write(f",\n{text}" if self._changes else f'{{"changed": [\n{text}')
-        else:
-            say(text)
-        self._changes[finding.was, finding.would] += 1
+    def add(self, finding: Finding, line: str) -> None:
+        self._spool.write(f"{line}\n")
+        self.kinds[finding.was, finding.would] += 1
 
-    def end(self, report: Report) -> None:
-        self._unjudged.seek(0)
-        if self._as_json:
-            sys.stdout.write(("\n" if self._changes else '{"changed": [') + '], "unjudged": [')
-            shutil.copyfileobj(self._unjudged, sys.stdout)
-            rest = {"calls": report.calls, "since": timestamp(report.since), "notes": report.notes}
-            print(f"], {json.dumps(rest)[1:]}")
-            return
-        for line in filter(str.strip, self._unjudged):
-            say(line.rstrip("\n"))
-        kinds = ", ".join(f"{n:,} {was} to {would}" for (was, would), n in self._changes.items())
-        changes = f"{self._changes.total():,} would change ({kinds})" if kinds else "none changes"
-        unjudged = f"; {self._unjudged_count:,} cannot be judged" if self._unjudged_count else ""
-        say(f"Calls since {timestamp(report.since)}: {report.calls:,}; {changes}{unjudged}.")
-        for note in report.notes:
-            say(note)
+    def __iter__(self) -> Iterator[str]:
+        self._spool.seek(0)
+        return (line.rstrip("\n") for line in self._spool)
 
-    @staticmethod
-    def _json(finding: Finding) -> str:
-        fields = {name: getattr(finding, name) for name in Finding.__slots__}
-        return json.dumps(fields | {"at": timestamp(finding.at)})
 
-    @staticmethod
-    def _line(f: Finding) -> str:
-        turn = f"{f.was} -> {f.would or 'cannot be judged'}"
-        turn += " on approval" if f.stage == "approval" else ""
-        reason = " ".join(f.reason.split())
-        return f"{timestamp(f.at)}  {f.call_id}  {f.agent}  {f.tool}  {turn}: {reason}"
+def _json(finding: Finding) -> str:
+    fields = {name: getattr(finding, name) for name in Finding.__slots__}
+    return json.dumps(fields | {"at": timestamp(finding.at)})
+
+
+def _line(f: Finding) -> str:
+    turn = f"{f.was} -> {f.would or 'cannot be judged'}"
+    turn += " on approval" if f.stage == "approval" else ""
+    reason = " ".join(f.reason.split())
+    return f"{timestamp(f.at)}  {f.call_id}  {f.agent}  {f.tool}  {turn}: {reason}"
+
+
+def _print_json(report: Report, changed: _Findings, unjudged: _Findings) -> None:
+    head = {"calls": report.calls, "since": timestamp(report.since), "notes": report.notes}
+    sys.stdout.write(json.dumps(head).removesuffix("}"))
+    for key, lines in (("changed", changed), ("unjudged", unjudged)):
+        sys.stdout.write(f',\n"{key}": [')
+        sys.stdout.writelines(f"{',' * bool(n)}\n  {line}" for n, line in enumerate(lines))
+        sys.stdout.write("]")
+    print("}")
+
+
+def _print_text(report: Report, changed: _Findings, unjudged: _Findings) -> None:
+    for line in chain(changed, unjudged):
+        say(line)
+    kinds = ", ".join(f"{n:,} {was} to {would}" for (was, would), n in changed.kinds.items())
+    summary = f"{changed.kinds.total():,} would change ({kinds})" if kinds else "none would change"
+    if unjudged.kinds:
+        summary += f"; {unjudged.kinds.total():,} cannot be judged"
+    say(f"Calls since {timestamp(report.since)}: {report.calls:,}; {summary}.")
+    for note in report.notes:
+        say(note)
 
 
 @app.command("replay")
@@ -105,6 +109,11 @@ def replay_calls(
     """Run past calls through a draft mandate, and list those whose decision would change."""
     start, console = _start(since), Console(stderr=True)
 
+    def keep(finding: Finding) -> None:
+        (changed if finding.would else unjudged).add(
+            finding, (_json if as_json else _line)(finding)
+        )
+
     async def work(gate: Gate) -> Report:
         draft = read_draft(file, gate.catalog.current)
         owner = await gate.database.look(lambda tx: user_named(tx, user)) if user else None
@@ -114,20 +123,18 @@ def replay_calls(
                 draft,
                 owner,
                 since=start,
-                on_finding=printer.add,
+                on_finding=keep,
                 on_progress=lambda done, total: bar.update(task, completed=done, total=total),
             )
         except Invalid as error:
             raise Invalid(error.problems, str(file)) from None
 
-    with TemporaryFile("w+", encoding="utf-8") as unjudged:
-        printer = _Printer(as_json, unjudged)
-        with Progress(
-            console=console,
-            transient=True,
-            disable=not console.is_terminal or (as_json and sys.stdout.isatty()),
-            redirect_stdout=sys.stdout.isatty(),
-        ) as bar:
+    with ExitStack() as stack:
+        changed, unjudged = (
+            _Findings(stack.enter_context(SpooledTemporaryFile(_IN_MEMORY, "w+", encoding="utf-8")))
+            for _ in range(2)
+        )
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Replaying", total=None)
             report = access.with_gate(work)
-        printer.end(report)
+        (_print_json if as_json else _print_text)(report, changed, unjudged)
