@@ -1,6 +1,7 @@
 """How fast the console's pages answer with many calls stored: python -m bench.console"""
 
 import argparse
+import os
 import random
 import statistics
 import tempfile
@@ -64,6 +65,12 @@ def milliseconds(person: Person, path: str, times: int) -> list[float]:
     return taken
 
 
+def processor_milliseconds(pid: int) -> float:
+    """What a process has used, which other work on the machine changes little. Linux only."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK")
+
+
 def measure(stack: Stack, paths: dict[str, str], member_name: str, times: int) -> float:
     admin, member = Person(stack, "admin"), Person(stack, member_name)
     with stack.database.view() as tx:
@@ -74,7 +81,7 @@ def measure(stack: Stack, paths: dict[str, str], member_name: str, times: int) -
         *((name, admin, path) for name, path in paths.items() if name != "refusal"),
         ("activity, one agent", admin, f"/activity?agent={early.agent_id}"),
         ("activity, a tool never called", admin, "/activity?tool=clear_simulation"),
-        ("activity, an outcome that none has", admin, "/activity?outcome=delayed"),
+        ("activity, an outcome that none has", admin, "/activity?outcome=repeated"),
         ("activity, far back", admin, f"/activity?before={early.id}"),
         ("member's activity", member, "/activity"),
         (f"member's approvals, {WAITING} waiting", member, "/approvals"),
@@ -85,12 +92,14 @@ def measure(stack: Stack, paths: dict[str, str], member_name: str, times: int) -
         ),
         ("the script's poll", member, "/waiting"),
     ]
-    print(f"{'page':40}{'first':>8}{'median':>8}{'slowest':>8}  (ms)")
+    print(f"{'page':40}{'first':>8}{'median':>8}{'slowest':>8}{'CPU':>8}  (ms)")
     medians = []
     for name, person, path in pages:
-        first, *later = milliseconds(person, path, times + 1)
+        (first,), before = milliseconds(person, path, 1), processor_milliseconds(stack.gateway.pid)
+        later = milliseconds(person, path, times)
+        used = (processor_milliseconds(stack.gateway.pid) - before) / times
         medians.append(statistics.median(later))
-        print(f"{name:40}{first:8.0f}{medians[-1]:8.0f}{max(later):8.0f}", flush=True)
+        print(f"{name:40}{first:8.0f}{medians[-1]:8.0f}{max(later):8.0f}{used:8.0f}", flush=True)
     return max(medians)
 
 

@@ -17,7 +17,7 @@ calls = Table(
     metadata,
     Column("seq", Serial, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
-    Column("at", Double, nullable=False, index=True),
+    Column("at", Double, nullable=False),
     Column("agent_id", Text, nullable=False),
     Column("connector", Text),
     Column("tool", Text, nullable=False),
@@ -42,6 +42,8 @@ calls = Table(
     _sparse_index("answers"),
     _sparse_index("proposed_at"),
     Index(None, "agent_id", "at"),
+    # With two columns that never change, so that the console counts days from the index alone.
+    Index(None, "at", "decision", "tool"),
 )
 
 guards = Table(

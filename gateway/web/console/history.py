@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, case, func, literal, null, select, union_a
 from gateway.catalog.manifests import OWN_TOOLS
 from gateway.gate import records
 from gateway.gate.records import Call
-from gateway.gate.states import State
+from gateway.gate.states import OPEN, State
 from gateway.hap.windows import DAY
 from gateway.store.tables.calls import calls
 from gateway.store.transactions import Transaction
@@ -29,15 +29,13 @@ class Filter:
     last: date | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        """All but the dates. An agent that polls the gateway's own tools would bury the rest."""
+        """Whose calls, and of which tool. Polls of the gateway's own tools would bury the rest."""
         c = calls.c
         found = [c.tool == self.tool if self.tool else c.tool.not_in(OWN_TOOLS)]
         if self.mandate_ids is not None:
             found.append(c.mandate_id.in_(self.mandate_ids))
         if self.agent_id:
             found.append(c.agent_id == self.agent_id)
-        if self.state:
-            found.append(c.state == self.state)
         return found
 
 
@@ -55,6 +53,10 @@ class Day(NamedTuple):
 def find_calls(tx: Transaction, wanted: Filter, before: str, limit: int) -> list[Call]:
     """Newest first, from after the call `before`. Outcomes and large requests stay unopened."""
     c, conditions = calls.c, wanted.conditions()
+    if wanted.state in OPEN:
+        conditions += [c.open.is_not(None), c.open == wanted.state]
+    elif wanted.state:
+        conditions.append(c.state == wanted.state)
     if wanted.first:
         conditions.append(c.at >= _midnight(wanted.first))
     if wanted.last:
@@ -69,7 +71,7 @@ def find_calls(tx: Transaction, wanted: Filter, before: str, limit: int) -> list
 
 
 def count_days(tx: Transaction, wanted: Filter) -> list[Day]:
-    """Days are those of UTC. Of a long span, the last `MOST_DAYS`."""
+    """By first decision, whatever the outcome, in UTC. Of a long span, the last `MOST_DAYS`."""
     last = wanted.last or datetime.fromtimestamp(tx.now, UTC).date()
     span = (last - wanted.first).days + 1 if wanted.first else USUAL_DAYS
     dates = [last - timedelta(back) for back in range(max(min(span, MOST_DAYS), 1))][::-1]
@@ -81,6 +83,12 @@ def count_days(tx: Transaction, wanted: Filter) -> list[Day]:
         for index, start in enumerate(map(_midnight, dates))
     )
     return sorted(Day(dates[index], *rest) for index, *rest in tx.execute(union_all(*days)))
+
+
+def start_of_latest(tx: Transaction, count: int) -> float | None:
+    """When the latest `count` calls begin. None if there are no more than that."""
+    query = select(calls.c.at).order_by(calls.c.at.desc()).offset(count).limit(1)
+    return tx.execute(query).scalar()
 
 
 def _midnight(day: date) -> float:

@@ -10,20 +10,24 @@ from gateway.catalog.catalog import Catalog
 from gateway.hap.errors import Code, Refusal
 from gateway.hap.profiles import Profile
 from gateway.hap.scope import takes_a_pattern
+from gateway.hap.windows import DAY
 from gateway.identity.agents import Status, agent_by_id, all_agents
 from gateway.identity.users import all_users, current_users
 from gateway.mandates.drafts import Draft, parse_draft
 from gateway.operate.administration import apply_mandate, preview_mandate
 from gateway.store.transactions import Transaction
 from gateway.web.console import mandate_form
+from gateway.web.console.history import start_of_latest
 from gateway.web.console.routing import Pages
 from gateway.web.console.sight import call_in_sight, mandate_in_sight
 from gateway.web.console.visits import Visit
 
 pages = Pages()
 
-_REPLAYED_AT_ONCE, _REPLAYED_ON_REQUEST = 200, 20_000
-_LOOK_UPS = 50
+# A replay walks every agent's calls, since they share counts and messages.
+_WALKED_AT_ONCE = 500
+_AT_ONCE, _ON_REQUEST = (100, 10), (20_000, 500)
+"""How many calls are judged, and how many messages looked up for them."""
 _FINDINGS_SHOWN = 25
 _NOT_TERMS = ("csrf", "step", "profile_hash")
 
@@ -60,8 +64,7 @@ async def _step(visit: Visit, profile: Profile, fields: FormData, step: str) -> 
     try:
         draft = parse_draft(mandate_form.document_of(fields, profile), visit.gate.catalog.current)
         if step != "sign":
-            calls = _REPLAYED_ON_REQUEST if step == "replay" else _REPLAYED_AT_ONCE
-            return await _review(visit, draft, fields, calls)
+            return await _review(visit, draft, fields, thorough=step == "replay")
         if visit.field("profile_hash") != draft.profile.hash:
             message = "The profile changed while you were reading. Review the mandate again."
             raise Refusal(Code.PROFILE_HASH_MISMATCH, message, "profile")
@@ -93,11 +96,13 @@ async def _form(
     )
 
 
-async def _review(visit: Visit, draft: Draft, fields: FormData, most_calls: int) -> Response:
+async def _review(visit: Visit, draft: Draft, fields: FormData, *, thorough: bool) -> Response:
     gate, user = visit.gate, visit.user
     catalog = gate.catalog.current
     words = await gate.database.look(lambda tx: preview_mandate(tx, draft, user, catalog))
-    report = await replay(gate, draft, user, max_calls=most_calls, max_look_ups=_LOOK_UPS)
+    calls, look_ups = _ON_REQUEST if thorough else _AT_ONCE
+    since = await gate.database.look(lambda tx: None if thorough else _recently(tx))
+    report = await replay(gate, draft, user, since=since, max_calls=calls, max_look_ups=look_ups)
 
     def in_sight(tx: Transaction, finding: Finding) -> bool:
         """An agent's past calls may have run under other people's mandates."""
@@ -114,9 +119,14 @@ async def _review(visit: Visit, draft: Draft, fields: FormData, most_calls: int)
         fields=[pair for pair in fields.multi_items() if pair[0] not in (*_NOT_TERMS, "profile")],
         report=report,
         findings=await gate.database.look(lambda tx: [f for f in latest if in_sight(tx, f)]),
-        cut_short=report.calls >= most_calls,
-        more=_REPLAYED_ON_REQUEST if most_calls < _REPLAYED_ON_REQUEST else None,
+        more=not thorough and (since or report.unjudged or report.calls >= calls),
     )
+
+
+def _recently(tx: Transaction) -> float | None:
+    """None where the usual 30 days hold few enough calls."""
+    start = start_of_latest(tx, _WALKED_AT_ONCE)
+    return start if start and start > tx.now - 30 * DAY else None
 
 
 async def _again(visit: Visit) -> tuple[Profile, FormData]:

@@ -25,7 +25,7 @@ def _shown(value: object) -> object:
 
 def _marked(text: str) -> Markup:
     """With the spelled-out characters highlighted, for text that a person has to judge."""
-    return Markup(_SPELLED_OUT.sub(r"<mark>\g<0></mark>", escape(visible(text))))
+    return Markup(_SPELLED_OUT.sub(r"<mark>\g<0></mark>", str(escape(visible(text)))))
 
 
 def _verbatim(text: str) -> Markup:

@@ -146,6 +146,16 @@ def test_before_a_replacement_is_signed_it_is_tried_on_past_calls(office):
     assert agent.send(body="Another refund").status == "pending"
 
 
+def test_a_long_history_is_replayed_in_full_on_request(office):
+    agent = office.agent()
+    for _ in range(101):
+        agent.send(to=["x@elsewhere.example"])
+    owner = Person(office, agent.owner)
+    review = owner.get(f"/mandates/{agent.mandate_id}/renew")
+    assert "Of 100 calls" in words(review) and "last 30 days" in words(review)
+    assert "Of 101 calls" in words(owner.submit(NEW, fields_in(review), step="replay"))
+
+
 def test_a_replay_shows_a_member_nothing_of_calls_under_anothers_mandate(office, lead):
     agent = office.agent()
     agent.send(to=["private@example.com"])
