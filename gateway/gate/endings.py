@@ -87,8 +87,8 @@ def _end(tx: Transaction, call: Call, ending: Ending) -> Call:
     if state in (State.DELAYED, State.UNKNOWN):
         due_at = tx.now + (outcome.retry_after or 0)
     call = records.move(tx, call, state, code=code, outcome=outcome, due_at=due_at)
-    if setup and call.connector:
-        guards.free_settled(tx, call.connector)
+    if setup and call.connector and call.pin:
+        guards.free_settled(tx, call.connector, call.pin)
     return call
 
 

@@ -22,8 +22,12 @@ _HOLDERS = (
     .join(calls, calls.c.id == guards.c.call_id)
     .where(guards.c.digest.in_(bindparam("digests", expanding=True)))
 )
-_ANSWERS = select(calls.c.id, calls.c.state).where(
-    calls.c.answers.is_not(None), calls.c.answers == bindparam("answers")
+_OTHER_ANSWER = (
+    select(calls.c.id)
+    .where(calls.c.answers.is_not(None), calls.c.answers == bindparam("answers"))
+    .where(calls.c.state.in_(bindparam("states", expanding=True)))
+    .where(calls.c.id != bindparam("besides"))
+    .limit(1)
 )
 
 
@@ -35,6 +39,11 @@ class Fingerprint(NamedTuple):
     @property
     def digests(self) -> list[str]:
         return [digest for digest in self if digest]
+
+    @property
+    def telling(self) -> list[str]:
+        """Those that show a twin. With a key, any number of calls may have the same content."""
+        return self.digests[1:] or [self.content]
 
 
 def fingerprint(
@@ -54,10 +63,11 @@ def fingerprint(
 class Guards:
     """The live guards of some fingerprints, read at once."""
 
-    def __init__(self, tx: Transaction, prints: Iterable[Fingerprint]) -> None:
+    def __init__(self, tx: Transaction, prints: Iterable[Fingerprint], whole: bool = False) -> None:
+        """`others` needs the `whole` fingerprints."""
         self._tx = tx
         self._holders: dict[str, list[str]] = {}
-        digests = list({digest for each in prints for digest in each.digests})
+        digests = list({d for each in prints for d in (each.digests if whole else each.telling)})
         rows = tx.execute(_HOLDERS, {"digests": digests}).all() if digests else []
         for row in sorted(rows, key=lambda row: row.seq):
             if row.state in OPEN or (row.state in REMEMBERED and tx.now < row.settled_at + DAY):
@@ -96,7 +106,7 @@ def reclaim(
 
     A key says that the agent repeated earlier calls `on_purpose`. It says nothing of later ones.
     """
-    held = Guards(tx, marks)
+    held = Guards(tx, marks, whole=True)
     for mark in marks:
         rivals = held.others(mark.content, call_id, earlier=not on_purpose)
         if twin := next(iter(rivals), None) or held.twin(mark, besides=call_id):
@@ -108,10 +118,11 @@ def reclaim(
         tx.defer(_CLAIM, {"digest": digest, "call_id": call_id})
 
 
-def free_settled(tx: Transaction, connector: str) -> None:
-    """After a load or a clear, so that a trial can be run again."""
+def free_settled(tx: Transaction, connector: str, pin: str) -> None:
+    """After a load or a clear, so that a trial can be run again. Live calls stay guarded."""
     own = calls.c.id == guards.c.call_id, calls.c.connector == connector, calls.c.open.is_(None)
-    tx.execute(delete(guards).where(select(calls.c.id).where(*own).exists()))
+    same_mode = calls.c.pin.startswith(f"{pin.rpartition(':')[0]}:", autoescape=True)
+    tx.execute(delete(guards).where(select(calls.c.id).where(*own, same_mode).exists()))
 
 
 def lapsed(tx: Transaction, limit: int) -> list[str]:
@@ -147,5 +158,5 @@ def answers_digest(vault: Vault, tool: Tool, arguments: Arguments) -> str | None
 def is_answered(tx: Transaction, digest: str, besides: str, *, proposals: bool) -> bool:
     """Whether another call answers the same thing; with `proposals`, also one that may yet."""
     counted = TICKETED | {State.PENDING, State.APPROVED} if proposals else TICKETED
-    rows = tx.execute(_ANSWERS, {"answers": digest}).all()
-    return any(row.id != besides and row.state in counted for row in rows)
+    wanted = {"answers": digest, "states": [state.value for state in counted], "besides": besides}
+    return tx.execute(_OTHER_ANSWER, wanted).first() is not None

@@ -1,8 +1,11 @@
 """The duplicate guard."""
 
-from sqlalchemy import func, select, update
+import uuid
 
-from gateway.gate import guards
+import pytest
+from sqlalchemy import event, func, select, update
+
+from gateway.gate import guards, records
 from gateway.store.tables.calls import calls
 from gateway.store.tables.calls import guards as guard_rows
 from tests.stack import mail
@@ -61,3 +64,41 @@ def test_a_clear_lets_a_trial_be_run_again(stack):
     assert [agent.call("clear_simulation").hap["replayed"] for _ in range(2)] == [False, False]
     assert not agent.send(**same).hap["replayed"]
     assert len(stack.sent()) == 1
+
+
+def test_clearing_a_trial_leaves_live_mail_guarded(desk):
+    desk.give()
+    live, trial = mail(), mail()
+    for mode, arguments in (("live", live), ("simulation", trial)):
+        desk.change_mailbox(mode=mode)
+        desk.send(**arguments)
+    with desk.database.write() as tx:
+        last = records.from_row(tx.vault, tx.execute(select(calls).order_by("seq")).all()[-1])
+        guards.free_settled(tx, "email", last.pin)
+    assert not desk.send(**trial).hap["replayed"]
+    desk.change_mailbox(mode="live")
+    assert desk.send(**live).hap["replayed"]
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        lambda desk: desk.send(body="The same.", idempotency_key=uuid.uuid4().hex),
+        lambda desk: desk.send(in_reply_to="answered-once"),
+        lambda desk: desk.send(in_reply_to="never-answered", to=["bo@other.example"]),
+    ],
+    ids=["with a new key", "a second reply", "a refused reply"],
+)
+def test_the_database_works_no_harder_for_a_call_that_was_made_often(desk, again):
+    desk.give(rules={"second_reply": "refuse"})
+    steps, work = [], []
+
+    @event.listens_for(desk.database.engine, "checkout")
+    def count_steps(connection, *_):
+        connection.set_progress_handler(lambda: steps.append(1), 1)
+
+    for _ in range(30):
+        steps.clear()
+        again(desk)
+        work.append(len(steps))
+    assert 0 < work[-1] < work[4] + 25

@@ -39,7 +39,7 @@ calls = Table(
     # The state again, while the call is not settled.
     Column("open", Text),
     _sparse_index("open", "agent_id"),
-    _sparse_index("answers"),
+    _sparse_index("answers", "state"),
     _sparse_index("proposed_at"),
     Index(None, "agent_id", "at"),
     # With two columns that never change, so that the console counts days from the index alone.
