@@ -86,6 +86,7 @@ class Settings(BaseSettings):
     max_request_bytes: PositiveInt = 16 * MEGABYTE
     max_result_bytes: PositiveInt = 32 * MEGABYTE
     max_json_depth: int = Field(64, ge=8, le=128)
+    max_json_values: int = Field(1_000_000, ge=10_000)
     max_recipients: PositiveInt = 1000
     max_open_proposals: PositiveInt = 100
     agent_calls_per_second: PositiveFloat = 500

@@ -49,6 +49,16 @@ _STRICT = json.JSONDecoder(
 )
 
 
+def count_values(data: bytes, most: int) -> int:
+    """How many values the JSON holds, without building them. Above `most` it is not exact."""
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > 4 * most:  # a value and its key have four
+        return most + 1
+    bones = b"0".join(unescaped.split(b'"')[::2]).translate(None, b" \t\r\n")
+    empty = bones.count(b"[]") + bones.count(b"{}")
+    return 1 + bones.count(b",") + bones.count(b"[") + bones.count(b"{") - empty
+
+
 def read_json(data: bytes | str, max_depth: int) -> Parsed:
     """Raises ValueError for what is not JSON at all."""
     text = data.decode("utf-8-sig") if isinstance(data, bytes) else data

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from gateway.gate.gate import Gate, ToolCall
-from gateway.gate.wire import TooDeep, read_json
+from gateway.gate.wire import TooDeep, count_values, read_json
 from gateway.hap.errors import Code, Refusal
 from gateway.identity.credentials import Caller, authenticate, recognise, unauthenticated
 from gateway.settings import MEGABYTE
@@ -21,6 +21,7 @@ from gateway.web.rates import RateLimit
 from gateway.web.sdk import SdkRoute
 
 _TRACE = ("traceparent", "tracestate")
+_SMALL_BYTES, _FEW_VALUES = 4096, 256
 _STATUS = {Code.UNAUTHENTICATED: 401, Code.RATE_LIMITED: 429, Code.GATEWAY_UNAVAILABLE: 503}
 
 
@@ -42,6 +43,9 @@ class McpEndpoint:
         # Reading is done in turns, so large requests must not come faster than they are read.
         largest = max(gate.settings.max_request_bytes, 16 * MEGABYTE)
         self._bytes = RateLimit(largest / 2, 4 * largest)
+        # Small values take far longer to read and validate than the same bytes of text.
+        most = max(gate.settings.max_json_values, 1_000_000)
+        self._values = RateLimit(most / 30, 2 * most)
         self._failures = RateLimit(failures / 60, failures)
         self._in_flight: Counter[str] = Counter()
         self._all_in_flight = 0
@@ -99,6 +103,8 @@ class McpEndpoint:
             return Response(status_code=405, headers={"Allow": "POST"})
         if (body := await self._body(receive, headers, caller)) is None:
             return None
+        if len(body) > _SMALL_BYTES:
+            self._require_few_values(body, caller)
         try:
             message, flaw = read_json(body, self._settings.max_json_depth)
         except ValueError as error:
@@ -145,6 +151,14 @@ class McpEndpoint:
             )
             raise TooLarge(Code.INVALID_INPUT, message, "Content-Length")
         return b"".join(chunks)
+
+    def _require_few_values(self, body: bytes, caller: Caller) -> None:
+        limit = self._settings.max_json_values
+        if (values := count_values(body, limit)) > limit:
+            message = f"The JSON holds more than {limit:,} values (HAP_MAX_JSON_VALUES). Send less."
+            raise TooLarge(Code.INVALID_INPUT, message)
+        if values > _FEW_VALUES and (wait := self._values.take(caller.agent_id, values)):
+            raise _limited("JSON values a second", "it follows HAP_MAX_JSON_VALUES", wait)
 
     def _refused(self, refusal: Refusal, headers: Mapping[str, str]) -> Response:
         said = {"status": "refused", "code": refusal.code, "message": refusal.message}

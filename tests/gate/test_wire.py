@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.gate.wire import TooDeep, read_json
+from gateway.gate.wire import TooDeep, count_values, read_json
 
 VALUES = st.recursive(
     st.none() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -16,6 +16,18 @@ VALUES = st.recursive(
 @given(VALUES)
 def test_ordinary_json_has_no_flaw(value):
     assert read_json(json.dumps(value).encode(), 64) == (value, None)
+
+
+@given(VALUES, st.text('\\",[]{} '), st.sampled_from([None, 1]))
+def test_values_are_counted_whatever_their_strings_hold(value, text, indent):
+    def counted(each):
+        inner = each.values() if isinstance(each, dict) else each if isinstance(each, list) else ()
+        return 1 + sum(map(counted, inner))
+
+    document = {text: [text, value]}
+    data, expected = json.dumps(document, indent=indent).encode(), counted(document)
+    assert count_values(data, expected) == expected
+    assert count_values(data, expected - 1) == expected
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,22 @@ def test_a_request_of_16_megabytes_goes_and_a_larger_one_is_refused_unread(limit
     assert len(connector.calls) == 1
 
 
+def test_json_values_are_limited_in_a_request_and_over_time(limited):
+    stack, connector = limited()
+    agent = stack.agent()
+
+    def holding(values):  # the envelope and the mail have 12
+        return call(extra=[0] * (values - 12))
+
+    past = agent.post(holding(1_000_001))
+    assert past.status_code == 413 and "HAP_MAX_JSON_VALUES" in past.text
+    assert "is not an argument" in agent.post(holding(1_000_000)).text
+    flood = (agent.post(holding(1_000_000)) for _ in range(4))
+    assert_limited(next(each for each in flood if each.status_code != 200), "HAP_MAX_JSON_VALUES")
+    assert agent.send(body='[{",' * MEGABYTE).status == "ok"
+    assert len(connector.calls) == 1
+
+
 def test_nesting(limited):
     agent = limited()[0].agent()
 
@@ -64,7 +80,7 @@ def test_nesting(limited):
         return json.dumps(call(subject="@")).replace('"@"', "[" * (depth - 3) + "]" * (depth - 3))
 
     assert "must be of type string" in agent.post(nested(64)).text
-    for depth in (65, 1_000_000):
+    for depth in (65, 500_000):
         response = agent.post(nested(depth))
         assert response.status_code == 400 and "HAP_MAX_JSON_DEPTH" in response.text
 
