@@ -61,7 +61,8 @@ class Sender:
                 sends = (self._call("send_message", mail, mail) for _ in range(twins))
                 answer = (await asyncio.gather(*sends))[0]
             ended = answer["status"] in _FINAL or (answer["status"] == "error" and attempt > 2)
-            if stop.is_set() or (ended and chance.random() < 0.9):
+            believes = answer["status"] == "failed" and chance.random() < 0.2
+            if stop.is_set() or believes or (ended and chance.random() < 0.9):
                 break
             if not ended:
                 await asyncio.sleep(min(0.05 * (attempt + 1), 0.5))

@@ -18,6 +18,7 @@ DAY = 86_400
 _SCOPE = "@example.com"
 _BINDING = {"version": "2", "fields": ["to", "cc", "subject", "body"]}
 _SETTLED = ("executed", "failed", "refused", "rejected", "expired")
+_DENIALS = ("failed", "refused", "error", "HTTP 503")
 
 
 @dataclass
@@ -114,6 +115,7 @@ def nothing_acknowledged_was_lost(evidence: Evidence) -> Iterator[str]:
                 yield f"The success of {asked['body']!r} is not in the mailbox."
         elif "proposal_id" in call and call["proposal_id"] not in known:
             yield f"Proposal {call['proposal_id']} was lost."
+    yield from _sent_though_denied(evidence)
     said = Counter((line["proposal_id"], line["verdict"]) for line in evidence.heard("decision"))
     kept = Counter(
         (e["data"]["call_id"], e["data"]["verdict"]) for e in evidence.entries("decision")
@@ -125,6 +127,15 @@ def nothing_acknowledged_was_lost(evidence: Evidence) -> Iterator[str]:
         unapproved = id in proposed and (kept[id, "reject"] or not kept[id, "approve"])
         if unapproved and entry["ticket"]["id"] in sent:
             yield f"Proposal {id} was sent against its decision."
+
+
+def _sent_though_denied(evidence: Evidence) -> Iterator[str]:
+    """Not for proposals: one whose commit was cut short can exist unacknowledged."""
+    warned = {c["mail"]["body"] for c in evidence.heard("call") if c["status"] not in _DENIALS}
+    tickets = evidence.tickets
+    for mail in evidence.sent:
+        if mail["body"] not in warned and "proposalId" not in tickets.get(mail["ticket_id"], ()):
+            yield f"{mail['body']!r} was sent, and its agent was only ever told that it was not."
 
 
 def every_call_is_settled(evidence: Evidence) -> Iterator[str]:

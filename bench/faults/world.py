@@ -93,7 +93,12 @@ class World:
             case _:
                 async with self._turns[fault]:
                     self.network.troubles.add(fault)
-                    await asyncio.sleep(seconds)
+                    # By messages hit, so that a slow machine gets as many as a fast one.
+                    enough = self.network.hits[fault] + 20 * seconds
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(5):
+                            while self.network.hits[fault] < enough:
+                                await asyncio.sleep(0.01)
                     self.network.troubles.discard(fault)
         self.faults[fault] += 1
 

@@ -51,6 +51,15 @@ def send_without_a_yes(evidence):
     evidence.audit.append({"kind": "proposal", "data": entry["data"] | {"state": "pending"}})
 
 
+def lose_a_proposal(evidence):
+    tell(evidence, "call", mail={"body": "text"}, status="pending", proposal_id="gone")
+
+
+def deny_every_success(evidence):
+    for call in evidence.heard("call"):
+        call["status"] = "failed"
+
+
 TICKET, BOUNDS = "every mail has its ticket", "bounds and revocations held"
 ONCE, KEPT = "no retry became a second mail", "nothing acknowledged was lost"
 SETTLED, SEALED = "every call is settled", "the export verifies"
@@ -69,7 +78,8 @@ BREAKS = [
     (BOUNDS, "was lost", lambda e: tell(e, "revocation", mandate_id="gone", at=0)),
     (ONCE, "sent 2 times", lambda e: e.sent.append(a_mail(e) | {"ticket_id": "second"})),
     (KEPT, "not in the mailbox", lambda e: e.sent.remove(a_mail(e))),
-    (KEPT, "Proposal gone", lambda e: tell(e, "call", status="pending", proposal_id="gone")),
+    (KEPT, "Proposal gone", lose_a_proposal),
+    (KEPT, "told that it was not", deny_every_success),
     (KEPT, "to reject gone", lambda e: tell(e, "decision", proposal_id="gone", verdict="reject")),
     (KEPT, "against its decision", send_without_a_yes),
     (SETTLED, "still unknown", lambda e: its_entry(e, "outcome")["data"].update(state="unknown")),
