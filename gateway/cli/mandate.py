@@ -13,7 +13,7 @@ from gateway.hap.errors import Invalid
 from gateway.identity.users import all_users, user_named
 from gateway.mandates.allowances import allowances
 from gateway.mandates.drafts import read_draft
-from gateway.mandates.signed import Mandate, all_mandates, find_mandate
+from gateway.mandates.signed import Mandate, all_mandates, find_mandate, revoked_agents
 from gateway.mandates.words import plain_words
 from gateway.operate.administration import apply_mandate, preview_mandate, revoke_mandate
 from gateway.store.transactions import Transaction
@@ -30,9 +30,14 @@ def _json(tx: Transaction, mandate: Mandate) -> dict[str, Any]:
         "status": mandate.status(tx.now),
         "owner": all_users(tx)[mandate.parties.owner].name,
         "agents": mandate.terms.file.agents,
+        "revoked_agents": revoked_agents(tx, mandate),
         "profile": mandate.grant.profile.id,
         "expires_at": timestamp(mandate.grant.expires_at),
     }
+
+
+def _revoked_note(facts: dict[str, Any]) -> str:
+    return f" (revoked: {', '.join(gone)})" if (gone := facts["revoked_agents"]) else ""
 
 
 @app.command()
@@ -76,7 +81,7 @@ def list_mandates(
             m["name"],
             m["status"],
             m["owner"],
-            ", ".join(m["agents"]),
+            ", ".join(m["agents"]) + _revoked_note(m),
             m["expires_at"],
         )
         for m in listed
@@ -98,6 +103,7 @@ def show(reference: Reference, as_json: AsJson = False) -> None:
         ("Id", mandate.id),
         ("Status", f"{facts['status']}; its end is {facts['expires_at']}"),
         *plain_words(mandate.terms, catalog, facts["owner"]),
+        *(("Revoked agent", name) for name in facts["revoked_agents"]),
         *((f"Used of {each.bound.name}", f"{each.used} of {each.limit}") for each in usage),
     ]
     details = {

@@ -11,6 +11,7 @@ from gateway.catalog.catalog import Catalog
 from gateway.hap import canonical
 from gateway.hap.errors import Code, Refusal, nearest, quote
 from gateway.hap.mandates import Grant
+from gateway.identity.agents import Status, agent_by_id
 from gateway.identity.names import handle
 from gateway.identity.users import User, all_users
 from gateway.mandates.drafts import Draft
@@ -111,6 +112,12 @@ def all_mandates(
     if not revoked:
         query = query.where(mandates.c.revoked_at.is_(None))
     return [mandate_by_id(tx, mandate_id) for mandate_id in tx.execute(query).scalars().all()]
+
+
+def revoked_agents(tx: Transaction, mandate: Mandate) -> list[str]:
+    """Names that the mandate still shows, though a new agent of such a name does not hold it."""
+    agents = (agent_by_id(tx, agent_id) for agent_id in mandate.parties.agents)
+    return [agent.name for agent in agents if agent.status is Status.REVOKED]
 
 
 def edited_profiles(tx: Transaction, catalog: Catalog) -> list[str]:

@@ -1,4 +1,4 @@
-"""Changes of who may do what that reach across several parts., for commands and console."""
+"""Changes of who may do what that reach across several parts, for commands and console."""
 
 from gateway.catalog.catalog import Catalog
 from gateway.gate import proposals
@@ -38,6 +38,12 @@ def revoke_mandate(tx: Transaction, mandate: Mandate, by: User) -> None:
         owner = users.all_users(tx)[mandate.parties.owner].name
         message = f"Only {owner}, who gave the mandate, or an admin may revoke it."
         raise Refusal(Code.NOT_PERMITTED, message, "user")
+    latest = mandate
+    while latest.replaced_by:
+        latest = mandate_by_id(tx, latest.replaced_by)
+    if latest is not mandate and latest.status(tx.now) == "active":
+        message = f"That mandate was replaced by {latest.id}, which is in force. Revoke that one."
+        raise Refusal(Code.MANDATE_REVOKED, message, "mandate")
     _revoke(tx, mandate, by)
 
 

@@ -9,12 +9,13 @@ from typing import Literal, NamedTuple
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.approvals.views import unknown_calls
+from gateway.approvals.webhook import require_usable
 from gateway.authority import keys
 from gateway.catalog.reloading import LiveCatalog
 from gateway.gate.gate import Gate
 from gateway.hap.errors import Refusal
-from gateway.identity.users import current_users
-from gateway.mandates.signed import all_mandates
+from gateway.identity.users import all_users, current_users
+from gateway.mandates.signed import all_mandates, revoked_agents
 from gateway.mandates.words import duration
 from gateway.operate.storage import open_storage
 from gateway.operate.wiring import open_gate
@@ -63,17 +64,15 @@ def _settings(settings: Settings) -> Iterator[Finding]:
             "HAP_PUBLIC_URL is not https, so keys travel in the clear. Put a TLS proxy in front."
         )
         yield Finding("settings", "warning", message)
-    for first, second, unmatched in (
-        ("APPROVAL_URL", "APPROVAL_SECRET", settings.approval_url and not settings.approval_secret),
-        (
-            "HAP_OIDC_ISSUER",
-            "HAP_OIDC_CLIENT_ID",
-            settings.oidc_issuer and not settings.oidc_client_id,
-        ),
-    ):
-        if unmatched:
-            sound = False
-            yield Finding("settings", "error", f"{first} is set, but {second} is not. Set it.")
+    try:
+        require_usable(settings)
+    except Refusal as error:
+        sound = False
+        yield Finding("settings", "error", error.message)
+    if settings.oidc_issuer and not settings.oidc_client_id:
+        sound = False
+        message = "HAP_OIDC_ISSUER is set, but HAP_OIDC_CLIENT_ID is not. Set it."
+        yield Finding("settings", "error", message)
     if sound:
         yield Finding("settings", "ok", "They are valid.")
 
@@ -108,8 +107,18 @@ def _mandates(tx: Transaction, catalog: LiveCatalog) -> Iterator[Finding]:
         subject, grant = f"mandate {mandate.name}", mandate.grant
         left, renew = grant.expires_at - tx.now, "Apply it again, or renew it in the console."
         current = catalog.current.profiles.get(grant.profile.id)
+        cap_approvers = [all_users(tx)[user_id] for user_id in mandate.parties.cap_approvers]
         if left <= 0:
             yield Finding(subject, "warning", f"It has expired. {renew}")
+        elif gone := revoked_agents(tx, mandate):
+            message = (
+                f"It names a revoked agent ({', '.join(gone)}). A new agent of that name does not "
+                "hold it. Apply it again, or revoke it."
+            )
+            yield Finding(subject, "warning", message)
+        elif cap_approvers and all(user.removed for user in cap_approvers):
+            message = "Its above_cap_approvers were all removed. Name others, and apply it again."
+            yield Finding(subject, "warning", message)
         elif left < max((grant.expires_at - grant.issued_at) / 10, 3600):
             yield Finding(
                 subject, "warning", f"It is about to expire, in {duration(left)}. {renew}"

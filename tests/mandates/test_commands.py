@@ -68,3 +68,21 @@ def test_an_unknown_agent_or_approver_is_named_with_the_file(office):
     assert (ran.returncode, ran.stdout) == (1, "")
     assert f"{path}: agents[0]: There is no agent" in ran.stderr
     assert f"{path}: approvers[0]:" in ran.stderr and "Did you mean 'olga'?" in ran.stderr
+
+
+def test_revoking_a_replaced_mandate_names_the_one_that_is_still_in_force(office):
+    agent = office.agent()
+    *_, latest = (office.give(agent.owner, [agent.name]) for _ in range(2))
+    ran = office.run("mandate", "revoke", agent.mandate_id, "--as", agent.owner)
+    assert ran.returncode == 1 and latest in ran.stderr
+    for mandate_id in (latest, latest, agent.mandate_id):
+        office.json("mandate", "revoke", mandate_id, "--as", agent.owner)
+    assert agent.send().json["code"] == "MANDATE_REVOKED"
+
+
+def test_a_mandate_shows_that_its_agent_was_revoked_though_the_name_is_in_use_again(office):
+    agent = office.agent()
+    office.json("agent", "revoke", agent.name)
+    office.add_agent(agent.name)
+    assert f"(revoked: {agent.name})" in office.run("mandate", "list").stdout
+    assert office.json("mandate", "show", agent.mandate_id)["revoked_agents"] == [agent.name]

@@ -30,3 +30,17 @@ def test_a_lost_data_key_is_named_and_never_replaced(new_stack):
     key.unlink()
     assert "data.key" in findings(stack.run("doctor", "--json"))["database"]["message"]
     assert not key.exists()
+
+
+def test_what_serve_would_refuse_and_mandates_that_no_one_can_use_are_found(new_stack):
+    stack = new_stack(APPROVAL_URL="http://ana:word@127.0.0.1/", APPROVAL_SECRET="secret")
+    stack.json("agent", "revoke", stack.agent(owner="olga").name)
+    stack.user("cap")
+    capped = {"above_cap_caps": {"recipient_max": 1}, "above_cap_approvers": ["cap"]}
+    holder = [stack.add_agent().name]
+    stack.give("olga", holder, name="capped", commitment_mode="review_above_cap", **capped)
+    stack.json("user", "remove", "cap")
+    found = findings(stack.run("doctor", "--json"))
+    assert "APPROVAL_URL holds a user name" in found["settings"]["message"]
+    assert "revoked agent" in found["mandate support"]["message"]
+    assert "above_cap_approvers" in found["mandate capped"]["message"]
