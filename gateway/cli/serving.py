@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import socket
 from contextlib import closing
 from typing import Annotated
@@ -85,28 +86,41 @@ def _serve(settings: Settings, listener: socket.socket, url: str, example: bool)
     async def ready(gate: Gate) -> None:
         log.info("serving at %s", url, extra={"fields": {"pid": os.getpid()}})
         if example:
-            await _greet(gate, url, example)
+            await _greet(gate, url, example, logged=True)
 
     with closing(open_storage(settings)) as database:
         uvloop.run(server.serve(settings, database, catalog, listener, url, ready))
 
 
-def _way_in(tx: Transaction, url: str) -> str:
+def _way_in(tx: Transaction, url: str, with_link: bool) -> str:
     if admin := next((user for user in current_users(tx) if user.admin), None):
+        if not with_link:
+            return f"{url}  (to sign in: `hap-gateway user link {shlex.quote(admin.name)}`)"
         note = f"signs {admin.name} in, once, within {LINK_MINUTES} minutes"
         return f"{new_link(tx, admin, url)}  ({note})"
     return f"{url}  (to sign in: `hap-gateway user add NAME`, then `hap-gateway user link NAME`)"
 
 
-async def _greet(gate: Gate, url: str, example: bool) -> None:
+def _mailbox(gate: Gate, live: bool) -> str:
+    """Nothing is promised of a connector that has not itself said that it is a simulation."""
+    if live:
+        return "LIVE: MAIL IS REAL, AND IS SENT"
+    listings = gate.connectors.listings.values()
+    others = [each.id for each in listings if not (each.up and each.mode == "simulation")]
+    if others:
+        return f"not known to be simulated, so calls may be real: {', '.join(others)}"
+    return "simulated: no mail leaves"
+
+
+async def _greet(gate: Gate, url: str, example: bool, *, logged: bool = False) -> None:
+    """A service's output is `logged`, so only its very first start prints a secret."""
     live = any(listing.mode == "live" for listing in gate.connectors.listings.values())
     made = await make_example(gate) if example else None
     say("hap-gateway is running. Ctrl-C stops it.\n")
     say(f"  MCP URL    {url}/mcp")
-    say(
-        f"  Mailbox    {'LIVE: MAIL IS REAL, AND IS SENT' if live else 'simulated: no mail leaves'}"
-    )
-    say(f"  Console    {await gate.database.run(lambda tx: _way_in(tx, url))}")
+    say(f"  Mailbox    {_mailbox(gate, live)}")
+    with_link = made is not None or not logged
+    say(f"  Console    {await gate.database.run(lambda tx: _way_in(tx, url, with_link))}")
     if made is None:
         way = (
             f"agent key {AGENT}` replaces that agent's" if example else "agent add NAME` makes one"

@@ -57,3 +57,16 @@ def test_a_simulator_that_cannot_start_says_why(bare):
     ran = bare.run("up", *ports, env={"EMAIL_MODE": "maybe"})
     [line] = ran.stderr.splitlines()
     assert ran.returncode == 1 and "EMAIL_MODE" in line
+
+
+def test_a_service_prints_secrets_only_once_and_promises_no_simulation_that_it_cannot_see(
+    new_stack,
+):
+    stack = new_stack()
+    stack.start_simulator()
+    first = stack.start_gateway("--example").stop().stdout
+    assert "/sign-in/" in first and "no mail leaves" in first
+    stack.simulator.kill()
+    second = stack.start_gateway("--example").stdout
+    assert "/sign-in/" not in second and "user link admin" in second
+    assert "no mail leaves" not in second and "may be real: email" in second
