@@ -38,8 +38,15 @@ def _database(text: str) -> str:
     return text
 
 
+def _folder(path: Path) -> Path:
+    try:
+        return path.expanduser().absolute()
+    except RuntimeError:
+        raise ValueError(f"{path.parts[0]} is no user's home; give the whole path") from None
+
+
 WebAddress = Annotated[str, AfterValidator(_web_address)]
-Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Folder = Annotated[Path, AfterValidator(_folder)]
 
 
 class Settings(BaseSettings):
@@ -48,6 +55,7 @@ class Settings(BaseSettings):
         env_ignore_empty=True,
         validate_by_name=True,
         str_strip_whitespace=True,
+        allow_inf_nan=False,
         frozen=True,
     )
 

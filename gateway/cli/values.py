@@ -24,13 +24,21 @@ def assignments(given: Iterable[str], tool: Tool | None, settings: Settings) -> 
         schema = tool.shown["inputSchema"].get("properties", {}).get(name) if tool else None
         is_text = isinstance(schema, dict) and schema.get("type") == "string"
         if text.startswith("@") and is_text:
-            values[name] = Path(text[1:]).read_text(encoding="utf-8-sig")
+            values[name] = _text_of(Path(text[1:]), name)
         elif text.startswith("@"):
             values[name] = read_document(Path(text[1:]), settings.max_request_bytes)
         else:
             text.encode()  # a shell can pass bytes that are no text
             values[name] = text if is_text else _json_or_text(name, text, settings)
     return values
+
+
+def _text_of(file: Path, name: str) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        message = f"{file} is not UTF-8 text. Save it as UTF-8."
+        raise Refusal(Code.INVALID_INPUT, message, name) from None
 
 
 def _json_or_text(name: str, text: str, settings: Settings) -> Any:

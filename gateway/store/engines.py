@@ -40,6 +40,9 @@ def _postgres(address: str) -> Engine:
     except (ArgumentError, ValueError):
         message = "DATABASE_URL cannot be read. Write it as postgresql://user:password@host/name."
         raise Refusal(Code.INVALID_INPUT, message, "DATABASE_URL") from None
+    if "@" in f"{url.host}{url.database}":  # the driver's error would quote the password's end
+        message = "DATABASE_URL has a second @. In a password, write it as %40."
+        raise Refusal(Code.INVALID_INPUT, message, "DATABASE_URL")
     engine = create_engine(
         url,
         connect_args={"connect_timeout": 5, "tcp_user_timeout": 15_000},
