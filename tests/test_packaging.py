@@ -11,12 +11,12 @@ import venv
 
 import pytest
 
-from tests.conftest import ROOT, program
+from tests.conftest import ROOT, free_port, program
 from tests.processes import clean_environment
 
 
-def run(*argv, cwd):
-    environment = clean_environment(EMAIL_MODE="live")  # which the demo must not heed
+def run(*argv, cwd, **more):
+    environment = clean_environment(EMAIL_MODE="live", **more)  # which the demo must not heed
     ran = subprocess.run(argv, cwd=cwd, env=environment, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     return ran.stdout
@@ -45,7 +45,8 @@ def test_the_demo_runs_when_installed(source, tmp_path):
 
     found = run(home / "bin/python", "-c", "import gateway; print(gateway.__file__)", cwd=tmp_path)
     assert found.startswith(str(packages))
-    said = run(home / "bin/hap-gateway", "demo", cwd=tmp_path)
+    dead_proxy = {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "", "NO_PROXY": ""}
+    said = run(home / "bin/hap-gateway", "demo", cwd=tmp_path, **dead_proxy)
     for shown in ("NOT_A_REPLY", "not sent twice", "pending", "CUMULATIVE_LIMIT", "verified"):
         assert shown in said
     shutil.rmtree(home)

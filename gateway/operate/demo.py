@@ -44,6 +44,7 @@ def run_demo(say: Say) -> None:
         del os.environ[name]
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(HAP_DATA_DIR=folder, HAP_LOG_LEVEL="error")
+        os.environ["no_proxy"] = "*"  # a company's proxy cannot reach this machine's loopback
         asyncio.run(_demo(Settings(data_dir=Path(folder)), say))
 
 
