@@ -16,10 +16,18 @@ def handle(name: str) -> str:
 
 def valid_name(name: str) -> str:
     name = unicodedata.normalize("NFC", name.strip())
-    if not _NAME.fullmatch(name):
+    # Many scripts write vowels as marks, which \w does not match.
+    spelled = name[:1] + "".join("a" if _is_mark(c) else c for c in name[1:])
+    if not _NAME.fullmatch(spelled):
         message = (
             f"{quote(name)} cannot be a name. Use up to 64 letters, digits, spaces and . _ - @, "
             "starting with a letter or a digit."
         )
         raise Refusal(Code.INVALID_INPUT, message, "name")
     return name
+
+
+def _is_mark(character: str) -> bool:
+    """Not the few that are drawn as nothing, with which two names would look the same."""
+    blank = re.search("VARIATION|JOINER|INHERENT", unicodedata.name(character, ""))
+    return unicodedata.category(character) in ("Mn", "Mc") and not blank
