@@ -35,6 +35,8 @@ async def settle(gate: Gate, call_id: str, by: Decider, *, sent: bool) -> CallVi
         proof = await gate.settler.ask(call, tool, ticket)
     if sent and call.code is Code.RESTORED and proof and proof.state is not State.EXECUTED:
         proof = None  # it may have gone since, under a ticket that the backup does not have
+    if proof and proof.state is State.FAILED and call.code is Code.RESTORED and call.proposed_at:
+        proof = None  # since the backup it may have been approved again, under another ticket
     named = gate.toolbox.tools.get(call.tool)
     if not (proof or sent) and call.due_at and (named is None or named.rule.idempotency):
         await gate.database.run(lambda tx: records.extend_lease(tx, [call.id], None))

@@ -1,11 +1,16 @@
 """Calls whose outcome is unknown."""
 
 import pytest
+from sqlalchemy import text
 
 from gateway.approvals.views import unknown_calls
+from gateway.gate.following import Follower
+from gateway.gate.records import move
 from gateway.gate.resumption import take_up
 from gateway.gate.states import State
+from gateway.hap.errors import Code
 from tests.approvals.desk import DAY, HOUR, refusal
+from tests.stack import Result
 
 KEYED = {
     "mailbox": {"settles": False, "honours_keys": True},
@@ -52,6 +57,16 @@ def test_an_approved_call_that_never_ran_goes_back_to_its_approver(desk, by):
 
     assert (desk.state(id), desk.mailbox.sent) == ("pending", [])
     assert "It was approved, but did not go." in desk.seen(id).why[0]
+
+
+def test_a_database_failure_does_not_make_an_unknown_call_pass_for_unsent(desk):
+    desk.give()
+    call = desk.seen(interrupted(desk, "lose the answer")).call
+    with desk.database.write() as tx:
+        tx.execute(text("ALTER TABLE calls RENAME TO away"))
+    desk.gate.waiting.release()
+    follower = Follower(desk.database, desk.gate.waiting, desk.settings)
+    assert Result(desk.run(follower.answer(call, 0, None))).status == "unknown"
 
 
 def test_a_connector_that_cannot_tell_yet_is_asked_again_for_an_hour(desk):
@@ -127,6 +142,15 @@ def test_the_connectors_word_prevails_over_a_persons(desk, fault, said, state):
     id = interrupted(desk, fault)
     assert "knows better" in refusal(desk.settle, id, sent=said).message
     assert desk.state(id) == state
+
+
+def test_after_a_restore_a_void_ticket_does_not_prove_that_a_proposal_never_went(desk):
+    desk.give(commitment_mode="review")
+    desk.approve(id := desk.propose())
+    with desk.database.write() as tx:
+        call = take_up(tx, id, State.APPROVED, desk.gate.toolbox, desk.settings).call
+        move(tx, call, State.UNKNOWN, code=Code.RESTORED)
+    assert desk.settle(id, sent=True).call.state == "executed"
 
 
 def test_not_sent_is_believed_only_after_the_gateway_has_stopped_repeating(new_desk):
