@@ -107,6 +107,14 @@ def test_a_daily_limit_is_told_once_a_day_when_it_is_reached(desk, news):
         assert news() == news(DAY + 1) == []
 
 
+def test_a_limit_that_refuses_a_call_is_told_though_some_of_it_is_left(desk, news):
+    desk.give(bounds={"send_daily_max": 1.5})
+    desk.send()
+    assert news() == []
+    desk.send()
+    assert "has reached send_daily_max" in news()[0]
+
+
 def test_a_limit_that_an_approved_call_reaches_is_told(desk, news):
     desk.give(commitment_mode="review", bounds={"send_daily_max": 1})
     id = desk.propose()

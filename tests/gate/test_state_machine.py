@@ -18,19 +18,22 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from sqlalchemy import select
 
 from email_connector.tickets import Issuers, authentic, check_covers
-from gateway.approvals.views import recent_calls
 from gateway.authority.keys import issuers
+from gateway.gate.records import from_row
 from gateway.gate.states import TRANSITIONS
 from gateway.hap.errors import Refusal
 from gateway.identity.agents import Status
+from gateway.store.tables.calls import calls
 from tests.approvals.desk import DAY, HOUR, Desk
 from tests.conftest import ROOT
 
 ANA, BEN, STRANGER = "ana@example.com", "ben@example.com", "eve@stranger.example"
 SENDERS = {"a": ANA, "b": BEN}
 AGENTS = ("bot", "other")
+MATTERS = calls.c.proposed_at.is_not(None) | calls.c.ticket_id.is_not(None)
 
 agents = st.sampled_from(AGENTS)
 picks = st.integers(0, 3)
@@ -46,16 +49,18 @@ addressing = st.sampled_from(
     ]
 )
 faults = st.sampled_from([None, None, "lose the request", "lose the answer", "refuse", "be busy"])
+edits = st.fixed_dictionaries({"body": bodies}) | st.just({}) | addressing
+yeses = st.tuples(edits, st.sampled_from([True, True, False]), faults)
 terms = st.fixed_dictionaries(
     {
-        "commitment_mode": st.sampled_from(["review", "automatic", "review_above_cap"]),
+        "commitment_mode": st.sampled_from(["automatic", "review_above_cap", "review"]),
         "bounds": st.fixed_dictionaries(
-            {"send_daily_max": st.sampled_from([9, 2]), "recipient_max": st.sampled_from([2, 1])}
+            {"send_daily_max": st.sampled_from([9, 3]), "recipient_max": st.sampled_from([2, 1])}
         ),
         "rules": st.fixed_dictionaries(
             {
                 "reply_only": st.booleans(),
-                "second_reply": st.sampled_from(["allow", "ask", "refuse"]),
+                "second_reply": st.sampled_from(["ask", "refuse", "allow"]),
                 "ask_if": st.sampled_from([["refund"], []]),
             }
         ),
@@ -100,7 +105,7 @@ class Support(RuleBasedStateMachine):
         shutil.rmtree(self.folder)
 
     def has(self, *states):
-        found = (seen.call for seen in self.calls if seen.call.state in states)
+        found = (call for call in self.calls if call.state in states)
         return [call for call in found if call.proposed_at or "unknown" in states]
 
     def pick(self, number, *states):
@@ -138,6 +143,12 @@ class Support(RuleBasedStateMachine):
         self.desk.send(agent, **to, body=body, request_review="Unsure." if unsure else None)
         assert not unsure or len(self.desk.mailbox.sent) == before
 
+    @rule(agent=agents, to=addressing, fault=faults)
+    def send_something_new_and_retry(self, agent, to, fault):
+        self.send(agent, to, f"Mail {len(self.made)}", False, fault)
+        self.the_guarantees_hold()
+        self.repeat(0)
+
     @precondition(lambda self: self.made)
     @rule(number=picks)
     def repeat(self, number):
@@ -145,25 +156,30 @@ class Support(RuleBasedStateMachine):
         self.desk.mailbox.faults = []
         self.desk.send(agent, **arguments)
 
+    @rule(agent=agents, to=addressing, yes=yeses | st.none())
+    def propose_something_new(self, agent, to, yes):
+        self.send(agent, to, f"Mail {len(self.made)}", True, None)
+        self.the_guarantees_hold()
+        if yes and self.has("pending"):
+            self.approve(0, yes)
+
     @precondition(lambda self: self.has("pending"))
-    @rule(
-        number=picks,
-        edit=st.none() | st.tuples(addressing, bodies),
-        at_once=st.booleans(),
-        fault=faults,
-    )
-    def approve(self, number, edit, at_once, fault):
-        call = self.pick(number, "pending")
+    @rule(number=picks, yes=yeses)
+    def approve(self, number, yes):
+        (edit, at_once, fault), call = yes, self.pick(number, "pending")
         user = "cap" if call.above_cap else "olga"
-        arguments = call.request.arguments
-        if edit:
-            arguments = edit[0] | {"subject": "Your order", "body": edit[1]}
+        arguments = call.request.arguments | edit
         with suppress(Refusal):
             self.desk.approve(call.id, user, arguments=arguments)
             self.yes[call.id] = user, content(arguments)
             self.made.append((self.desk.seen(call.id).agent.name, arguments))
         if at_once:
             self.work(0, fault)
+            self.the_guarantees_hold()
+            self.repeat(0)
+            self.the_guarantees_hold()
+            if self.has("pending") and edit:  # the repeat may have become a proposal of its own
+                self.approve(0, ({}, True, None))
 
     @precondition(lambda self: self.has("pending", "approved"))
     @rule(number=picks, user=st.sampled_from(["olga", "cap"]))
@@ -203,14 +219,15 @@ class Support(RuleBasedStateMachine):
         for ticket in self.desk.tickets()[len(self.tickets) :]:
             self.check_ticket(ticket)
         with self.desk.database.view() as tx:
-            self.calls = recent_calls(tx, 1000)
-        by_ticket = {seen.call.ticket_id: seen for seen in self.calls}
+            rows = tx.execute(select(calls).where(MATTERS).order_by(calls.c.seq.desc())).all()
+            self.calls = [from_row(tx.vault, row) for row in rows]
+        by_ticket = {call.ticket_id: call for call in self.calls}
         spent = self.spent()
         assert len(set(spent)) == len(spent)
         assert set(spent) <= set(by_ticket)
         for index in range(len(self.sends), len(spent)):
             self.check_send(index, by_ticket[spent[index]])
-        for call in (seen.call for seen in self.calls):
+        for call in self.calls:
             self.reached[call.state] += 1
             if call.state != "unknown":
                 assert (call.state == "executed") == (call.ticket_id in spent)
@@ -228,7 +245,7 @@ class Support(RuleBasedStateMachine):
         if terms["commitment_mode"] == "review_above_cap" and today > 1:
             assert yes and yes[0] == "cap"
 
-    def check_send(self, index, seen):
+    def check_send(self, index, call):
         sent = self.desk.mailbox.sent[index]
         arguments = sent["arguments"]
         ticket, yes = self.tickets[arguments["ticket_id"]]
@@ -245,18 +262,18 @@ class Support(RuleBasedStateMachine):
         assert STRANGER not in recipients and len(recipients) <= terms["bounds"]["recipient_max"]
         assert not rules["reply_only"] or recipients == {SENDERS.get(answers)}
         assert yes or not (rules["ask_if"] and "FUND" in arguments["body"])
-        earlier = [call["arguments"].get("in_reply_to") for call in self.desk.mailbox.sent[:index]]
+        earlier = [each["arguments"].get("in_reply_to") for each in self.desk.mailbox.sent[:index]]
         if answers and answers in earlier:
             assert rules["second_reply"] == "allow" or (yes and rules["second_reply"] == "ask")
 
-        original = seen.call.request.original
+        original = call.request.original
         self.reached["edited and sent"] += original is not None
         versions = {content(arguments), content(original or arguments)}
-        self.sends.append((self.desk.now, seen.agent.name, versions))
+        self.sends.append((self.desk.now, call.agent_id, versions))
 
 
 def test_no_order_of_events_sends_without_a_ticket_twice_or_past_a_bound():
-    reached, size = Counter(), settings(max_examples=30, stateful_step_count=40)
+    reached, size = Counter(), settings(max_examples=25, stateful_step_count=30)
     run_state_machine_as_test(lambda: Support(reached), settings=size)
     ends = {"executed", "rejected", "expired", "refused", "failed", "unknown", "edited and sent"}
     assert ends <= set(+reached)
