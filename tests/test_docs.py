@@ -37,7 +37,7 @@ def test_the_reference_has_every_setting_command_and_code_of_ours():
         *commands,
         *(sub for group in commands.values() for sub in getattr(group, "commands", ())),
     ]
-    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", REFERENCE))))
+    quoted = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`\n]+)`", REFERENCE))))
     assert {*settings, *codes, *names} - quoted == set()
 
 
