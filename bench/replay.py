@@ -26,6 +26,11 @@ SIGNED = mandate_file(["helpdesk"], LIMITS, rules=RULES, ttl="60d")
 DRAFTS = {
     "unchanged": SIGNED,
     "a lower limit": SIGNED | {"bounds": SIGNED["bounds"] | {"send_daily_max": 1000}},
+    "new scope, rule": SIGNED
+    | {
+        "scope": {"allowed_domains": "example.com, example.org"},
+        "rules": RULES | {"ask_if": ["refund", "lawyer"]},
+    },
 }
 # A child's ru_maxrss starts at its parent's, so the child reports its own peak.
 MEASURED = """
@@ -73,7 +78,7 @@ def measure(folder: Path, database_url: str, name: str) -> None:
     taken, report = time.perf_counter() - began, json.loads(output.read_bytes())
     cpu, peak = map(float, ran.stderr.split()[-2:])
     print(
-        f"{report['calls']:>8,} calls, {name:14} {taken:5.1f} s ({cpu:.1f} s of CPU), "
+        f"{report['calls']:>8,} calls, {name:15} {taken:5.1f} s ({cpu:.1f} s of CPU), "
         f"{peak / 1024:.0f} MB, {len(report['changed']):,} changed, "
         f"{len(report['unjudged']):,} not judged",
         flush=True,

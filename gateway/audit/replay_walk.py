@@ -13,10 +13,11 @@ from typing import Literal
 from gateway.audit.replay_cast import Cast, held
 from gateway.audit.replay_facts import LateFacts, NotJudgeable
 from gateway.audit.replay_history import ONE, Arrival, Recorded, Spent, Turn
+from gateway.audit.replay_residue import Residue, residue
 from gateway.audit.replay_worlds import EarlierAnswers, World, answers_until, bucket_of
 from gateway.gate import guards
 from gateway.gate.arguments import Arguments, recorded_arguments
-from gateway.gate.decision import Case, Decision, decide, needs_look_up, oldest_readable
+from gateway.gate.decision import Case, Decision, decide, governing, needs_look_up, oldest_readable
 from gateway.gate.records import Facts
 from gateway.gate.states import OPEN, TICKETED, State
 from gateway.gate.tools import Tool, Toolbox
@@ -84,6 +85,11 @@ class Walk:
             for name, tool in self._tools.items()
             if any(profile.answers_to(tool.manifest.profile) for profile in differing)
         }
+        self._residues = {
+            id: residue(self._signed[id], mandate)
+            for id, mandate in self._standing_in.items()
+            if id in self._signed
+        }
         self._guarding = False
 
     def arrive(self, arrival: Arrival, *, judged: bool) -> Finding | None:
@@ -109,12 +115,19 @@ class Walk:
         call, world = arrival.call, self._drafted
         if was == "repeat" and world.fate(call.repeat_of) != _REFUSED:
             return None, False
+        mandates = held(self._cast.drafted, call.agent_id, call.at)
+        if was == "allow" and (left := self._residue(call, tool, mandates)):
+            if left.needs_arguments:
+                mandates = [left.mandate]
+            elif not self._guarding:
+                finding, followed = self._by_counts(arrival, tool, left.mandate)
+                if followed:
+                    return finding, True
         arguments = self._arguments(call, tool, approved=False)
         mark = self._guarding and guards.fingerprint(self._vault, call.agent_id, tool, arguments)
         if mark and world.has_twin(mark, call.at):
             world.set_fate(call.id, _ENDED)
             return None, True
-        mandates = held(self._cast.drafted, call.agent_id, call.at)
         case = self._case(world, call, tool, arguments, call.at, approved=False)
         decision = self._decide(mandates, call, case)
         if not tool.rule.is_change:
@@ -138,6 +151,37 @@ class Walk:
         else:
             self._goes(call, was, decision, case)
         return self._change(call, call.at, "arrival", was, verdict, decision), True
+
+    def _residue(self, call: Recorded, tool: Tool, mandates: Sequence[Mandate]) -> Residue | None:
+        """Only where one mandate decides, on a change whose tool is mapped as it was."""
+        own = governing(mandates, tool) if mandates[1:] else mandates
+        if (
+            tool.rule.is_change
+            and call.pin == tool.pin
+            and [m.id for m in own] == [call.mandate_id]
+        ):
+            return self._residues.get(own[0].id)
+        return None
+
+    def _by_counts(
+        self, arrival: Arrival, tool: Tool, left: Mandate
+    ) -> tuple[Finding | None, bool]:
+        """Without opening the call. Where more is needed, nothing is noted."""
+        call, world, binding = arrival.call, self._drafted, left.grant.profile.binding
+        answered = False
+        if self.minds_answers and call.answers:
+            answered = world.is_answered(call.answers, call.id, call.at, proposals=True)
+        usage = world.usage(bucket_of(left, tool), call.at)
+        unopened, hashed = Arguments({}, {}, (), call.answers), binding and (binding, "as recorded")
+        case = Case(tool, unopened, int(call.at), lambda _: usage, None, answered, hashed)
+        decision = decide([left], case)
+        if decision.verdict == "allow":
+            self._as_before(arrival, decision, case)
+            return None, True
+        if not self._tightened(call, tool, decision._replace(mandate=self._standing_in[left.id])):
+            return None, False
+        world.set_fate(call.id, _REFUSED)
+        return self._change(call, call.at, "arrival", "allow", "refuse", decision), True
 
     def _tightened(self, call: Recorded, tool: Tool, decision: Decision) -> bool:
         """Whether the call fails on a bound or scope that the draft itself changes."""

@@ -125,6 +125,25 @@ def test_a_new_reply_only_rule_looks_the_senders_up(office):
     assert "no longer to be had" in unjudged["reason"]
 
 
+def test_what_an_allowed_call_passed_is_asked_again_where_the_draft_tightens_it(office):
+    rules = {"reply_only": True, "also_allowed": ["example.com"], "ask_if": ["refund"]}
+    signed = {"scope": None, "rules": rules}
+    agent, message = office.agent(**signed), office.inbox["order-status"]["id"]
+    sent = agent.send(to=["ana.ruiz@ruiz.example"], cc=["a@example.com"], in_reply_to=message)
+    assert sent.status == "ok"
+    capped = {"commitment_mode": "review_above_cap", "above_cap_approvers": [agent.owner]}
+
+    for change, would, field in [
+        ({"bounds": {"recipient_max": 1}}, "refuse", "recipient_max"),
+        ({"bounds": {"read_max_age_days": HALF_AN_HOUR}}, "refuse", "reply_only"),
+        ({"rules": {"reply_only": True}}, "refuse", "reply_only"),
+        ({"rules": rules | {"ask_if": ["order"]}}, "review", "ask_if"),
+        (capped | {"above_cap_caps": {"recipient_max": 1}}, "review", "recipient_max"),
+        ({"commitment_mode": "review"}, "review", "commitment_mode"),
+    ]:
+        assert turns(replayed(office, agent, **signed | change)) == [("allow", would, field)]
+
+
 def test_a_read_window_is_held_against_the_date_of_each_message_that_was_fetched(office):
     wide, narrow = office.agent(), office.agent(bounds={"read_max_age_days": HALF_AN_HOUR})
     for agent in (wide, narrow):
@@ -176,14 +195,16 @@ def test_an_agent_that_the_draft_drops_loses_its_calls(office):
     assert turns(replayed(office, kept)) == [("allow", "refuse", "mandate")]
 
 
-def test_erased_text_cannot_be_judged_but_still_uses_the_allowance(office):
+def test_erased_text_cannot_be_held_to_a_new_rule_but_still_uses_the_allowance(office):
     agent = office.agent()
     ticket_id = agent.send().hap["ticket_id"]
     agent.send()
     with office.database.write() as tx:
         tx.execute(update(calls).where(calls.c.ticket_id == ticket_id).values(sealed_request=None))
 
-    report = replayed(office, agent, bounds={"send_daily_max": 1})
+    lower = {"bounds": {"send_daily_max": 1}}
+    assert turns(replayed(office, agent, **lower)) == [("allow", "refuse", "send_daily_max")]
+    report = replayed(office, agent, rules={"ask_if": ["refund"]}, **lower)
 
     assert [each["reason"] for each in report["unjudged"]] == ["Its text was erased."]
     assert [each["field"] for each in report["changed"]] == ["send_daily_max"]
