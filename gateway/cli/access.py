@@ -32,7 +32,7 @@ def settings() -> Settings:
 
 @contextmanager
 def reading() -> Iterator[Transaction]:
-    with closing(open_storage(settings())) as database, database.view() as tx:
+    with closing(open_storage(settings())) as database, database.view(patient=True) as tx:
         yield tx
 
 

@@ -46,10 +46,16 @@ class Database:
             yield connection
 
     @contextmanager
-    def view(self) -> Iterator[Transaction]:
-        """For functions that want the time and the epoch. It takes no lock and never commits."""
+    def view(self, *, patient: bool = False) -> Iterator[Transaction]:
+        """For functions that want the time and the epoch. It takes no lock and never commits.
+
+        A `patient` one may stand idle, as while its output waits in a pager.
+        """
         with self.engine.connect() as connection:
-            yield self._begin(connection, lock=False)
+            transaction = self._begin(connection, lock=False)
+            if patient and not self.is_sqlite:
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+            yield transaction
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
