@@ -41,4 +41,6 @@ def folded(text: str) -> str:
 def _plain(character: str) -> str:
     caseless = unicodedata.normalize("NFKD", character).upper().casefold()  # upper: for dotless i
     parts = unicodedata.normalize("NFKD", caseless)
+    if len(parts) > 6:  # two ligatures spell whole phrases, and would swell a text 18 times
+        return character
     return "".join(part for part in parts if not unicodedata.combining(part))

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from gateway.mandates.addresses import read_address
+from gateway.mandates.characters import folded
 from gateway.mandates.rules import Rules
 
 
@@ -95,3 +96,7 @@ def test_a_reply_goes_to_the_sender_or_to_those_also_allowed(recipient, passes):
 def test_a_rule_that_cannot_be_kept_is_refused(rules):
     with pytest.raises(ValidationError):
         Rules.model_validate(rules)
+
+
+def test_folding_swells_no_text_by_much():
+    assert max(len(folded(chr(point))) for point in range(0xF900, 0x10000)) <= 6
