@@ -148,7 +148,9 @@ class Verification:
 
     def _check_signature(self, line: _Line, issuers: Collection[str]) -> None:
         statement = {key: value for key, value in line.value.items() if key != "signature"}
-        if statement["issuer"] not in issuers or json.dumps(line.value) != line.text:
+        # A signature is as good for 1.0 as for 1, and for any spacing.
+        counts = all(type(statement.get(key, 0)) is int for key in ("entries", "first", "last"))
+        if statement["issuer"] not in issuers or not counts or json.dumps(line.value) != line.text:
             message = "If a program saved the file again, verify it as it was exported."
             raise Refusal(Code.INVALID_SIGNATURE, message)
         signatures.verify(statement, line.value["signature"], statement["issuer"])

@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -106,6 +107,12 @@ def test_swapping_any_two_lines_fails_and_names_the_earlier_entry(lines):
             broken = failure(swapped)
             if numbers[first] and numbers[second]:
                 assert broken.entry == numbers[first]
+
+
+@pytest.mark.parametrize("count", ["entries", "first", "last"])
+def test_a_signed_count_that_is_written_with_a_point_fails(lines, count):
+    respelled = [re.sub(rf'("{count}": \d+)', r"\1.0", line) for line in lines]
+    assert "saved the file again" in failure(respelled).message
 
 
 def test_repeating_any_line_fails(lines):
