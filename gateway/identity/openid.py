@@ -15,7 +15,7 @@ from sqlalchemy import insert, select
 from gateway.hap.errors import Code, Refusal, quote
 from gateway.identity.users import User, all_users, current_users
 from gateway.settings import Settings
-from gateway.store.tables.sessions import openid_accounts as accounts
+from gateway.store.tables.identity import openid_accounts as accounts
 from gateway.store.transactions import Transaction
 
 log = logging.getLogger(__name__)

@@ -37,3 +37,13 @@ credentials = Table(
     Column("grant_id", Text, index=True),
     Column("expires_at", Double),
 )
+
+# The account at an OpenID provider with which a user first signed in.
+openid_accounts = Table(
+    "openid_accounts",
+    metadata,
+    Column("user_id", ForeignKey("users.id"), primary_key=True),
+    Column("issuer", Text, primary_key=True),
+    # A keyed hash of the provider's `sub`, which may be an address.
+    Column("subject", Text, nullable=False),
+)

@@ -23,13 +23,3 @@ sessions = Table(
     Column("created_at", Double, nullable=False),
     Column("expires_at", Double, nullable=False),
 )
-
-# The account at an OpenID provider with which a user first signed in.
-openid_accounts = Table(
-    "openid_accounts",
-    metadata,
-    Column("user_id", ForeignKey("users.id"), primary_key=True),
-    Column("issuer", Text, primary_key=True),
-    # A keyed hash of the provider's `sub`, which may be an address.
-    Column("subject", Text, nullable=False),
-)

@@ -40,7 +40,7 @@ async def activity(visit: Visit) -> Response:
             return Filter(None), all_agents(tx)
         mandates = mandates_naming(tx, user)
         theirs = {id for mandate in mandates for id in mandate.parties.agents}
-        return Filter([m.id for m in mandates]), [a for a in all_agents(tx) if a.id in theirs]
+        return Filter(mandates), [a for a in all_agents(tx) if a.id in theirs]
 
     def listed(tx: Transaction) -> list[dict[str, Any]]:
         return [

@@ -97,7 +97,12 @@ async def approve_edited(visit: Visit) -> Response:
 
 async def _approve(visit: Visit, arguments: dict[str, object] | None) -> Response:
     seen = await decisions.approve(
-        visit.gate, visit.id, _by(visit), version=visit.field("version"), arguments=arguments
+        visit.gate,
+        visit.id,
+        _by(visit),
+        version=visit.field("version"),
+        arguments=arguments,
+        proposed_at=_round(visit),
     )
     if seen.agent.status is Status.PAUSED:
         when = f"It is sent when {seen.agent.name} is resumed."
@@ -112,7 +117,7 @@ async def reject(visit: Visit) -> Response:
     reason, version = visit.field("reason"), visit.field("version")
     try:
         await visit.gate.database.run(
-            lambda tx: decisions.reject(tx, visit.id, _by(visit), reason, version)
+            lambda tx: decisions.reject(tx, visit.id, _by(visit), reason, version, _round(visit))
         )
     except Refusal as refusal:
         return await one(visit, refusal)
@@ -148,6 +153,14 @@ async def _card(visit: Visit) -> Card:
     return await visit.gate.database.look(
         lambda tx: card(tx, toolbox, user, call_in_sight(tx, user, visit.id))
     )
+
+
+def _round(visit: Visit) -> float:
+    """When the proposal that was shown had been put before a person. No proposal matches 0."""
+    try:
+        return float(visit.field("proposed_at"))
+    except ValueError:
+        return 0
 
 
 def _by(visit: Visit) -> Decider:

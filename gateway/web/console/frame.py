@@ -49,7 +49,7 @@ def _for_everyone(tx: Transaction, toolbox: Toolbox) -> Iterator[Banner]:
         text = f"What goes through the connector {', '.join(live)} reaches real people."
         yield Banner("live", "Live: mail is real.", text)
     if tx.held:
-        text = "A backup was restored. Nothing is sent until an operator resumes."
+        text = "A backup was restored. Nothing is sent until an operator resumes them."
         yield Banner("bad", "Changes are held.", text)
 
 

@@ -11,6 +11,7 @@ from gateway.gate import records
 from gateway.gate.records import Call
 from gateway.gate.states import OPEN, State
 from gateway.hap.windows import DAY
+from gateway.mandates.signed import Mandate
 from gateway.store.tables.calls import calls
 from gateway.store.transactions import Transaction
 
@@ -20,7 +21,7 @@ _LARGEST_OPENED = 64 * 1024
 
 @dataclass(frozen=True)
 class Filter:
-    mandate_ids: list[str] | None
+    mandates: list[Mandate] | None
     """None for all calls, those under no mandate too."""
     agent_id: str | None = None
     tool: str | None = None
@@ -32,8 +33,8 @@ class Filter:
         """Whose calls, and of which tool. Polls of the gateway's own tools would bury the rest."""
         c = calls.c
         found = [c.tool == self.tool if self.tool else c.tool.not_in(OWN_TOOLS)]
-        if self.mandate_ids is not None:
-            found.append(c.mandate_id.in_(self.mandate_ids))
+        if self.mandates is not None:
+            found.append(c.mandate_id.in_([mandate.id for mandate in self.mandates]))
         if self.agent_id:
             found.append(c.agent_id == self.agent_id)
         return found
@@ -76,13 +77,17 @@ def count_days(tx: Transaction, wanted: Filter) -> list[Day]:
     span = (last - wanted.first).days + 1 if wanted.first else USUAL_DAYS
     dates = [last - timedelta(back) for back in range(max(min(span, MOST_DAYS), 1))][::-1]
     c, conditions = calls.c, wanted.conditions()
+    if wanted.mandates is not None:
+        # Implied by the mandates, but an index knows the agents. An owner may call by hand.
+        callers = {id for m in wanted.mandates for id in (m.parties.owner, *m.parties.agents)}
+        conditions.append(c.agent_id.in_(callers))
     counts = [func.count().filter(c.decision == each) for each in ("allow", "review", "refuse")]
     # A query a day, since GROUP BY would first sort every call.
     days = (
         select(literal(index), *counts).where(c.at >= start, c.at < start + DAY, *conditions)
         for index, start in enumerate(map(_midnight, dates))
     )
-    return sorted(Day(dates[index], *rest) for index, *rest in tx.execute(union_all(*days)))
+    return sorted(Day(dates[row[0]], *row[1:]) for row in tx.execute(union_all(*days)))
 
 
 def start_of_latest(tx: Transaction, count: int) -> float | None:

@@ -80,7 +80,7 @@ def gist(arguments: Json | None, tool: Tool | None) -> str:
     laid_out = letter(kept, tool)
     to = [p.address for name, listed in laid_out.parties.items() if name != "from" for p in listed]
     more = f" and {len(to) - 1} more" if to[1:] else ""
-    return " · ".join(filter(None, [to and to[0] + more, (laid_out.subject or "")[:100]]))
+    return " · ".join(filter(None, ["".join(to[:1]) + more, (laid_out.subject or "")[:100]]))
 
 
 def _parties(value: Any) -> list[Party]:

@@ -17,7 +17,19 @@ Document = dict[str, Any]
 
 UNITS = {"d": ("days", DAY), "h": ("hours", 3600), "m": ("minutes", 60), "s": ("seconds", 1)}
 _PEOPLE = ("agents", "approvers", "above_cap_approvers")
-_LABELS = {"ttl": "Lasts", "approval_timeout": "A proposal waits", "commitment_mode": "Review"}
+_LABELS = {
+    "ttl": "Lasts",
+    "approval_timeout": "A proposal waits",
+    "commitment_mode": "Review",
+    "above_cap_caps": "Caps",
+    "above_cap_approvers": "Who decides above a cap",
+}
+# Where the message for a file names keys that the form does not show.
+_IN_FORM_WORDS = {
+    "above_cap_caps": "Set at least one cap.",
+    "above_cap_approvers": "Choose at least one user.",
+    "scope": "Nothing limits whom the agents reach. Set a limit, or tick “Unrestricted scope”.",
+}
 _DURATIONS = ("ttl", "approval_timeout")
 
 
@@ -114,7 +126,7 @@ def problems_by_field(refusal: Refusal | None) -> dict[str, str]:
     for problem in refusal.problems if isinstance(refusal, Invalid) else ():
         field, message = problem.path.partition("[")[0], problem.message
         sentence = message if message[:1].isupper() or message[:1] in "'\"" else f"This {message}"
-        found[field] = f"{found.get(field, '')} {sentence}".strip()
+        found[field] = _IN_FORM_WORDS.get(field) or f"{found.get(field, '')} {sentence}".strip()
     return found
 
 

@@ -3,7 +3,7 @@
 import hmac
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 from sqlalchemy.exc import SQLAlchemyError
@@ -20,6 +20,7 @@ from gateway.web.console.visits import POLICY, Site, Visit
 log = logging.getLogger(__name__)
 
 Handler = Callable[[Visit], Awaitable[Response]]
+H = TypeVar("H", bound=Handler)
 Audience = Literal["anyone", "users", "admins"]
 
 _SMALL_FORM = 64 * 1024
@@ -42,14 +43,14 @@ class Page(NamedTuple):
 class Pages(list[Page]):
     """A module's pages. A handler may raise a Refusal, which is shown as a page of its own."""
 
-    def get(self, path: str, audience: Audience = "users") -> Callable[[Handler], Handler]:
+    def get(self, path: str, audience: Audience = "users") -> Callable[[H], H]:
         return self._adding("GET", path, audience)
 
-    def post(self, path: str, audience: Audience = "users") -> Callable[[Handler], Handler]:
+    def post(self, path: str, audience: Audience = "users") -> Callable[[H], H]:
         return self._adding("POST", path, audience)
 
-    def _adding(self, method: str, path: str, audience: Audience) -> Callable[[Handler], Handler]:
-        def add(handler: Handler) -> Handler:
+    def _adding(self, method: str, path: str, audience: Audience) -> Callable[[H], H]:
+        def add(handler: H) -> H:
             self.append(Page(method, path, audience, handler))
             return handler
 

@@ -43,11 +43,13 @@ def test_each_recipient_shows_by_real_address_and_a_stranger_stands_out(office, 
 
 
 @pytest.mark.parametrize("action", ["approve", "edit", "reject"])
-@pytest.mark.parametrize("version", ["", "sha256:another"])
-def test_a_decision_counts_only_for_the_version_shown(office, agent, owner, action, version):
+def test_a_decision_counts_only_for_the_version_shown(office, agent, owner, action):
     proposal = proposed(agent.send())
-    response = owner.submit(f"/approvals/{proposal}/{action}", version=version, reason="My reason")
-    assert response.status_code == 409 and "not the version that you saw" in response.text
+    shown = fields_in(owner.get("/approvals"), "/approve") | {"reason": "My reason"}
+    for field in ("version", "proposed_at"):
+        for other in ("", "1"):
+            response = owner.submit(f"/approvals/{proposal}/{action}", shown | {field: other})
+            assert response.status_code == 409 and "not the version that you saw" in response.text
     assert state_of(office, proposal) is State.PENDING
     assert action != "reject" or ">My reason</textarea>" in response.text
 

@@ -11,7 +11,15 @@ from gateway.gate.states import State
 from tests.processes import eventually
 from tests.stack import Agent
 from tests.web.console.browsers import Person, signed_in
-from tests.web.console.scenes import HOSTED, MARKUP, proposed, reply, sent_with, state_of
+from tests.web.console.scenes import (
+    HOSTED,
+    MARKUP,
+    call_record,
+    proposed,
+    reply,
+    sent_with,
+    state_of,
+)
 
 _PLANTED = """(source) =>
   new DOMParser().parseFromString(source, "text/html").querySelectorAll(".planted").length"""
@@ -116,8 +124,9 @@ def test_a_member_neither_sees_nor_decides_anothers_proposal(browser, office):
         page.goto(path)
         assert "Not yours" not in page.content() and theirs.name not in page.content()
 
+    call = call_record(office, foreign)
     form = {"csrf": page.locator("[name=csrf]").first.input_value(), "outcome": "sent"}
-    form["version"] = office.json("approvals", "show", foreign)["version"]
+    form |= {"version": call.request.version, "proposed_at": str(call.proposed_at)}
     for action in ("approve", "edit", "reject", "reopen", "settle"):
         assert page.request.post(f"/approvals/{foreign}/{action}", form=form).status == 404
     for path in (f"/approvals/{foreign}", f"/approvals/{foreign}/edit", f"/activity/{foreign}"):
