@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import httpx
 from sqlalchemy.exc import SQLAlchemyError
@@ -15,8 +15,7 @@ from gateway.approvals.exchanges import ExchangeFailed, Exchanges, Silence, back
 from gateway.approvals.questions import Question
 from gateway.gate.gate import Gate
 from gateway.gate.wire import read_json
-from gateway.hap.errors import Code, Refusal
-from gateway.settings import Settings
+from gateway.hap.errors import Refusal
 from gateway.store.transactions import Transaction
 
 log = logging.getLogger(__name__)
@@ -25,22 +24,6 @@ T = TypeVar("T")
 MOST_AT_ONCE = 32
 MAX_ID_LENGTH = 1000
 _SERVICE = Decider(None, "webhook")
-
-
-def require_usable(settings: Settings) -> None:
-    """Before a server starts."""
-    if settings.approval_url is None:
-        return
-    secret = settings.approval_secret.get_secret_value().strip() if settings.approval_secret else ""
-    if not secret:
-        message = "APPROVAL_URL is set, but APPROVAL_SECRET is not. Set it to the service's secret."
-    elif not (secret.isascii() and secret.isprintable()):
-        message = "APPROVAL_SECRET goes into an HTTP header. Use only printable ASCII characters."
-    elif urlsplit(settings.approval_url).username is not None:
-        message = "APPROVAL_URL holds a user name, which would replace APPROVAL_SECRET. Remove it."
-    else:
-        return
-    raise Refusal(Code.INVALID_INPUT, message)
 
 
 class Webhook:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 import uvloop
 
-from gateway.approvals import webhook
+from gateway.approvals import webhook_settings
 from gateway.catalog.reloading import LiveCatalog
 from gateway.cli import access
 from gateway.cli.terminal import say
@@ -43,7 +43,7 @@ Example = Annotated[
 def up(example: Example = False, port: Port = DEFAULT_PORT, connector_port: Port = 8401) -> None:
     """Run the gateway and the simulator, on loopback."""
     settings = access.settings()
-    webhook.require_usable(settings)
+    webhook_settings.require_usable(settings)
     configure_logging(settings.log_level)
     catalog, url = LiveCatalog(settings.profiles_dir), served_url(settings, HOST, port)
 
@@ -66,7 +66,7 @@ def serve(
 ) -> None:
     """Run the gateway alone."""
     settings = access.settings()
-    webhook.require_usable(settings)
+    webhook_settings.require_usable(settings)
     url = served_url(settings, host, port)
     with listen(host, port) as listener:
         if workers == 1:

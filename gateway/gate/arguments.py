@@ -51,7 +51,8 @@ def read_arguments(tool: Tool, given: Any, max_recipients: int) -> Arguments:
         if name not in declared and (value is not None or name not in tool.declared):
             known = tool.shown["inputSchema"].get("properties", {})
             raise _invalid(name[:80], f"is not an argument of {tool.name}. {nearest(name, known)}")
-        if value is None and name not in required:
+        answers_nothing = value == "" and tool.rule.answers and name == tool.rule.answers.argument
+        if (value is None or answers_nothing) and name not in required:
             del values[name]
         elif isinstance(value, str):
             values[name] = _as_list(value, declared[name], name in tool.address_arguments)

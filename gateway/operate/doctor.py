@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.approvals.views import unknown_calls
-from gateway.approvals.webhook import require_usable
+from gateway.approvals.webhook_settings import require_usable
 from gateway.authority import keys
 from gateway.catalog.reloading import LiveCatalog
 from gateway.gate.gate import Gate

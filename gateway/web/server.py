@@ -1,6 +1,7 @@
 """Running one gateway process."""
 
 import asyncio
+import gc
 import signal
 import socket
 from collections.abc import Awaitable, Callable, Iterator
@@ -63,5 +64,9 @@ async def serve(
         await gate.connectors.tried()
         async with sdk.running(), background_jobs(gate, url):
             await on_ready(gate)
+            # What exists now stays, so the collector need not walk it again under load.
+            gc.collect()
+            gc.freeze()
+            gc.set_threshold(10_000)
             await server.serve([listener])
     telemetry.flush_traces()

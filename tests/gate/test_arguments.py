@@ -26,6 +26,7 @@ def refusal(tool=SEND, **changes):
         {"to": [" ana@example.com\t"]},
         {"cc": None, "in_reply_to": None},
         {"cc": []},
+        {"in_reply_to": ""},
         {"cc": ""},
         {"ticket_id": "mine", "receipt_id": "mine"},
         {"idempotency_key": "", "request_review": None},
