@@ -172,7 +172,8 @@ class Walk:
         if self.minds_answers and call.answers:
             answered = world.is_answered(call.answers, call.id, call.at, proposals=True)
         usage = world.usage(bucket_of(left, tool), call.at)
-        unopened, hashed = Arguments({}, {}, (), call.answers), binding and (binding, "as recorded")
+        unopened = Arguments({}, {}, (), call.answers)
+        hashed = (binding, "as recorded") if binding else None
         case = Case(tool, unopened, int(call.at), lambda _: usage, None, answered, hashed)
         decision = decide([left], case)
         if decision.verdict == "allow":
