@@ -1,35 +1,107 @@
-"""The write lock, and the time that comes with it."""
+"""The store, on both databases."""
 
-from concurrent.futures import ThreadPoolExecutor
+import asyncio
+from contextlib import closing
 
-import psycopg
-from sqlalchemy import text
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from cryptography.exceptions import InvalidTag
+from sqlalchemy import select, text
 
-from tests.processes import eventually
-
-
-def test_a_writer_that_waited_for_the_lock_has_the_time_at_which_it_got_it(new_stack, postgres_url):
-    database = new_stack(postgres_url).database
-    blocked = (
-        "SELECT date_part('epoch', clock_timestamp()) FROM pg_stat_activity"
-        " WHERE datname = current_database() AND wait_event_type = 'Lock'"
-    )
-
-    def write():
-        with database.write() as tx:
-            return tx.now
-
-    with psycopg.connect(postgres_url, autocommit=True) as onlooker, ThreadPoolExecutor() as pool:
-        with database.write():
-            second = pool.submit(write)
-            [still_waiting_at] = eventually(lambda: onlooker.execute(blocked).fetchone())
-        assert second.result() > still_waiting_at
+from gateway.authority.counts import read_bucket
+from gateway.hap.errors import Refusal
+from gateway.hap.windows import DAY, Totals, Window
+from gateway.identity.users import add_user, all_users
+from gateway.operate.storage import open_storage
+from gateway.settings import Settings
+from gateway.store.batches import GroupCommit
+from gateway.store.tables import metadata
+from gateway.store.tables.base import events
 
 
-def test_a_patient_view_may_stand_idle_and_the_next_writer_may_not(new_stack, postgres_url):
-    database = new_stack(postgres_url).database
-    limit = text("SHOW idle_in_transaction_session_timeout")
-    with database.view(patient=True) as tx:
-        assert tx.execute(limit).scalar() == "0"
+@pytest.fixture
+def settings(database_url, tmp_path):
+    return Settings(data_dir=tmp_path, database_url=database_url)
+
+
+@pytest.fixture
+def database(settings):
+    with closing(open_storage(settings)) as database:
+        yield database
+
+
+def test_the_migrations_make_the_tables_that_the_code_describes(database):
+    with database.read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_commits_are_synchronous(database):
+    asked = "PRAGMA synchronous" if database.is_sqlite else "SHOW synchronous_commit"
     with database.write() as tx:
-        assert tx.execute(limit).scalar() == "15s"
+        assert tx.execute(text(asked)).scalar() in (2, "on")
+
+
+def test_a_database_from_a_newer_version_is_refused(database, settings):
+    with database.write() as tx:
+        tx.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(Refusal, match="newer"):
+        open_storage(settings)
+
+
+def test_replicas_that_start_at_once_migrate_once_and_share_one_key(database_url, new_stack):
+    stack = new_stack(database_url)
+    with stack.database.write() as tx:
+        metadata.drop_all(tx.connection)
+        tx.execute(text("DROP TABLE alembic_version"))
+    started = [stack.spawn("hap-gateway", "user", "add", f"user{n}") for n in range(4)]
+    assert [process.wait().stderr for process in started] == [""] * 4
+    assert len(stack.json("keys", "list")) == 1
+
+
+def test_what_an_undone_transaction_saw_is_not_remembered(database):
+    with pytest.raises(ZeroDivisionError), database.write() as tx:
+        add_user(tx, "undone")
+        assert len(all_users(tx)) / 0
+    with database.write() as tx:
+        add_user(tx, "kept")
+    with database.view() as tx:
+        assert [user.name for user in all_users(tx).values()] == ["kept"]
+
+
+def test_one_bad_item_does_not_fail_its_batch(database):
+    def step(tx, items):
+        for item in items:
+            tx.record("tested", share=1 / item)
+        return items
+
+    async def submit():
+        commits = GroupCommit(database)
+        return await asyncio.gather(
+            *(commits.submit(step, n) for n in (1, 0, 2)), return_exceptions=True
+        )
+
+    first, failure, last = asyncio.run(submit())
+    assert (first, type(failure), last) == (1, ZeroDivisionError, 2)
+    with database.read() as connection:
+        assert len(connection.execute(select(events).where(events.c.kind == "tested")).all()) == 2
+
+
+def test_a_window_rolls_and_a_clock_that_is_set_back_frees_nothing(settings):
+    start = 1_800_000_000
+    now, seen = start, []
+    with closing(open_storage(settings, lambda: now)) as database:
+        for offset in (0, 10, 5, DAY, DAY + 1, DAY + 11):
+            now = start + offset
+            with database.write() as tx:
+                bucket = read_bucket(tx, "user", "profile", "bound")
+                seen.append((bucket.now - start, bucket.usage[Window.DAILY].count))
+                bucket.add(Totals(1))
+    assert seen == [(0, 0), (10, 1), (10, 2), (DAY, 3), (DAY + 1, 3), (DAY + 11, 2)]
+
+
+def test_a_sealed_value_opens_only_in_its_own_place(database):
+    sealed = database.vault.seal({"body": "Hello"}, "one row")
+    assert database.vault.open(sealed, "one row") == {"body": "Hello"}
+    with pytest.raises(InvalidTag):
+        database.vault.open(sealed, "another row")
