@@ -87,7 +87,8 @@ def count_days(tx: Transaction, wanted: Filter) -> list[Day]:
         select(literal(index), *counts).where(c.at >= start, c.at < start + DAY, *conditions)
         for index, start in enumerate(map(_midnight, dates))
     )
-    return sorted(Day(dates[row[0]], *row[1:]) for row in tx.execute(union_all(*days)))
+    rows: list[Any] = list(tx.execute(union_all(*days)))
+    return sorted(Day(dates[index], *counted) for index, *counted in rows)
 
 
 def start_of_latest(tx: Transaction, count: int) -> float | None:
