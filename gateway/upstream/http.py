@@ -21,6 +21,8 @@ _PARTING_SECONDS = 1.0
 _STREAM_END_SECONDS = 0.05
 _LONGEST_REFUSAL = 65_536
 _OPENINGS = ("server/discover", "initialize")
+# A timeout in a proxy, or a key that is still in flight: the handler may have started.
+_STILL_RUNNING = (408, 409, 499)
 _SESSION = "Mcp-Session-Id"
 _RESUME = "Last-Event-ID"
 _NOT_CONNECTED = (
@@ -154,19 +156,23 @@ class HttpTransport:
         detail = f"it answered HTTP {status}: {words}"
         if status < 400:
             detail += "; redirects are not followed, so give the final URL"
-        if not 400 <= status < 500:
+        if not 400 <= status < 500 or status in _STILL_RUNNING:
             raise NoAnswer(MaybeRun(f"the connector answered with HTTP status {status}", detail))
         code = member(answer, "error", "code")
         if answer and code == messages.METHOD_NOT_FOUND:
             return answer
         # The specification says 404 for an unknown session; many servers say 400.
-        if status in (400, 404) and _SESSION in self._headers:
+        was_read = answer is not None and answer.get("id") is not None
+        no_session = status == 404 or (
+            status == 400 and (not was_read or "session" in str(words).lower())
+        )
+        if no_session and _SESSION in self._headers:
             raise NoAnswer(NotRun(replies.SESSION_ENDED, detail=detail))
         wait = response.headers.get("Retry-After", "")
         if status == 429 and wait.isdecimal() and len(wait) < 10:
             raise NoAnswer(NotRun(messages.OVER_BUDGET, retry_after=float(wait), detail=detail))
         # A server that gives the request's id has read it, so its error code says whether it ran.
-        if answer and answer.get("id") is not None and status not in (403, 404, 429):
+        if answer and was_read and status not in (403, 404, 429):
             return answer
         reason = f"the connector refused the request with HTTP status {status}"
         error_code = code if type(code) is int else None

@@ -27,6 +27,8 @@ def raw(text, **options):
 
 MAY_HAVE_RUN = {
     "a dropped connection": hang_up,
+    "408": raw("", status=408),
+    "409": raw("", status=409),
     "500": raw("", status=500),
     "a proxy's 504": raw("<html>", status=504),
     "a redirect": raw("", status=307, headers={"Location": "/elsewhere"}),
@@ -61,8 +63,12 @@ DID_NOT_RUN = {
 }
 
 
+@pytest.mark.parametrize("in_session", [False, True])
 @pytest.mark.parametrize("answer", MAY_HAVE_RUN)
-async def test_a_call_that_may_have_run_is_reported_so_and_sent_once(connect, server, answer):
+async def test_a_call_that_may_have_run_is_reported_so_and_sent_once(
+    connect, server, answer, in_session
+):
+    server.sessions = set() if in_session else None
     connectors = await connect(mail=server.endpoint)
     server.on["tools/call"] = MAY_HAVE_RUN[answer]
     assert isinstance(await connectors.call("mail", "send", {}), MaybeRun)
