@@ -75,7 +75,8 @@ class Provider:
         return Account(
             signed["iss"],
             str(signed["sub"]),
-            email.strip().lower() if isinstance(email, str) else None,
+            # In lower case the Kelvin sign is a k, which would be someone else's address.
+            email.strip().lower() if isinstance(email, str) and "\u212a" not in email else None,
             trusted or verified is True or verified == "true",
         )
 

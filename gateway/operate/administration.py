@@ -5,7 +5,7 @@ from gateway.gate import proposals
 from gateway.hap.errors import Code, Refusal
 from gateway.identity import agents, users
 from gateway.identity.agents import Agent, Status
-from gateway.identity.oauth.grants import end_grants_of
+from gateway.identity.oauth.grants import end_grants_of, end_other_members_grants
 from gateway.identity.users import User
 from gateway.mandates import granting
 from gateway.mandates.drafts import Draft
@@ -27,6 +27,7 @@ def apply_mandate(tx: Transaction, draft: Draft, owner: User) -> Mandate:
     _require_present(tx, owner)
     replaced = granting.predecessor(tx, draft, owner)
     mandate = granting.give(tx, draft, owner)
+    end_other_members_grants(tx, mandate.parties.agents, owner)
     if replaced:
         granting.take_back(tx, replaced, owner, replaced_by=mandate.id)
         proposals.expire_where(tx, calls.c.mandate_id == replaced.id, "Its mandate was replaced.")

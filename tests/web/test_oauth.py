@@ -188,9 +188,11 @@ def test_only_an_admin_or_the_giver_of_all_its_mandates_lets_a_client_act_as_the
     stranger = person(stack, stack.agent().owner)
     assert app.agent.name not in stranger.get(app.page()).text
     assert app.allow(by=stranger).status_code == 403
-    app.sign_in(by=person(stack, "admin"))
+    admins, members = app.sign_in(by=person(stack, "admin")), app.sign_in()
 
     wedge = stack.give("intruder", [app.agent.name])
+    assert app.is_signed_out(members) and status_of(stack, admins) == 200
+    assert "/revoke" not in person(stack, "intruder").get("/grants").text
     assert app.allow(by=person(stack, "intruder")).status_code == 403
     stack.json("mandate", "revoke", wedge, "--as", "intruder")
 

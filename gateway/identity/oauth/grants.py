@@ -1,5 +1,6 @@
 """Grants: a user's leave for one client to act as one agent."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -98,12 +99,12 @@ def grantable_agents(tx: Transaction, user: User) -> list[Agent]:
 
 
 def grants_for(tx: Transaction, user: User) -> list[Grant]:
-    """What a user may see and revoke: their own grants, and those that use their mandates."""
+    """What a user may see and revoke: their own grants, and those that they could give now."""
     givers = _givers(tx)
     return [
         grant
         for grant in grants_where(tx)
-        if user.admin or user.id == grant.user.id or user.id in givers.get(grant.agent.id, ())
+        if user.admin or user.id == grant.user.id or givers.get(grant.agent.id) == {user.id}
     ]
 
 
@@ -154,6 +155,13 @@ def end_grants_of(tx: Transaction, party: Agent | User, by: User | None) -> None
         end_grants(tx, oauth_grants.c.agent_id == party.id, "agent_revoked", by)
     else:
         end_grants(tx, oauth_grants.c.user_id == party.id, "user_removed", by)
+
+
+def end_other_members_grants(tx: Transaction, agent_ids: Collection[str], owner: User) -> None:
+    """When `owner` gives a mandate, which a client that another member let in must not use."""
+    others = [user.id for user in all_users(tx).values() if not user.admin and user.id != owner.id]
+    theirs = oauth_grants.c.agent_id.in_(agent_ids) & oauth_grants.c.user_id.in_(others)
+    end_grants(tx, theirs, "mandate_of_another", owner)
 
 
 def end_grants(
