@@ -74,7 +74,7 @@ class Result(dict):
 
 @dataclass
 class Agent:
-    """Speaks plain JSON-RPC. For the SDK's client: Client(agent.url, auth=BearerAuth(agent.key))."""
+    """Speaks plain JSON-RPC. The SDK's client takes `agent.url` and `BearerAuth(agent.key)`."""
 
     name: str
     key: str
