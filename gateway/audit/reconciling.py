@@ -58,7 +58,9 @@ class Reconciliation:
         self._reasons = {each.ticket_id: each.message for each in reversed(record.refusals)}
         self._issued: dict[str | None, _Issued] = {}
         self.findings: list[Finding] = []
-        self.tally = dict.fromkeys(("matched", "cleared", "other_mode", "after_the_record"), 0)
+        self.tally = dict.fromkeys(
+            ("matched", "cleared", "other_mode", "after_the_record", "settled_by_a_person"), 0
+        )
         for entry in entries:
             self._read(entry)
         # A clear leaves its own row. One without a ticket excuses nothing.
@@ -139,6 +141,8 @@ class Reconciliation:
             return "cleared"
         if not spent and issued.timestamp >= int(self._record.exported_at.timestamp()):
             return "after_the_record"
+        if spent and spent.state == "unknown" and issued.state in ("executed", "failed"):
+            return "settled_by_a_person"
         return self._absence(ticket_id, issued, ran)
 
     def _absence(self, ticket_id: str | None, issued: _Issued, ran: bool) -> tuple[Kind, str]:

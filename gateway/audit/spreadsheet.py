@@ -54,7 +54,8 @@ def _entry(entry: Json, names: dict[str, str]) -> list[str]:
 
 
 def _row(cells: Json, details: Json) -> list[str]:
-    cells["details"] = details and json.dumps(details, ensure_ascii=False)
+    # Where the list separator is a semicolon, one in a mail would start a cell of its own.
+    cells["details"] = details and json.dumps(details, ensure_ascii=False).replace(";", "\\u003b")
     return [_cell(str(cells.get(column) or "")) for column in COLUMNS]
 
 

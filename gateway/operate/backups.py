@@ -119,7 +119,8 @@ class Backup:
 
     def batches(self) -> Iterator[tuple[Table, list[dict[str, Any]]]]:
         """Rows of one table, about a megabyte at a time."""
-        table, columns, size = metadata.sorted_tables[0], [], 0
+        table, size = metadata.sorted_tables[0], 0
+        columns: list[Any] = []
         batch: list[dict[str, Any]] = []
         binary: list[str] = []
         with gzip.open(self._path) as file:

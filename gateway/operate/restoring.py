@@ -73,7 +73,10 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
         # Updated in place, since other processes may be waiting for this very row.
         connection.execute(insert(state) if epoch is None else update(state), row)
         tx = Transaction(connection, vault, now, moved, True, {})
-        tx.record("restored", backup_at=backup.header.created_at)
+        # A backup may be taken of a database that was itself put back from an older copy.
+        last = connection.scalar(select(func.max(events.c.at))) or 0
+        made = backup.header.created_at
+        tx.record("restored", backup_at=made, known_until=min(last, made))
         restored = Restored(backup.header.created_at, _leave_to_a_person(tx), _recover(tx, later))
         tx.flush()
         keys.publish(tx, settings.issuers_file)
@@ -83,7 +86,7 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
 def resume(tx: Transaction, record: Record | None) -> int:
     """Let changes through again. Gives how many lost tickets the mailbox's record had."""
     restores = tx.execute(select(events.c.at, events.c.body).where(events.c.kind == "restored"))
-    gaps = [(json.loads(body)["backup_at"] - _SLACK, at + _SLACK) for at, body in restores]
+    gaps = [(json.loads(r.body)["known_until"] - _SLACK, r.at + _SLACK) for r in restores]
     if not (tx.held or (record and gaps)):
         raise Refusal(Code.INVALID_INPUT, "The gateway is not held, so there is nothing to resume.")
     # A ticket from any other time was not lost, and `audit reconcile` must go on reporting it.
@@ -130,7 +133,9 @@ def _tickets_that_may_have_run(connection: Connection, since: float) -> Iterator
     used = (calls.c.id == tickets.c.call_id) & (calls.c.ticket_id == tickets.c.id)
     recent = select(tickets.c.signed).join(calls, used).where(tickets.c.at >= since)
     rows = connection.execute(recent.where(calls.c.state.in_(TICKETED)).order_by(tickets.c.seq))
-    return map(json.loads, rows.scalars())
+    yield from map(json.loads, rows.scalars())
+    earlier = select(events.c.body).where(events.c.kind == "ticket_recovered", events.c.at >= since)
+    yield from (json.loads(body)["ticket"] for body in connection.scalars(earlier))
 
 
 def _authentic(record: Record) -> Iterator[Ticket]:

@@ -80,3 +80,9 @@ def test_the_spreadsheet_names_people_and_agents(office):
 def test_no_cell_is_a_formula(tool):
     entry = {"n": 1, "at": 0, "kind": "outcome", "data": {"tool": tool}}
     assert f"'{tool}" in list(rows([json.dumps(entry)]))[1]
+
+
+def test_a_semicolon_in_a_mail_starts_no_cell():
+    entry = {"n": 1, "at": 0, "kind": "proposal", "data": {"body": "x;=1+1;"}}
+    details = list(rows([json.dumps(entry)]))[1][-1]
+    assert ";" not in details and json.loads(details) == entry["data"]

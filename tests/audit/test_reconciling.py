@@ -116,6 +116,15 @@ def test_a_mail_that_the_gateway_called_failed_is_found(office):
     assert [f.kind for f in reconcile(office, office.record, entries).findings] == ["ran_unnoticed"]
 
 
+def test_a_send_that_only_a_person_could_settle_is_no_finding(office):
+    record, ticket_id = copy.deepcopy(office.record), office.entries[-1]["data"]["ticket_id"]
+    for key in ("sent", "changes"):
+        record[key] = [row for row in record[key] if row["ticket_id"] != ticket_id]
+    next(t for t in record["spent_tickets"] if t["ticket_id"] == ticket_id)["state"] = "unknown"
+    result = reconcile(office, record)
+    assert (result.findings, result.tally["settled_by_a_person"]) == ([], 1)
+
+
 def test_tickets_of_other_connectors_and_of_later_times_are_not_held_against_it(office):
     ticket = next(entry for entry in reversed(office.entries) if "ticket" in entry)
     others = [{"id": "a", "action": "crm__send_message"}, {"id": "b", "timestamp": 2**40}]

@@ -14,7 +14,7 @@ from gateway.operate.backups import write_backup
 from gateway.operate.restoring import restore, resume
 from gateway.operate.storage import open_storage
 from gateway.settings import Settings
-from gateway.store.tables.base import state
+from gateway.store.tables.base import events, state
 from gateway.store.tables.calls import calls
 from gateway.store.tables.sessions import sign_in_links
 from tests.audit.books import Books, export_of, verified
@@ -77,7 +77,9 @@ def test_a_running_server_forgets_what_a_restore_replaced(stack_on_each_database
     assert newcomer.send().status == agent.send(**after).status == "ok"
     assert "--replace" in stack.run("backup", "restore", "monday.backup").stderr
 
-    assert stack.json("backup", "restore", "monday.backup", "--replace")["recovered_tickets"] == 2
+    for _ in range(2):  # the second must not forget what the first recovered
+        restored = stack.json("backup", "restore", "monday.backup", "--replace")
+        assert restored["recovered_tickets"] == 2
     stack.json("backup", "resume")
 
     assert newcomer.request("tools/list", {}).status_code == 401
@@ -169,6 +171,21 @@ def test_only_tickets_from_between_the_backup_and_the_restore_are_recovered(book
 
     with open_storage(books.new).write() as tx:
         assert [resume(tx, record), resume(tx, record)] == [1, 0]
+
+
+def test_tickets_since_the_last_entry_are_recovered_though_the_backup_is_newer(books):
+    with books.database.write() as tx:
+        tx.execute(update(events).values(at=time.time() - 9000))
+    books.now = time.time()
+    write_backup(books.database, books.file)
+    books.now -= 5000
+    books.give()
+    ticket = books.send()
+    spent = {"ticket_id": ticket["id"], "at": 0, "mode": "live", "ticket": ticket}
+    empty = {"exported_at": 0, "sent": [], "changes": [], "refusals": []}
+    restore(books.new, books.file, replace=False)
+    with open_storage(books.new).write() as tx:
+        assert resume(tx, Record(**empty, spent_tickets=[spent | {"state": "executed"}])) == 1
 
 
 def test_a_backup_of_the_wrong_folder_is_refused_and_not_made_empty(tmp_path):
