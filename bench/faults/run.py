@@ -33,7 +33,7 @@ class Plan(NamedTuple):
     seed: int = 1
     calls: int = 20_000
     faults: int = 100
-    seconds: float = 900
+    seconds: float = 1800
     """The traffic ends then, whatever has been reached."""
 
     def chance(self, purpose: str) -> random.Random:
