@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -14,6 +14,7 @@ from gateway.gate.records import Json
 from gateway.gate.tools import KEY, REVIEW, TICKET_ARGUMENTS, Tool
 from gateway.gate.wire import read_json
 from gateway.hap.canonical import Values, as_text
+from gateway.hap.content import Binding
 from gateway.hap.errors import Code, Refusal, nearest, quote
 from gateway.hap.schemas import schema_problems
 from gateway.mandates.addresses import Address, read_address
@@ -33,6 +34,8 @@ class Arguments:
     """The id of the thing that the call answers."""
     key: str | None = None
     review_reason: str | None = None
+    hashes: dict[Binding, str] = field(default_factory=dict, init=False, compare=False)
+    """The content hashes so far: the decision and the ticket need the same one."""
 
 
 def read_arguments(tool: Tool, given: Any, max_recipients: int) -> Arguments:
@@ -67,8 +70,8 @@ def read_arguments(tool: Tool, given: Any, max_recipients: int) -> Arguments:
         raise Refusal(Code.TOOL_CHANGED, message, "name") from None
     if problems:
         message = " ".join(f"{p.path or 'The arguments:'} {p.message}" for p in problems)
-        field = problems[0].path.partition("[")[0].partition(".")[0]
-        raise Refusal(Code.INVALID_ARGUMENTS, message, field or "arguments")
+        first = problems[0].path.partition("[")[0].partition(".")[0]
+        raise Refusal(Code.INVALID_ARGUMENTS, message, first or "arguments")
     return _arguments(tool, values, addresses, key, reason)
 
 
@@ -95,8 +98,8 @@ def _arguments(
     )
 
 
-def _invalid(field: str, problem: str) -> Refusal:
-    return Refusal(Code.INVALID_ARGUMENTS, f"{field} {problem}", field)
+def _invalid(name: str, problem: str) -> Refusal:
+    return Refusal(Code.INVALID_ARGUMENTS, f"{name} {problem}", name)
 
 
 def _own_text(values: Json, name: str, limit: int) -> str | None:

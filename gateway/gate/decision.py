@@ -93,7 +93,10 @@ def content_hash(mandate: Mandate, tool: Tool, arguments: Arguments) -> str | No
     binding = mandate.grant.profile.binding
     if binding is None or not binding.covers(tool.rule.action_type):
         return None
-    return content.content_hash(binding, arguments.values, tool.rule.content_field)
+    if binding not in arguments.hashes:
+        hashed = content.content_hash(binding, arguments.values, tool.rule.content_field)
+        arguments.hashes[binding] = hashed
+    return arguments.hashes[binding]
 
 
 def _decide_under(mandate: Mandate, case: Case) -> Decision:
