@@ -19,21 +19,7 @@ PROGRAMS = {"hap-gateway": "gateway", "email-mcp": "email_connector"}
 OPERATORS_OWN = ("HAP_", "EMAIL_", "APPROVAL_", "OTEL_", "DATABASE_URL")
 
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(
-    [
-        "gateway.cli.serving",
-        "gateway.cli.approvals",
-        "gateway.cli.connector",
-        "gateway.upstream.sign_in",
-        "email_connector.cli",
-        "email_connector.server",
-        "alembic.command",
-        "psycopg",
-        "sqlalchemy.dialects.postgresql",
-        "sqlalchemy.dialects.sqlite",
-        "tests.processes",
-    ]
-)
+_forks.set_forkserver_preload(["tests.preloaded"])
 
 
 class Ran(NamedTuple):

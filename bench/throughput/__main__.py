@@ -22,11 +22,14 @@ parser.add_argument("--seconds", type=int, default=3, help="of each run")
 parser.add_argument("--tickets", type=int, default=1_000_000, help="for history")
 parser.add_argument("--calls", type=int, default=200_000, help="for memory")
 parser.add_argument("--chart", type=Path, help="where to write an SVG")
+parser.add_argument("--only", choices=["SQLite", "Postgres"])
 options = parser.parse_args()
 
 DATABASES: dict[str, str | None] = {"SQLite": None}
 if postgres := os.environ.get("TEST_POSTGRES_URL"):
     DATABASES["Postgres"] = postgres
+if options.only:
+    DATABASES = {options.only: DATABASES[options.only]}
 
 
 def interleaved(targets: Sequence[Target], loads: Sequence[tuple[str, int]]) -> Runs:
@@ -64,10 +67,11 @@ def compare(targets: Sequence[Target], title: str) -> Runs:
         for target in targets:
             many, one = runs[target.name, kind, 32], runs[target.name, kind, 1]
             rates = sorted(run["rate"] for run in many)
+            ratios = [a["rate"] / b["rate"] for a, b in zip(many, peer or (), strict=False)]
             row(
                 target.name,
                 f"{median(rates):,.0f} ({rates[0]:,.0f} to {rates[-1]:,.0f})",
-                f"{median(rates) / middle(peer, 'rate'):.1f}" if peer else "",
+                f"{median(ratios):.1f}" if peer else "",
                 *(f"{middle(r, 'p50'):.2f}, {middle(r, 'p99'):.2f}" for r in (many, one)),
                 f"{many[-1]['megabytes']:.0f}",
             )

@@ -23,6 +23,7 @@ def open_engine(settings: Settings) -> Engine:
         URL.create("sqlite", database=str(path)),
         connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None},
         max_overflow=-1,
+        pool_use_lifo=True,  # a write by one connection empties the page cache of every other
         hide_parameters=True,
     )
 
@@ -48,6 +49,7 @@ def _postgres(address: str) -> Engine:
         connect_args={"connect_timeout": 5, "tcp_user_timeout": 15_000},
         pool_size=5,
         max_overflow=10,
+        pool_use_lifo=True,
         isolation_level="READ COMMITTED",
         hide_parameters=True,
     )

@@ -65,7 +65,6 @@ async def serve(
         async with sdk.running(), background_jobs(gate, url):
             await on_ready(gate)
             # What exists now stays, so the collector need not walk it again under load.
-            gc.collect()
             gc.freeze()
             gc.set_threshold(10_000)
             await server.serve([listener])
