@@ -104,7 +104,11 @@ def show(reference: Reference, as_json: AsJson = False) -> None:
         ("Status", f"{facts['status']}; its end is {facts['expires_at']}"),
         *plain_words(mandate.terms, catalog, facts["owner"]),
         *(("Revoked agent", name) for name in facts["revoked_agents"]),
-        *((f"Used of {each.bound.name}", f"{each.used} of {each.limit}") for each in usage),
+        *(
+            (f"Used of {each.bound.name}", f"{each.used} of {each.limit}")
+            for each in usage
+            if each.limit
+        ),
     ]
     details = {
         "file": mandate.terms.file.model_dump(mode="json", by_alias=True, exclude_defaults=True),
