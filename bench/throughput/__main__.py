@@ -122,7 +122,7 @@ def memory(made: Targets) -> None:
         target, done, sizes = made.gateway(db, made.stack(url)), 0.0, []
         for mark in marks:
             while done < mark:
-                done += sum(target.load(kind, 32, 3)["good"] for kind in ("send", "read"))
+                done += sum(target.load(kind, 32, 10)["good"] for kind in ("send", "read"))
             sizes.append(f"{target.megabytes():.0f}")
         row(db, *sizes)
 
