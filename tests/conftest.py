@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import signal
 import socket
+import threading
 import uuid
 from pathlib import Path
 
@@ -14,6 +16,10 @@ from sqlalchemy import make_url
 pytest_plugins = ["tests.stack", "tests.approvals.desk"]
 
 ROOT = Path(__file__).parent.parent
+
+# A shell starts a background job with Ctrl-C ignored, which the programs under test would inherit.
+if threading.current_thread() is threading.main_thread():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",
