@@ -73,6 +73,15 @@ def test_json_values_are_limited_in_a_request_and_over_time(limited):
     assert len(connector.calls) == 1
 
 
+def test_large_requests_in_a_row_are_slowed_for_that_agent_alone(limited):
+    stack, _ = limited()
+    flooder, blank = stack.agent(), b" " * (16 * MEGABYTE)
+    assert [flooder.post(blank).status_code for _ in range(4)] == [400] * 4
+    responses = (flooder.post(blank) for _ in range(40))
+    assert_limited(next(r for r in responses if r.status_code != 400), "HAP_MAX_REQUEST_BYTES")
+    assert stack.agent().send().status == "ok"
+
+
 def test_nesting(limited):
     agent = limited()[0].agent()
 
