@@ -1,0 +1,3 @@
+from gateway import _released
+
+_released.install()

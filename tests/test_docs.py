@@ -7,7 +7,7 @@ import pytest
 from typer.main import get_command
 
 from gateway.cli import build
-from gateway.hap.errors import Code
+from gateway.errors import Code
 from gateway.settings import Settings
 from tests.conftest import ROOT
 from tests.stack import Agent

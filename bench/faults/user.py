@@ -13,8 +13,8 @@ from bench.faults.agents import Log
 from gateway.approvals import decisions
 from gateway.approvals.deciders import Decider
 from gateway.approvals.views import open_proposals
+from gateway.errors import Refusal
 from gateway.gate.gate import Gate
-from gateway.hap.errors import Refusal
 from gateway.identity.users import User
 from gateway.mandates.drafts import parse_draft
 from gateway.mandates.signed import all_mandates

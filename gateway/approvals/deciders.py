@@ -5,8 +5,8 @@ from typing import NamedTuple
 from sqlalchemy import insert
 
 from gateway.approvals.views import CallView
+from gateway.errors import Code, Refusal
 from gateway.gate.records import Call
-from gateway.hap.errors import Code, Refusal
 from gateway.identity.users import User
 from gateway.store.tables.calls import decisions
 from gateway.store.transactions import Transaction

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gateway.approvals.deciders import Decider, record_verdict, require_decider
 from gateway.approvals.views import CallView, verdicts, view, view_proposal
+from gateway.errors import Code, Refusal
 from gateway.gate import guards, proposals, records
 from gateway.gate.admission import unreachable
 from gateway.gate.arguments import Arguments, read_arguments
@@ -17,7 +18,6 @@ from gateway.gate.records import Call, Facts, Json, Outcome
 from gateway.gate.resumption import recheck_approved
 from gateway.gate.states import State
 from gateway.gate.tools import Tool
-from gateway.hap.errors import Code, Refusal
 from gateway.identity.agents import Status
 from gateway.mandates.signed import Mandate, mandates_of
 from gateway.store.transactions import Transaction

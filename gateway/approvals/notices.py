@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
+from gateway.errors import Code
 from gateway.gate import records
 from gateway.gate.states import State
 from gateway.gate.tools import REVIEW
 from gateway.hap.checks import Check
-from gateway.hap.errors import Code
 from gateway.identity.agents import agent_by_id
 from gateway.identity.users import all_users
 from gateway.mandates.allowances import allowances

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, and_, delete, insert, select, update
 
+from gateway.errors import Code
 from gateway.gate import records
 from gateway.gate.records import Call
 from gateway.gate.states import State
-from gateway.hap.errors import Code
 from gateway.store.tables.calls import calls
 from gateway.store.tables.channels import webhook_questions as questions
 from gateway.store.transactions import Transaction

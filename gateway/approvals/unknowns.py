@@ -3,12 +3,12 @@
 from gateway.approvals.deciders import Decider, record_verdict
 from gateway.approvals.views import CallView, view, view_call
 from gateway.authority.issuing import stored_ticket
+from gateway.errors import Code, Refusal
 from gateway.gate import records
 from gateway.gate.endings import Ending, record_endings
 from gateway.gate.gate import Gate
 from gateway.gate.records import Outcome
 from gateway.gate.states import State
-from gateway.hap.errors import Code, Refusal
 from gateway.store.transactions import Transaction
 
 

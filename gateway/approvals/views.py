@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
+from gateway.errors import Code, Refusal, quote
 from gateway.gate import guards, records
 from gateway.gate.records import Call, Json
 from gateway.gate.states import State
-from gateway.hap.errors import Code, Refusal, quote
 from gateway.identity.agents import Agent, agent_by_id
 from gateway.identity.users import User, all_users
 from gateway.mandates.signed import Mandate, mandate_by_id

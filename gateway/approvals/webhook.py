@@ -13,9 +13,9 @@ from gateway.approvals import decisions, questions
 from gateway.approvals.deciders import Decider
 from gateway.approvals.exchanges import ExchangeFailed, Exchanges, Silence, back_off
 from gateway.approvals.questions import Question
+from gateway.errors import Refusal
 from gateway.gate.gate import Gate
 from gateway.gate.wire import read_json
-from gateway.hap.errors import Refusal
 from gateway.store.transactions import Transaction
 
 log = logging.getLogger(__name__)

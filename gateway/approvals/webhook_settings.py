@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.settings import Settings
 
 

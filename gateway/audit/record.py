@@ -9,7 +9,7 @@ from pydantic import AfterValidator, AliasChoices, BaseModel, Field, ValidationE
 from pydantic import Json as JsonText
 
 from gateway.catalog.documents import unique_keys
-from gateway.hap.errors import Code, Refusal, json_path
+from gateway.errors import Code, Refusal, json_path
 
 Moment = Annotated[datetime, AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or UTC))]
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from gateway.audit.chain import Json
+from gateway.errors import Code, Refusal
 from gateway.hap import canonical, tickets
 from gateway.hap.bounds import consumption
 from gateway.hap.content import Binding, content_hash
-from gateway.hap.errors import Code, Refusal
 from gateway.hap.mandates import Grant, verify_mandate
 from gateway.hap.profiles import Profile, parse_profile
 from gateway.hap.tickets import Ticket, TicketRequest

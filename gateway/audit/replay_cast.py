@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from gateway.hap.errors import Code, Invalid, Problem, Refusal
+from gateway.errors import Code, Invalid, Problem, Refusal
 from gateway.hap.mandates import Grant
 from gateway.identity.agents import agent_by_id, agent_named
 from gateway.identity.names import handle

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, case, func, select
 
+from gateway.errors import Code
 from gateway.gate.records import Outcome, Request, open_outcome, open_request
 from gateway.gate.states import State
-from gateway.hap.errors import Code
 from gateway.hap.windows import Totals, exact
 from gateway.store.database import Database
 from gateway.store.tables.authority import tickets

@@ -15,6 +15,7 @@ from gateway.audit.replay_facts import LateFacts, NotJudgeable
 from gateway.audit.replay_history import ONE, Arrival, Recorded, Spent, Turn
 from gateway.audit.replay_residue import Residue, residue
 from gateway.audit.replay_worlds import EarlierAnswers, World, answers_until, bucket_of
+from gateway.errors import Code, Refusal
 from gateway.gate import guards
 from gateway.gate.arguments import Arguments, recorded_arguments
 from gateway.gate.decision import Case, Decision, decide, governing, needs_look_up, oldest_readable
@@ -24,7 +25,6 @@ from gateway.gate.tools import Tool, Toolbox
 from gateway.hap.bounds import consumption
 from gateway.hap.checks import Check
 from gateway.hap.content import Binding
-from gateway.hap.errors import Code, Refusal
 from gateway.hap.windows import Usage
 from gateway.mandates.signed import Mandate
 from gateway.store.vault import Vault

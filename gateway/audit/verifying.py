@@ -12,8 +12,8 @@ from typing import NamedTuple
 from gateway.audit import chain
 from gateway.audit.chain import BLOCK, Head, Json
 from gateway.audit.recounting import Recount, check_content
+from gateway.errors import Code, Refusal, quote
 from gateway.hap import signatures
-from gateway.hap.errors import Code, Refusal, quote
 
 _FRAME = ("header", "checkpoint", "content", "end")
 

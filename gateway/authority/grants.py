@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import insert, select, update
 
 from gateway.authority import keys
-from gateway.hap.errors import Code, Invalid, Problem, Refusal
+from gateway.errors import Code, Invalid, Problem, Refusal
 from gateway.hap.mandates import Grant, MandateRequest, sign_mandate, verify_mandate
 from gateway.hap.profiles import Profile, parse_profile
 from gateway.store.ids import new_id

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from gateway.catalog.documents import read_document
 from gateway.catalog.manifests import OWN_TOOLS, Manifest, parse_manifest, profile_problems
-from gateway.hap.errors import Code, Invalid, Problem, Refusal, nearest
+from gateway.errors import Code, Invalid, Problem, Refusal, nearest
 from gateway.hap.profiles import Profile, parse_profile
 
 SHIPPED = Path(str(files("profiles")))

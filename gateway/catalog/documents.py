@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
-from gateway.hap.errors import Invalid, Problem, json_path, nearest, quote
+from gateway.errors import Invalid, Problem, json_path, nearest, quote
 
 MAX_FILE_BYTES = 2 * 1024 * 1024
 MAX_FILE_DEPTH = 32

@@ -8,8 +8,8 @@ from pydantic.alias_generators import to_camel
 
 from gateway.catalog.documents import AnyCase, Document, Names, parse_what_is_sound
 from gateway.catalog.endpoints import EitherEndpoint
+from gateway.errors import Code, Invalid, Problem, nearest, quote
 from gateway.hap.canonical import Value, json_hash
-from gateway.hap.errors import Code, Invalid, Problem, nearest, quote
 from gateway.hap.profiles import Kind, Profile
 
 OWN_TOOLS = ("my_mandates", "check_approval")

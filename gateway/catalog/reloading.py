@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from gateway.catalog.catalog import catalog_files, load_catalog
-from gateway.hap.errors import Refusal
+from gateway.errors import Refusal
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import ValidationError
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.operate.storage import open_storage
 from gateway.settings import Settings
 from gateway.store.transactions import Transaction

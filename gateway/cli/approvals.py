@@ -20,9 +20,9 @@ from gateway.cli.showing import approved, arguments_shown, shown
 from gateway.cli.terminal import AsJson, AsUser, Yes, emit, require_yes, say, table
 from gateway.cli.values import assignments
 from gateway.cli.watching import Watch
+from gateway.errors import Code, Refusal
 from gateway.gate.gate import Gate
 from gateway.gate.records import Json
-from gateway.hap.errors import Code, Refusal
 from gateway.identity.users import user_named
 from gateway.operate.storage import open_storage
 

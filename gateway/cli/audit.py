@@ -24,7 +24,7 @@ from gateway.catalog.catalog import load_catalog
 from gateway.cli import access
 from gateway.cli.progress import tracked
 from gateway.cli.terminal import AsJson, emit, labelled, say, table
-from gateway.hap.errors import Code, Refusal, nearest, quote
+from gateway.errors import Code, Refusal, nearest, quote
 from gateway.hap.signatures import public_key
 from gateway.operate.storage import open_storage
 

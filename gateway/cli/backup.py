@@ -11,7 +11,7 @@ from gateway.audit.record import read_record
 from gateway.audit.sealing import seal
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.operate import restoring
 from gateway.operate.backups import write_backup
 from gateway.operate.storage import open_storage

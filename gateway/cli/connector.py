@@ -16,7 +16,7 @@ from gateway.catalog.catalog import load_catalog
 from gateway.catalog.manifests import Manifest
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, Yes, emit, require_yes, say, table
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.operate import connector_pins as pins
 from gateway.operate import connector_setup as setup
 from gateway.operate.storage import open_storage

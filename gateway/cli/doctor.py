@@ -7,7 +7,7 @@ import typer
 
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit, labelled
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.operate.doctor import examine
 
 app = typer.Typer()

@@ -8,9 +8,9 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+from gateway.errors import Code, Refusal, quote
 from gateway.gate.records import Call, Json
 from gateway.gate.wire import read_json
-from gateway.hap.errors import Code, Refusal, quote
 from gateway.identity.users import User
 from gateway.mandates.characters import hidden_in
 from gateway.settings import Settings

@@ -9,10 +9,10 @@ import typer
 
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit, labelled
+from gateway.errors import Code, Refusal
 from gateway.gate.gate import Gate
 from gateway.gate.wire import read_json
 from gateway.hap.checks import Check
-from gateway.hap.errors import Code, Refusal
 from gateway.identity.agents import agent_named
 from gateway.mandates.signed import Mandate
 from gateway.operate.explaining import Explanation, explain

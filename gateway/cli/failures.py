@@ -2,7 +2,7 @@
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from gateway.hap.errors import Refusal
+from gateway.errors import Refusal
 from gateway.mandates.characters import visible
 from gateway.store.engines import describe_failure
 

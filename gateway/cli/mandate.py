@@ -9,7 +9,7 @@ from gateway.approvals.views import timestamp
 from gateway.catalog.catalog import load_catalog
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, AsUser, Yes, emit, labelled, require_yes, say, table
-from gateway.hap.errors import Invalid
+from gateway.errors import Invalid
 from gateway.identity.users import all_users, user_named
 from gateway.mandates.allowances import allowances
 from gateway.mandates.drafts import read_draft

@@ -17,11 +17,12 @@ from rich.console import Console
 from rich.progress import Progress
 
 from gateway.approvals.views import timestamp
-from gateway.audit.replay import Finding, Report, replay
+from gateway.audit.replay import Report, replay
+from gateway.audit.replay_walk import Finding
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, say
+from gateway.errors import Code, Invalid, Refusal, quote
 from gateway.gate.gate import Gate
-from gateway.hap.errors import Code, Invalid, Refusal, quote
 from gateway.identity.users import user_named
 from gateway.mandates.drafts import read_draft
 from gateway.mandates.files import seconds

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.mandates.characters import visible
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]

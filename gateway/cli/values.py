@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from gateway.catalog.documents import read_document
+from gateway.errors import Code, Refusal, quote
 from gateway.gate.records import Json
 from gateway.gate.tools import Tool
 from gateway.gate.wire import read_json
-from gateway.hap.errors import Code, Refusal, quote
 from gateway.settings import Settings
 
 

@@ -16,8 +16,8 @@ from gateway.cli import access
 from gateway.cli.failures import described
 from gateway.cli.showing import approved, shown
 from gateway.cli.terminal import say
+from gateway.errors import Refusal
 from gateway.gate import records
-from gateway.hap.errors import Refusal
 from gateway.store.database import Database
 
 POLL_SECONDS = 0.25

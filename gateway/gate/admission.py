@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gateway.errors import Code, Refusal
 from gateway.gate import guards, proposals, records
 from gateway.gate.arguments import Arguments
 from gateway.gate.decision import needs_look_up, oldest_readable
@@ -12,7 +13,6 @@ from gateway.gate.judging import bucket_of, issue_ticket, judge, standstill
 from gateway.gate.records import Call, Facts, Request, because, moved
 from gateway.gate.states import State
 from gateway.gate.tools import Tool
-from gateway.hap.errors import Code, Refusal
 from gateway.hap.tickets import Ticket
 from gateway.hap.windows import Totals
 from gateway.identity.agents import Agent

@@ -2,9 +2,9 @@
 
 import json
 
+from gateway.errors import Code
 from gateway.gate.records import Call, Json
 from gateway.gate.states import State
-from gateway.hap.errors import Code
 
 _WAIT = "Do not send it again: call check_approval with this proposal_id to learn the outcome."
 _NOT_AGAIN = "Nothing was sent. Do not send it again; leave the matter to a person."

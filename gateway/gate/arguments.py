@@ -9,13 +9,13 @@ from typing import Any
 
 from referencing.exceptions import Unresolvable
 
+from gateway.errors import Code, Refusal, nearest, quote
 from gateway.gate.context import execution_context
 from gateway.gate.records import Json
 from gateway.gate.tools import KEY, REVIEW, TICKET_ARGUMENTS, Tool
 from gateway.gate.wire import read_json
 from gateway.hap.canonical import Values, as_text
 from gateway.hap.content import Binding
-from gateway.hap.errors import Code, Refusal, nearest, quote
 from gateway.hap.schemas import schema_problems
 from gateway.mandates.addresses import Address, read_address
 

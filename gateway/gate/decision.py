@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from gateway.catalog.manifests import ReadRule
+from gateway.errors import Code, Refusal
 from gateway.gate.arguments import Arguments
 from gateway.gate.records import Facts
 from gateway.gate.tools import REVIEW, Tool
 from gateway.hap import bounds, content, tickets
 from gateway.hap.checks import Check
-from gateway.hap.errors import Code, Refusal
 from gateway.hap.profiles import Kind
 from gateway.hap.scope import scope_checks
 from gateway.hap.windows import DAY, Usage

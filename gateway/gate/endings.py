@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gateway.catalog.manifests import ReadRule
+from gateway.errors import Code, Refusal
 from gateway.gate import guards, proposals, records
 from gateway.gate.reads import within_window
 from gateway.gate.records import Call, Json, Outcome, because, moved
 from gateway.gate.states import State
-from gateway.hap.errors import Code, Refusal
 from gateway.hap.windows import DAY
 from gateway.identity.agents import Status, agent_by_id
 from gateway.mandates.signed import mandate_by_id

@@ -10,6 +10,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from gateway import telemetry
 from gateway.catalog.reloading import LiveCatalog
+from gateway.errors import Code, Refusal
 from gateway.gate import own_tools
 from gateway.gate.admission import Admission, Admitted, Arrival, Readable, unreachable
 from gateway.gate.answers import statement
@@ -25,7 +26,6 @@ from gateway.gate.settling import Settler
 from gateway.gate.states import State
 from gateway.gate.tools import Tool, Toolbox
 from gateway.gate.waiting import Waiting
-from gateway.hap.errors import Code, Refusal
 from gateway.identity.credentials import Caller, confirm
 from gateway.mandates.characters import visible
 from gateway.mandates.signed import mandates_of

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, delete, insert, select
 
+from gateway.errors import Code, Refusal
 from gateway.gate.arguments import Arguments
 from gateway.gate.states import OPEN, REMEMBERED, TICKETED, State
 from gateway.gate.tools import KEY, Tool
-from gateway.hap.errors import Code, Refusal
 from gateway.hap.windows import DAY
 from gateway.store.tables.audit import recovered_tickets
 from gateway.store.tables.calls import calls, guards

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gateway.authority.counts import Bucket, read_bucket, ticket_bucket
 from gateway.authority.issuing import issue
+from gateway.errors import Code, Refusal
 from gateway.gate import guards
 from gateway.gate.arguments import Arguments
 from gateway.gate.decision import Case, Decision, content_hash, decide
@@ -11,7 +12,6 @@ from gateway.gate.records import Facts
 from gateway.gate.tools import Tool
 from gateway.hap.bounds import is_amount
 from gateway.hap.checks import Check
-from gateway.hap.errors import Code, Refusal
 from gateway.hap.tickets import Ticket, TicketRequest
 from gateway.hap.windows import DAY, UNUSED, Usage
 from gateway.identity.agents import Agent, Status

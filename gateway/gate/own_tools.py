@@ -3,12 +3,12 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from gateway.errors import Code, Refusal, nearest
 from gateway.gate import records
 from gateway.gate.answers import answer, text_result
 from gateway.gate.records import Call, Json, because, moved
 from gateway.gate.states import State
 from gateway.gate.tools import Toolbox
-from gateway.hap.errors import Code, Refusal, nearest
 from gateway.identity.agents import Agent
 from gateway.mandates.allowances import allowances
 from gateway.mandates.signed import Mandate, mandates_of

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from sqlalchemy import ColumnElement, func, select
 
+from gateway.errors import Code, Refusal
 from gateway.gate import records
 from gateway.gate.records import Call, Json, Outcome, Request
 from gateway.gate.states import State
 from gateway.gate.tools import Toolbox
-from gateway.hap.errors import Code, Refusal
 from gateway.mandates.signed import Mandate
 from gateway.store.tables.calls import calls
 from gateway.store.transactions import Transaction

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from gateway.catalog.manifests import ReadRule
+from gateway.errors import Code, Refusal
 from gateway.gate.records import Json
-from gateway.hap.errors import Code, Refusal
 
 
 def value_at(value: Any, path: str) -> Any:

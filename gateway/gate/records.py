@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Row, bindparam, insert, select, update
 
+from gateway.errors import Code, Refusal
 from gateway.gate.states import OPEN, State, require_legal
 from gateway.hap.checks import Check
-from gateway.hap.errors import Code, Refusal
 from gateway.store.tables.calls import calls
 from gateway.store.transactions import Transaction
 from gateway.store.vault import Vault

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from gateway.authority.issuing import stored_ticket
+from gateway.errors import Code, Refusal
 from gateway.gate import proposals, records
 from gateway.gate.arguments import Arguments, read_arguments
 from gateway.gate.judging import issue_ticket, judge, standstill
@@ -13,7 +14,6 @@ from gateway.gate.records import Call, Outcome, because
 from gateway.gate.states import State
 from gateway.gate.tools import Tool, Toolbox
 from gateway.hap.checks import first_failure
-from gateway.hap.errors import Code, Refusal
 from gateway.hap.tickets import Ticket, standing_checks
 from gateway.identity.agents import Status, agent_by_id
 from gateway.mandates.signed import mandate_by_id

@@ -1,5 +1,6 @@
 """Finding out what became of an unknown call, without ever sending it blindly."""
 
+from gateway.errors import Code
 from gateway.gate import records
 from gateway.gate.endings import Ending
 from gateway.gate.forwarding import Forwarder, ticket_meta
@@ -7,7 +8,6 @@ from gateway.gate.records import Call, Outcome
 from gateway.gate.resumption import late_objection
 from gateway.gate.states import State
 from gateway.gate.tools import Tool
-from gateway.hap.errors import Code
 from gateway.hap.tickets import Ticket
 from gateway.store.database import Database
 from gateway.store.transactions import Transaction

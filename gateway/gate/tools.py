@@ -13,8 +13,8 @@ from referencing import Registry
 
 from gateway.catalog.catalog import Catalog
 from gateway.catalog.manifests import OWN_TOOLS, Manifest, ToolRule, definition_pin
+from gateway.errors import Code, Refusal, quote
 from gateway.hap.canonical import sha256
-from gateway.hap.errors import Code, Refusal, quote
 from gateway.hap.patterns import occurs, pattern_problem
 from gateway.upstream.listings import Listing
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from gateway.catalog.documents import nests_deeper, no_constants, unique_keys
-from gateway.hap.errors import quote
+from gateway.errors import quote
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 

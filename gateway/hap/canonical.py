@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import rfc8785
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 
 Number = int | float
 Value = str | Number

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 
 
 class Check(NamedTuple):

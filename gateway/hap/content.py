@@ -6,8 +6,8 @@ from typing import Any
 
 from rfc8785 import CanonicalizationError
 
+from gateway.errors import Code, Refusal
 from gateway.hap.canonical import MOST_ACCENTS, json_hash, normal_lines, piles_up_accents, sha256
-from gateway.hap.errors import Code, Refusal
 
 
 @dataclass(frozen=True)

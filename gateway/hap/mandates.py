@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from gateway.errors import Code, Invalid, Problem, Refusal, nearest
 from gateway.hap import canonical, signatures
 from gateway.hap.bounds import bounds_problems, is_amount
 from gateway.hap.canonical import Values
-from gateway.hap.errors import Code, Invalid, Problem, Refusal, nearest
 from gateway.hap.profiles import Kind, Profile
 from gateway.hap.scope import KINDS
 

@@ -11,9 +11,9 @@ from typing import Any
 from jsonschema import Draft202012Validator
 from rfc8785 import CanonicalizationError
 
+from gateway.errors import Code, Invalid, Problem, nearest, quote
 from gateway.hap.canonical import Value, json_hash
 from gateway.hap.content import Binding
-from gateway.hap.errors import Code, Invalid, Problem, nearest, quote
 from gateway.hap.patterns import pattern_problem
 from gateway.hap.schemas import UNKNOWN_KEY, schema_problems
 from gateway.hap.windows import Window

@@ -6,7 +6,7 @@ from typing import Any
 from jsonschema import ValidationError
 from jsonschema.protocols import Validator
 
-from gateway.hap.errors import Code, Problem, json_path, nearest, quote
+from gateway.errors import Code, Problem, json_path, nearest, quote
 
 UNKNOWN_KEY = "is not a known key."
 

@@ -10,8 +10,8 @@ import base58
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
+from gateway.errors import Code, Refusal
 from gateway.hap.canonical import jcs
-from gateway.hap.errors import Code, Refusal
 
 _DID_PREFIX = "did:key:z"
 _ED25519_MULTICODEC = b"\xed\x01"

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Row, insert, select, update
 
-from gateway.hap.errors import Code, Refusal, nearest, quote
+from gateway.errors import Code, Refusal, nearest, quote
 from gateway.identity.names import handle, valid_name
 from gateway.identity.users import User, all_users
 from gateway.store.ids import new_id

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import delete, insert, select
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.identity.agents import Agent, Status, agent_by_id
 from gateway.identity.users import User
 from gateway.store.database import Database

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from gateway.hap.errors import Code, Refusal, quote
+from gateway.errors import Code, Refusal, quote
 
 _NAME = re.compile(r"\w[\w.@+' -]{0,63}")
 

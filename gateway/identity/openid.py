@@ -12,7 +12,7 @@ from authlib.common.security import is_secure_transport
 from authlib.integrations.starlette_client import OAuth
 from sqlalchemy import insert, select
 
-from gateway.hap.errors import Code, Refusal, quote
+from gateway.errors import Code, Refusal, quote
 from gateway.identity.users import User, all_users, current_users
 from gateway.settings import Settings
 from gateway.store.tables.identity import openid_accounts as accounts

@@ -4,7 +4,7 @@ import secrets
 
 from sqlalchemy import delete, insert, select
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.identity.credentials import digest_of
 from gateway.identity.users import User, all_users
 from gateway.store.tables.sessions import sign_in_links as links

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import insert, select, update
 
-from gateway.hap.errors import Code, Refusal, nearest, quote
+from gateway.errors import Code, Refusal, nearest, quote
 from gateway.identity.names import handle, valid_name
 from gateway.store.ids import new_id
 from gateway.store.tables.identity import users

@@ -8,10 +8,10 @@ from typing import Any
 
 from gateway.catalog.catalog import Catalog
 from gateway.catalog.documents import parse_what_is_sound, read_document
+from gateway.errors import Code, Invalid, Problem, quote
 from gateway.hap import canonical
 from gateway.hap.bounds import bounds_problems, is_amount
 from gateway.hap.canonical import Values
-from gateway.hap.errors import Code, Invalid, Problem, quote
 from gateway.hap.mandates import MandateRequest, request_problems
 from gateway.hap.profiles import Kind, Profile, ScopeField
 from gateway.hap.scope import Scope, items, scope_problems, takes_a_pattern

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool
 
 from gateway.catalog.documents import AnyCase, Document, Names
-from gateway.hap.errors import quote
+from gateway.errors import quote
 from gateway.hap.mandates import Mode
 from gateway.mandates.characters import hidden_in
 from gateway.mandates.rules import Rules

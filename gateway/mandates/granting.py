@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sqlalchemy import insert, select, update
 
 from gateway.authority import grants
-from gateway.hap.errors import Invalid, Problem, Refusal
+from gateway.errors import Invalid, Problem, Refusal
 from gateway.identity.agents import Agent, agent_named
 from gateway.identity.names import handle
 from gateway.identity.users import User, all_users, user_named

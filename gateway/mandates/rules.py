@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, StrictBool
 
 from gateway.catalog.documents import AnyCase, Document, Names
+from gateway.errors import Code, quote
 from gateway.hap.checks import Check
-from gateway.hap.errors import Code, quote
 from gateway.mandates.addresses import Address, read_address, read_allowed_domain
 from gateway.mandates.characters import folded
 

@@ -8,8 +8,8 @@ from sqlalchemy import select
 
 from gateway.authority.grants import signed_profile, stored_grant
 from gateway.catalog.catalog import Catalog
+from gateway.errors import Code, Refusal, nearest, quote
 from gateway.hap import canonical
-from gateway.hap.errors import Code, Refusal, nearest, quote
 from gateway.hap.mandates import Grant
 from gateway.identity.agents import Status, agent_by_id
 from gateway.identity.names import handle

@@ -1,8 +1,8 @@
 """Changes of who may do what that reach across several parts, for commands and console."""
 
 from gateway.catalog.catalog import Catalog
+from gateway.errors import Code, Refusal
 from gateway.gate import proposals
-from gateway.hap.errors import Code, Refusal
 from gateway.identity import agents, users
 from gateway.identity.agents import Agent, Status
 from gateway.identity.oauth.grants import end_grants_of, end_other_members_grants

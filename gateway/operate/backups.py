@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, LargeBinary, Table, select
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.store.database import Database
 from gateway.store.schema import HEAD
 from gateway.store.tables import metadata, sessions

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from gateway.catalog.catalog import SHIPPED, Catalog, assemble, layer_of
 from gateway.catalog.documents import MAX_FILE_BYTES, read_document
 from gateway.catalog.manifests import Manifest
-from gateway.hap.errors import Invalid, Problem
+from gateway.errors import Invalid, Problem
 from gateway.hap.profiles import SCHEMA
 from gateway.mandates.drafts import Draft, read_draft
 from gateway.mandates.files import MandateFile

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 from gateway.catalog.catalog import Catalog
 from gateway.catalog.endpoints import HttpEndpoint
 from gateway.catalog.manifests import Manifest
+from gateway.errors import Code, nearest, quote
 from gateway.gate.tools import TICKET_ARGUMENTS, Tool, Toolbox
-from gateway.hap.errors import Code, nearest, quote
 from gateway.operate.checking_findings import Finding
 from gateway.operate.checking_warnings import Doubt, profiles_of, unaccepted, unmapped_recipients
 from gateway.settings import Settings

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from gateway.hap.errors import Invalid
+from gateway.errors import Invalid
 
 
 class Finding(NamedTuple):

@@ -12,7 +12,7 @@ from sqlalchemy import delete, insert, select
 from gateway.catalog.catalog import SHIPPED, Catalog
 from gateway.catalog.documents import read_document
 from gateway.catalog.manifests import Manifest, definition_pin
-from gateway.hap.errors import Code, Refusal, nearest, quote
+from gateway.errors import Code, Refusal, nearest, quote
 from gateway.settings import Settings
 from gateway.store.database import Database
 from gateway.store.files import write_file

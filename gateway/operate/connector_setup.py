@@ -10,7 +10,7 @@ from typing import Any, Literal
 from gateway.catalog.catalog import Catalog
 from gateway.catalog.endpoints import Endpoint, HttpEndpoint
 from gateway.catalog.manifests import Manifest, definition_pin, parse_manifest
-from gateway.hap.errors import Code, Refusal, nearest, quote
+from gateway.errors import Code, Refusal, nearest, quote
 from gateway.operate.connector_pins import drifted, remember
 from gateway.settings import Settings
 from gateway.store.database import Database

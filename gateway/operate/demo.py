@@ -20,8 +20,8 @@ from gateway.authority import issuing, keys
 from gateway.catalog.catalog import SHIPPED
 from gateway.catalog.documents import read_document
 from gateway.catalog.reloading import LiveCatalog
+from gateway.errors import Code, Refusal
 from gateway.gate.gate import Gate
-from gateway.hap.errors import Code, Refusal
 from gateway.hap.tickets import verify_ticket
 from gateway.identity.agents import agent_named
 from gateway.identity.credentials import new_key

@@ -12,8 +12,8 @@ from gateway.approvals.views import unknown_calls
 from gateway.approvals.webhook_settings import require_usable
 from gateway.authority import keys
 from gateway.catalog.reloading import LiveCatalog
+from gateway.errors import Refusal
 from gateway.gate.gate import Gate
-from gateway.hap.errors import Refusal
 from gateway.identity.users import all_users, current_users
 from gateway.mandates.signed import all_mandates, revoked_agents
 from gateway.mandates.words import duration

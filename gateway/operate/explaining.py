@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from gateway.errors import Code, Refusal, nearest, quote
 from gateway.gate import guards, proposals, records
 from gateway.gate.admission import unreachable
 from gateway.gate.arguments import Arguments, read_arguments
@@ -14,7 +15,6 @@ from gateway.gate.records import Call, Facts
 from gateway.gate.states import TICKETED
 from gateway.gate.tools import Tool
 from gateway.hap.checks import Check
-from gateway.hap.errors import Code, Refusal, nearest, quote
 from gateway.hap.scope import items
 from gateway.identity.agents import Agent
 from gateway.mandates.signed import Mandate, mandates_of

@@ -3,7 +3,7 @@
 import errno
 import socket
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 
 
 def listen(host: str, port: int, option: str = "--port") -> socket.socket:

@@ -14,10 +14,10 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 
 from gateway.audit.record import Record
 from gateway.authority import keys
+from gateway.errors import Code, Refusal
 from gateway.gate import records
 from gateway.gate.records import Outcome
 from gateway.gate.states import OPEN, TICKETED, State
-from gateway.hap.errors import Code, Refusal
 from gateway.hap.tickets import Ticket, verify_ticket
 from gateway.hap.windows import DAY
 from gateway.operate.backups import Backup

@@ -7,7 +7,7 @@ from typing import Any
 
 from gateway.catalog.catalog import SHIPPED
 from gateway.catalog.documents import read_document
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.hap.profiles import Kind, Profile, parse_profile
 
 SCHEMAS = {

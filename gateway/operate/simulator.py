@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from gateway.catalog.endpoints import StdioEndpoint
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.operate.ports import listen
 from gateway.settings import Settings
 from gateway.store.files import write_file

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Double, Engine, cast, func, insert, literal, select
 from sqlalchemy.exc import DBAPIError
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.settings import Settings
 from gateway.store.engines import describe_failure, open_engine
 from gateway.store.schema import migrate

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine, inspect, text
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 
 HEAD = "0001"
 """The newest migration. Named here so that a command need not load Alembic to learn it."""

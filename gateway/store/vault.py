@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.settings import Settings
 from gateway.store.files import write_file
 

@@ -10,7 +10,7 @@ from authlib.common.security import is_secure_transport
 from mcp.client import oauth
 from yarl import URL
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.store.database import Database
 from gateway.store.transactions import Transaction
 from gateway.upstream.addresses import one_line

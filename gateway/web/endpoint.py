@@ -10,9 +10,9 @@ from sqlalchemy.exc import SQLAlchemyError
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from gateway.errors import Code, Refusal
 from gateway.gate.gate import Gate, ToolCall
 from gateway.gate.wire import TooDeep, count_values, read_json
-from gateway.hap.errors import Code, Refusal
 from gateway.identity.credentials import Caller, authenticate, recognise, unauthenticated
 from gateway.settings import MEGABYTE
 from gateway.web import thin

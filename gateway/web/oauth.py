@@ -15,8 +15,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from gateway.errors import Code, Refusal
 from gateway.gate.gate import Gate
-from gateway.hap.errors import Code, Refusal
 from gateway.identity.oauth import audience, clients, registration, server, tokens
 from gateway.identity.oauth.server import AUTH_METHODS, Reply, Server
 from gateway.web.rates import RateLimit

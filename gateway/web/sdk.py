@@ -15,9 +15,9 @@ from mcp_types.methods import validate_server_result
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.types import Receive, Scope, Send
 
+from gateway.errors import Code, Refusal
 from gateway.gate.gate import Gate, ToolCall
 from gateway.gate.records import Json
-from gateway.hap.errors import Code, Refusal
 from gateway.identity.credentials import Caller
 from gateway.web.results import for_revision
 

@@ -12,9 +12,9 @@ from mcp.shared.inbound import InboundModernRoute, classify_inbound_request
 from mcp_types.methods import validate_client_request
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
+from gateway.errors import Code, Refusal
 from gateway.gate.gate import Gate, ToolCall
 from gateway.gate.records import Json
-from gateway.hap.errors import Code, Refusal
 from gateway.web.results import SERVER_INFO, for_revision
 
 Revision = Literal["legacy", "modern"]

@@ -12,9 +12,9 @@ from gateway.approvals.views import view_call
 from gateway.authority.issuing import all_tickets
 from gateway.catalog.catalog import SHIPPED
 from gateway.catalog.reloading import LiveCatalog
+from gateway.errors import Refusal
 from gateway.gate.gate import ToolCall
 from gateway.gate.worker import Worker
-from gateway.hap.errors import Refusal
 from gateway.identity.agents import add_agent, agent_named, set_status
 from gateway.identity.credentials import authenticate, new_key
 from gateway.identity.users import add_user

@@ -7,7 +7,7 @@ from contextlib import closing
 from gateway.approvals import decisions
 from gateway.approvals.deciders import Decider
 from gateway.catalog.reloading import LiveCatalog
-from gateway.hap.errors import Refusal
+from gateway.errors import Refusal
 from gateway.operate.storage import open_storage
 from gateway.operate.wiring import open_gate
 

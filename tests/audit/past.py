@@ -10,6 +10,7 @@ from gateway.approvals.deciders import Decider
 from gateway.approvals.decisions import reject
 from gateway.audit.replay import replay
 from gateway.catalog.reloading import LiveCatalog
+from gateway.errors import Code
 from gateway.gate import records
 from gateway.gate.admission import Admission, Arrival, Readable
 from gateway.gate.arguments import read_arguments
@@ -19,7 +20,6 @@ from gateway.gate.records import Call, Outcome, Request, moved
 from gateway.gate.resumption import take_up
 from gateway.gate.states import State
 from gateway.gate.tools import Toolbox
-from gateway.hap.errors import Code
 from gateway.identity.agents import add_agent
 from gateway.identity.credentials import authenticate, new_key
 from gateway.identity.users import add_user

@@ -5,7 +5,7 @@ import pytest
 
 from gateway.catalog.catalog import load_catalog
 from gateway.catalog.manifests import parse_manifest, profile_problems
-from gateway.hap.errors import Invalid, Refusal
+from gateway.errors import Invalid, Refusal
 from tests.catalog.documents import GONE, changed, damaged, saved, shipped
 
 MANIFEST = shipped("email.manifest.json")

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gateway.catalog.documents import MAX_FILE_BYTES, read_document
-from gateway.hap.errors import Invalid
+from gateway.errors import Invalid
 
 DOCUMENT = {"intent": "Grüße", "bounds": {"send_daily_max": 5}}
 

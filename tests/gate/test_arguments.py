@@ -1,7 +1,7 @@
 import pytest
 
+from gateway.errors import Refusal
 from gateway.gate.arguments import read_arguments
-from gateway.hap.errors import Refusal
 from tests.gate.email_tools import TEXTS, send_tool
 
 SEND = send_tool()

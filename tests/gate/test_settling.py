@@ -4,11 +4,11 @@ import pytest
 from sqlalchemy import text
 
 from gateway.approvals.views import unknown_calls
+from gateway.errors import Code
 from gateway.gate.following import Follower
 from gateway.gate.records import move
 from gateway.gate.resumption import take_up
 from gateway.gate.states import State
-from gateway.hap.errors import Code
 from tests.approvals.desk import DAY, HOUR, refusal
 from tests.stack import Result
 

@@ -22,9 +22,9 @@ from sqlalchemy import select
 
 from email_connector.tickets import Issuers, authentic, check_covers
 from gateway.authority.keys import issuers
+from gateway.errors import Refusal
 from gateway.gate.records import from_row
 from gateway.gate.states import TRANSITIONS
-from gateway.hap.errors import Refusal
 from gateway.identity.agents import Status
 from gateway.store.tables.calls import calls
 from tests.approvals.desk import DAY, HOUR, Desk

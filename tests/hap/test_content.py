@@ -2,9 +2,9 @@ import hashlib
 
 import pytest
 
+from gateway.errors import Refusal
 from gateway.hap.canonical import intent_hash
 from gateway.hap.content import Binding, content_hash
-from gateway.hap.errors import Refusal
 
 
 def sha256(text):

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from gateway.hap.errors import Invalid
+from gateway.errors import Invalid
 from gateway.hap.profiles import parse_profile
 from tests.catalog.documents import changed, damaged, payments_profile, shipped
 

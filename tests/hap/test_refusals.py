@@ -8,8 +8,8 @@ import pytest
 
 from gateway.catalog.catalog import Catalog
 from gateway.catalog.manifests import parse_manifest
+from gateway.errors import Code, Invalid, Refusal
 from gateway.hap import canonical
-from gateway.hap.errors import Code, Invalid, Refusal
 from gateway.hap.mandates import MandateRequest, Mode, sign_mandate, verify_mandate
 from gateway.hap.profiles import parse_profile
 from gateway.hap.signatures import Signer

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.errors import Code
 from gateway.hap.canonical import canonical_string
-from gateway.hap.errors import Code
 from gateway.hap.profiles import parse_profile
 from gateway.hap.scope import scope_checks, scope_problems
 from tests.catalog.documents import payments_profile, shipped

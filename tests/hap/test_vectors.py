@@ -6,9 +6,9 @@ import pytest
 
 from gateway.catalog.catalog import load_catalog
 from gateway.catalog.documents import read_document
+from gateway.errors import Code, Refusal
 from gateway.hap import canonical, signatures
 from gateway.hap.content import Binding, content_hash
-from gateway.hap.errors import Code, Refusal
 from gateway.hap.profiles import parse_profile
 from gateway.hap.tickets import verify_ticket
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.hap.errors import Refusal
+from gateway.errors import Refusal
 from gateway.identity.names import valid_name
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mcp.shared.auth import OAuthClientInformationFull
 from sqlalchemy import func, select
 
-from gateway.hap.errors import Refusal
+from gateway.errors import Refusal
 from gateway.identity.agents import add_agent
 from gateway.identity.credentials import authenticate, new_key
 from gateway.identity.oauth import consent, registration, tokens

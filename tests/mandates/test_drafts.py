@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from gateway.catalog.catalog import load_catalog
-from gateway.hap.errors import Invalid
+from gateway.errors import Invalid
 from gateway.mandates.drafts import parse_draft
 from gateway.mandates.words import plain_words
 from tests.catalog.documents import damaged

@@ -7,9 +7,9 @@ import pytest
 from sqlalchemy import select, update
 
 from gateway.audit.record import Record
+from gateway.errors import Refusal
 from gateway.gate import records
 from gateway.gate.states import State
-from gateway.hap.errors import Refusal
 from gateway.operate.backups import write_backup
 from gateway.operate.restoring import restore, resume
 from gateway.operate.storage import open_storage

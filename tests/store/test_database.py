@@ -10,7 +10,7 @@ from cryptography.exceptions import InvalidTag
 from sqlalchemy import select, text
 
 from gateway.authority.counts import read_bucket
-from gateway.hap.errors import Refusal
+from gateway.errors import Refusal
 from gateway.hap.windows import DAY, Totals, Window
 from gateway.identity.users import add_user, all_users
 from gateway.operate.storage import open_storage

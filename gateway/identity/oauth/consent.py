@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from authlib.oauth2.rfc6749 import OAuth2Error
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.identity.oauth.grants import destination_of
 from gateway.identity.oauth.server import Request, Server
 from gateway.identity.users import User

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from authlib.oauth2.rfc6749 import AuthorizationCodeMixin, TokenMixin
 from sqlalchemy import ColumnElement, delete, insert, select, update
 
-from gateway.hap.errors import Code, Refusal, quote
+from gateway.errors import Code, Refusal, quote
 from gateway.identity.agents import Agent, Status, agent_by_id, all_agents
 from gateway.identity.credentials import digest_of
 from gateway.identity.oauth.clients import Client

@@ -8,7 +8,7 @@ from mcp.server.auth.provider import RegistrationError
 from mcp.shared.auth import OAuthClientInformationFull
 from sqlalchemy import insert, select
 
-from gateway.hap.errors import Code, Refusal, quote
+from gateway.errors import Code, Refusal, quote
 from gateway.identity.credentials import digest_of
 from gateway.store.tables.oauth import oauth_clients
 from gateway.store.transactions import Transaction

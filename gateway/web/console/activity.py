@@ -12,8 +12,8 @@ from gateway.approvals.views import verdicts
 from gateway.authority.issuing import stored_ticket
 from gateway.authority.keys import issuers
 from gateway.catalog.manifests import OWN_TOOLS
+from gateway.errors import Code, Refusal, quote
 from gateway.gate.states import State
-from gateway.hap.errors import Code, Refusal, quote
 from gateway.hap.tickets import verify_ticket
 from gateway.identity.agents import Agent, Status, agent_by_id, all_agents
 from gateway.store.transactions import Transaction

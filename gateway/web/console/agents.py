@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.identity.agents import Agent, Status, add_agent, all_agents, set_status
 from gateway.identity.credentials import new_key
 from gateway.mandates.signed import Mandate, mandates_of

@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse, Response
 from gateway.approvals import decisions, unknowns
 from gateway.approvals.deciders import Decider
 from gateway.approvals.views import view_call
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.identity.agents import Status
 from gateway.store.transactions import Transaction
 from gateway.web.console import edits

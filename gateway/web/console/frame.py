@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gateway.errors import Code
 from gateway.gate.gate import Gate
 from gateway.gate.tools import Toolbox
-from gateway.hap.errors import Code
 from gateway.identity.users import User
 from gateway.mandates.signed import Mandate, all_mandates, edited_profiles
 from gateway.store.transactions import Transaction

@@ -7,7 +7,7 @@ from typing import Any
 
 from starlette.datastructures import FormData
 
-from gateway.hap.errors import Invalid, Problem, Refusal
+from gateway.errors import Invalid, Problem, Refusal
 from gateway.hap.profiles import Bound, Kind, Profile
 from gateway.hap.scope import items, takes_a_pattern
 from gateway.hap.windows import DAY

@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.identity.oauth import consent
 from gateway.identity.oauth.grants import grantable_agents, grants_for, revoke_grant
 from gateway.identity.oauth.server import Server

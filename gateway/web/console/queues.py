@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from sqlalchemy import exists, select
 
+from gateway.errors import Code
 from gateway.gate.states import TICKETED, State
-from gateway.hap.errors import Code
 from gateway.hap.windows import DAY
 from gateway.identity.users import User
 from gateway.mandates.signed import mandate_by_id

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.identity.sessions import find_session
 from gateway.web.console.cookies import Cookies
 from gateway.web.console.visits import POLICY, Site, Visit

@@ -1,7 +1,7 @@
 """What a user sees: an admin everything, a member the calls under mandates that name them."""
 
 from gateway.approvals.views import CallView, view_call
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.identity.users import User
 from gateway.mandates.signed import Mandate, all_mandates, mandate_by_id
 from gateway.store.transactions import Transaction

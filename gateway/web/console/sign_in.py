@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from starlette.responses import Response
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.identity.openid import Provider, user_of
 from gateway.identity.sessions import end_session, start_session
 from gateway.identity.sign_in_links import link_holder, spend_link

@@ -5,9 +5,10 @@ from typing import Any
 from starlette.datastructures import FormData
 from starlette.responses import Response
 
-from gateway.audit.replay import Finding, replay
+from gateway.audit.replay import replay
+from gateway.audit.replay_walk import Finding
 from gateway.catalog.catalog import Catalog
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.hap.profiles import Profile
 from gateway.hap.scope import takes_a_pattern
 from gateway.hap.windows import DAY

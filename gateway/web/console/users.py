@@ -4,7 +4,7 @@ from collections import Counter
 
 from starlette.responses import Response
 
-from gateway.hap.errors import Code, Refusal
+from gateway.errors import Code, Refusal
 from gateway.identity.sessions import current_sessions, end_all_sessions, end_session
 from gateway.identity.sign_in_links import LINK_MINUTES, new_link
 from gateway.identity.users import User, add_user, all_users, current_users

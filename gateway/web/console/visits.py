@@ -11,8 +11,8 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from gateway.errors import Code, Refusal
 from gateway.gate.gate import Gate
-from gateway.hap.errors import Code, Refusal
 from gateway.identity.openid import Provider
 from gateway.identity.sessions import Session
 from gateway.identity.users import User

@@ -20,6 +20,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
+from gateway.hap.errors import Code
 from mcp.shared.auth import OAuthClientInformationFull
 
 from gateway.approvals import decisions
@@ -35,7 +36,6 @@ from gateway.gate.records import Outcome
 from gateway.gate.resumption import take_up
 from gateway.gate.states import State
 from gateway.gate.worker import Worker
-from gateway.hap.errors import Code
 from gateway.identity.agents import add_agent
 from gateway.identity.credentials import authenticate, new_key
 from gateway.identity.oauth import consent, registration
