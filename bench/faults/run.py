@@ -150,7 +150,7 @@ async def _settled(world: World) -> None:
         async with asyncio.timeout(CALM_SECONDS):
             while True:
                 with suppress(SQLAlchemyError):
-                    left = await world.stack.database.look(
+                    left = await world.stack.database.read_async(
                         lambda tx: tx.execute(unsettled).scalar()
                     )
                     if not (left or world.network.in_flight):

@@ -57,7 +57,9 @@ class Owner:
         draft = parse_draft(file, self._gate.catalog.current)
         while True:
             with suppress(SQLAlchemyError):
-                await self._gate.database.run(lambda tx: apply_mandate(tx, draft, self._user))
+                await self._gate.database.write_async(
+                    lambda tx: apply_mandate(tx, draft, self._user)
+                )
                 return
             await asyncio.sleep(0.1)
 
@@ -75,7 +77,7 @@ class Owner:
                     return
                 await asyncio.sleep(0.02)
             with suppress(SQLAlchemyError):
-                for mandate_id in await self._gate.database.run(revoke):
+                for mandate_id in await self._gate.database.write_async(revoke):
                     self._log({"kind": "revocation", "mandate_id": mandate_id, "at": time.time()})
             await asyncio.sleep(0.1)
             await self.give()
@@ -83,7 +85,7 @@ class Owner:
     async def decide(self, stop: asyncio.Event) -> None:
         while self._role.mode == "review" and not stop.is_set():
             with suppress(SQLAlchemyError):
-                for seen in await self._gate.database.look(open_proposals):
+                for seen in await self._gate.database.read_async(open_proposals):
                     with suppress(Refusal):  # it expired, or its mandate was revoked
                         await self._decide_on(seen.call.id)
             await asyncio.sleep(0.1)
@@ -94,5 +96,5 @@ class Owner:
         if verdict == "approve":
             await decisions.approve(self._gate, proposal_id, by)
         else:
-            await self._gate.database.run(lambda tx: decisions.reject(tx, proposal_id, by))
+            await self._gate.database.write_async(lambda tx: decisions.reject(tx, proposal_id, by))
         self._log({"kind": "decision", "proposal_id": proposal_id, "verdict": verdict})

@@ -105,7 +105,7 @@ class World:
     async def rotate_the_key(self) -> None:
         file = self.stack.settings.issuers_file
         with suppress(SQLAlchemyError):
-            await self.stack.database.run(lambda tx: keys.rotate(tx, file))
+            await self.stack.database.write_async(lambda tx: keys.rotate(tx, file))
 
     def require_alive(self) -> None:
         for name, process in self._running.items():

@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, delete, insert, select
 from gateway.approvals.exchanges import ExchangeFailed, Exchanges, Silence, back_off
 from gateway.approvals.notices import Notice, Progress, of_calls, of_ending_mandates, of_limits
 from gateway.gate.gate import Gate
-from gateway.store.tables.channels import notices
+from gateway.store.tables.base import notices
 from gateway.store.transactions import Transaction
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Chat:
         self._not_before = 0.0
 
     async def tick(self) -> None:
-        now, untold = await self._gate.database.look(self._untold)
+        now, untold = await self._gate.database.read_async(self._untold)
         self._noticed_at = {n.key: self._noticed_at.get(n.key, now) for n in untold}
         ages = [now - at for at in self._noticed_at.values()]
         gathered = ages and (min(ages) >= QUIET_SECONDS or max(ages) >= GATHER_SECONDS)
@@ -56,7 +56,7 @@ class Chat:
 
     async def _tell(self, untold: list[Notice], now: float) -> None:
         database = self._gate.database
-        if not (mine := await database.run(lambda tx: _claim(tx, untold))):
+        if not (mine := await database.write_async(lambda tx: _claim(tx, untold))):
             return
         body = {"text": message(mine, self._console)}
         try:
@@ -69,7 +69,7 @@ class Chat:
             pause = back_off(QUIET_SECONDS, self._failures)
             self._not_before = now + pause
             log.warning("The chat at HAP_NOTIFY_URL %s. Trying again in %g s.", failure, pause)
-            await database.run(lambda tx: _release(tx, mine))
+            await database.write_async(lambda tx: _release(tx, mine))
 
 
 def message(told: Collection[Notice], console: str) -> str:

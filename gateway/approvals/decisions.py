@@ -47,7 +47,7 @@ async def approve(
 
     A server then issues the ticket and sends. An edit that fails a check changes nothing.
     """
-    seen = await gate.database.look(lambda tx: undecided(tx, proposal_id, by, version))
+    seen = await gate.database.read_async(lambda tx: undecided(tx, proposal_id, by, version))
     edit = None
     if arguments is not None and arguments != seen.call.request.arguments:
         assert seen.mandate
@@ -68,7 +68,7 @@ async def approve(
             call = recheck_approved(tx, call, tool, gate.settings).call
         return view(tx, call)
 
-    decided = await gate.database.run(work)
+    decided = await gate.database.write_async(work)
     if (call := decided.call).state is not State.APPROVED:
         message = f"Nothing is sent, and the proposal is now {call.state}. {call.outcome.message}"
         raise Refusal(call.code or Code.PROPOSAL_MISMATCH, message, call.outcome.field)
@@ -109,7 +109,7 @@ async def reopen(gate: Gate, proposal_id: str, by: Decider) -> CallView:
             raise Refusal(Code.NOT_PERMITTED, message, "proposal_id")
         return call, mandates_of(tx, call.agent_id)
 
-    call, mandates = await gate.database.look(lapsed)
+    call, mandates = await gate.database.read_async(lapsed)
     version = call.request.version
     fresh = await _read_version(gate, call, call.request.arguments or {}, mandates, afresh=True)
 
@@ -128,7 +128,7 @@ async def reopen(gate: Gate, proposal_id: str, by: Decider) -> CallView:
         why = Outcome("A person reopened it.")
         return view(tx, records.move(tx, call, State.PENDING, **changes, outcome=why))
 
-    return await gate.database.run(work)
+    return await gate.database.write_async(work)
 
 
 def _overdue(call: Call, now: float) -> bool:

@@ -10,7 +10,7 @@ from gateway.gate import records
 from gateway.gate.records import Call
 from gateway.gate.states import State
 from gateway.store.tables.calls import calls
-from gateway.store.tables.channels import webhook_questions as questions
+from gateway.store.tables.calls import webhook_questions as questions
 from gateway.store.transactions import Transaction
 
 _WAITS = calls.c.open.is_not(None) & (calls.c.open == State.PENDING)
@@ -65,7 +65,7 @@ def claim(
     for call in records.find_all(tx, due(tx, service, busy, limit)):
         question = Question(service, call, None, 0)
         if row := tx.execute(select(questions).where(question.row)).first():
-            id = row.sealed_id and tx.vault.open(row.sealed_id, question.name)
+            id = row.sealed_id and tx.vault.decrypt(row.sealed_id, question.name)
             question = Question(service, call, id, row.failures)
             again = tx.now + poll_seconds if id else None
             tx.execute(update(questions).where(question.row).values(due_at=again))
@@ -85,7 +85,7 @@ def asked(tx: Transaction, question: Question, id: str, poll_seconds: float) -> 
         update(questions)
         .where(question.row)
         .values(
-            sealed_id=tx.vault.seal(id, question.name),
+            sealed_id=tx.vault.encrypt(id, question.name),
             id_digest=digest,
             failures=0,
             due_at=tx.now + poll_seconds,

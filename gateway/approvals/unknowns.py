@@ -26,12 +26,12 @@ async def settle(gate: Gate, call_id: str, by: Decider, *, sent: bool) -> CallVi
             raise Refusal(Code.ALREADY_DECIDED, message, "id")
         return seen
 
-    call = (await gate.database.look(unknown)).call
+    call = (await gate.database.read_async(unknown)).call
     proof = None
     up = call.ticket_id and call.connector and await gate.connectors.ready(call.connector)
     tool = gate.toolbox.as_pinned(call.tool, call.pin)
     if up and tool:
-        ticket = await gate.database.look(lambda tx: stored_ticket(tx, str(call.ticket_id)))
+        ticket = await gate.database.read_async(lambda tx: stored_ticket(tx, str(call.ticket_id)))
         proof = await gate.settler.ask(call, tool, ticket)
     if sent and call.code is Code.RESTORED and proof and proof.state is not State.EXECUTED:
         proof = None  # it may have gone since, under a ticket that the backup does not have
@@ -39,7 +39,7 @@ async def settle(gate: Gate, call_id: str, by: Decider, *, sent: bool) -> CallVi
         proof = None  # since the backup it may have been approved again, under another ticket
     named = gate.toolbox.tools.get(call.tool)
     if not (proof or sent) and call.due_at and (named is None or named.rule.idempotency):
-        await gate.database.run(lambda tx: records.extend_lease(tx, [call.id], None))
+        await gate.database.write_async(lambda tx: records.extend_lease(tx, [call.id], None))
         message = (
             "The gateway was still repeating this call with its key, so it may go through yet. "
             f"That has stopped now. Look again in {gate.settings.connector_timeout:g} seconds, "
@@ -65,7 +65,7 @@ async def settle(gate: Gate, call_id: str, by: Decider, *, sent: bool) -> CallVi
         failed = records.move(tx, call, State.FAILED, code=ending.code, outcome=ending.outcome)
         return view(tx, failed)
 
-    settled = await gate.database.run(work)
+    settled = await gate.database.write_async(work)
     if (ran := ending.state is State.EXECUTED) != sent:
         message = f"The connector knows better: it {'did' if ran else 'did not'} go through."
         raise Refusal(Code.ALREADY_DECIDED, f"{message} The call is settled that way.", "id")

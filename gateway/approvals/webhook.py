@@ -46,7 +46,7 @@ class Webhook:
         room = MOST_AT_ONCE - len(busy)
         if self._gate.waiting.released:  # stopping: a question claimed now might never be put
             return
-        if await database.look(lambda tx: questions.due(tx, self._service, busy, room)):
+        if await database.read_async(lambda tx: questions.due(tx, self._service, busy, room)):
             await asyncio.shield(self._gate.spawn(self._start(busy, room)))
 
     async def idle(self) -> None:
@@ -54,7 +54,7 @@ class Webhook:
         await asyncio.gather(*self._busy.values())
 
     async def _start(self, busy: set[str], room: int) -> None:
-        for question in await self._gate.database.run(
+        for question in await self._gate.database.write_async(
             lambda tx: questions.claim(tx, self._service, busy, room, self._pause)
         ):
             # A stopping server waits for an id, which it could not get again; not for a poll.
@@ -99,13 +99,15 @@ class Webhook:
         if decision == "approved":
             await decisions.approve(gate, call.id, _SERVICE, version=version, proposed_at=at)
         elif decision == "declined":
-            await gate.database.run(
+            await gate.database.write_async(
                 lambda tx: decisions.reject(tx, call.id, _SERVICE, "", version, at)
             )
         elif decision != "pending":
             raise ExchangeFailed("answered with neither pending, approved nor declined")
         elif question.failures:
-            await gate.database.run(lambda tx: questions.postpone(tx, question, 0, self._pause))
+            await gate.database.write_async(
+                lambda tx: questions.postpone(tx, question, 0, self._pause)
+            )
 
     async def _failed(self, question: Question, failure: ExchangeFailed) -> None:
         said = f"The approval service {failure}, about proposal {question.call.id}."
@@ -121,7 +123,7 @@ class Webhook:
         """Outlasts an outage: unrecorded, the question would never be taken up again."""
         while True:
             try:
-                return await self._gate.database.run(work)
+                return await self._gate.database.write_async(work)
             except SQLAlchemyError:
                 if self._gate.waiting.released:
                     raise

@@ -13,8 +13,8 @@ from gateway.audit.entries import Event, all_events, chained
 from gateway.audit.sealing import seal, sealed_up_to
 from gateway.authority import keys
 from gateway.store.database import Database
-from gateway.store.tables.audit import checkpoints
 from gateway.store.tables.authority import signing_keys
+from gateway.store.tables.base import checkpoints
 
 
 class Export:

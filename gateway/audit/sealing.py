@@ -9,8 +9,7 @@ from gateway.audit.chain import Head
 from gateway.audit.entries import chained, events_after
 from gateway.authority import keys
 from gateway.store.database import Database
-from gateway.store.tables.audit import checkpoints
-from gateway.store.tables.base import events
+from gateway.store.tables.base import checkpoints, events
 from gateway.store.transactions import Reader
 
 _NEWEST = select(checkpoints).order_by(checkpoints.c.last_seq.desc()).limit(1)

@@ -22,7 +22,7 @@ def issuers(reader: Reader) -> list[str]:
 def signer(tx: Transaction) -> Signer:
     def load() -> Signer:
         row = tx.execute(select(signing_keys).where(_IN_USE)).one()
-        return Signer(bytes.fromhex(tx.vault.open(row.sealed_seed, row.did)))
+        return Signer(bytes.fromhex(tx.vault.decrypt(row.sealed_seed, row.did)))
 
     return tx.cached("signer", load)
 
@@ -51,7 +51,7 @@ def rotate(tx: Transaction, file: Path) -> str:
     retired = tx.execute(select(signing_keys.c.did).where(_IN_USE)).scalar()
     vouched = signer(tx).sign(handover(retired, did)) if retired else None
     tx.execute(update(signing_keys).where(_IN_USE).values(retired_at=tx.now))
-    row = {"did": did, "sealed_seed": tx.vault.seal(seed.hex(), did), "created_at": tx.now}
+    row = {"did": did, "sealed_seed": tx.vault.encrypt(seed.hex(), did), "created_at": tx.now}
     tx.execute(insert(signing_keys), row | {"handover": vouched})
     tx.record("key_started", issuer=did, retired=retired)
     tx.rights_changed()

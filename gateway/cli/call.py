@@ -28,7 +28,7 @@ def call(
     """Call a tool as a person, under a mandate that you gave. A change gets a ticket, as ever."""
 
     async def work(gate: Gate) -> Json:
-        person = await gate.database.look(lambda tx: user_named(tx, user))
+        person = await gate.database.read_async(lambda tx: user_named(tx, user))
         if known := gate.toolbox.tools.get(tool):
             await gate.connectors.ready(known.connector)
         arguments = assignments(given or [], gate.toolbox.tools.get(tool), gate.settings)

@@ -59,7 +59,7 @@ def settle(
     """Say what became of a call whose outcome is unknown."""
 
     async def work(gate: Gate) -> CallView:
-        person = await gate.database.look(lambda tx: user_named(tx, user))
+        person = await gate.database.read_async(lambda tx: user_named(tx, user))
         return await unknowns.settle(gate, call_id, Decider(person, "terminal"), sent=sent)
 
     seen = access.with_gate(work)

@@ -74,7 +74,7 @@ def explain_call(
     given = _arguments(arguments, access.settings().max_json_depth)
 
     async def work(gate: Gate) -> Explanation:
-        caller = await gate.database.look(lambda tx: agent_named(tx, agent))
+        caller = await gate.database.read_async(lambda tx: agent_named(tx, agent))
         return await explain(gate, caller, tool, given)
 
     said = access.with_gate(work)

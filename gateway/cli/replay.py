@@ -117,7 +117,7 @@ def replay_calls(
 
     async def work(gate: Gate) -> Report:
         draft = read_draft(file, gate.catalog.current)
-        owner = await gate.database.look(lambda tx: user_named(tx, user)) if user else None
+        owner = await gate.database.read_async(lambda tx: user_named(tx, user)) if user else None
         try:
             return await replay(
                 gate,

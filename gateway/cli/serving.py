@@ -120,7 +120,7 @@ async def _greet(gate: Gate, url: str, example: bool, *, logged: bool = False) -
     say(f"  MCP URL    {url}/mcp")
     say(f"  Mailbox    {_mailbox(gate, live)}")
     with_link = made is not None or not logged
-    say(f"  Console    {await gate.database.run(lambda tx: _way_in(tx, url, with_link))}")
+    say(f"  Console    {await gate.database.write_async(lambda tx: _way_in(tx, url, with_link))}")
     if made is None:
         way = (
             f"agent key {AGENT}` replaces that agent's" if example else "agent add NAME` makes one"

@@ -38,7 +38,7 @@ class Follower:
                 if await self._waiting.leaves(call.id, states, min(left, 2)):
                     break
             try:
-                return await self._database.look(lambda tx: records.find(tx, call.id)) or call
+                return await self._database.read_async(lambda tx: records.find(tx, call.id)) or call
             except SQLAlchemyError:
                 if call.state is State.REPEATED:
                     raise

@@ -108,7 +108,7 @@ class Forwarder:
             await asyncio.sleep(self._lease_seconds / 4)
             if slow := ids & set(self.leased):
                 try:
-                    await self._database.run(
+                    await self._database.write_async(
                         lambda tx: records.extend_lease(tx, slow, tx.now + self._lease_seconds)
                     )
                 except SQLAlchemyError:

@@ -86,7 +86,7 @@ class Gate:
             mandates = mandates_of(tx, confirm(tx, caller).id)
             return [t.shown for t in tools if any(could_allow(m, t, tx.now) for m in mandates)]
 
-        return [*await self.database.look(allowed), *own_tools.DEFINITIONS.values()]
+        return [*await self.database.read_async(allowed), *own_tools.DEFINITIONS.values()]
 
     async def call(self, request: ToolCall) -> Json:
         """An MCP tool result. Raises Refusal only for a stranger, or a tool that does not exist."""
@@ -166,7 +166,7 @@ class Gate:
 
     async def _call_own(self, request: ToolCall) -> Json:
         toolbox = self.toolbox
-        response = await self.database.run(
+        response = await self.database.write_async(
             lambda tx: own_tools.respond(
                 tx,
                 confirm(tx, request.caller),

@@ -11,7 +11,7 @@ from gateway.gate.arguments import Arguments
 from gateway.gate.states import OPEN, REMEMBERED, TICKETED, State
 from gateway.gate.tools import KEY, Tool
 from gateway.hap.windows import DAY
-from gateway.store.tables.audit import recovered_tickets
+from gateway.store.tables.base import recovered_tickets
 from gateway.store.tables.calls import calls, guards
 from gateway.store.transactions import Transaction
 from gateway.store.vault import Vault

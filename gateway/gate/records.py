@@ -216,14 +216,14 @@ def from_row(vault: Vault, row: Row[Any]) -> Call:
 
 
 def open_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
-    kept = vault.open(sealed, call_id)
+    kept = vault.decrypt(sealed, call_id)
     kept["facts"] = kept["facts"] and Facts(*kept["facts"])
     kept["checks"] = tuple(Check(n, r, d, c and Code(c)) for n, r, d, c in kept["checks"])
     return Request(**kept)
 
 
 def open_outcome(vault: Vault, call_id: str, sealed: bytes) -> Outcome:
-    return Outcome(*vault.open(sealed, f"{call_id} outcome"))
+    return Outcome(*vault.decrypt(sealed, f"{call_id} outcome"))
 
 
 def _moving(vault: Vault, call: Call) -> Json:
@@ -234,12 +234,12 @@ def _moving(vault: Vault, call: Call) -> Json:
         "state": call.state.value,
         "code": call.code and call.code.value,
         "open": call.state.value if call.state in OPEN else None,
-        "sealed_outcome": vault.seal(kept, f"{call.id} outcome") if any(kept) else None,
+        "sealed_outcome": vault.encrypt(kept, f"{call.id} outcome") if any(kept) else None,
     }
 
 
 def _seal_request(vault: Vault, call: Call) -> bytes:
-    return vault.seal({name: getattr(call.request, name) for name in Request.__slots__}, call.id)
+    return vault.encrypt({name: getattr(call.request, name) for name in Request.__slots__}, call.id)
 
 
 def _record_event(tx: Transaction, call: Call, last_ticket: str | None = None) -> None:

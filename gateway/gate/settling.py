@@ -39,7 +39,7 @@ class Settler:
             hope = (tool.listing.target and age < PATIENCE_SECONDS) or _remembered(tool, age)
             records.extend_lease(tx, [call.id], tx.now + min(1 + age / 4, 60) if hope else None)
 
-        await self._database.run(try_later)
+        await self._database.write_async(try_later)
 
     async def ask(self, call: Call, tool: Tool, ticket: Ticket) -> Ending | None:
         """A connector that names its target answers this, and voids the ticket if unspent."""
@@ -68,7 +68,7 @@ class Settler:
                 and late_objection(tx, call, tool) is None
             )
 
-        if tool.rule.idempotency is None or not await self._database.run(allowed):
+        if tool.rule.idempotency is None or not await self._database.write_async(allowed):
             return None
         reply = await self._forwarder.send(call, tool, ticket)
         if isinstance(reply, Answered) and not reply.result.get("isError"):

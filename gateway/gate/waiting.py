@@ -61,7 +61,7 @@ class Waiting:
 
     async def _wake_the_moved(self, ids: list[str]) -> None:
         watched = {call_id: dict(self._waiters[call_id]) for call_id in ids}
-        standings = await self._database.look(lambda tx: records.standings(tx, ids))
+        standings = await self._database.read_async(lambda tx: records.standings(tx, ids))
         for call_id, (state, _) in standings.items():
             for left, states in watched[call_id].items():
                 if state not in states:

@@ -33,7 +33,7 @@ class Worker:
             await self._expire_unpinned(toolbox)
             self._swept = toolbox
         started: dict[str, int] = {}
-        for call_id, state, connector in await self._database.look(
+        for call_id, state, connector in await self._database.read_async(
             lambda tx: due_calls(tx, toolbox)
         ):
             started[connector] = started.get(connector, 0) + 1
@@ -46,15 +46,15 @@ class Worker:
         await asyncio.gather(*self._busy.values())
 
     async def drop_lapsed_guards(self) -> None:
-        lapsed = await self._database.look(lambda tx: guards.lapsed(tx, 200 * _CHUNK))
+        lapsed = await self._database.read_async(lambda tx: guards.lapsed(tx, 200 * _CHUNK))
         for start in range(0, len(lapsed), _CHUNK):
             chunk = lapsed[start : start + _CHUNK]
-            await self._database.run(lambda tx: guards.drop_lapsed(tx, chunk))  # noqa: B023
+            await self._database.write_async(lambda tx: guards.drop_lapsed(tx, chunk))  # noqa: B023
 
     async def _expire_unpinned(self, toolbox: Toolbox) -> None:
-        if ids := await self._database.look(lambda tx: proposals.unpinned(tx, toolbox)):
+        if ids := await self._database.read_async(lambda tx: proposals.unpinned(tx, toolbox)):
             why = proposals.CONNECTOR_CHANGED
-            await self._database.run(
+            await self._database.write_async(
                 lambda tx: proposals.expire_where(tx, calls.c.id.in_(ids), why)
             )
 
@@ -67,7 +67,7 @@ class Worker:
             if reaches_out and exists and not await gate.connectors.ready(connector):
                 return
             toolbox = gate.toolbox
-            resumed = await self._database.run(
+            resumed = await self._database.write_async(
                 lambda tx: take_up(tx, call_id, state, toolbox, gate.settings)
             )
             if resumed and state is State.UNKNOWN:

@@ -9,7 +9,7 @@ from sqlalchemy import Row, delete, insert, select
 from gateway.identity.credentials import digest_of
 from gateway.identity.users import User, all_users
 from gateway.store.ids import new_id
-from gateway.store.tables.sessions import sessions, sign_in_links
+from gateway.store.tables.identity import sessions, sign_in_links
 from gateway.store.transactions import Transaction
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import delete, insert, select
 from gateway.errors import Code, Refusal
 from gateway.identity.credentials import digest_of
 from gateway.identity.users import User, all_users
-from gateway.store.tables.sessions import sign_in_links as links
+from gateway.store.tables.identity import sign_in_links as links
 from gateway.store.transactions import Transaction
 
 LINK_MINUTES = 15

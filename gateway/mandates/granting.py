@@ -66,7 +66,7 @@ def give(tx: Transaction, draft: Draft, owner: User) -> Mandate:
         "cap_approvers": parties.cap_approvers,
     }
     row = {"mandate_id": mandate_id, "name": handle(draft.file.name)}
-    tx.execute(insert(mandate_terms), row | {"sealed": tx.vault.seal(kept, mandate_id)})
+    tx.execute(insert(mandate_terms), row | {"sealed": tx.vault.encrypt(kept, mandate_id)})
     holders = [{"mandate_id": mandate_id, "agent_id": agent_id} for agent_id in parties.agents]
     tx.execute(insert(mandate_agents), holders)
     tx.record("mandate_signed", mandate_id=mandate_id, user_id=owner.id, agents=parties.agents)

@@ -67,7 +67,7 @@ def mandate_by_id(tx: Transaction, mandate_id: str) -> Mandate:
         grant, payload = stored.grant, stored.signed["payload"]
         own = select(mandate_terms).where(mandate_terms.c.mandate_id == mandate_id)
         row = tx.execute(own).one()
-        kept = tx.vault.open(row.sealed, mandate_id)
+        kept = tx.vault.decrypt(row.sealed, mandate_id)
         terms = Draft(
             MandateFile.model_validate(kept["file"]), grant.profile, grant.bounds, kept["scope"]
         )

@@ -34,15 +34,15 @@ def _jobs(gate: Gate, url: str) -> dict[str, tuple[float, Job]]:
         if await asyncio.to_thread(gate.catalog.reload):
             await configure_connectors(gate, serving=True)
         if (catalog := gate.catalog.current) is not compared:
-            for warning in await gate.database.look(lambda tx: edited_profiles(tx, catalog)):
+            for warning in await gate.database.read_async(lambda tx: edited_profiles(tx, catalog)):
                 log.warning("%s", warning)
             compared = catalog
 
     async def publish_keys() -> None:
         """For a key that was started on another machine."""
         file = gate.settings.issuers_file
-        if not await gate.database.look(lambda tx: keys.is_published(tx, file)):
-            await gate.database.run(lambda tx: keys.publish(tx, file))
+        if not await gate.database.read_async(lambda tx: keys.is_published(tx, file)):
+            await gate.database.write_async(lambda tx: keys.publish(tx, file))
 
     channels: dict[str, tuple[float, Job]] = {}
     # Loaded only when they are set, since their HTTP client takes 5 MB.
@@ -59,7 +59,7 @@ def _jobs(gate: Gate, url: str) -> dict[str, tuple[float, Job]]:
         "keys": (1, publish_keys),
         "calls": (0.2, worker.tick),
         "guards": (600, worker.drop_lapsed_guards),
-        "oauth": (3600, lambda: gate.database.run(tokens.prune)),
+        "oauth": (3600, lambda: gate.database.write_async(tokens.prune)),
         # A backlog is sealed in parts, so that stopping never waits for all of it.
         "seal": (1, lambda: asyncio.to_thread(seal, gate.database, 50)),
         "retention": (retention.pause, retention.run),

@@ -20,13 +20,14 @@ from sqlalchemy import Connection, LargeBinary, Table, select
 from gateway.errors import Code, Refusal
 from gateway.store.database import Database
 from gateway.store.schema import HEAD
-from gateway.store.tables import metadata, sessions
+from gateway.store.tables import metadata
+from gateway.store.tables.identity import sessions, sign_in_links
 from gateway.store.vault import KEY_FILE, Vault
 
 FORMAT = "hap-gateway-backup/1"
 
 # A link that was used, or a session that was ended, must not come back with a restore.
-_LEFT_OUT = {value for value in vars(sessions).values() if isinstance(value, Table)}
+_LEFT_OUT = {sessions, sign_in_links}
 _LONGEST_HEADER = 1000
 
 

@@ -115,7 +115,7 @@ class _Script:
         self._tell(f"It promises {refund['from']['email']} a refund.")
         proposal_id = await self._reply(refund, "We will refund you in full.", expect="pending")
         self._tell(f"The user {USER} approves it, and the agent asks what became of it.")
-        person = await self._gate.database.look(lambda tx: user_named(tx, USER))
+        person = await self._gate.database.read_async(lambda tx: user_named(tx, USER))
         await decisions.approve(self._gate, proposal_id, Decider(person, "terminal"))
         await self._call("check_approval", {"proposal_id": proposal_id, "wait_seconds": 10}, "sent")
         self._tell("It answers two more customers, and reaches the daily limit.")

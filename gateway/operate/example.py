@@ -38,7 +38,7 @@ async def make_example(gate: Gate) -> Example | None:
             apply_mandate(tx, draft, owner)
         return key, loader
 
-    if (made := await gate.database.run(make)) is None:
+    if (made := await gate.database.write_async(make)) is None:
         return None
     key, loader = made
     package = read_document(SHIPPED / "example.package.json")

@@ -40,7 +40,7 @@ async def explain(gate: Gate, agent: Agent, name: str, given: Any) -> Explanatio
         arguments = read_arguments(tool, given, gate.settings.max_recipients)
     except Refusal as refusal:
         return Explanation("refuse", (_failed(refusal),))
-    mandates = await gate.database.look(lambda tx: mandates_of(tx, agent.id))
+    mandates = await gate.database.read_async(lambda tx: mandates_of(tx, agent.id))
     facts = None
     if needs_look_up(mandates, tool, arguments) and await gate.connectors.ready(tool.connector):
         facts = await look_up(gate.connectors, tool, arguments.values)
@@ -60,7 +60,7 @@ async def explain(gate: Gate, agent: Agent, name: str, given: Any) -> Explanatio
             return Explanation("refuse", (*checks, _failed(refusal)))
         return _judged(gate, tx, agent, tool, arguments, facts, checks)
 
-    return await gate.database.look(work)
+    return await gate.database.read_async(work)
 
 
 async def _tool(gate: Gate, name: str) -> Tool:

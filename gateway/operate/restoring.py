@@ -22,19 +22,17 @@ from gateway.hap.tickets import Ticket, verify_ticket
 from gateway.hap.windows import DAY
 from gateway.operate.backups import Backup
 from gateway.settings import Settings
+from gateway.store.database import RESTORE_EPOCHS
 from gateway.store.engines import open_engine
 from gateway.store.schema import migrate
 from gateway.store.tables import metadata
-from gateway.store.tables.audit import recovered_tickets
 from gateway.store.tables.authority import tickets
-from gateway.store.tables.base import events, state
+from gateway.store.tables.base import events, recovered_tickets, state
 from gateway.store.tables.calls import calls
 from gateway.store.tables.identity import agents, users
 from gateway.store.transactions import Transaction
 from gateway.store.vault import load_vault
 
-RESTORE_EPOCHS = 1_000_000
-"""A restore moves the epoch at least this far, beyond any that a process has cached."""
 _SLACK = 300
 """Seconds. A ticket is dated before its commit, and by the database's clock."""
 _PEOPLE = (users, agents)

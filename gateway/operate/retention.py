@@ -8,8 +8,7 @@ from sqlalchemy import delete, func, select, tuple_
 
 from gateway.gate import records
 from gateway.hap.windows import DAY
-from gateway.operate.restoring import RESTORE_EPOCHS
-from gateway.store.database import Database
+from gateway.store.database import RESTORE_EPOCHS, Database
 from gateway.store.tables.authority import reads
 from gateway.store.tables.calls import calls
 

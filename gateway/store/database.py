@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError
 
 from gateway.errors import Code, Refusal
 from gateway.settings import Settings
-from gateway.store.engines import describe_failure, open_engine
+from gateway.store.engines import describe_failure, open_engine, read_only
 from gateway.store.schema import migrate
 from gateway.store.tables.base import state
 from gateway.store.transactions import Transaction
@@ -24,12 +24,16 @@ from gateway.store.vault import KEY_FILE, Vault, load_vault
 T = TypeVar("T")
 Clock = Callable[[], float]
 
+RESTORE_EPOCHS = 1_000_000
+"""A restore moves the epoch at least this far, beyond any that a process has cached."""
+
 _POSTGRES_NOW = cast(func.date_part("epoch", func.clock_timestamp()), Double)
 
 
 class Database:
     def __init__(self, engine: Engine, vault: Vault, clock: Clock | None = None) -> None:
         self.engine = engine
+        self._reading = read_only(engine)
         self.vault = vault
         self.is_sqlite = engine.dialect.name == "sqlite"
         self._clock = clock or (time.time if self.is_sqlite else None)
@@ -41,21 +45,22 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """A connection that takes no lock. Each statement sees the latest commit."""
-        with self.engine.connect() as connection:
+        """A connection that takes no lock and cannot write. It always sees the latest commit."""
+        with self._reading.connect() as connection:
             yield connection
 
     @contextmanager
     def view(self, *, patient: bool = False) -> Iterator[Transaction]:
-        """For functions that want the time and the epoch. It takes no lock and never commits.
+        """Like `read`, for functions that also need the time, the data key or the cache.
 
-        A `patient` one may stand idle, as while its output waits in a pager.
+        A `patient` view may stand idle for long, as when its output waits in a pager.
         """
-        with self.engine.connect() as connection:
+        with self._reading.connect() as connection:
             transaction = self._begin(connection, lock=False)
             if patient and not self.is_sqlite:
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
             yield transaction
+            transaction.flush()  # so that a deferred write fails too, and does not just vanish
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
@@ -66,7 +71,7 @@ class Database:
             transaction.flush()
             connection.commit()
 
-    async def run(self, work: Callable[[Transaction], T]) -> T:
+    async def write_async(self, work: Callable[[Transaction], T]) -> T:
         """`work` in a write transaction of its own, off the event loop."""
 
         def run() -> T:
@@ -75,7 +80,7 @@ class Database:
 
         return await asyncio.to_thread(run)
 
-    async def look(self, work: Callable[[Transaction], T]) -> T:
+    async def read_async(self, work: Callable[[Transaction], T]) -> T:
         """`work` in a view, off the event loop."""
 
         def run() -> T:
@@ -89,6 +94,7 @@ class Database:
         return self._rights[1].get(key)
 
     def close(self) -> None:
+        self._reading.dispose()
         self.engine.dispose()
 
     def _begin(self, connection: Connection, *, lock: bool, retry: bool = True) -> Transaction:

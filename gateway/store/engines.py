@@ -19,8 +19,19 @@ def open_engine(settings: Settings) -> Engine:
     path = settings.data_dir / "gateway.db"
     if not path.exists():
         path.touch(mode=0o600)
+    return _sqlite(URL.create("sqlite", database=str(path)))
+
+
+def read_only(engine: Engine) -> Engine:
+    """The same database, through connections on which it refuses every write."""
+    if engine.dialect.name == "sqlite":
+        return _sqlite(engine.url, "query_only=ON")
+    return engine.execution_options(postgresql_readonly=True)
+
+
+def _sqlite(url: URL, *pragmas: str) -> Engine:
     engine = create_engine(
-        URL.create("sqlite", database=str(path)),
+        url,
         connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None},
         max_overflow=-1,
         pool_use_lifo=True,  # a write by one connection empties the page cache of every other
@@ -29,7 +40,7 @@ def open_engine(settings: Settings) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
-        for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=FAST"):
+        for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=FAST", *pragmas):
             connection.execute(f"PRAGMA {pragma}")
 
     return engine

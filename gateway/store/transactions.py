@@ -1,4 +1,4 @@
-"""A write transaction. It holds the gateway's one write lock from its start to its commit."""
+"""A transaction. One that writes holds the gateway's one write lock from start to commit."""
 
 import json
 from collections.abc import Callable, Hashable, Mapping

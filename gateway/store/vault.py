@@ -27,13 +27,13 @@ class Vault:
         self._cipher, self._digest_key = AESGCMSIV(keys[:32]), keys[32:]
         self.fingerprint = self.digest("fingerprint")
 
-    def seal(self, value: Any, place: str) -> bytes:
-        """Encrypt a JSON value. It opens only for the same `place`, so rows cannot be swapped."""
+    def encrypt(self, value: Any, place: str) -> bytes:
+        """Encrypt a JSON value. Decrypting needs the same `place`, so rows cannot be swapped."""
         nonce = os.urandom(12)
         plain = json.dumps(value).encode()
         return _FORMAT + nonce + self._cipher.encrypt(nonce, plain, place.encode())
 
-    def open(self, sealed: bytes, place: str) -> Any:
+    def decrypt(self, sealed: bytes, place: str) -> Any:
         return json.loads(self._cipher.decrypt(sealed[1:13], sealed[13:], place.encode()))
 
     def digest(self, *parts: str | None) -> str:

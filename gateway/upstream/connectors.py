@@ -149,7 +149,7 @@ class Connectors:
                     store_listing(transaction.connection, listing)
 
             try:
-                await self._database.run(write)
+                await self._database.write_async(write)
             except (SQLAlchemyError, OSError) as error:
                 log.warning("the tool lists could not be stored yet (%s)", type(error).__name__)
                 self._unstored = listings | self._unstored

@@ -57,7 +57,7 @@ def held_grant(tx: Transaction, id: str) -> Held | None:
     row = tx.execute(select(grants).where(grants.c.id == id)).one_or_none()
     if row is None:
         return None
-    grant = Grant(**tx.vault.open(row.sealed, _place(id)))
+    grant = Grant(**tx.vault.decrypt(row.sealed, _place(id)))
     return Held(grant, row.version, row.refreshing_until, row.ended, tx.now)
 
 
@@ -88,7 +88,7 @@ def finish_refresh(tx: Transaction, id: str, version: str, outcome: Grant | str)
 
 
 def _columns(tx: Transaction, id: str, grant: Grant) -> dict[str, Any]:
-    sealed = tx.vault.seal(asdict(grant), _place(id))
+    sealed = tx.vault.encrypt(asdict(grant), _place(id))
     return {"sealed": sealed, "version": secrets.token_hex(8), "refreshing_until": None}
 
 

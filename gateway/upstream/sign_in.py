@@ -86,7 +86,7 @@ async def sign_in(
         "expires_in": tokens.expires_at and tokens.expires_at - tokens.issued_at,
     }
 
-    await database.run(lambda tx: _keep(tx, id, grant.renewed(answer, tx.now)))
+    await database.write_async(lambda tx: _keep(tx, id, grant.renewed(answer, tx.now)))
 
 
 def take_over(

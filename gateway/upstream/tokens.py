@@ -79,7 +79,7 @@ class Tokens:
     async def _usable(self, url: str, rejected: str | None) -> Held:
         renewed = None
         while True:
-            held = await self._database.look(lambda tx: held_grant(tx, self._id))
+            held = await self._database.read_async(lambda tx: held_grant(tx, self._id))
             if held is None:
                 raise self._sign_in("the gateway is not signed in")
             grant = held.grant

@@ -76,7 +76,7 @@ class McpEndpoint:
         if from_memory and (caller := recognise(self._gate.database, secret)):
             return caller
         try:
-            return await self._gate.database.look(lambda tx: authenticate(tx, secret))
+            return await self._gate.database.read_async(lambda tx: authenticate(tx, secret))
         except SQLAlchemyError:
             message = "The gateway cannot use its database. Nothing was forwarded. Try again later."
             raise Refusal(Code.GATEWAY_UNAVAILABLE, message, None, 5) from None

@@ -26,7 +26,7 @@ def health_routes(gate: Gate) -> list[Route]:
     async def readyz(_: Request) -> JSONResponse:
         nonlocal probe
         if probe is None or probe.done():  # anyone may ask, so askers share one write
-            probe = asyncio.create_task(gate.database.run(write))
+            probe = asyncio.create_task(gate.database.write_async(write))
         try:
             held = await asyncio.shield(probe)
         except SQLAlchemyError:

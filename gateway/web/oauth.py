@@ -96,8 +96,8 @@ class _Endpoints:
         client.grant_types = list(clients.CODE_FLOW)  # the answer says what the client got
         per_hour = self._settings.registrations_per_hour
         # A look first, so that a flood past the limit does not take the write lock.
-        await self._database.look(lambda tx: registration.require_room(tx, per_hour))
-        await self._database.run(lambda tx: registration.add_client(tx, client, per_hour))
+        await self._database.read_async(lambda tx: registration.require_room(tx, per_hour))
+        await self._database.write_async(lambda tx: registration.add_client(tx, client, per_hour))
 
     async def token(self, request: Request) -> Response:
         return await self._sign_in(request, Server.token)
@@ -111,11 +111,13 @@ class _Endpoints:
         asked = server.Request(
             self._url, await _form(request), request.headers.get("authorization", "")
         )
-        agent_id = await self._database.look(lambda tx: tokens.agent_behind(tx, asked.secrets))
+        agent_id = await self._database.read_async(
+            lambda tx: tokens.agent_behind(tx, asked.secrets)
+        )
         if agent_id and (wait := self._requests.take(agent_id)):
             raise _limited("token requests a second", "HAP_AGENT_CALLS_PER_SECOND", wait)
         # A stranger's request changes nothing, so it must not get to take the write lock.
-        reply = await (self._database.run if agent_id else self._database.look)(
+        reply = await (self._database.write_async if agent_id else self._database.read_async)(
             lambda tx: step(Server(tx, self._url, self._settings.access_token_seconds), asked)
         )
         # Only failures are slowed: clients behind one proxy must not lock each other out.

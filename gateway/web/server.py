@@ -60,7 +60,7 @@ async def serve(
 
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop)
-        await database.run(lambda tx: remember_url(tx, url))
+        await database.write_async(lambda tx: remember_url(tx, url))
         await gate.connectors.tried()
         async with sdk.running(), background_jobs(gate, url):
             await on_ready(gate)

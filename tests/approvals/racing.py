@@ -20,7 +20,7 @@ def race(settings, user, verdict, ids, start, results):
         if verdict == "approve":
             await decisions.approve(gate, id, by)
         else:
-            await gate.database.run(lambda tx: decisions.reject(tx, id, by))
+            await gate.database.write_async(lambda tx: decisions.reject(tx, id, by))
 
     async def run(database):
         handicap = 0.0

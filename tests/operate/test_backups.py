@@ -16,7 +16,7 @@ from gateway.operate.storage import open_storage
 from gateway.settings import Settings
 from gateway.store.tables.base import events, state
 from gateway.store.tables.calls import calls
-from gateway.store.tables.sessions import sign_in_links
+from gateway.store.tables.identity import sign_in_links
 from tests.audit.books import Books, export_of, verified
 from tests.processes import Process, clean_environment
 from tests.stack import mail

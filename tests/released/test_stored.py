@@ -138,11 +138,11 @@ def test_both_programs_read_what_the_release_read(upgraded):
 
 def test_what_is_stored_again_has_the_bytes_that_the_release_gave_it(upgraded):
     def decrypted(tx):
-        found = [tx.vault.open(tx.execute(grant).scalar_one(), "connector_grants/hosted")]
+        found = [tx.vault.decrypt(tx.execute(grant).scalar_one(), "connector_grants/hosted")]
         for row in tx.execute(select(calls).order_by(calls.c.id)).all():
-            found.append(tx.vault.open(row.sealed_request, row.id))
+            found.append(tx.vault.decrypt(row.sealed_request, row.id))
             found.append(
-                row.sealed_outcome and tx.vault.open(row.sealed_outcome, f"{row.id} outcome")
+                row.sealed_outcome and tx.vault.decrypt(row.sealed_outcome, f"{row.id} outcome")
             )
         return json.dumps(found)
 

@@ -7,7 +7,8 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from cryptography.exceptions import InvalidTag
-from sqlalchemy import select, text
+from sqlalchemy import select, text, update
+from sqlalchemy.exc import DBAPIError
 
 from gateway.authority.counts import read_bucket
 from gateway.errors import Refusal
@@ -17,7 +18,7 @@ from gateway.operate.storage import open_storage
 from gateway.settings import Settings
 from gateway.store.batches import GroupCommit
 from gateway.store.tables import metadata
-from gateway.store.tables.base import events
+from gateway.store.tables.base import events, state
 
 
 @pytest.fixture
@@ -40,6 +41,18 @@ def test_commits_are_synchronous(database):
     asked = "PRAGMA synchronous" if database.is_sqlite else "SHOW synchronous_commit"
     with database.write() as tx:
         assert tx.execute(text(asked)).scalar() in (2, "on")
+
+
+def test_a_read_cannot_write(database):
+    held = update(state).values(held=True)
+    for opened in (database.read, database.view):
+        with pytest.raises(DBAPIError, match=r"read.?only"), opened() as reader:
+            reader.execute(held)
+    with pytest.raises(DBAPIError, match=r"read.?only"), database.view() as tx:
+        tx.record("deferred")
+    with database.write() as tx:
+        assert not tx.held
+        tx.execute(held)
 
 
 def test_a_database_from_a_newer_version_is_refused(database, settings):
@@ -101,7 +114,7 @@ def test_a_window_rolls_and_a_clock_that_is_set_back_frees_nothing(settings):
 
 
 def test_a_sealed_value_opens_only_in_its_own_place(database):
-    sealed = database.vault.seal({"body": "Hello"}, "one row")
-    assert database.vault.open(sealed, "one row") == {"body": "Hello"}
+    sealed = database.vault.encrypt({"body": "Hello"}, "one row")
+    assert database.vault.decrypt(sealed, "one row") == {"body": "Hello"}
     with pytest.raises(InvalidTag):
-        database.vault.open(sealed, "another row")
+        database.vault.decrypt(sealed, "another row")

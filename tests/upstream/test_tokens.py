@@ -162,7 +162,7 @@ async def test_a_token_goes_to_no_other_url(connect, hosted, server):
 async def test_signing_out_reaches_a_running_gateway(gateway, database):
     connectors = await gateway()
     assert isinstance(await send(connectors), Answered)
-    await database.run(lambda tx: forget_grant(tx, "mail"))
+    await database.write_async(lambda tx: forget_grant(tx, "mail"))
 
     async def signed_out():
         return await send(connectors) == NotRun(replies.SIGN_IN)

@@ -16,7 +16,7 @@ from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from sqlalchemy import update
 
 from gateway.identity.oauth.tokens import RACE_SECONDS
-from gateway.store.tables.oauth import oauth_refresh_tokens
+from gateway.store.tables.identity import oauth_refresh_tokens
 from gateway.web.oauth import LARGEST_REQUEST
 from tests.conftest import ROOT, free_port, program
 from tests.processes import eventually

@@ -10,8 +10,7 @@ from sqlalchemy import select
 from gateway.identity.credentials import digest_of
 from gateway.identity.names import handle
 from gateway.identity.oauth.audience import LOOPBACK
-from gateway.store.tables.identity import agents, credentials
-from gateway.store.tables.oauth import oauth_clients
+from gateway.store.tables.identity import agents, credentials, oauth_clients
 from gateway.store.transactions import Transaction
 
 CODE_FLOW = ("authorization_code", "refresh_token")

@@ -14,8 +14,7 @@ from gateway.identity.oauth.clients import Client
 from gateway.identity.users import User, all_users
 from gateway.store.ids import new_id
 from gateway.store.tables.authority import mandate_agents, mandates
-from gateway.store.tables.identity import credentials
-from gateway.store.tables.oauth import oauth_clients, oauth_grants
+from gateway.store.tables.identity import credentials, oauth_clients, oauth_grants
 from gateway.store.transactions import Transaction
 
 CODE_SECONDS = 300

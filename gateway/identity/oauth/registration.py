@@ -10,7 +10,7 @@ from sqlalchemy import insert, select
 
 from gateway.errors import Code, Refusal, quote
 from gateway.identity.credentials import digest_of
-from gateway.store.tables.oauth import oauth_clients
+from gateway.store.tables.identity import oauth_clients
 from gateway.store.transactions import Transaction
 
 UNCLAIMED_SECONDS = 7 * 86400

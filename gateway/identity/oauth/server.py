@@ -18,7 +18,7 @@ from gateway.identity.oauth import audience, clients, tokens
 from gateway.identity.oauth.clients import Client
 from gateway.identity.oauth.grants import Grant, end_grants, give_grant, grants_where
 from gateway.identity.users import User
-from gateway.store.tables.oauth import oauth_grants
+from gateway.store.tables.identity import oauth_grants
 from gateway.store.transactions import Transaction
 
 # "none" is last because some clients take the first, even when they hold a secret.

@@ -6,9 +6,8 @@ from sqlalchemy import delete, insert, select, union_all, update
 
 from gateway.identity.credentials import FROM_KEY, digest_of
 from gateway.identity.oauth.grants import Grant, end_grants, grants_where
-from gateway.store.tables.identity import credentials
-from gateway.store.tables.oauth import oauth_clients, oauth_grants
-from gateway.store.tables.oauth import oauth_refresh_tokens as refresh_tokens
+from gateway.store.tables.identity import credentials, oauth_clients, oauth_grants
+from gateway.store.tables.identity import oauth_refresh_tokens as refresh_tokens
 from gateway.store.transactions import Transaction
 
 IDLE_SECONDS = 30 * 86400

@@ -1,25 +1,6 @@
 """Every table. Importing this package fills `metadata`."""
 
-from gateway.store.tables import (
-    audit,
-    authority,
-    calls,
-    channels,
-    connectors,
-    identity,
-    oauth,
-    sessions,
-)
+from gateway.store.tables import authority, calls, connectors, identity
 from gateway.store.tables.base import metadata
 
-__all__ = [
-    "audit",
-    "authority",
-    "calls",
-    "channels",
-    "connectors",
-    "identity",
-    "metadata",
-    "oauth",
-    "sessions",
-]
+__all__ = ["authority", "calls", "connectors", "identity", "metadata"]

@@ -1,6 +1,15 @@
-"""The store's own tables. Times are Unix seconds; a `sealed` column is encrypted."""
+"""The gateway's state, and its log. Times are Unix seconds; a `sealed` column is encrypted."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+)
 
 metadata = MetaData(
     naming_convention={
@@ -39,4 +48,32 @@ events = Table(
     Column("kind", Text, nullable=False),
     # A JSON object. Never a message's text, an address or a secret.
     Column("body", Text, nullable=False),
+)
+
+
+# A checkpoint signs the events since the checkpoint before it, up to `last_seq`.
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("last_seq", BigInteger, primary_key=True, autoincrement=False),
+    Column("signed", Text, nullable=False),
+)
+
+# Tickets that were issued after the backup that this database was restored from.
+recovered_tickets = Table(
+    "recovered_tickets",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("at", BigInteger, nullable=False),
+    Column("content_hash", Text),
+)
+
+
+# What the chat has been told, so that no replica tells it again.
+notices = Table(
+    "notices",
+    metadata,
+    Column("key", Text, primary_key=True),
+    # When to forget it. None for never.
+    Column("until", Double),
 )

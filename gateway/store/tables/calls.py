@@ -1,6 +1,6 @@
-"""Calls, and the guards that keep one from running twice."""
+"""Calls, their duplicate guards, and what people were asked about them. store/calls/ owns them."""
 
-from sqlalchemy import Column, Double, Index, LargeBinary, Table, Text, text
+from sqlalchemy import Column, Double, Index, Integer, LargeBinary, Table, Text, text
 
 from gateway.store.tables.base import Serial, metadata
 
@@ -11,7 +11,7 @@ def _sparse_index(*columns: str) -> Index:
     return Index(None, *columns, sqlite_where=only, postgresql_where=only)
 
 
-# gate/records.py says what the columns mean, and is the only module that writes them.
+# `Call`, in store/calls/call.py, says what the columns mean.
 calls = Table(
     "calls",
     metadata,
@@ -66,4 +66,21 @@ decisions = Table(
     Column("user_id", Text),
     Column("channel", Text, nullable=False),
     Column("version", Text),
+)
+
+
+# One row for each time that a proposal is put to the approval service, while it waits.
+webhook_questions = Table(
+    "webhook_questions",
+    metadata,
+    # A digest of APPROVAL_URL: one service's ids mean nothing to another.
+    Column("service", Text, primary_key=True),
+    Column("call_id", Text, primary_key=True),
+    Column("proposed_at", Double, primary_key=True),
+    # The service's id for the question, and a digest to find it by. None until it has given one.
+    Column("sealed_id", LargeBinary),
+    Column("id_digest", Text),
+    Column("failures", Integer, nullable=False),
+    # When to ask or poll next. None while it is being asked, and for good if that ends in doubt.
+    Column("due_at", Double),
 )

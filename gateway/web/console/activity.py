@@ -52,13 +52,13 @@ async def activity(visit: Visit) -> Response:
             for call in find_calls(tx, wanted, visit.query("before"), _PER_PAGE + 1)
         ]
 
-    (wanted, agents), error = await database.look(in_sight), None
+    (wanted, agents), error = await database.read_async(in_sight), None
     try:
         wanted = _narrowed(wanted, visit)
     except Refusal as refusal:
         error = refusal
     rows, days = await asyncio.gather(
-        database.look(listed), database.look(lambda tx: count_days(tx, wanted))
+        database.read_async(listed), database.read_async(lambda tx: count_days(tx, wanted))
     )
     chosen = {name: visit.query(name) for name in _FILTERS if visit.query(name)}
     tool_names = {*tools, *OWN_TOOLS, *filter(None, [wanted.tool])}
@@ -131,4 +131,4 @@ async def one(visit: Visit) -> Response:
             "ticket_flaw": flaw,
         }
 
-    return await visit.render("call.html", **await visit.gate.database.look(load))
+    return await visit.render("call.html", **await visit.gate.database.read_async(load))

@@ -23,7 +23,7 @@ async def agents(visit: Visit, error: Refusal | None = None) -> Response:
         listed = sorted(all_agents(tx), key=lambda a: (a.status is Status.REVOKED, a.name.lower()))
         return [(agent, _in_force(tx, agent)) for agent in listed]
 
-    listed = await visit.gate.database.look(load)
+    listed = await visit.gate.database.read_async(load)
     return await visit.render("agents.html", agents=listed, error=error)
 
 
@@ -34,7 +34,7 @@ async def add(visit: Visit) -> Response:
         return agent, new_key(tx, agent, visit.user)
 
     try:
-        return _to_key(visit, *await visit.gate.database.run(work))
+        return _to_key(visit, *await visit.gate.database.write_async(work))
     except Refusal as refusal:
         return await agents(visit, refusal)
 
@@ -45,7 +45,7 @@ async def one(visit: Visit) -> Response:
         agent = _agent(tx, visit)
         return {"agent": agent, "mandates": _in_force(tx, agent)}
 
-    context = await visit.gate.database.look(load)
+    context = await visit.gate.database.read_async(load)
     key = (visit.cookies.take("key") or {}).get(visit.id)
     clients = client_configurations(f"{visit.url}/mcp", key or "YOUR_KEY")
     return await visit.render("agent.html", key=key, clients=clients, **context)
@@ -58,7 +58,7 @@ async def replace_key(visit: Visit) -> Response:
             raise Refusal(Code.INVALID_INPUT, f"{agent.name} was revoked. Add a new agent.")
         return agent, new_key(tx, agent, visit.user)
 
-    return _to_key(visit, *await visit.gate.database.run(work))
+    return _to_key(visit, *await visit.gate.database.write_async(work))
 
 
 @pages.post("/agents/{id}/pause", "admins")
@@ -85,7 +85,7 @@ async def _change(visit: Visit, status: Status, words: str) -> Response:
             set_status(tx, agent, status, visit.user)
         return agent
 
-    agent = await visit.gate.database.run(work)
+    agent = await visit.gate.database.write_async(work)
     return visit.redirect("/agents", f"{agent.name} {words}")
 
 

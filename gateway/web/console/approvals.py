@@ -37,7 +37,7 @@ async def approvals(visit: Visit) -> Response:
         lapsed = [each for each in cards(lapsed_for(tx, user, _PER_PAGE)) if each.mine]
         return queue, skip, cards(queue.ids[skip : skip + _PER_PAGE]), lapsed
 
-    queue, skip, cards, lapsed = await visit.gate.database.look(load)
+    queue, skip, cards, lapsed = await visit.gate.database.read_async(load)
     return await visit.render(
         "approvals.html",
         cards=await asyncio.gather(
@@ -56,7 +56,7 @@ async def waiting(visit: Visit) -> Response:
     """For the script, which has no use for a redirect to the sign-in page."""
     if visit.session is None:
         return JSONResponse({"message": "Sign in."}, 401)
-    queue = await visit.gate.database.look(lambda tx: queue_of(tx, visit.user))
+    queue = await visit.gate.database.read_async(lambda tx: queue_of(tx, visit.user))
     return JSONResponse({"ids": queue.ids})
 
 
@@ -116,7 +116,7 @@ async def reject(visit: Visit) -> Response:
     await _card(visit)
     reason, version = visit.field("reason"), visit.field("version")
     try:
-        await visit.gate.database.run(
+        await visit.gate.database.write_async(
             lambda tx: decisions.reject(tx, visit.id, _by(visit), reason, version, _round(visit))
         )
     except Refusal as refusal:
@@ -150,7 +150,7 @@ async def settle(visit: Visit) -> Response:
 async def _card(visit: Visit) -> Card:
     """Refuses a call that is out of the user's sight."""
     toolbox, user = visit.gate.toolbox, visit.user
-    return await visit.gate.database.look(
+    return await visit.gate.database.read_async(
         lambda tx: card(tx, toolbox, user, call_in_sight(tx, user, visit.id))
     )
 

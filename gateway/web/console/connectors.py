@@ -27,7 +27,9 @@ async def connectors(visit: Visit) -> Response:
         gating=_gating,
         unmapped=_unmapped,
         broken=visit.gate.catalog.problem,
-        edited=await visit.gate.database.look(lambda tx: edited_profiles(tx, toolbox.catalog)),
+        edited=await visit.gate.database.read_async(
+            lambda tx: edited_profiles(tx, toolbox.catalog)
+        ),
     )
 
 

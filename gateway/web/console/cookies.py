@@ -35,7 +35,7 @@ class Cookies:
 
     def keep(self, name: str, value: Any, seconds: float) -> None:
         """A JSON value for a later request, which the browser can neither read nor alter."""
-        sealed = self._vault.seal([time.time() + seconds, value], f"cookie {name}")
+        sealed = self._vault.encrypt([time.time() + seconds, value], f"cookie {name}")
         self.set(name, base64.urlsafe_b64encode(sealed).decode().rstrip("="), seconds)
 
     def take(self, name: str) -> Any:
@@ -43,7 +43,9 @@ class Cookies:
         text = self.get(name)
         self.drop(name)
         try:
-            until, value = self._vault.open(base64.urlsafe_b64decode(text + "=="), f"cookie {name}")
+            until, value = self._vault.decrypt(
+                base64.urlsafe_b64decode(text + "=="), f"cookie {name}"
+            )
         except (InvalidTag, ValueError):
             return None
         return value if until > time.time() else None

@@ -21,4 +21,4 @@ async def home(visit: Visit) -> Response:
             return "/agents"
         return "/activity" if mandates_naming(tx, visit.user) else "/mandates"
 
-    return visit.redirect(await visit.gate.database.look(first))
+    return visit.redirect(await visit.gate.database.read_async(first))

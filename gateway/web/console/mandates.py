@@ -32,12 +32,12 @@ async def mandates(visit: Visit) -> Response:
             "ended": [_summary(tx, mandate) for mandate in ended[:_ENDED_SHOWN]],
         }
 
-    return await visit.render("mandates.html", **await visit.gate.database.look(load))
+    return await visit.render("mandates.html", **await visit.gate.database.read_async(load))
 
 
 @pages.get("/mandates/{id}")
 async def one(visit: Visit) -> Response:
-    held = await visit.gate.database.look(
+    held = await visit.gate.database.read_async(
         lambda tx: _summary(tx, mandate_in_sight(tx, visit.user, visit.id))
     )
     words = plain_words(held["mandate"].terms, visit.gate.catalog.current, held["owner"].name)
@@ -46,7 +46,7 @@ async def one(visit: Visit) -> Response:
 
 @pages.post("/mandates/{id}/revoke")
 async def revoke(visit: Visit) -> Response:
-    await visit.gate.database.run(
+    await visit.gate.database.write_async(
         lambda tx: revoke_mandate(tx, mandate_in_sight(tx, visit.user, visit.id), visit.user)
     )
     return visit.redirect("/mandates", "Revoked. Its open proposals have expired.")

@@ -40,7 +40,7 @@ async def _consent_page(visit: Visit, error: Refusal | None = None) -> Response:
         }
 
     try:
-        shown = await visit.gate.database.look(work)
+        shown = await visit.gate.database.read_async(work)
     except consent.Unanswerable as wrong:
         return await visit.render("consent_refused.html", error=wrong)
     return await visit.render("consent.html", error=error, forms_may_leave=True, **shown)
@@ -54,7 +54,7 @@ async def answer(visit: Visit) -> Response:
         message = "Choose the agent that this client is to act as."
         return await _consent_page(visit, Refusal(Code.INVALID_INPUT, message, "agent"))
     try:
-        way_back = await visit.gate.database.run(
+        way_back = await visit.gate.database.write_async(
             lambda tx: consent.answer(_server(tx, visit), parameters, visit.user, agent_id)
         )
     except Refusal as refusal:
@@ -64,11 +64,11 @@ async def answer(visit: Visit) -> Response:
 
 @pages.get("/grants")
 async def list_grants(visit: Visit) -> Response:
-    grants = await visit.gate.database.look(lambda tx: grants_for(tx, visit.user))
+    grants = await visit.gate.database.read_async(lambda tx: grants_for(tx, visit.user))
     return await visit.render("grants.html", grants=grants)
 
 
 @pages.post("/grants/{id}/revoke")
 async def revoke(visit: Visit) -> Response:
-    grant = await visit.gate.database.run(lambda tx: revoke_grant(tx, visit.id, visit.user))
+    grant = await visit.gate.database.write_async(lambda tx: revoke_grant(tx, visit.id, visit.user))
     return visit.redirect("/grants", f"Revoked. The client no longer acts as {grant.agent.name}.")

@@ -82,7 +82,7 @@ def route(page: Page, site: Site) -> Route:
 
 async def _answer(page: Page, visit: Visit) -> Response:
     if secret := visit.cookies.get("session"):
-        visit.session = await visit.gate.database.look(lambda tx: find_session(tx, secret))
+        visit.session = await visit.gate.database.read_async(lambda tx: find_session(tx, secret))
     if visit.session is None and page.audience != "anyone":
         return _to_sign_in(page, visit)
     try:

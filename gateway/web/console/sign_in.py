@@ -69,7 +69,7 @@ async def welcome(visit: Visit) -> Response:
 async def offer_link(visit: Visit) -> Response:
     """A link preview gets no further than this."""
     with _attempt(visit):
-        holder = await visit.gate.database.look(lambda tx: link_holder(tx, visit.id))
+        holder = await visit.gate.database.read_async(lambda tx: link_holder(tx, visit.id))
     return await visit.render("sign_in.html", holder=holder)
 
 
@@ -80,8 +80,8 @@ async def use_link(visit: Visit) -> Response:
 
     with _attempt(visit):
         # A wrong link must not get to take the write lock.
-        await visit.gate.database.look(lambda tx: link_holder(tx, visit.id))
-        return _enter(visit, await visit.gate.database.run(work))
+        await visit.gate.database.read_async(lambda tx: link_holder(tx, visit.id))
+        return _enter(visit, await visit.gate.database.write_async(work))
 
 
 @pages.get("/openid/start", "anyone")
@@ -101,7 +101,7 @@ async def from_provider(visit: Visit) -> Response:
     provider = _provider(visit)
     with _attempt(visit):
         account = await provider.finish(visit.request.query_params, visit.cookies.take("openid"))
-        secret = await visit.gate.database.run(
+        secret = await visit.gate.database.write_async(
             lambda tx: _start(tx, visit, user_of(tx, account), "openid")
         )
     return _enter(visit, secret)
@@ -119,6 +119,6 @@ def _provider(visit: Visit) -> Provider:
 async def sign_out(visit: Visit) -> Response:
     session = visit.session
     assert session
-    await visit.gate.database.run(lambda tx: end_session(tx, session))
+    await visit.gate.database.write_async(lambda tx: end_session(tx, session))
     visit.cookies.drop("session")
     return visit.redirect("/sign-in", "You are signed out.")

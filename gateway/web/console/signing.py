@@ -69,7 +69,9 @@ async def _step(visit: Visit, profile: Profile, fields: FormData, step: str) -> 
         if visit.field("profile_hash") != draft.profile.hash:
             message = "The profile changed while you were reading. Review the mandate again."
             raise Refusal(Code.PROFILE_HASH_MISMATCH, message, "profile")
-        mandate = await visit.gate.database.run(lambda tx: apply_mandate(tx, draft, visit.user))
+        mandate = await visit.gate.database.write_async(
+            lambda tx: apply_mandate(tx, draft, visit.user)
+        )
     except Refusal as refusal:
         return await _form(visit, profile, fields, refusal)
     return visit.redirect(f"/mandates/{mandate.id}", "Signed. It is in force from the next call.")
@@ -79,7 +81,9 @@ async def _form(
     visit: Visit, profile: Profile, fields: FormData, error: Refusal | None = None
 ) -> Response:
     catalog = visit.gate.catalog.current
-    agents, users = await visit.gate.database.look(lambda tx: (all_agents(tx), current_users(tx)))
+    agents, users = await visit.gate.database.read_async(
+        lambda tx: (all_agents(tx), current_users(tx))
+    )
     return await visit.render(
         "mandate_form.html",
         error=error,
@@ -100,9 +104,9 @@ async def _form(
 async def _review(visit: Visit, draft: Draft, fields: FormData, *, thorough: bool) -> Response:
     gate, user = visit.gate, visit.user
     catalog = gate.catalog.current
-    words = await gate.database.look(lambda tx: preview_mandate(tx, draft, user, catalog))
+    words = await gate.database.read_async(lambda tx: preview_mandate(tx, draft, user, catalog))
     calls, look_ups = _ON_REQUEST if thorough else _AT_ONCE
-    since = await gate.database.look(lambda tx: None if thorough else _recently(tx))
+    since = await gate.database.read_async(lambda tx: None if thorough else _recently(tx))
     report = await replay(gate, draft, user, since=since, max_calls=calls, max_look_ups=look_ups)
 
     def in_sight(tx: Transaction, finding: Finding) -> bool:
@@ -119,7 +123,7 @@ async def _review(visit: Visit, draft: Draft, fields: FormData, *, thorough: boo
         words=words,
         fields=[pair for pair in fields.multi_items() if pair[0] not in (*_NOT_TERMS, "profile")],
         report=report,
-        findings=await gate.database.look(lambda tx: [f for f in latest if in_sight(tx, f)]),
+        findings=await gate.database.read_async(lambda tx: [f for f in latest if in_sight(tx, f)]),
         more=not thorough and (since or report.unjudged or report.calls >= calls),
     )
 
@@ -147,7 +151,7 @@ async def _again(visit: Visit) -> tuple[Profile, FormData]:
             ],
         }
 
-    terms, present = await visit.gate.database.look(load)
+    terms, present = await visit.gate.database.read_async(load)
     catalog = visit.gate.catalog.current
     # Where the profile's version was raised, the new one is meant.
     same = [p for p in catalog.profiles.values() if p.name == terms.profile.name]

@@ -18,7 +18,7 @@ pages = Pages()
 
 @pages.get("/users", "admins")
 async def users(visit: Visit, error: Refusal | None = None) -> Response:
-    listed, sessions = await visit.gate.database.look(
+    listed, sessions = await visit.gate.database.read_async(
         lambda tx: (current_users(tx), current_sessions(tx))
     )
     return await visit.render(
@@ -35,7 +35,7 @@ async def users(visit: Visit, error: Refusal | None = None) -> Response:
 async def add(visit: Visit) -> Response:
     name, email, admin = visit.field("name"), visit.field("email"), visit.field("role") == "admin"
     try:
-        user = await visit.gate.database.run(
+        user = await visit.gate.database.write_async(
             lambda tx: add_user(tx, name, email=email, admin=admin, by=visit.user)
         )
     except Refusal as refusal:
@@ -49,13 +49,15 @@ async def link(visit: Visit) -> Response:
         user = _user(tx, visit)
         return {"name": user.name, "url": new_link(tx, user, visit.url, visit.user)}
 
-    visit.cookies.keep("link", await visit.gate.database.run(work), 60)
+    visit.cookies.keep("link", await visit.gate.database.write_async(work), 60)
     return visit.redirect("/users")
 
 
 @pages.post("/users/{id}/sign-out", "admins")
 async def sign_out(visit: Visit) -> Response:
-    await visit.gate.database.run(lambda tx: end_all_sessions(tx, _user(tx, visit), visit.user))
+    await visit.gate.database.write_async(
+        lambda tx: end_all_sessions(tx, _user(tx, visit), visit.user)
+    )
     return visit.redirect("/users", "Their sessions and unused links have ended.")
 
 
@@ -64,13 +66,13 @@ async def remove(visit: Visit) -> Response:
     if visit.id == visit.user.id:
         message = "You cannot remove yourself, or no admin might be left. Ask another admin."
         raise Refusal(Code.NOT_PERMITTED, message, "id")
-    await visit.gate.database.run(lambda tx: remove_user(tx, _user(tx, visit), visit.user))
+    await visit.gate.database.write_async(lambda tx: remove_user(tx, _user(tx, visit), visit.user))
     return visit.redirect("/users", "Removed. Their sessions and mandates have ended.")
 
 
 @pages.get("/account")
 async def account(visit: Visit) -> Response:
-    sessions = await visit.gate.database.look(current_sessions)
+    sessions = await visit.gate.database.read_async(current_sessions)
     own = [session for session in sessions if session.user.id == visit.user.id]
     return await visit.render("account.html", sessions=own)
 
@@ -82,7 +84,7 @@ async def end_own_session(visit: Visit) -> Response:
             if (session.id, session.user.id) == (visit.id, visit.user.id):
                 end_session(tx, session)
 
-    await visit.gate.database.run(work)
+    await visit.gate.database.write_async(work)
     return visit.redirect("/account", "That session has ended.")
 
 

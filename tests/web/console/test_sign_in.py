@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import update
 
-from gateway.store.tables.sessions import sessions, sign_in_links
+from gateway.store.tables.identity import sessions, sign_in_links
 from gateway.web.console.routes import PAGES
 from gateway.web.console.visits import local_path
 from tests.web.console.browsers import LOOPBACK, Person, csrf_token, sign_in_link, words
