@@ -12,10 +12,10 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from gateway.gate import records
-from gateway.gate.states import State
 from gateway.hap.windows import DAY
 from gateway.identity.agents import agent_named
+from gateway.store.calls import records
+from gateway.store.calls.states import State
 from gateway.store.ids import new_id
 from gateway.store.tables.calls import calls
 from tests.stack import Stack

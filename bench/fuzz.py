@@ -17,7 +17,7 @@ with atheris.instrument_imports(include=["gateway", "idna", "rfc8785"]):
     from gateway.catalog.documents import parse_document
     from gateway.errors import Refusal
     from gateway.gate.arguments import read_arguments
-    from gateway.gate.wire import read_json
+    from gateway.gate.strict_json import read_json
     from gateway.hap.content import content_hash
     from gateway.hap.profiles import parse_profile
     from gateway.mandates.addresses import read_address, read_domain

@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from gateway.gate.records import Facts
+from gateway.store.calls.call import AnsweredMessage
 from tests.audit.past import Past
 from tests.stack import mandate_file
 
@@ -64,7 +64,7 @@ def write_history(past: Past, numbers: range, total: int) -> None:
                     "in_reply_to": f"m{number}",
                 }
                 batch.append(("helpdesk", "send_message", mail))
-        past.calls(*batch, facts=Facts(sender, past.now))
+        past.calls(*batch, facts=AnsweredMessage(sender, past.now))
 
 
 def measure(folder: Path, database_url: str, name: str) -> None:

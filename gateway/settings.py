@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from dotenv import dotenv_values
 from pydantic import (
@@ -16,6 +17,8 @@ from pydantic import (
     SecretStr,
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from gateway.errors import Code, Refusal
 
 MEGABYTE = 1024 * 1024
 
@@ -117,3 +120,19 @@ class Settings(BaseSettings):
         """The values for `${NAME}` in a manifest."""
         saved = dotenv_values(self.connectors_file, interpolate=False)
         return {name: value for name, value in saved.items() if value} | dict(os.environ)
+
+
+def require_usable_webhook(settings: Settings) -> None:
+    """Asked before a server starts, and by the doctor."""
+    if settings.approval_url is None:
+        return
+    secret = settings.approval_secret.get_secret_value().strip() if settings.approval_secret else ""
+    if not secret:
+        message = "APPROVAL_URL is set, but APPROVAL_SECRET is not. Set it to the service's secret."
+    elif not (secret.isascii() and secret.isprintable()):
+        message = "APPROVAL_SECRET goes into an HTTP header. Use only printable ASCII characters."
+    elif urlsplit(settings.approval_url).username is not None:
+        message = "APPROVAL_URL holds a user name, which would replace APPROVAL_SECRET. Remove it."
+    else:
+        return
+    raise Refusal(Code.INVALID_INPUT, message)

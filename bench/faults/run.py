@@ -19,8 +19,8 @@ from bench.faults.agents import Json, Log, Sender
 from bench.faults.checker import AGENTS_LOG, AUDIT_EXPORT, MAILBOX_EXPORT
 from bench.faults.user import ROLES, Owner
 from bench.faults.world import FAULTS, World, running_world
-from gateway.catalog.reloading import LiveCatalog
-from gateway.operate.wiring import open_gate
+from gateway.app import open_app
+from gateway.catalog.catalog import LiveCatalog
 from gateway.store.tables.calls import calls
 
 CALM_SECONDS = 90
@@ -88,14 +88,14 @@ async def _traffic(plan: Plan, world: World, log: Log, answers: Counter[str]) ->
     """Returns once all is settled. Gives the moment at which the last fault and call had ended."""
     stack, stop, settled = world.stack, asyncio.Event(), asyncio.Event()
     async with (
-        open_gate(stack.settings, stack.database, LiveCatalog(None), serving=False) as gate,
+        open_app(stack.settings, stack.database, LiveCatalog(None), serving=False) as app,
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client,
         asyncio.TaskGroup() as deciding,
     ):
         owners, keys = {}, {}
         for agent in ROLES:
             keys[agent], user = stack.add_agent(agent).key, stack.user(f"owner-of-{agent}")
-            owners[agent] = Owner(gate, user, agent, plan.chance(user.name), log)
+            owners[agent] = Owner(app, user, agent, plan.chance(user.name), log)
             await owners[agent].give()
         async with asyncio.TaskGroup() as tasks:
             for agent, owner in owners.items():

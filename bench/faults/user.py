@@ -10,15 +10,15 @@ from typing import NamedTuple
 from sqlalchemy.exc import SQLAlchemyError
 
 from bench.faults.agents import Log
+from gateway.admin.mandates import apply_mandate, revoke_mandate
+from gateway.app import App
 from gateway.approvals import decisions
-from gateway.approvals.deciders import Decider
+from gateway.approvals.decisions import Decider
 from gateway.approvals.views import open_proposals
 from gateway.errors import Refusal
-from gateway.gate.gate import Gate
 from gateway.identity.users import User
 from gateway.mandates.drafts import parse_draft
 from gateway.mandates.signed import all_mandates
-from gateway.operate.administration import apply_mandate, revoke_mandate
 from gateway.store.transactions import Transaction
 from tests.stack import mandate_file
 
@@ -45,8 +45,8 @@ ROLES = {
 class Owner:
     """Acts through the functions that the commands and the console call."""
 
-    def __init__(self, gate: Gate, user: User, agent: str, chance: random.Random, log: Log) -> None:
-        self._gate, self._user, self._agent = gate, user, agent
+    def __init__(self, app: App, user: User, agent: str, chance: random.Random, log: Log) -> None:
+        self._app, self._user, self._agent = app, user, agent
         self._role, self._chance, self._log = ROLES[agent], chance, log
         self._limit = 0 if self._role.rationed else PLENTY
 
@@ -54,10 +54,10 @@ class Owner:
         self._limit += 10
         bounds, mode = {"send_daily_max": self._limit}, self._role.mode
         file = mandate_file([self._agent], bounds, commitment_mode=mode, approval_timeout=30)
-        draft = parse_draft(file, self._gate.catalog.current)
+        draft = parse_draft(file, self._app.catalog.current)
         while True:
             with suppress(SQLAlchemyError):
-                await self._gate.database.write_async(
+                await self._app.database.write_async(
                     lambda tx: apply_mandate(tx, draft, self._user)
                 )
                 return
@@ -77,7 +77,7 @@ class Owner:
                     return
                 await asyncio.sleep(0.02)
             with suppress(SQLAlchemyError):
-                for mandate_id in await self._gate.database.write_async(revoke):
+                for mandate_id in await self._app.database.write_async(revoke):
                     self._log({"kind": "revocation", "mandate_id": mandate_id, "at": time.time()})
             await asyncio.sleep(0.1)
             await self.give()
@@ -85,7 +85,7 @@ class Owner:
     async def decide(self, stop: asyncio.Event) -> None:
         while self._role.mode == "review" and not stop.is_set():
             with suppress(SQLAlchemyError):
-                for seen in await self._gate.database.read_async(open_proposals):
+                for seen in await self._app.database.read_async(open_proposals):
                     with suppress(Refusal):  # it expired, or its mandate was revoked
                         await self._decide_on(seen.call.id)
             await asyncio.sleep(0.1)
@@ -94,7 +94,7 @@ class Owner:
         by = Decider(self._user, "terminal")
         verdict = "approve" if self._chance.random() < 0.8 else "reject"
         if verdict == "approve":
-            await decisions.approve(self._gate, proposal_id, by)
+            await self._app.approvals.approve(proposal_id, by)
         else:
-            await self._gate.database.write_async(lambda tx: decisions.reject(tx, proposal_id, by))
+            await self._app.database.write_async(lambda tx: decisions.reject(tx, proposal_id, by))
         self._log({"kind": "decision", "proposal_id": proposal_id, "verdict": verdict})

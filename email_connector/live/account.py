@@ -1,6 +1,5 @@
 """The live mailbox's settings. docs/going-live.md lists them."""
 
-import ipaddress
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from email_connector import addresses
 from email_connector.addresses import Address
 from email_connector.errors import SetupError
 from email_connector.live.composing import wire_address
-from email_connector.live.credentials import Credentials, Password
+from email_connector.live.credentials import Credentials, Password, is_loopback
 from email_connector.live.providers import provider_at
 from email_connector.settings import Settings
 
@@ -44,15 +43,12 @@ class Server:
         user, path = unquote(parts.username or ""), unquote(parts.path.strip("/"))
         return cls(setting, host, port or _PORTS[parts.scheme], user, path, parts.scheme[-1] == "s")
 
+    @property
+    def needs_tls(self) -> bool:
+        return not is_loopback(self.host)
+
     def __str__(self) -> str:
         return f"{self.user}@{self.host}:{self.port}".removeprefix("@")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 @dataclass(frozen=True)

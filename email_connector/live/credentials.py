@@ -1,5 +1,6 @@
 """What proves to a mail server who is signing in."""
 
+import ipaddress
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -8,6 +9,14 @@ from email_connector.live.failures import SignInRefused
 
 Attempt = Callable[[str], str | None]
 """Offers a secret to a server, and returns the server's words if it refuses."""
+
+
+def is_loopback(host: str) -> bool:
+    """Only to such a host may a secret travel without TLS."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 class Credentials(Protocol):

@@ -16,7 +16,7 @@ from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
 from imapclient.imapclient import SENT
 
-from email_connector.live.account import Account, is_loopback
+from email_connector.live.account import Account
 from email_connector.live.failures import ServerFailure, quoted, unreachable, without_tls
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ class Session:
             if not server.starts_with_tls:
                 if self.client.has_capability("STARTTLS"):
                     self.client.starttls(account.tls)
-                elif not is_loopback(server.host):
+                elif server.needs_tls:
                     raise without_tls(server.setting)
             account.imap_credentials.sign_in(server.setting, self._offer)
         except BaseException:

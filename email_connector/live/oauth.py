@@ -18,8 +18,7 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.httpx_client import OAuth2Client
 
 from email_connector.errors import SetupError
-from email_connector.live.account import is_loopback
-from email_connector.live.credentials import Attempt
+from email_connector.live.credentials import Attempt, is_loopback
 from email_connector.live.failures import ServerFailure, SignInRefused, quoted
 from email_connector.live.providers import Provider, provider_at
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from email_connector.errors import Refused, Uncertain
-from email_connector.live.account import Account, is_loopback
+from email_connector.live.account import Account
 from email_connector.live.composing import Outgoing, wire_address
 from email_connector.live.failures import quoted, unreachable, without_tls
 
@@ -38,7 +38,7 @@ class Submission:
                 self._smtp.ehlo_or_helo_if_needed()
                 if self._smtp.has_extn("starttls"):
                     self._smtp.starttls(context=tls)
-                elif not is_loopback(server.host):
+                elif server.needs_tls:
                     raise without_tls(server.setting)
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._smtp.ehlo_or_helo_if_needed()

@@ -9,8 +9,11 @@ from collections.abc import Collection
 from sqlalchemy import bindparam, delete, insert, select
 
 from gateway.approvals.exchanges import ExchangeFailed, Exchanges, Silence, back_off
-from gateway.approvals.notices import Notice, Progress, of_calls, of_ending_mandates, of_limits
-from gateway.gate.gate import Gate
+from gateway.approvals.notices import Notice, of_calls, of_ending_mandates, of_limits
+from gateway.gate.pipeline import Spawn
+from gateway.settings import Settings
+from gateway.store.calls.history import Progress
+from gateway.store.database import Database
 from gateway.store.tables.base import notices
 from gateway.store.transactions import Transaction
 
@@ -24,27 +27,28 @@ ANSWER_SECONDS = 10
 MOST_LINES = 10
 
 
-class Chat:
-    def __init__(self, gate: Gate, url: str) -> None:
+class ChatNotifier:
+    def __init__(self, settings: Settings, database: Database, spawn: Spawn, url: str) -> None:
         """`url` is the console's, with no slash at its end."""
-        assert gate.settings.notify_url
-        self._gate, self._console, self._hook = gate, url, gate.settings.notify_url
+        assert settings.notify_url
+        self._database, self._spawn = database, spawn
+        self._console, self._hook = url, settings.notify_url
         self._exchanges = Exchanges()
         self._progress: Progress | None = None
         self._limits: dict[str, Notice] = {}
-        """Found once, so kept until they are told."""
+        """A limit that is reached is noticed only once, so its notice is kept until it is told."""
         self._noticed_at: dict[str, float] = {}
         self._failures = 0
         self._not_before = 0.0
 
     async def tick(self) -> None:
-        now, untold = await self._gate.database.read_async(self._untold)
+        now, untold = await self._database.read_async(self._untold)
         self._noticed_at = {n.key: self._noticed_at.get(n.key, now) for n in untold}
         ages = [now - at for at in self._noticed_at.values()]
         gathered = ages and (min(ages) >= QUIET_SECONDS or max(ages) >= GATHER_SECONDS)
         if gathered and now >= self._not_before:
             # A stopping server finishes this, since no other would tell what it has claimed.
-            await asyncio.shield(self._gate.spawn(self._tell(untold, now)))
+            await asyncio.shield(self._spawn(self._tell(untold, now)))
 
     def _untold(self, tx: Transaction) -> tuple[float, list[Notice]]:
         told = _told(tx)
@@ -55,7 +59,7 @@ class Chat:
         return tx.now, [notice for notice in found if notice.key not in told]
 
     async def _tell(self, untold: list[Notice], now: float) -> None:
-        database = self._gate.database
+        database = self._database
         if not (mine := await database.write_async(lambda tx: _claim(tx, untold))):
             return
         body = {"text": message(mine, self._console)}

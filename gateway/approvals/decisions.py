@@ -4,75 +4,188 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gateway.approvals.deciders import Decider, record_verdict, require_decider
 from gateway.approvals.views import CallView, verdicts, view, view_proposal
 from gateway.errors import Code, Refusal
-from gateway.gate import guards, proposals, records
-from gateway.gate.admission import unreachable
-from gateway.gate.arguments import Arguments, read_arguments
-from gateway.gate.decision import needs_look_up
-from gateway.gate.gate import Gate
-from gateway.gate.judging import judge
-from gateway.gate.lookups import look_up
-from gateway.gate.records import Call, Facts, Json, Outcome
+from gateway.gate import proposals
+from gateway.gate.arguments import parse_version
 from gateway.gate.resumption import recheck_approved
-from gateway.gate.states import State
-from gateway.gate.tools import Tool
+from gateway.gate.snapshots import answers_digest, fingerprint, take_snapshot
+from gateway.gate.toolbox import LiveTools, look_up
+from gateway.hap.canonical import Json
 from gateway.identity.agents import Status
+from gateway.identity.users import User
 from gateway.mandates.signed import Mandate, mandates_of
+from gateway.policy.decision import decide, may_approve, needs_look_up
+from gateway.policy.snapshot import ParsedCall, Stage
+from gateway.settings import Settings
+from gateway.store.calls import guards, records
+from gateway.store.calls.call import AnsweredMessage, Call, Changes, Outcome
+from gateway.store.calls.states import State
+from gateway.store.database import Database
 from gateway.store.transactions import Transaction
 
 MAX_REASON_LENGTH = 2000
 
 
+class Decider(NamedTuple):
+    user: User | None
+    """None only for the approval webhook, for which the operator answers."""
+    channel: str
+    """terminal, console or webhook."""
+
+
+def may_decide(seen: CallView, user: User | None) -> bool:
+    if user:
+        return any(user.id == decider.id for decider in seen.deciders)
+    mandate = seen.mandate
+    return mandate is not None and may_approve(mandate.parties, None, above_cap=seen.call.above_cap)
+
+
+def require_decider(seen: CallView, by: Decider) -> None:
+    if not may_decide(seen, by.user):
+        names = " or ".join(user.name for user in seen.deciders) or "a user who was removed"
+        raise Refusal(
+            Code.NOT_PERMITTED, f"Only {names} may decide on this call. Ask them.", "user"
+        )
+
+
+def record_verdict(tx: Transaction, call: Call, verdict: str, by: Decider) -> None:
+    records.add_verdict(tx, call, verdict, by.user.id if by.user else None, by.channel)
+
+
 class _Version(NamedTuple):
-    """A call's arguments, read afresh."""
+    """A proposal's arguments, or an edit of them, read against today's tool."""
 
-    tool: Tool
-    arguments: Arguments
-    facts: Facts | None
+    parsed: ParsedCall
+    message: AnsweredMessage | None
 
 
-async def approve(
-    gate: Gate,
-    proposal_id: str,
-    by: Decider,
-    *,
-    version: str | None = None,
-    arguments: Json | None = None,
-    proposed_at: float | None = None,
-) -> CallView:
-    """`version` is the one that the person saw; `arguments` are all of them, after an edit.
-    With `proposed_at`, a yes given before the proposal was reopened or came back does not count.
+class Approvals:
+    """The two decisions that need the policy's answer. A rejection needs none."""
 
-    A server then issues the ticket and sends. An edit that fails a check changes nothing.
-    """
-    seen = await gate.database.read_async(lambda tx: undecided(tx, proposal_id, by, version))
-    edit = None
-    if arguments is not None and arguments != seen.call.request.arguments:
-        assert seen.mandate
-        edit = await _read_version(gate, seen.call, arguments, [seen.mandate], afresh=False)
-    tool = gate.toolbox.tools.get(seen.call.tool)
+    def __init__(self, settings: Settings, database: Database, tools: LiveTools) -> None:
+        self._settings, self._database, self._tools = settings, database, tools
 
-    def work(tx: Transaction) -> CallView:
-        call = undecided(tx, proposal_id, by, seen.call.request.version, proposed_at).call
-        if tool and tool.listing.up and tool.pin != call.pin:
+    async def approve(
+        self,
+        proposal_id: str,
+        by: Decider,
+        *,
+        version: str | None = None,
+        arguments: Json | None = None,
+        proposed_at: float | None = None,
+    ) -> CallView:
+        """`version` is the one that the person saw; `arguments` are all of them, after an edit.
+        With `proposed_at`, a yes given before the proposal was reopened or came back is refused.
+
+        A server then issues the ticket and sends. An edit that fails a check changes nothing.
+        """
+        seen = await self._database.read_async(lambda tx: undecided(tx, proposal_id, by, version))
+        edit = None
+        if arguments is not None and arguments != seen.call.request.arguments:
+            assert seen.mandate
+            edit = await self._read_version(Stage.EDIT, seen.call, arguments, [seen.mandate])
+        tool = self._tools.current.tools.get(seen.call.tool)
+
+        def work(tx: Transaction) -> CallView:
+            call = undecided(tx, proposal_id, by, seen.call.request.version, proposed_at).call
+            if tool and tool.listing.up and tool.pin != call.pin:
+                raise _changed()
+            if edit:
+                call = self._edit(tx, call, edit)
+                if call.above_cap:  # an edit that raises a call above a cap changes who decides
+                    require_decider(view(tx, call), by)
+            record_verdict(tx, call, "approve", by)
+            call = records.save_transition(tx, call, State.APPROVED, due_at=tx.now)
+            if tool and tool.definition:
+                call = recheck_approved(tx, call, tool, self._settings).call
+            return view(tx, call)
+
+        decided = await self._database.write_async(work)
+        if (call := decided.call).state is not State.APPROVED:
+            message = (
+                f"Nothing is sent, and the proposal is now {call.state}. {call.outcome.message}"
+            )
+            raise Refusal(call.code or Code.PROPOSAL_MISMATCH, message, call.outcome.field)
+        return decided
+
+    async def reopen(self, proposal_id: str, by: Decider) -> CallView:
+        """Put a lapsed proposal before its approvers again, under today's mandates."""
+        call, mandates = await self._database.read_async(lambda tx: _lapsed(tx, proposal_id, by))
+        request = call.request
+        fresh = await self._read_version(Stage.REOPENING, call, request.arguments or {}, mandates)
+
+        def work(tx: Transaction) -> CallView:
+            call, _ = _lapsed(tx, proposal_id, by)
+            if call.request.version != request.version:
+                raise _not_as_seen()
+            if call.state is State.PENDING:
+                call = proposals.expire(tx, call, "No one decided in time.")
+            # Since it lapsed, the agent may have made either version again.
+            versions = [
+                v for v in (request.original, fresh.parsed.arguments.values) if v is not None
+            ]
+            changes = self._propose(tx, Stage.REOPENING, call, fresh, versions)
+            changes["outcome"] = Outcome("A person reopened it.")
+            record_verdict(tx, call, "reopen", by)
+            return view(tx, records.save_transition(tx, call, State.PENDING, **changes))
+
+        return await self._database.write_async(work)
+
+    async def _read_version(
+        self, stage: Stage, call: Call, values: Json, mandates: Sequence[Mandate]
+    ) -> _Version:
+        connectors = self._tools.connectors
+        await connectors.ready(call.connector or "")
+        tool = self._tools.current.find(call.tool)
+        if not tool.unusable and not tool.has_mode_of(call.pin):
+            why = "The connector has changed between simulation and live. Answer by hand."
+            raise Refusal(Code.TOOL_CHANGED, why, "proposal_id")
+        if not tool.unusable and tool.pin != call.pin and stage is Stage.EDIT:
             raise _changed()
-        if edit:
-            call = _edit(tx, call, edit)
-            if call.above_cap:  # whoever may approve the larger call may also make it smaller
-                require_decider(view(tx, call), by)
-        record_verdict(tx, call, "approve", by)
-        call = records.move(tx, call, State.APPROVED, due_at=tx.now)
-        if tool and tool.definition:
-            call = recheck_approved(tx, call, tool, gate.settings).call
-        return view(tx, call)
+        parsed = parse_version(tool, values, call.request, self._settings.max_recipients)
+        answers = answers_digest(self._database.vault, tool, parsed.arguments)
+        if stage is Stage.EDIT and answers == call.answers:
+            return _Version(parsed, call.request.facts)
+        if needs_look_up(mandates, tool, parsed.arguments):
+            return _Version(parsed, await look_up(connectors, tool, parsed.arguments.values))
+        return _Version(parsed, None)
 
-    decided = await gate.database.write_async(work)
-    if (call := decided.call).state is not State.APPROVED:
-        message = f"Nothing is sent, and the proposal is now {call.state}. {call.outcome.message}"
-        raise Refusal(call.code or Code.PROPOSAL_MISMATCH, message, call.outcome.field)
-    return decided
+    def _edit(self, tx: Transaction, call: Call, edit: _Version) -> Call:
+        request, values = call.request, edit.parsed.arguments.values
+        if values == request.arguments and not edit.parsed.problem:
+            return call
+        original = request.arguments if request.original is None else request.original
+        undone = values == original  # the call has held that version's guards from the start
+        kept = call.but(request=replace(request, original=None if undone else original))
+        changes = self._propose(tx, Stage.EDIT, kept, edit, [] if undone else [values])
+        return records.save_transition(tx, call, State.PENDING, **changes)
+
+    def _propose(
+        self, tx: Transaction, stage: Stage, call: Call, version: _Version, guarded: Sequence[Json]
+    ) -> Changes:
+        """Ask the policy. Gives the changes that make this version the proposal.
+
+        From now on the call also holds the duplicate guards of the `guarded` arguments.
+        """
+        (tool, arguments, _), message = version
+        each = (replace(arguments, values=values) for values in guarded)
+        prints = [p for one in each if (p := fingerprint(tx.vault, call.agent_id, tool, one))]
+        on_purpose = stage is Stage.REOPENING and arguments.key is not None
+        rival = guards.find_rival(tx, prints, call.id, on_purpose=on_purpose)
+        room = self._settings.max_open_proposals
+        snapshot = take_snapshot(
+            tx, stage, call, version.parsed, message, rival, max_open_proposals=room
+        )
+        decision = decide(version.parsed, snapshot)
+        if decision.mandate is None or decision.verdict == "refuse":
+            raise decision.refusal()
+        guards.hold_versions(tx, prints, call.id)
+        request = replace(
+            call.request, arguments=arguments.values, facts=message, checks=decision.checks
+        )
+        changes = proposals.proposed(tx.now, decision.mandate, request)
+        return changes | {"answers": answers_digest(tx.vault, tool, arguments), "pin": tool.pin}
 
 
 def reject(
@@ -90,49 +203,9 @@ def reject(
     record_verdict(tx, call, "reject", by)
     why = Outcome(reason.strip())
     return view(
-        tx, records.move(tx, call, State.REJECTED, code=Code.PROPOSAL_REJECTED, outcome=why)
+        tx,
+        records.save_transition(tx, call, State.REJECTED, code=Code.PROPOSAL_REJECTED, outcome=why),
     )
-
-
-async def reopen(gate: Gate, proposal_id: str, by: Decider) -> CallView:
-    """Put a lapsed proposal before its approvers again, under today's mandates."""
-
-    def lapsed(tx: Transaction) -> tuple[Call, Sequence[Mandate]]:
-        seen = view_proposal(tx, proposal_id)
-        require_decider(seen, by)
-        call = seen.call
-        if call.state not in (State.EXPIRED, State.REFUSED) and not _overdue(call, tx.now):
-            message = f"The proposal is {call.state}. Only one that has expired can be reopened."
-            raise Refusal(Code.ALREADY_DECIDED, message, "proposal_id")
-        if seen.agent.status is Status.REVOKED or call.request.arguments is None:
-            message = "Its agent was revoked, or its text was erased. Answer by hand."
-            raise Refusal(Code.NOT_PERMITTED, message, "proposal_id")
-        return call, mandates_of(tx, call.agent_id)
-
-    call, mandates = await gate.database.read_async(lapsed)
-    version = call.request.version
-    fresh = await _read_version(gate, call, call.request.arguments or {}, mandates, afresh=True)
-
-    def work(tx: Transaction) -> CallView:
-        call, mandates = lapsed(tx)
-        if call.request.version != version:
-            raise _not_as_seen()
-        if call.state is State.PENDING:
-            call = proposals.expire(tx, call, "No one decided in time.")
-        proposals.require_room(tx, call.agent_id, gate.settings.max_open_proposals)
-        changes = _checked(tx, call, fresh, mandates)
-        # The agent may have made either version again since.
-        versions = [v for v in (call.request.original, fresh.arguments.values) if v is not None]
-        _claim(tx, call, fresh, versions, on_purpose=fresh.arguments.key is not None)
-        record_verdict(tx, call, "reopen", by)
-        why = Outcome("A person reopened it.")
-        return view(tx, records.move(tx, call, State.PENDING, **changes, outcome=why))
-
-    return await gate.database.write_async(work)
-
-
-def _overdue(call: Call, now: float) -> bool:
-    return call.state is State.PENDING and call.expires_at is not None and call.expires_at <= now
 
 
 def undecided(
@@ -146,7 +219,7 @@ def undecided(
     seen = view_proposal(tx, proposal_id)
     require_decider(seen, by)
     call = seen.call
-    if call.state is State.EXPIRED or _overdue(call, tx.now):
+    if call.lapsed(tx.now) and call.state is not State.REFUSED:
         why = call.outcome.message if call.state is State.EXPIRED else "No one decided in time."
         message = f"The proposal has expired. {why} Reopen it, to have it checked afresh."
         raise Refusal(Code.PROPOSAL_EXPIRED, message, "proposal_id")
@@ -160,73 +233,29 @@ def undecided(
     return seen
 
 
+def _lapsed(tx: Transaction, proposal_id: str, by: Decider) -> tuple[Call, Sequence[Mandate]]:
+    """The proposal, if this decider can reopen it, and the mandates that its agent has now."""
+    seen = view_proposal(tx, proposal_id)
+    require_decider(seen, by)
+    call = seen.call
+    if not call.lapsed(tx.now):
+        message = f"The proposal is {call.state}. Only one that has expired can be reopened."
+        raise Refusal(Code.ALREADY_DECIDED, message, "proposal_id")
+    if seen.agent.status is Status.REVOKED or call.request.arguments is None:
+        message = "Its agent was revoked, or its text was erased. Answer by hand."
+        raise Refusal(Code.NOT_PERMITTED, message, "proposal_id")
+    return call, mandates_of(tx, call.agent_id)
+
+
 def _not_as_seen() -> Refusal:
     message = "The proposal is not the version that you saw. Look at it again."
     return Refusal(Code.PROPOSAL_MISMATCH, message, "version")
 
 
 def _changed() -> Refusal:
-    """Only a server expires a proposal for this: a command may have been given other files."""
+    """The proposal is left for a server to expire, since a command may have other manifests."""
     message = (
         f"{proposals.CONNECTOR_CHANGED} Reopen the proposal once it has expired. If nothing "
         "changed, give this command the gateway's HAP_PROFILES_DIR."
     )
     return Refusal(Code.TOOL_CHANGED, message, "proposal_id")
-
-
-async def _read_version(
-    gate: Gate, call: Call, values: Json, mandates: Sequence[Mandate], *, afresh: bool
-) -> _Version:
-    if call.connector:
-        await gate.connectors.ready(call.connector)
-    tool = gate.toolbox.find(call.tool)
-    if tool.withheld or tool.definition is None:
-        raise tool.withheld or unreachable(tool)
-    if not tool.has_mode_of(call.pin):
-        message = "The connector has changed between simulation and live. Answer by hand."
-        raise Refusal(Code.TOOL_CHANGED, message, "proposal_id")
-    if tool.pin != call.pin and not afresh:
-        raise _changed()
-    arguments = read_arguments(tool, values, gate.settings.max_recipients)
-    request = call.request
-    arguments = replace(arguments, key=request.key, review_reason=request.review_reason)
-    facts = request.facts
-    if afresh or guards.answers_digest(gate.database.vault, tool, arguments) != call.answers:
-        wanted = needs_look_up(mandates, tool, arguments)
-        facts = await look_up(gate.connectors, tool, arguments.values) if wanted else None
-    return _Version(tool, arguments, facts)
-
-
-def _edit(tx: Transaction, call: Call, edit: _Version) -> Call:
-    """The earlier versions keep their guards, so that a repeat of none is sent."""
-    mandate, request = view(tx, call).mandate, call.request
-    assert mandate
-    if edit.arguments.values == request.arguments:
-        return call
-    original = request.arguments if request.original is None else request.original
-    undone = edit.arguments.values == original
-    kept = replace(call, request=replace(request, original=None if undone else original))
-    changes = _checked(tx, kept, edit, [mandate])
-    if not undone:
-        _claim(tx, call, edit, [edit.arguments.values])
-    return records.move(tx, call, State.PENDING, **changes)
-
-
-def _checked(tx: Transaction, call: Call, version: _Version, mandates: Sequence[Mandate]) -> Json:
-    """Check from the start. Gives the changes that make this version the proposal."""
-    tool, arguments, facts = version
-    decision = judge(tx, mandates, tool, arguments, facts, call_id=call.id)
-    if decision.mandate is None or decision.verdict == "refuse":
-        raise decision.refusal()
-    request = replace(call.request, arguments=arguments.values, facts=facts, checks=decision.checks)
-    answers = guards.answers_digest(tx.vault, tool, arguments)
-    changes = proposals.proposed(tx.now, decision.mandate, request)
-    return changes | {"answers": answers, "pin": tool.pin}
-
-
-def _claim(
-    tx: Transaction, call: Call, read: _Version, values: Sequence[Json], *, on_purpose: bool = False
-) -> None:
-    versions = (replace(read.arguments, values=each) for each in values)
-    marks = (guards.fingerprint(tx.vault, call.agent_id, read.tool, each) for each in versions)
-    guards.reclaim(tx, [mark for mark in marks if mark], call.id, on_purpose=on_purpose)

@@ -3,20 +3,21 @@
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from sqlalchemy import func, select
-
-from gateway.errors import Code
-from gateway.gate import records
-from gateway.gate.states import State
-from gateway.gate.tools import REVIEW
 from gateway.hap.checks import Check
 from gateway.identity.agents import agent_by_id
 from gateway.identity.users import all_users
-from gateway.mandates.allowances import allowances
-from gateway.mandates.signed import Mandate, all_mandates, mandate_by_id
+from gateway.mandates.signed import (
+    Mandate,
+    all_mandates,
+    allowances,
+    is_about_to_expire,
+    mandate_by_id,
+)
 from gateway.mandates.words import duration
-from gateway.store.tables.authority import tickets
-from gateway.store.tables.calls import calls
+from gateway.policy.tools import REVIEW
+from gateway.store.calls import history, records
+from gateway.store.calls.history import Progress
+from gateway.store.calls.states import State
 from gateway.store.transactions import Transaction
 
 _REASONS = {
@@ -38,19 +39,9 @@ class Notice(NamedTuple):
     page: str
 
 
-class Progress(NamedTuple):
-    """The last call and the last ticket that have been looked at."""
-
-    call: int
-    ticket: int
-
-
 def of_calls(tx: Transaction, told: Container[str]) -> Iterator[Notice]:
-    """Read from how calls stand, so that no one is called to what has been dealt with."""
-    c = calls.c
-    columns = c.id, c.state, c.agent_id, c.tool, c.ticket_id, c.proposed_at, c.expires_at
-    needy = c.open.is_not(None), c.open.in_([State.PENDING, State.UNKNOWN])
-    for row in tx.execute(select(*columns).where(*needy)).all():
+    """From the calls' present states, so that no one is told of what has been dealt with."""
+    for row in records.summaries(tx, [State.PENDING, State.UNKNOWN]):
         whose = f"{row.tool} by {_name(tx, row.agent_id)}"
         arrived, ending = (f"{kind} {row.id} {row.proposed_at}" for kind in ("arrived", "ending"))
         if row.state == State.UNKNOWN:
@@ -63,24 +54,25 @@ def of_calls(tx: Transaction, told: Container[str]) -> Iterator[Notice]:
                 asks = [_reason(check) for check in call.request.checks if check.result == "ask"]
                 why = "; ".join(asks) or "it was reopened"
                 yield Notice(arrived, row.expires_at, f"{whose} waits for a person: {why}.", "/")
-        elif ending not in told and _in_last_tenth(row.proposed_at, row.expires_at, tx.now):
+        elif ending not in told and is_about_to_expire(row.proposed_at, row.expires_at, tx.now):
             text = f"{whose} still waits for a person, and is about to expire."
             yield Notice(ending, row.expires_at, text, "/")
 
 
 def of_ending_mandates(tx: Transaction) -> Iterator[Notice]:
     for mandate in _in_force(tx):
-        end = mandate.grant.expires_at
-        if _in_last_tenth(end - mandate.terms.ttl, end, tx.now):
+        if mandate.about_to_expire(tx.now):
+            end = mandate.grant.expires_at
             text = f"{_described(tx, mandate)} ends in {duration(end - tx.now)}."
             yield Notice(f"mandate {mandate.id}", end, text, "/mandates")
 
 
 def of_limits(tx: Transaction, since: Progress | None) -> tuple[list[Notice], Progress]:
     """Limits that are used up, or that refused a call. Only busy mandates are looked at."""
-    last = (tx.execute(select(func.max(table.c.seq))).scalar() or 0 for table in (calls, tickets))
-    progress = Progress(*last)
-    busy, refused = _activity(tx, since or progress)
+    progress = history.progress(tx)
+    busy = history.mandates_used(tx, since or progress)
+    refusals = history.refused_at_a_limit(tx, since or progress)
+    refused = {(call.mandate_id, call.outcome.field) for call in refusals}
     found = []
     for mandate in _in_force(tx):
         for each in allowances(tx, mandate) if since is None or mandate.id in busy else ():
@@ -92,25 +84,10 @@ def of_limits(tx: Transaction, since: Progress | None) -> tuple[list[Notice], Pr
     return found, progress
 
 
-def _activity(tx: Transaction, since: Progress) -> tuple[set[str], set[tuple[str, str | None]]]:
-    """The mandates that were used, and those with the bound that refused a call."""
-    new = calls.c.seq > since.call
-    ticketed = calls.c.id.in_(select(tickets.c.call_id).where(tickets.c.seq > since.ticket))
-    mandates = select(calls.c.mandate_id)
-    busy = set(tx.execute(mandates.where(new).union(mandates.where(ticketed))).scalars())
-    latest = select(func.max(calls.c.id)).where(new, calls.c.code == Code.CUMULATIVE_LIMIT_EXCEEDED)
-    ids = tx.execute(latest.group_by(calls.c.mandate_id, calls.c.tool)).scalars().all()
-    return busy, {(str(call.mandate_id), call.outcome.field) for call in records.find_all(tx, ids)}
-
-
 def _in_force(tx: Transaction) -> list[Mandate]:
     ids = tx.cached("unrevoked mandates", lambda: [mandate.id for mandate in all_mandates(tx)])
     mandates = (mandate_by_id(tx, mandate_id) for mandate_id in ids)
     return [mandate for mandate in mandates if mandate.status(tx.now) == "active"]
-
-
-def _in_last_tenth(start: float, end: float, now: float) -> bool:
-    return end - now < (end - start) / 10
 
 
 def _reason(check: Check) -> str:

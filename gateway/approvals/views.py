@@ -4,16 +4,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from sqlalchemy import select
-
 from gateway.errors import Code, Refusal, quote
-from gateway.gate import guards, records
-from gateway.gate.records import Call, Json
-from gateway.gate.states import State
+from gateway.hap.canonical import Json
 from gateway.identity.agents import Agent, agent_by_id
 from gateway.identity.users import User, all_users
 from gateway.mandates.signed import Mandate, mandate_by_id
-from gateway.store.tables.calls import calls, decisions
+from gateway.policy.decision import deciders
+from gateway.store.calls import guards, history, records
+from gateway.store.calls.call import Call
+from gateway.store.calls.states import State
 from gateway.store.transactions import Transaction
 
 
@@ -42,9 +41,6 @@ class CallView:
         again = self.call.outcome.message if self.call.state is State.PENDING else ""
         answered = "Another answer to this message has gone out." if self.answered else ""
         return [reason for reason in (again, *asks, answered) if reason]
-
-    def concerns(self, user: User) -> bool:
-        return self.mandate is not None and user.id in self.mandate.parties.users
 
     def as_json(self) -> Json:
         call, request = self.call, self.call.request
@@ -78,12 +74,12 @@ def timestamp(seconds: float) -> str:
 
 def view(tx: Transaction, call: Call) -> CallView:
     mandate = mandate_by_id(tx, call.mandate_id) if call.mandate_id else None
-    ids = mandate.parties.deciders(above_cap=call.above_cap) if mandate else ()
+    ids = deciders(mandate.parties, above_cap=call.above_cap) if mandate else ()
     users = (all_users(tx)[user_id] for user_id in dict.fromkeys(ids))
-    deciders = tuple(user for user in users if not user.removed)
+    present = tuple(user for user in users if not user.removed)
     waits = call.answers if call.state is State.PENDING else None
     answered = waits is not None and guards.is_answered(tx, waits, call.id, proposals=False)
-    return CallView(call, agent_by_id(tx, call.agent_id), mandate, deciders, answered)
+    return CallView(call, agent_by_id(tx, call.agent_id), mandate, present, answered)
 
 
 def view_call(tx: Transaction, call_id: str) -> CallView:
@@ -105,26 +101,18 @@ def view_proposal(tx: Transaction, proposal_id: str) -> CallView:
 
 def open_proposals(tx: Transaction) -> list[CallView]:
     """Those that wait for a person, oldest first."""
-    waiting = records.open_calls(tx, [State.PENDING], calls.c.expires_at > tx.now)
-    return [view(tx, call) for call in waiting]
+    return [view(tx, c) for c in records.open_calls(tx, [State.PENDING]) if c.waits(tx.now)]
 
 
 def waiting_rounds(tx: Transaction) -> list[tuple[str, float]]:
-    """The id and proposed_at of each open proposal, oldest first. It opens nothing sealed."""
-    waits = calls.c.open.is_not(None), calls.c.open == State.PENDING, calls.c.expires_at > tx.now
-    rows = tx.execute(select(calls.c.seq, calls.c.id, calls.c.proposed_at).where(*waits))
-    return [(row.id, row.proposed_at) for row in sorted(rows, key=lambda row: row.seq)]
+    """The id and proposed_at of each open proposal, oldest first. It decrypts nothing."""
+    pending = records.summaries(tx, [State.PENDING])
+    return [(call.id, call.proposed_at) for call in pending if call.expires_at > tx.now]
 
 
 def lapsed_proposals(tx: Transaction, limit: int = 200) -> list[CallView]:
     """Those that could be reopened, newest first."""
-    ended = calls.c.state.in_([State.EXPIRED, State.REFUSED])
-    overdue = (calls.c.state == State.PENDING) & (calls.c.expires_at <= tx.now)
-    query = select(calls).where(
-        calls.c.proposed_at.is_not(None), calls.c.sealed_request.is_not(None), ended | overdue
-    )
-    rows = tx.execute(query.order_by(calls.c.proposed_at.desc()).limit(limit)).all()
-    return [view(tx, records.from_row(tx.vault, row)) for row in rows]
+    return [view(tx, call) for call in history.lapsed(tx, limit)]
 
 
 def unknown_calls(tx: Transaction) -> list[CallView]:
@@ -133,15 +121,12 @@ def unknown_calls(tx: Transaction) -> list[CallView]:
 
 def recent_calls(tx: Transaction, limit: int, agent: Agent | None = None) -> list[CallView]:
     """Newest first."""
-    query = select(calls).order_by(calls.c.at.desc(), calls.c.seq.desc()).limit(limit)
-    rows = tx.execute(query.where(calls.c.agent_id == agent.id) if agent else query).all()
-    return [view(tx, records.from_row(tx.vault, row)) for row in rows]
+    return [view(tx, call) for call in history.latest(tx, limit, agent.id if agent else None)]
 
 
 def verdicts(tx: Transaction, call_id: str) -> list[Verdict]:
-    rows = tx.execute(select(decisions).where(decisions.c.call_id == call_id).order_by("seq")).all()
     users = all_users(tx)
     return [
-        Verdict(row.at, row.verdict, users[row.user_id].name if row.user_id else None, row.channel)
-        for row in rows
+        Verdict(at, verdict, users[user_id].name if user_id else None, channel)
+        for at, verdict, user_id, channel in records.stored_verdicts(tx, call_id)
     ]

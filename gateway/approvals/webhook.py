@@ -9,13 +9,16 @@ from urllib.parse import quote
 import httpx
 from sqlalchemy.exc import SQLAlchemyError
 
-from gateway.approvals import decisions, questions
-from gateway.approvals.deciders import Decider
+from gateway.approvals import decisions
+from gateway.approvals.decisions import Approvals, Decider
 from gateway.approvals.exchanges import ExchangeFailed, Exchanges, Silence, back_off
-from gateway.approvals.questions import Question
 from gateway.errors import Refusal
-from gateway.gate.gate import Gate
-from gateway.gate.wire import read_json
+from gateway.gate.pipeline import Spawn
+from gateway.gate.strict_json import read_json
+from gateway.settings import Settings
+from gateway.store.calls import questions
+from gateway.store.calls.questions import Question
+from gateway.store.database import Database
 from gateway.store.transactions import Transaction
 
 log = logging.getLogger(__name__)
@@ -26,15 +29,24 @@ MAX_ID_LENGTH = 1000
 _SERVICE = Decider(None, "webhook")
 
 
-class Webhook:
-    def __init__(self, gate: Gate, ask_seconds: float = 30, poll_seconds: float = 10) -> None:
+class ApprovalWebhook:
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        approvals: Approvals,
+        spawn: Spawn,
+        is_stopping: Callable[[], bool],
+        ask_seconds: float = 30,
+        poll_seconds: float = 10,
+    ) -> None:
         """The seconds are how long the service may take to answer."""
-        settings = gate.settings
         assert settings.approval_url and settings.approval_secret
         secret = settings.approval_secret.get_secret_value().strip()
-        self._gate = gate
+        self._database, self._approvals = database, approvals
+        self._spawn, self._is_stopping = spawn, is_stopping
         self._url = httpx.URL(settings.approval_url)
-        self._service = gate.database.vault.digest("service", settings.approval_url.rstrip("/"))
+        self._service = database.vault.digest("service", settings.approval_url.rstrip("/"))
         self._exchanges = Exchanges({"Authorization": f"Bearer {secret}"})
         self._pause = settings.approval_poll_seconds
         self._ask_seconds, self._poll_seconds = ask_seconds, poll_seconds
@@ -42,23 +54,23 @@ class Webhook:
 
     async def tick(self) -> None:
         """Start on every question that is due, and wait for none."""
-        database, busy = self._gate.database, set(self._busy)
+        database, busy = self._database, set(self._busy)
         room = MOST_AT_ONCE - len(busy)
-        if self._gate.waiting.released:  # stopping: a question claimed now might never be put
+        if self._is_stopping():  # a question claimed now might never be put
             return
         if await database.read_async(lambda tx: questions.due(tx, self._service, busy, room)):
-            await asyncio.shield(self._gate.spawn(self._start(busy, room)))
+            await asyncio.shield(self._spawn(self._start(busy, room)))
 
     async def idle(self) -> None:
         """Return when all that was started has ended."""
         await asyncio.gather(*self._busy.values())
 
     async def _start(self, busy: set[str], room: int) -> None:
-        for question in await self._gate.database.write_async(
+        for question in await self._database.write_async(
             lambda tx: questions.claim(tx, self._service, busy, room, self._pause)
         ):
-            # A stopping server waits for an id, which it could not get again; not for a poll.
-            start = self._gate.spawn if question.id is None else asyncio.create_task
+            # A stopping server waits for a question's id, which it could not get a second time.
+            start = self._spawn if question.id is None else asyncio.create_task
             self._busy[question.call.id] = start(self._pursue(question))
 
     async def _pursue(self, question: Question) -> None:
@@ -93,19 +105,19 @@ class Webhook:
         path = path.rstrip(b"/") + b"/" + quote(id, safe="").encode()
         url = self._url.copy_with(raw_path=path + mark + query)
         decision = _member(await self._exchanges.make("GET", url, self._poll_seconds), "decision")
-        call, gate = question.call, self._gate
+        call = question.call
         # The arguments of one round never change, so these are the ones that were shown.
         version, at = call.request.version, call.proposed_at
         if decision == "approved":
-            await decisions.approve(gate, call.id, _SERVICE, version=version, proposed_at=at)
+            await self._approvals.approve(call.id, _SERVICE, version=version, proposed_at=at)
         elif decision == "declined":
-            await gate.database.write_async(
+            await self._database.write_async(
                 lambda tx: decisions.reject(tx, call.id, _SERVICE, "", version, at)
             )
         elif decision != "pending":
             raise ExchangeFailed("answered with neither pending, approved nor declined")
         elif question.failures:
-            await gate.database.write_async(
+            await self._database.write_async(
                 lambda tx: questions.postpone(tx, question, 0, self._pause)
             )
 
@@ -123,9 +135,9 @@ class Webhook:
         """Outlasts an outage: unrecorded, the question would never be taken up again."""
         while True:
             try:
-                return await self._gate.database.write_async(work)
+                return await self._database.write_async(work)
             except SQLAlchemyError:
-                if self._gate.waiting.released:
+                if self._is_stopping():
                     raise
                 await asyncio.sleep(1)
 

@@ -8,9 +8,8 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from gateway.hap.canonical import Json
 from gateway.hap.signatures import Signer
-
-Json = dict[str, Any]
 
 FORMAT = "hap-gateway-audit/1"
 BLOCK = 1000

@@ -10,8 +10,9 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
 
-from gateway.audit.chain import BLOCK, Head, Json, line_hash
+from gateway.audit.chain import BLOCK, Head, line_hash
 from gateway.errors import Code, Refusal
+from gateway.hap.canonical import Json
 from gateway.store.database import Database
 from gateway.store.tables.authority import mandates, profiles, tickets
 from gateway.store.tables.base import events

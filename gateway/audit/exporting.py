@@ -1,20 +1,23 @@
 """The whole log as JSON Lines, streamed a block at a time."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from sqlalchemy import select
 
 from gateway.audit import chain
-from gateway.audit.chain import BLOCK, Head, Json
-from gateway.audit.contents import content_lines
+from gateway.audit.chain import BLOCK, Head
 from gateway.audit.entries import Event, all_events, chained
 from gateway.audit.sealing import seal, sealed_up_to
 from gateway.authority import keys
+from gateway.hap.canonical import Json
+from gateway.mandates.signed import mandate_by_id
+from gateway.store.calls import records
 from gateway.store.database import Database
 from gateway.store.tables.authority import signing_keys
 from gateway.store.tables.base import checkpoints
+from gateway.store.transactions import Transaction
 
 
 class Export:
@@ -83,3 +86,42 @@ class Export:
 
     def _signed(self, statement: Json) -> str:
         return json.dumps(chain.signed(statement, self._signer, self._now))
+
+
+_AT_ONCE = 25
+"""A call's arguments can be megabytes."""
+
+
+def content_lines(database: Database, lines: Sequence[str]) -> Iterator[Json]:
+    """The text and addresses behind these entries, in their order, as far as they are kept."""
+    kinds = ("mandate_signed", "proposal", "ticket")
+    entries = [entry for entry in map(json.loads, lines) if entry["kind"] in kinds]
+    for start in range(0, len(entries), _AT_ONCE):
+        with database.view() as tx:
+            found = list(_contents(tx, entries[start : start + _AT_ONCE]))
+        yield from found
+
+
+def _contents(tx: Transaction, entries: Sequence[Json]) -> Iterator[Json]:
+    ids = {entry["data"]["call_id"] for entry in entries if "call_id" in entry["data"]}
+    calls = {call.id: call for call in records.find_all(tx, ids)}
+    for entry in entries:
+        line, data = {"kind": "content", "of": entry["n"]}, entry["data"]
+        if entry["kind"] == "mandate_signed":
+            mandate = mandate_by_id(tx, data["mandate_id"])
+            terms = mandate.terms
+            yield line | {"name": mandate.name, "intent": terms.file.intent, "scope": terms.scope}
+            continue
+        call = calls.get(data["call_id"])
+        if call is None or call.request.arguments is None:
+            continue
+        # Only the last version is kept, and an earlier ticket or proposal may have had another.
+        if entry["kind"] == "ticket":
+            current = call.ticket_id == data["ticket_id"]
+        else:
+            current = call.proposed_at == entry["at"]
+        if current:
+            line["arguments"] = call.request.arguments
+            if call.request.original is not None:
+                line["original_arguments"] = call.request.original
+            yield line

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from gateway.audit.chain import Json
 from gateway.audit.record import Change, Mail, Record
 from gateway.audit.recounting import binds
+from gateway.hap.canonical import Json
 from gateway.hap.tickets import Ticket
 
 _SEND, _CLEAR = "send_message", "clear_simulation"
@@ -29,7 +29,7 @@ class Kind(StrEnum):
     UNSETTLED = auto()
 
 
-class Finding(NamedTuple):
+class Discrepancy(NamedTuple):
     kind: Kind
     ticket_id: str | None
     detail: str
@@ -57,7 +57,7 @@ class Reconciliation:
         self._spent = {spent.ticket_id: spent for spent in record.spent_tickets}
         self._reasons = {each.ticket_id: each.message for each in reversed(record.refusals)}
         self._issued: dict[str | None, _Issued] = {}
-        self.findings: list[Finding] = []
+        self.findings: list[Discrepancy] = []
         self.tally = dict.fromkeys(
             ("matched", "cleared", "other_mode", "after_the_record", "settled_by_a_person"), 0
         )
@@ -93,9 +93,9 @@ class Reconciliation:
         for mail in self._mail.get(ticket["id"], ()):
             if tool != _SEND or "contentHash" not in ticket or not binds(ticket, mail.arguments):
                 detail = f"Mail {mail.id} is not the text, or the recipients, of its ticket."
-                self.findings.append(Finding(Kind.WRONG_CONTENT, ticket["id"], detail))
+                self.findings.append(Discrepancy(Kind.WRONG_CONTENT, ticket["id"], detail))
 
-    def _without_ticket(self) -> Iterator[Finding]:
+    def _without_ticket(self) -> Iterator[Discrepancy]:
         mail_ids = {mail.id for mail in self._record.sent}
         done = [(mail.ticket_id, f"Mail {mail.id}") for mail in self._record.sent]
         done += [
@@ -111,14 +111,14 @@ class Reconciliation:
         for ticket_id, what in done:
             if ticket_id not in self._issued:
                 lacks = "names a ticket that is not in the log" if ticket_id else "has no ticket"
-                yield Finding(Kind.NO_TICKET, ticket_id, f"{what} {lacks}.")
+                yield Discrepancy(Kind.NO_TICKET, ticket_id, f"{what} {lacks}.")
 
     def _judge(self, ticket_id: str | None, issued: _Issued) -> None:
         verdict = self._verdict(ticket_id, issued)
         if isinstance(verdict, str):
             self.tally[verdict] += 1
         else:
-            self.findings.append(Finding(verdict[0], ticket_id, verdict[1]))
+            self.findings.append(Discrepancy(verdict[0], ticket_id, verdict[1]))
 
     def _verdict(self, ticket_id: str | None, issued: _Issued) -> str | tuple[Kind, str]:
         mails, changes = self._mail.get(ticket_id, ()), self._changes.get(ticket_id, ())

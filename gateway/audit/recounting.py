@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.audit.chain import Json
 from gateway.errors import Code, Refusal
 from gateway.hap import canonical, tickets
 from gateway.hap.bounds import consumption
+from gateway.hap.canonical import Json
 from gateway.hap.content import Binding, content_hash
 from gateway.hap.mandates import Grant, verify_mandate
 from gateway.hap.profiles import Profile, parse_profile

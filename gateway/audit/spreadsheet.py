@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Iterator
 
 from gateway.approvals.views import timestamp
-from gateway.audit.chain import Json
 from gateway.audit.entries import parsed
+from gateway.hap.canonical import Json
 from gateway.mandates.characters import visible
 
 COLUMNS = (

@@ -10,10 +10,11 @@ from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from gateway.audit import chain
-from gateway.audit.chain import BLOCK, Head, Json
+from gateway.audit.chain import BLOCK, Head
 from gateway.audit.recounting import Recount, check_content
 from gateway.errors import Code, Refusal, quote
 from gateway.hap import signatures
+from gateway.hap.canonical import Json
 
 _FRAME = ("header", "checkpoint", "content", "end")
 

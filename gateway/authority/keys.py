@@ -1,4 +1,4 @@
-"""The signing keys. They are sealed in the database, so that every replica has the same ones."""
+"""The signing keys. They are encrypted in the database, so that every replica has the same ones."""
 
 import secrets
 from pathlib import Path
@@ -6,6 +6,8 @@ from pathlib import Path
 from sqlalchemy import insert, select, update
 
 from gateway.hap.signatures import Signer, handover
+from gateway.settings import Settings
+from gateway.store.database import Clock, Database, open_database
 from gateway.store.files import write_file
 from gateway.store.tables.authority import signing_keys
 from gateway.store.transactions import Reader, Transaction
@@ -57,3 +59,14 @@ def rotate(tx: Transaction, file: Path) -> str:
     tx.rights_changed()
     publish(tx, file)
     return did
+
+
+def open_storage(settings: Settings, clock: Clock | None = None) -> Database:
+    """The database, ready to sign: it has a key, and its keys are published."""
+    database = open_database(settings, clock)
+    with database.read() as connection:
+        ready = is_published(connection, settings.issuers_file)
+    if not ready:
+        with database.write() as tx:
+            ensure_key(tx, settings.issuers_file)
+    return database

@@ -1,5 +1,7 @@
-"""One consistent set of profiles and manifests: the shipped ones, and the operator's."""
+"""One consistent set of profiles and manifests, shipped and the operator's, and reloading it."""
 
+import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +14,9 @@ from gateway.catalog.manifests import OWN_TOOLS, Manifest, parse_manifest, profi
 from gateway.errors import Code, Invalid, Problem, Refusal, nearest
 from gateway.hap.profiles import Profile, parse_profile
 
+log = logging.getLogger(__name__)
+
+SETTLE_SECONDS = 0.25
 SHIPPED = Path(str(files("profiles")))
 
 T = TypeVar("T", Profile, Manifest)
@@ -118,3 +123,41 @@ def _parse_layer(
         except Invalid as error:
             errors.append(Invalid(error.problems, str(path)))
     return found
+
+
+class LiveCatalog:
+    """The catalog that is in force. It follows the files as long as they are good."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._seen = self._stamps()
+        self.current = load_catalog(folder)
+        self.problem: str | None = None
+        """Why the files on disk are not the ones in force."""
+
+    def reload(self) -> bool:
+        """Read the files again if any changed, which blocks. True if a new set came into force."""
+        stamps = self._stamps()
+        if stamps == self._seen:
+            return False
+        # Many editors save by moving the old file away first. Read in that moment, a manifest
+        # would seem to be gone, and its proposals would expire.
+        time.sleep(SETTLE_SECONDS)
+        if stamps != self._stamps():
+            return False
+        self._seen = stamps
+        try:
+            self.current, self.problem = load_catalog(self._folder), None
+        except Refusal as error:
+            self.problem = error.message
+            log.error("Kept the last good profiles and manifests. %s", error.message)
+            return False
+        log.info("Reloaded the profiles and manifests.")
+        return True
+
+    def _stamps(self) -> object:
+        try:
+            stats = {path: path.stat() for path in catalog_files(self._folder)}
+        except (OSError, Refusal) as error:
+            return str(error)
+        return {path: (s.st_ino, s.st_size, s.st_ctime_ns) for path, s in stats.items()}

@@ -1,18 +1,56 @@
 """Manifests: where a connector is, and how its tools map onto a profile."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, StrictBool
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    StrictBool,
+    Tag,
+)
 from pydantic.alias_generators import to_camel
 
 from gateway.catalog.documents import AnyCase, Document, Names, parse_what_is_sound
-from gateway.catalog.endpoints import EitherEndpoint
 from gateway.errors import Code, Invalid, Problem, nearest, quote
-from gateway.hap.canonical import Value, json_hash
-from gateway.hap.profiles import Kind, Profile
+from gateway.hap.canonical import Value
+from gateway.hap.profiles import Bound, Kind, Profile
 
 OWN_TOOLS = ("my_mandates", "check_approval")
+
+
+class HttpEndpoint(Document):
+    url: str = Field(min_length=1)
+    """The connector's Streamable HTTP address. ${NAME} is taken from the environment."""
+    headers: dict[str, str] = Field(default_factory=dict, repr=False)
+    oauth: bool = False
+    """Sign in with `hap-gateway connector login`."""
+
+
+class StdioEndpoint(Document):
+    command: str = Field(min_length=1)
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = Field(default_factory=dict, repr=False)
+    """All of the environment that the program gets. ${NAME} is taken from the gateway's."""
+
+
+Endpoint = HttpEndpoint | StdioEndpoint
+"""Where a connector is: a manifest's `mcp`. Its values still hold their `${NAME}` references."""
+
+
+def _transport(value: Any) -> str:
+    stdio = isinstance(value, StdioEndpoint) or (isinstance(value, dict) and "command" in value)
+    return "<stdio>" if stdio else "<http>"
+
+
+EitherEndpoint = Annotated[
+    Annotated[HttpEndpoint, Tag("<http>")] | Annotated[StdioEndpoint, Tag("<stdio>")],
+    Discriminator(_transport),
+]
 
 
 class _Part(Document):
@@ -152,22 +190,6 @@ class Manifest(_Part):
         return (f"{self.id}__" if self.prefix is None else self.prefix) + tool
 
 
-def definition_pin(definition: Mapping[str, Any]) -> str:
-    """What a manifest's `pin` holds for a tool as its connector lists it."""
-    return json_hash(
-        {key: _signable(definition.get(key)) for key in ("description", "inputSchema")}
-    )
-
-
-def _signable(value: Any) -> Any:
-    """Schemas give 2^63 as a maximum, which JCS cannot write as a whole number."""
-    if isinstance(value, dict):
-        return {key: _signable(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_signable(item) for item in value]
-    return str(value) if isinstance(value, int) and abs(value) >= 2**53 else value
-
-
 def parse_manifest(document: Any, profiles: Sequence[Profile] = ()) -> Manifest:
     """Given `profiles`, a refusal also lists what does not fit them."""
     stand_ins = {"id": "-", "profile": "", "mcp": {"url": "-"}}
@@ -268,3 +290,29 @@ def profile_problems(manifest: Manifest, profiles: Sequence[Profile]) -> Iterato
                 code = Code.INVALID_ACTION_TYPE if known is actions else Code.INVALID_FILE
                 message = f"the profile has no {quote(value)}. {nearest(value, known)}"
                 yield Problem(f"tools.{name}.{key}", message, code)
+
+
+def fed_by(rule: ToolRule) -> set[str]:
+    """The fields of the execution context that a tool gives."""
+    mapped = (feed.field for feeds in rule.execution_mapping.values() for feed in feeds)
+    return {*mapped, *rule.static_execution} if rule.is_change else set()
+
+
+def unfed(profile: Profile, manifests: Sequence[Manifest]) -> Iterator[str]:
+    """The bounds and scope fields that no tool is held to. Empty while there is no tool."""
+    rules = [
+        rule for each in manifests for rule in each.tools.values() if rule.permission != "deny"
+    ]
+    if rules:
+        for name, bound in profile.bounds.items():
+            if not any(_is_held_to(rule, bound) for rule in rules):
+                yield name
+        yield from (name for name in profile.scope if not any(name in fed_by(r) for r in rules))
+
+
+def _is_held_to(rule: ToolRule, bound: Bound) -> bool:
+    if bound.kind is Kind.ENUM:
+        return rule.bound_field == bound.name
+    if not rule.is_change:
+        return rule.read is not None and bound.name in (rule.read.age_bound, rule.read.count_bound)
+    return bound.governs(rule.action_type) and (bound.of is None or bound.of in fed_by(rule))

@@ -22,8 +22,7 @@ _MODULES = {
     "audit": ("audit",),
     "keys": ("keys",),
     "backup": ("backup",),
-    "init": ("init",),
-    "check": ("check",),
+    "check": ("init", "check"),
     "explain": ("explain",),
     "replay": ("replay",),
     "connector": ("connector",),
@@ -45,7 +44,7 @@ def build(command: str = "") -> typer.Typer:
 
 
 def main() -> None:
-    from gateway.cli.failures import described
+    from gateway.cli.terminal import described
 
     try:
         build(sys.argv[1] if sys.argv[1:] else "")(prog_name="hap-gateway")

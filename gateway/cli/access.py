@@ -1,4 +1,4 @@
-"""How a command gets at the settings, the database and the gate."""
+"""How a command gets at the settings, the database and the rest of the app."""
 
 import asyncio
 import logging
@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import ValidationError
 
+from gateway.authority.keys import open_storage
 from gateway.errors import Code, Refusal
-from gateway.operate.storage import open_storage
 from gateway.settings import Settings
 from gateway.store.transactions import Transaction
 
 if TYPE_CHECKING:
-    from gateway.gate.gate import Gate
+    from gateway.app import App
 
 T = TypeVar("T")
 
@@ -43,18 +43,18 @@ def writing() -> Iterator[Transaction]:
         yield tx
 
 
-def with_gate(work: Callable[["Gate"], Awaitable[T]]) -> T:
+def with_app(work: Callable[["App"], Awaitable[T]]) -> T:
     """For a command that needs the tools. It connects to a connector only if `work` does."""
-    from gateway.catalog.reloading import LiveCatalog
-    from gateway.operate.wiring import open_gate
+    from gateway.app import open_app
+    from gateway.catalog.catalog import LiveCatalog
 
     logging.getLogger("gateway").addHandler(logging.NullHandler())
     current = settings()
     catalog = LiveCatalog(current.profiles_dir)
 
     async def run() -> T:
-        async with open_gate(current, database, catalog, serving=False) as gate:
-            return await work(gate)
+        async with open_app(current, database, catalog, serving=False) as app:
+            return await work(app)
 
     with closing(open_storage(current)) as database:
         return asyncio.run(run())

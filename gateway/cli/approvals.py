@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from gateway.app import App
 from gateway.approvals import decisions
-from gateway.approvals.deciders import Decider
+from gateway.approvals.decisions import Decider
 from gateway.approvals.views import (
     CallView,
     lapsed_proposals,
@@ -14,17 +15,15 @@ from gateway.approvals.views import (
     verdicts,
     view_proposal,
 )
+from gateway.authority.keys import open_storage
 from gateway.cli import access
-from gateway.cli.editing import EditDraft, discard_drafts
+from gateway.cli.editing import EditDraft, assignments, discard_drafts
 from gateway.cli.showing import approved, arguments_shown, shown
 from gateway.cli.terminal import AsJson, AsUser, Yes, emit, require_yes, say, table
-from gateway.cli.values import assignments
 from gateway.cli.watching import Watch
 from gateway.errors import Code, Refusal
-from gateway.gate.gate import Gate
-from gateway.gate.records import Json
+from gateway.hap.canonical import Json
 from gateway.identity.users import user_named
-from gateway.operate.storage import open_storage
 
 app = typer.Typer(name="approvals", help="Calls that wait for a person.", no_args_is_help=True)
 
@@ -83,8 +82,8 @@ def approve(
     call, arguments = seen.call, seen.call.request.arguments or {}
     say(shown(seen) + "\n", aside=as_json)
 
-    async def assigned(gate: Gate) -> Json:
-        return assignments(changes or (), gate.toolbox.tools.get(call.tool), settings)
+    async def assigned(parts: App) -> Json:
+        return assignments(changes or (), parts.toolbox.tools.get(call.tool), settings)
 
     def confirm(edited: Json) -> CallView:
         if edit or changes:
@@ -92,12 +91,12 @@ def approve(
         if not yes:
             require_yes("Approve this?", "Nothing was approved.")
         saw = call.request.version
-        return access.with_gate(
-            lambda gate: decisions.approve(gate, call.id, by, version=saw, arguments=edited)
+        return access.with_app(
+            lambda parts: parts.approvals.approve(call.id, by, version=saw, arguments=edited)
         )
 
     if changes:
-        arguments = arguments | access.with_gate(assigned)
+        arguments = arguments | access.with_app(assigned)
     if edit:
         draft = EditDraft(settings, call, person)
         if changes and draft.path.exists():
@@ -142,5 +141,5 @@ def reject(
 def reopen(proposal_id: ProposalId, user: AsUser, as_json: AsJson = False) -> None:
     """Check an expired proposal afresh, and put it before its approvers again."""
     by = _decider(user)
-    seen = access.with_gate(lambda gate: decisions.reopen(gate, proposal_id, by))
+    seen = access.with_app(lambda parts: parts.approvals.reopen(proposal_id, by))
     emit(as_json, seen.as_json(), "Reopened. It waits for a decision.")

@@ -5,28 +5,30 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from time import monotonic
+from typing import Annotated, TypeVar
 
 import typer
+from rich.console import Console
+from rich.progress import Progress
 
 from gateway.approvals.views import timestamp
 from gateway.audit import spreadsheet
-from gateway.audit.chain import Json
 from gateway.audit.entries import stored_entries
 from gateway.audit.exporting import Export
 from gateway.audit.reconciling import Kind, Reconciliation
 from gateway.audit.record import read_record
 from gateway.audit.verifying import Broken, Verification
+from gateway.authority.keys import open_storage
 from gateway.catalog.catalog import load_catalog
 from gateway.cli import access
-from gateway.cli.progress import tracked
 from gateway.cli.terminal import AsJson, emit, labelled, say, table
 from gateway.errors import Code, Refusal, nearest, quote
+from gateway.hap.canonical import Json
 from gateway.hap.signatures import public_key
-from gateway.operate.storage import open_storage
 
 app = typer.Typer(name="audit", help="The evidence, and checking it.", no_args_is_help=True)
 
@@ -166,3 +168,23 @@ def _head(given: str | None) -> str | None:
         return f"sha256:{match[1]}"
     message = f"--extends {quote(given)} is no hash. Give the `head` that `audit verify` printed."
     raise Refusal(Code.INVALID_INPUT, message, "extends")
+
+
+T = TypeVar("T")
+
+
+def tracked(
+    items: Iterable[T], title: str, position: Callable[[], tuple[int, int | None]]
+) -> Iterator[T]:
+    """With a progress bar, if stderr is a terminal. `position` gives how much is done, of what."""
+    if not sys.stderr.isatty():
+        yield from items
+        return
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task, due = bar.add_task(title, total=None), 0.0
+        for item in items:
+            yield item
+            if monotonic() >= due:
+                done, total = position()
+                bar.update(task, completed=done, total=total)
+                due = monotonic() + 0.1

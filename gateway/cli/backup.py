@@ -9,12 +9,12 @@ import typer
 from gateway.approvals.views import timestamp
 from gateway.audit.record import read_record
 from gateway.audit.sealing import seal
+from gateway.authority.keys import open_storage
+from gateway.backup import restoring
+from gateway.backup.files import write_backup
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit
 from gateway.errors import Code, Refusal
-from gateway.operate import restoring
-from gateway.operate.backups import write_backup
-from gateway.operate.storage import open_storage
 from gateway.store.vault import KEY_FILE
 
 app = typer.Typer(name="backup", help="Save the database, and go back to it.", no_args_is_help=True)

@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
+from gateway.app import App
 from gateway.cli import access
+from gateway.cli.editing import assignments
 from gateway.cli.terminal import AsJson, AsUser, emit, say
-from gateway.cli.values import assignments
-from gateway.gate.gate import Gate, ToolCall
-from gateway.gate.records import Json
+from gateway.gate.pipeline import ToolCall
+from gateway.hap.canonical import Json
 from gateway.identity.credentials import Caller
 from gateway.identity.users import user_named
 
@@ -27,14 +28,14 @@ def call(
 ) -> None:
     """Call a tool as a person, under a mandate that you gave. A change gets a ticket, as ever."""
 
-    async def work(gate: Gate) -> Json:
-        person = await gate.database.read_async(lambda tx: user_named(tx, user))
-        if known := gate.toolbox.tools.get(tool):
-            await gate.connectors.ready(known.connector)
-        arguments = assignments(given or [], gate.toolbox.tools.get(tool), gate.settings)
-        return await gate.call(ToolCall(Caller(person.id), tool, arguments))
+    async def work(parts: App) -> Json:
+        person = await parts.database.read_async(lambda tx: user_named(tx, user))
+        if known := parts.toolbox.tools.get(tool):
+            await parts.connectors.ready(known.connector)
+        arguments = assignments(given or [], parts.toolbox.tools.get(tool), parts.settings)
+        return await parts.gate.call(ToolCall(Caller(person.id), tool, arguments))
 
-    result = access.with_gate(work)
+    result = access.with_app(work)
     text = "\n".join(block.get("text", f"({block.get('type')})") for block in result["content"])
     if as_json or not result.get("isError"):
         emit(as_json, result, text)

@@ -4,13 +4,12 @@ from typing import Annotated
 
 import typer
 
-from gateway.approvals import unknowns
-from gateway.approvals.deciders import Decider
+from gateway.app import App
+from gateway.approvals.decisions import Decider
 from gateway.approvals.views import CallView, recent_calls, unknown_calls, verdicts, view_call
 from gateway.cli import access
 from gateway.cli.showing import shown
 from gateway.cli.terminal import AsJson, AsUser, emit, labelled, table
-from gateway.gate.gate import Gate
 from gateway.identity.agents import agent_named
 from gateway.identity.users import user_named
 
@@ -58,9 +57,9 @@ def settle(
 ) -> None:
     """Say what became of a call whose outcome is unknown."""
 
-    async def work(gate: Gate) -> CallView:
-        person = await gate.database.read_async(lambda tx: user_named(tx, user))
-        return await unknowns.settle(gate, call_id, Decider(person, "terminal"), sent=sent)
+    async def work(parts: App) -> CallView:
+        person = await parts.database.read_async(lambda tx: user_named(tx, user))
+        return await parts.settlements.settle(call_id, Decider(person, "terminal"), sent=sent)
 
-    seen = access.with_gate(work)
+    seen = access.with_app(work)
     emit(as_json, seen.as_json(), f"The call is settled as {seen.call.state}.")

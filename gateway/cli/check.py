@@ -1,7 +1,8 @@
-"""`check`."""
+"""`init` and `check`: the operator's files."""
 
 import json
 import logging
+import shlex
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -9,11 +10,27 @@ from typing import Annotated
 import typer
 
 from gateway.cli import access
-from gateway.cli.terminal import AsJson, say
-from gateway.operate.checking import check_files
-from gateway.operate.checking_connectors import connector_findings
+from gateway.cli.terminal import AsJson, emit, say
+from gateway.diagnostics.check import check_files
+from gateway.diagnostics.check_connectors import connector_findings
+from gateway.diagnostics.init import scaffold
 
 app = typer.Typer()
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: AsJson = False) -> None:
+    """Write a profile, a manifest and a mandate to edit, with their JSON Schemas."""
+    written = list(map(str, scaffold(folder)))
+    place = shlex.quote(str(folder.absolute()))
+    lines = [
+        *(f"Wrote {name}" for name in written),
+        "\nSet this for the gateway and for your commands, and edit the files. Then:",
+        f"  export HAP_PROFILES_DIR={place}",
+        "  hap-gateway check --strict",
+        f"  hap-gateway mandate apply {place}/support.mandate.json --as USER",
+    ]
+    emit(as_json, {"files": written}, "\n".join(lines))
 
 
 def _counted(counts: Counter[str]) -> str:

@@ -12,14 +12,14 @@ from typing import Annotated, Any
 
 import typer
 
+from gateway.admin import connectors as setup
+from gateway.admin import pins as pins
+from gateway.authority.keys import open_storage
 from gateway.catalog.catalog import load_catalog
 from gateway.catalog.manifests import Manifest
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, Yes, emit, require_yes, say, table
 from gateway.errors import Code, Refusal
-from gateway.operate import connector_pins as pins
-from gateway.operate import connector_setup as setup
-from gateway.operate.storage import open_storage
 from gateway.settings import Settings
 from gateway.store.database import Database
 from gateway.upstream.listings import Listing
@@ -92,7 +92,7 @@ def list_connectors(
     emit(as_json, [asdict(state) for state in states], f"{listed}\n\n{notes}".strip())
 
 
-def _notes(state: setup.State) -> Iterator[str]:
+def _notes(state: setup.ConnectorState) -> Iterator[str]:
     if not state.checked:
         yield "this shell lacks its manifest's variables, so this is the last stored state"
     if state.problem:

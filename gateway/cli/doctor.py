@@ -7,8 +7,8 @@ import typer
 
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit, labelled
+from gateway.diagnostics.doctor import examine
 from gateway.errors import Code, Refusal
-from gateway.operate.doctor import examine
 
 app = typer.Typer()
 

@@ -1,19 +1,63 @@
-"""A proposal's arguments in the person's editor. The draft is kept until they decide."""
+"""A tool's arguments as a person types them: on a command line, or in their editor."""
 
 import json
 import os
 import re
 import shlex
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from gateway.catalog.documents import read_document
 from gateway.errors import Code, Refusal, quote
-from gateway.gate.records import Call, Json
-from gateway.gate.wire import read_json
+from gateway.gate.strict_json import read_json
+from gateway.hap.canonical import Json
 from gateway.identity.users import User
 from gateway.mandates.characters import hidden_in
+from gateway.policy.tools import Tool
 from gateway.settings import Settings
+from gateway.store.calls.call import Call
+
+
+def assignments(given: Iterable[str], tool: Tool | None, settings: Settings) -> Json:
+    """NAME=VALUE or NAME=@FILE. A value is text where the tool takes text, and else JSON."""
+    values: Json = {}
+    for each in given:
+        name, equals, text = each.partition("=")
+        name = name.strip()
+        if not (name and equals) or name in values:
+            message = f"{quote(each)} is not NAME=VALUE, or gives that name again. Correct it."
+            raise Refusal(Code.INVALID_INPUT, message, name)
+        schema = tool.shown["inputSchema"].get("properties", {}).get(name) if tool else None
+        is_text = isinstance(schema, dict) and schema.get("type") == "string"
+        if text.startswith("@") and is_text:
+            values[name] = _text_of(Path(text[1:]), name)
+        elif text.startswith("@"):
+            values[name] = read_document(Path(text[1:]), settings.max_request_bytes)
+        else:
+            text.encode()  # a shell can pass bytes that are no text
+            values[name] = text if is_text else _json_or_text(name, text, settings)
+    return values
+
+
+def _text_of(file: Path, name: str) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        message = f"{file} is not UTF-8 text. Save it as UTF-8."
+        raise Refusal(Code.INVALID_INPUT, message, name) from None
+
+
+def _json_or_text(name: str, text: str, settings: Settings) -> Any:
+    try:
+        value, flaw = read_json(text, settings.max_json_depth)
+    except ValueError:
+        return text
+    if flaw:
+        raise Refusal(Code.INVALID_INPUT, f"{name}: {flaw}", name)
+    return value
+
 
 _HELP = """\
 # Change what you like, save, and close the editor.
@@ -86,7 +130,7 @@ def _value(text: str, max_depth: int) -> Any:
 
 
 class EditDraft:
-    """One person's edit of one version of a proposal. Editing it again goes on from there."""
+    """One person's edit of one version of a proposal. It is kept until they decide."""
 
     def __init__(self, settings: Settings, call: Call, user: User) -> None:
         self._settings = settings

@@ -7,15 +7,15 @@ from typing import Annotated, Any
 
 import typer
 
+from gateway.app import App
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit, labelled
+from gateway.diagnostics.explain import Explanation, explain
 from gateway.errors import Code, Refusal
-from gateway.gate.gate import Gate
-from gateway.gate.wire import read_json
+from gateway.gate.strict_json import read_json
 from gateway.hap.checks import Check
 from gateway.identity.agents import agent_named
 from gateway.mandates.signed import Mandate
-from gateway.operate.explaining import Explanation, explain
 
 app = typer.Typer()
 
@@ -56,7 +56,7 @@ def _text(said: Explanation) -> str:
     meaning = "The call would get an earlier one's answer." if said.repeat_of else ""
     under = f" Mandate: {said.mandate.name}." if said.mandate else ""
     parts = [f"{said.decision}: {meaning or _MEANINGS[said.decision]}{under}", _listed(said.checks)]
-    for verdict, mandate, checks in said.others:
+    for verdict, mandate, checks, *_ in said.others:
         parts.append(f"Under {mandate and mandate.name} alone: {verdict}\n{_listed(checks)}")
     return "\n\n".join(parts)
 
@@ -73,11 +73,11 @@ def explain_call(
     """Show what would happen to a call now, check by check. It changes nothing."""
     given = _arguments(arguments, access.settings().max_json_depth)
 
-    async def work(gate: Gate) -> Explanation:
-        caller = await gate.database.read_async(lambda tx: agent_named(tx, agent))
-        return await explain(gate, caller, tool, given)
+    async def work(parts: App) -> Explanation:
+        caller = await parts.database.read_async(lambda tx: agent_named(tx, agent))
+        return await explain(parts.settings, parts.database, parts.tools, caller, tool, given)
 
-    said = access.with_gate(work)
-    others = [_json(*decision) for decision in said.others]
+    said = access.with_app(work)
+    others = [_json(each.verdict, each.mandate, each.checks) for each in said.others]
     more = {"repeat_of": said.repeat_of, "other_mandates": others}
     emit(as_json, _json(said.decision, said.mandate, said.checks) | more, _text(said))

@@ -4,9 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
+from gateway.admin.client_grants import revoke_grant
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, AsUser, emit, table
-from gateway.identity.oauth.grants import Grant, grants_where, revoke_grant
+from gateway.identity.oauth.grants import ClientGrant, grants_where
 from gateway.identity.users import user_named
 
 app = typer.Typer(
@@ -14,7 +15,7 @@ app = typer.Typer(
 )
 
 
-def _json(grant: Grant) -> dict[str, Any]:
+def _json(grant: ClientGrant) -> dict[str, Any]:
     return {
         "grant_id": grant.id,
         "client_id": grant.client_id,

@@ -5,17 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
+from gateway.admin.mandates import apply_mandate, preview_mandate, revoke_mandate
 from gateway.approvals.views import timestamp
 from gateway.catalog.catalog import load_catalog
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, AsUser, Yes, emit, labelled, require_yes, say, table
 from gateway.errors import Invalid
 from gateway.identity.users import all_users, user_named
-from gateway.mandates.allowances import allowances
 from gateway.mandates.drafts import read_draft
-from gateway.mandates.signed import Mandate, all_mandates, find_mandate, revoked_agents
+from gateway.mandates.signed import Mandate, all_mandates, allowances, find_mandate, revoked_agents
 from gateway.mandates.words import plain_words
-from gateway.operate.administration import apply_mandate, preview_mandate, revoke_mandate
 from gateway.store.transactions import Transaction
 
 app = typer.Typer(name="mandate", help="What people allow agents to do.", no_args_is_help=True)

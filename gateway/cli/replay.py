@@ -16,16 +16,16 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
+from gateway.app import App
 from gateway.approvals.views import timestamp
-from gateway.audit.replay import Report, replay
-from gateway.audit.replay_walk import Finding
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, say
 from gateway.errors import Code, Invalid, Refusal, quote
-from gateway.gate.gate import Gate
 from gateway.identity.users import user_named
 from gateway.mandates.drafts import read_draft
 from gateway.mandates.files import seconds
+from gateway.replay.replayer import ChangedCall
+from gateway.replay.report import Report, replay
 
 app = typer.Typer()
 
@@ -55,7 +55,7 @@ class _Findings:
         self._spool = spool
         self.kinds: Counter[tuple[str, str | None]] = Counter()
 
-    def add(self, finding: Finding, line: str) -> None:
+    def add(self, finding: ChangedCall, line: str) -> None:
         self._spool.write(f"{line}\n")
         self.kinds[finding.was, finding.would] += 1
 
@@ -64,12 +64,12 @@ class _Findings:
         return (line.rstrip("\n") for line in self._spool)
 
 
-def _json(finding: Finding) -> str:
-    fields = {name: getattr(finding, name) for name in Finding.__slots__}
+def _json(finding: ChangedCall) -> str:
+    fields = {name: getattr(finding, name) for name in ChangedCall.__slots__}
     return json.dumps(fields | {"at": timestamp(finding.at)})
 
 
-def _line(f: Finding) -> str:
+def _line(f: ChangedCall) -> str:
     turn = f"{f.was} -> {f.would or 'cannot be judged'}"
     turn += " on approval" if f.stage == "approval" else ""
     reason = " ".join(f.reason.split())
@@ -110,17 +110,18 @@ def replay_calls(
     """Run past calls through a draft mandate, and list those whose decision would change."""
     start, console = _start(since), Console(stderr=True)
 
-    def keep(finding: Finding) -> None:
+    def keep(finding: ChangedCall) -> None:
         (changed if finding.would else unjudged).add(
             finding, (_json if as_json else _line)(finding)
         )
 
-    async def work(gate: Gate) -> Report:
-        draft = read_draft(file, gate.catalog.current)
-        owner = await gate.database.read_async(lambda tx: user_named(tx, user)) if user else None
+    async def work(parts: App) -> Report:
+        draft = read_draft(file, parts.catalog.current)
+        owner = await parts.database.read_async(lambda tx: user_named(tx, user)) if user else None
         try:
             return await replay(
-                gate,
+                parts.database,
+                parts.tools,
                 draft,
                 owner,
                 since=start,
@@ -137,5 +138,5 @@ def replay_calls(
         )
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Replaying", total=None)
-            report = access.with_gate(work)
+            report = access.with_app(work)
         (_print_json if as_json else _print_text)(report, changed, unjudged)

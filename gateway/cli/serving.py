@@ -10,20 +10,16 @@ from typing import Annotated
 import typer
 import uvloop
 
-from gateway.approvals import webhook_settings
-from gateway.catalog.reloading import LiveCatalog
+from gateway.admin.addresses import DEFAULT_PORT, client_configurations, listen, served_url
+from gateway.app import App
+from gateway.authority.keys import open_storage
+from gateway.catalog.catalog import LiveCatalog
 from gateway.cli import access
+from gateway.cli.simulator import AGENT, HOST, make_example, simulator
 from gateway.cli.terminal import say
-from gateway.gate.gate import Gate
-from gateway.identity.sign_in_links import LINK_MINUTES, new_link
+from gateway.identity.sessions import LINK_MINUTES, new_link
 from gateway.identity.users import current_users
-from gateway.operate.addresses import DEFAULT_PORT, served_url
-from gateway.operate.clients import client_configurations
-from gateway.operate.example import AGENT, make_example
-from gateway.operate.ports import listen
-from gateway.operate.simulator import HOST, simulator
-from gateway.operate.storage import open_storage
-from gateway.settings import Settings
+from gateway.settings import Settings, require_usable_webhook
 from gateway.store.transactions import Transaction
 from gateway.telemetry import configure_logging
 from gateway.web import server
@@ -43,14 +39,19 @@ Example = Annotated[
 def up(example: Example = False, port: Port = DEFAULT_PORT, connector_port: Port = 8401) -> None:
     """Run the gateway and the simulator, on loopback."""
     settings = access.settings()
-    webhook_settings.require_usable(settings)
+    require_usable_webhook(settings)
     configure_logging(settings.log_level)
     catalog, url = LiveCatalog(settings.profiles_dir), served_url(settings, HOST, port)
 
     async def run() -> None:
         async with simulator(settings, connector_port):
             await server.serve(
-                settings, database, catalog, listener, url, lambda gate: _greet(gate, url, example)
+                settings,
+                database,
+                catalog,
+                listener,
+                url,
+                lambda parts: _greet(parts, url, example),
             )
 
     with listen(HOST, port) as listener, closing(open_storage(settings)) as database:
@@ -66,7 +67,7 @@ def serve(
 ) -> None:
     """Run the gateway alone."""
     settings = access.settings()
-    webhook_settings.require_usable(settings)
+    require_usable_webhook(settings)
     url = served_url(settings, host, port)
     with listen(host, port) as listener:
         if workers == 1:
@@ -83,10 +84,10 @@ def _serve(settings: Settings, listener: socket.socket, url: str, example: bool)
     configure_logging(settings.log_level)
     catalog = LiveCatalog(settings.profiles_dir)
 
-    async def ready(gate: Gate) -> None:
+    async def ready(parts: App) -> None:
         log.info("serving at %s", url, extra={"fields": {"pid": os.getpid()}})
         if example:
-            await _greet(gate, url, example, logged=True)
+            await _greet(parts, url, example, logged=True)
 
     with closing(open_storage(settings)) as database:
         uvloop.run(server.serve(settings, database, catalog, listener, url, ready))
@@ -101,26 +102,26 @@ def _way_in(tx: Transaction, url: str, with_link: bool) -> str:
     return f"{url}  (to sign in: `hap-gateway user add NAME`, then `hap-gateway user link NAME`)"
 
 
-def _mailbox(gate: Gate, live: bool) -> str:
+def _mailbox(parts: App, live: bool) -> str:
     """Nothing is promised of a connector that has not itself said that it is a simulation."""
     if live:
         return "LIVE: MAIL IS REAL, AND IS SENT"
-    listings = gate.connectors.listings.values()
+    listings = parts.connectors.listings.values()
     others = [each.id for each in listings if not (each.up and each.mode == "simulation")]
     if others:
         return f"not known to be simulated, so calls may be real: {', '.join(others)}"
     return "simulated: no mail leaves"
 
 
-async def _greet(gate: Gate, url: str, example: bool, *, logged: bool = False) -> None:
+async def _greet(parts: App, url: str, example: bool, *, logged: bool = False) -> None:
     """A service's output is `logged`, so only its very first start prints a secret."""
-    live = any(listing.mode == "live" for listing in gate.connectors.listings.values())
-    made = await make_example(gate) if example else None
+    live = any(listing.mode == "live" for listing in parts.connectors.listings.values())
+    made = await make_example(parts) if example else None
     say("hap-gateway is running. Ctrl-C stops it.\n")
     say(f"  MCP URL    {url}/mcp")
-    say(f"  Mailbox    {_mailbox(gate, live)}")
+    say(f"  Mailbox    {_mailbox(parts, live)}")
     with_link = made is not None or not logged
-    say(f"  Console    {await gate.database.write_async(lambda tx: _way_in(tx, url, with_link))}")
+    say(f"  Console    {await parts.database.write_async(lambda tx: _way_in(tx, url, with_link))}")
     if made is None:
         way = (
             f"agent key {AGENT}` replaces that agent's" if example else "agent add NAME` makes one"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gateway.approvals.views import CallView, Verdict, timestamp
 from gateway.cli.terminal import labelled
-from gateway.gate.records import Json
+from gateway.hap.canonical import Json
 from gateway.identity.agents import Status
 
 

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 import typer
+from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.errors import Code, Refusal
 from gateway.mandates.characters import visible
+from gateway.store.engines import describe_failure
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 AsUser = Annotated[str, typer.Option("--as", metavar="USER", help="The user who does this.")]
@@ -61,3 +63,19 @@ def ask(question: str) -> str | None:
 def require_yes(question: str, otherwise: str) -> None:
     if (ask(f"{question} Type yes:") or "").lower() != "yes":
         raise Refusal(Code.NOT_PERMITTED, f"{otherwise} Answer yes, or pass --yes.")
+
+
+def described(error: Exception) -> str | None:
+    """A failure as one clear message. None for a bug, which deserves its traceback."""
+    match error:
+        case Refusal():
+            message = error.message
+        case SQLAlchemyError():
+            message = f"The database failed ({describe_failure(error)}). Mend that, and try again."
+        case OSError():
+            message = f"{error.filename or 'The system'}: {error.strerror or error}."
+        case UnicodeError():
+            message = "The input is not valid UTF-8 text. Correct it."
+        case _:
+            return None
+    return visible(message)

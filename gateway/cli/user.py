@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
+from gateway.admin import accounts
+from gateway.admin.addresses import known_url
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit, table
-from gateway.identity.sessions import end_all_sessions
-from gateway.identity.sign_in_links import LINK_MINUTES, new_link
-from gateway.identity.users import User, add_user, current_users, user_named
-from gateway.operate.addresses import known_url
+from gateway.identity.sessions import LINK_MINUTES
+from gateway.identity.users import User, current_users, user_named
 
 app = typer.Typer(
     name="user", help="The people who give mandates and approve.", no_args_is_help=True
@@ -29,7 +29,7 @@ def add(
 ) -> None:
     """Add a user."""
     with access.writing() as tx:
-        user = add_user(tx, name, email=email, admin=admin)
+        user = accounts.create_user(tx, name, email, admin=admin)
     emit(as_json, _json(user), f"Added {user.name}, as {'an admin' if user.admin else 'a member'}.")
 
 
@@ -48,7 +48,7 @@ def link(name: str, as_json: AsJson = False) -> None:
     """Print a link that signs a user in to the console, once."""
     with access.writing() as tx:
         user = user_named(tx, name)
-        url = new_link(tx, user, known_url(tx, access.settings()))
+        url = accounts.issue_link(tx, user, known_url(tx, access.settings()))
     emit(as_json, {"name": user.name, "url": url, "expires_in": LINK_MINUTES * 60}, url)
 
 
@@ -57,16 +57,14 @@ def sign_out(name: str, as_json: AsJson = False) -> None:
     """End a user's console sessions and unused sign-in links."""
     with access.writing() as tx:
         user = user_named(tx, name)
-        end_all_sessions(tx, user)
+        accounts.sign_out_everywhere(tx, user)
     emit(as_json, _json(user), f"{user.name} is signed out everywhere.")
 
 
 @app.command()
 def remove(name: str, as_json: AsJson = False) -> None:
     """Remove a user, and end their sessions and mandates."""
-    from gateway.operate.administration import remove_user
-
     with access.writing() as tx:
         user = user_named(tx, name)
-        remove_user(tx, user)
+        accounts.remove_user(tx, user)
     emit(as_json, _json(user), f"Removed {user.name}. Their sessions and mandates have ended.")

@@ -10,14 +10,13 @@ from contextlib import suppress
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.approvals import decisions
-from gateway.approvals.deciders import Decider, may_decide
+from gateway.approvals.decisions import Decider, may_decide
 from gateway.approvals.views import CallView, view, waiting_rounds
 from gateway.cli import access
-from gateway.cli.failures import described
 from gateway.cli.showing import approved, shown
-from gateway.cli.terminal import say
+from gateway.cli.terminal import described, say
 from gateway.errors import Refusal
-from gateway.gate import records
+from gateway.store.calls import records
 from gateway.store.database import Database
 
 POLL_SECONDS = 0.25
@@ -100,10 +99,10 @@ class Watch:
         )
         word, _, reason = answer.partition(" ")
         if answer.lower() == "yes":
-            # A gate of its own each time, since tools may change while this runs.
+            # An app of its own each time, since tools may change while this runs.
             return approved(
-                access.with_gate(
-                    lambda gate: decisions.approve(gate, id, by, version=version, proposed_at=at)
+                access.with_app(
+                    lambda app: app.approvals.approve(id, by, version=version, proposed_at=at)
                 )
             )
         if word.lower().rstrip(",:.") == "no":

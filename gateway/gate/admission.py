@@ -1,130 +1,187 @@
-"""Steps 4 to 6 of a call's way: the guard, the decision and the ticket, in one transaction."""
+"""Steps 5 to 7 of a call's way: duplicates, the decision and the ticket, in one transaction."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from gateway.authority.issuing import issue
 from gateway.errors import Code, Refusal
-from gateway.gate import guards, proposals, records
-from gateway.gate.arguments import Arguments
-from gateway.gate.decision import needs_look_up, oldest_readable
-from gateway.gate.guards import Fingerprint, Guards
-from gateway.gate.judging import bucket_of, issue_ticket, judge, standstill
-from gateway.gate.records import Call, Facts, Request, because, moved
-from gateway.gate.states import State
-from gateway.gate.tools import Tool
-from gateway.hap.tickets import Ticket
+from gateway.gate import proposals
+from gateway.gate.snapshots import answers_digest, bucket_of, take_snapshot
+from gateway.hap.bounds import is_amount
+from gateway.hap.tickets import Ticket, TicketRequest
 from gateway.hap.windows import Totals
-from gateway.identity.agents import Agent
 from gateway.identity.credentials import Caller, confirm
-from gateway.mandates.signed import mandates_of
+from gateway.mandates.signed import Mandate, mandates_of
+from gateway.policy.decision import decide, needs_look_up, pause_refusal
+from gateway.policy.mandates import content_hash
+from gateway.policy.snapshot import Arguments, ParsedCall, Stage
+from gateway.policy.tools import Tool, unreachable
 from gateway.settings import Settings
+from gateway.store.calls import records
+from gateway.store.calls.call import AnsweredMessage, Call, Request, because, with_state
+from gateway.store.calls.guards import Fingerprint, Guards
+from gateway.store.calls.states import State
 from gateway.store.transactions import Transaction
-from gateway.upstream import replies
 
 
-class Readable(NamedTuple):
-    tool: Tool
-    arguments: Arguments
-    mark: Fingerprint | None
-    reachable: bool
-    facts: Facts | None = None
+class ArrivingCall(NamedTuple):
+    """All that is learned of a call before the write lock is taken."""
 
-
-@dataclass(frozen=True, slots=True)
-class Arrival:
     call: Call
     caller: Caller
-    reading: Readable | Refusal
-    """What came of finding the tool and reading the arguments."""
+    parsed: ParsedCall | Refusal
+    """A Refusal for a tool that does not exist."""
+    fingerprint: Fingerprint | None = None
+    reachable: bool = False
+    message: AnsweredMessage | None = None
 
 
 class Admitted(NamedTuple):
     call: Call
-    """Still NEW if the decision needs a look-up first. Then nothing was written."""
     ticket: Ticket | None = None
     oldest: float | None = None
     """The start of a read's window."""
+
+
+def worth_looking_up(tx: Transaction, arrivals: Sequence[ArrivingCall]) -> list[bool]:
+    """For each call, whether its decision will need the message that it answers.
+
+    It only reads. A stranger, a paused agent and a duplicate cause no request to a connector.
+    """
+
+    def needed(arriving: ArrivingCall) -> bool:
+        assert isinstance(arriving.parsed, ParsedCall)
+        tool, arguments, _ = arriving.parsed
+        try:
+            agent = confirm(tx, arriving.caller)
+            mandates = mandates_of(tx, agent.id)
+        except Refusal:
+            return False  # admission meets the same refusal, and acts on it
+        paused = pause_refusal(agent.status, held=tx.held)
+        return needs_look_up(mandates, tool, arguments) and not paused
+
+    wanted = [each.call.id for each in arrivals if needed(each)]
+    held = _guards(tx, [each for each in arrivals if each.call.id in wanted])
+    return [
+        each.call.id in wanted and not (each.fingerprint and held.find_duplicate(each.fingerprint))
+        for each in arrivals
+    ]
 
 
 class Admission:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
-    def __call__(self, tx: Transaction, arrivals: Sequence[Arrival]) -> list[Admitted | Refusal]:
+    def __call__(
+        self, tx: Transaction, arrivals: Sequence[ArrivingCall]
+    ) -> list[Admitted | Refusal]:
         """A step of group commit. A Refusal means that the caller is no agent (any more)."""
-        readable = (each.reading for each in arrivals if isinstance(each.reading, Readable))
-        held = Guards(tx, (reading.mark for reading in readable if reading.mark))
-        return [self._admit(tx, arrival, held) for arrival in arrivals]
+        held = _guards(tx, arrivals)
+        return [self._admit(tx, arriving, held) for arriving in arrivals]
 
-    def _admit(self, tx: Transaction, arrival: Arrival, held: Guards) -> Admitted | Refusal:
+    def _admit(self, tx: Transaction, arriving: ArrivingCall, held: Guards) -> Admitted | Refusal:
         try:
-            agent = confirm(tx, arrival.caller)
+            confirm(tx, arriving.caller)
         except Refusal as stranger:
             return stranger
-        call, reading = arrival.call.but(at=tx.now), arrival.reading
-        if isinstance(reading, Refusal):
-            return _refuse(tx, call, reading)
+        call = arriving.call.but(at=tx.now)
         try:
-            if reading.mark and (first := held.twin(reading.mark)):
-                twin = moved(call, State.REPEATED, tx.now, repeat_of=first)
-                return Admitted(records.add(tx, twin))
-            admitted = self._decide(tx, agent, call, reading)
-        except Refusal as refusal:
+            admitted = self._decide(tx, call, arriving, held)
+        except Refusal as refusal:  # from the authority, which checks for itself
             return _refuse(tx, call, refusal)
-        if reading.mark and admitted.call.state in (State.PENDING, State.EXECUTING):
-            held.claim(reading.mark, call.id)
+        if arriving.fingerprint and admitted.call.state in (State.PENDING, State.EXECUTING):
+            held.hold(arriving.fingerprint, call.id)
         return admitted
 
-    def _decide(self, tx: Transaction, agent: Agent, call: Call, reading: Readable) -> Admitted:
-        tool, arguments, _, reachable, facts = reading
-        if stop := standstill(tx, agent, change=tool.rule.is_change):
-            raise stop
-        mandates = mandates_of(tx, agent.id)
-        if facts is None and needs_look_up(mandates, tool, arguments):
-            if not reachable:
-                raise unreachable(tool)
-            return Admitted(call)
-        decision = judge(tx, mandates, tool, arguments, facts)
-        mandate = decision.mandate
+    def _decide(
+        self, tx: Transaction, call: Call, arriving: ArrivingCall, held: Guards
+    ) -> Admitted:
+        """Asks the policy, and records what it says."""
+        _, _, parsed, fingerprint, reachable, message = arriving
+        if isinstance(parsed, Refusal):
+            return _refuse(tx, call, parsed)
+        duplicate = held.find_duplicate(fingerprint) if fingerprint else None
+        snapshot = take_snapshot(
+            tx,
+            Stage.ARRIVAL,
+            call,
+            parsed,
+            message,
+            duplicate,
+            reachable=reachable,
+            max_open_proposals=self._settings.max_open_proposals,
+        )
+        decision = decide(parsed, snapshot)
+        if decision.stop:
+            return _refuse(tx, call, decision.stop)
+        if duplicate and decision.verdict == "repeat":
+            repeated = with_state(call, State.REPEATED, tx.now, repeat_of=duplicate.call_id)
+            return Admitted(records.add(tx, repeated))
+
+        tool, arguments, mandate = parsed.tool, parsed.arguments, decision.mandate
         request = Request(
-            arguments.values, None, arguments.key, arguments.review_reason, facts, decision.checks
+            arguments.values, None, arguments.key, arguments.review_reason, message, decision.checks
         )
         call = call.but(
             decision=decision.verdict,
             mandate_id=mandate.id if mandate else None,
             pin=tool.pin,
-            answers=guards.answers_digest(tx.vault, tool, arguments),
+            answers=answers_digest(tx.vault, tool, arguments),
             request=request,
         )
         if mandate is None or decision.verdict == "refuse":
             return _refuse(tx, call, decision.refusal())
         if decision.verdict == "review":
-            proposals.require_room(tx, agent.id, self._settings.max_open_proposals)
             waits = proposals.proposed(tx.now, mandate, request)
-            return Admitted(records.add(tx, moved(call, State.PENDING, tx.now, **waits)))
-        if not reachable:
+            return Admitted(records.add(tx, with_state(call, State.PENDING, tx.now, **waits)))
+        if not reachable:  # a ticket counts even if its call fails, so none is wasted on this one
             return _refuse(tx, call, unreachable(tool))
         if not tool.rule.is_change:
             # A read is counted now, and recorded once, when it has ended.
             if bucket := bucket_of(tx, mandate, tool):
                 bucket.add(Totals(1))
-            oldest = oldest_readable(mandate, tool.rule.read, tx.now)
-            return Admitted(moved(call, State.EXECUTING, tx.now), oldest=oldest)
+            return Admitted(with_state(call, State.EXECUTING, tx.now), oldest=decision.oldest)
         ticket = issue_ticket(tx, mandate, tool, arguments, call.id)
         lease = tx.now + self._settings.lease_seconds
-        call = moved(call, State.EXECUTING, tx.now, ticket_id=ticket["id"], due_at=lease)
+        call = with_state(call, State.EXECUTING, tx.now, ticket_id=ticket["id"], due_at=lease)
         return Admitted(records.add(tx, call), ticket)
 
 
-def unreachable(tool: Tool) -> Refusal:
-    reason = replies.SIGN_IN if tool.listing.needs_sign_in else replies.UNREACHABLE
-    return Refusal(Code.CONNECTOR_UNAVAILABLE, f"{reason.capitalize()}. Try again later.", None, 5)
+def issue_ticket(
+    tx: Transaction,
+    mandate: Mandate,
+    tool: Tool,
+    arguments: Arguments,
+    call_id: str,
+    *,
+    approved: bool = False,
+) -> Ticket:
+    """The authority gets numbers and a hash. Scope values and text stay here."""
+    grant, action_type = mandate.grant, tool.rule.action_type
+    numbers = {
+        field: value
+        for field, value in arguments.context.items()
+        if is_amount(value) and field not in grant.profile.scope
+    }
+    request = TicketRequest(
+        mandate_id=grant.id,
+        bounds_hash=grant.bounds_hash,
+        action=tool.name,
+        action_type=action_type,
+        context={"action_type": action_type, **numbers},
+        content_hash=content_hash(mandate, tool, arguments),
+        proposal_id=call_id if approved else None,
+    )
+    return issue(tx, request, call_id)
+
+
+def _guards(tx: Transaction, arrivals: Sequence[ArrivingCall]) -> Guards:
+    return Guards(tx, (each.fingerprint for each in arrivals if each.fingerprint))
 
 
 def _refuse(tx: Transaction, call: Call, refusal: Refusal) -> Admitted:
     if refusal.code is Code.CONNECTOR_UNAVAILABLE:
-        ended = moved(call, State.FAILED, tx.now, **because(refusal))
+        ended = with_state(call, State.FAILED, tx.now, **because(refusal))
     else:
-        ended = moved(call, State.REFUSED, tx.now, decision="refuse", **because(refusal))
+        ended = with_state(call, State.REFUSED, tx.now, decision="refuse", **because(refusal))
     return Admitted(records.add(tx, ended))

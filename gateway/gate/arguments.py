@@ -1,41 +1,59 @@
 """Reading a call's arguments, once. The value read here is checked, shown and forwarded."""
 
+import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import reduce
 from itertools import islice
 from typing import Any
 
 from referencing.exceptions import Unresolvable
 
+from gateway.catalog.manifests import Feed, ToolRule
 from gateway.errors import Code, Refusal, nearest, quote
-from gateway.gate.context import execution_context
-from gateway.gate.records import Json
-from gateway.gate.tools import KEY, REVIEW, TICKET_ARGUMENTS, Tool
-from gateway.gate.wire import read_json
-from gateway.hap.canonical import Values, as_text
-from gateway.hap.content import Binding
+from gateway.gate.strict_json import read_json
+from gateway.hap.bounds import is_amount
+from gateway.hap.canonical import Json, Value, Values, as_text
 from gateway.hap.schemas import schema_problems
+from gateway.hap.windows import EXACT, exact, plain
 from gateway.mandates.addresses import Address, read_address
+from gateway.policy.snapshot import Arguments, ParsedCall
+from gateway.policy.tools import KEY, REVIEW, TICKET_ARGUMENTS, Tool
+from gateway.store.calls.call import Request
 
 MAX_KEY_LENGTH = 256
 MAX_REASON_LENGTH = 10_000
+_NOTHING = object()
 
 
-@dataclass(frozen=True, slots=True)
-class Arguments:
-    values: Json
-    context: Values
-    """HAP's execution context."""
-    recipients: tuple[tuple[str, Address], ...]
-    """Each with the argument that it is in."""
-    answers: str | None
-    """The id of the thing that the call answers."""
-    key: str | None = None
-    review_reason: str | None = None
-    hashes: dict[Binding, str] = field(default_factory=dict, init=False, compare=False)
-    """The content hashes so far: the decision and the ticket need the same one."""
+def parse_call(tool: Tool, given: Any, max_recipients: int, flaw: str | None = None) -> ParsedCall:
+    """`flaw` is what `strict_json.read_json` found in the request."""
+    if tool.unusable:
+        return ParsedCall(tool, problem=tool.unusable)
+    if flaw:
+        return ParsedCall(tool, problem=Refusal(Code.INVALID_ARGUMENTS, flaw, "arguments"))
+    try:
+        return ParsedCall(tool, read_arguments(tool, given, max_recipients))
+    except Refusal as problem:
+        return ParsedCall(tool, problem=problem)
+
+
+def parse_version(tool: Tool, values: Any, request: Request, max_recipients: int) -> ParsedCall:
+    """A proposal's arguments, or an edit of them. Its key and its reason for review stay."""
+    call = parse_call(tool, values, max_recipients)
+    kept = replace(call.arguments, key=request.key, review_reason=request.review_reason)
+    return call._replace(arguments=kept)
+
+
+def parse_approved(tool: Tool, request: Request, max_recipients: int) -> ParsedCall:
+    """Today's schema must give the very values that the person approved."""
+    call = parse_version(tool, request.arguments, request, max_recipients)
+    if call.problem or call.arguments.values == request.arguments:
+        return call
+    message = "The tool's schema has changed. Make the call again."
+    return ParsedCall(tool, problem=Refusal(Code.TOOL_CHANGED, message))
 
 
 def read_arguments(tool: Tool, given: Any, max_recipients: int) -> Arguments:
@@ -177,7 +195,10 @@ def _address(argument: str, item: Any) -> Address:
 def _recipients(
     tool: Tool, addresses: Mapping[str, list[Address]]
 ) -> tuple[tuple[str, Address], ...]:
-    """Where a manifest maps some addresses to domains, the others (a sender's) are not these."""
+    """If the manifest maps some arguments to domains, only those name recipients.
+
+    The others then hold a sender's address.
+    """
     mapping = tool.rule.execution_mapping
     to_domains = [
         name
@@ -186,3 +207,51 @@ def _recipients(
     ]
     names = to_domains or tool.address_arguments
     return tuple((name, address) for name in names for address in addresses.get(name, ()))
+
+
+def execution_context(
+    rule: ToolRule, values: Mapping[str, Any], addresses: Mapping[str, Sequence[Address]]
+) -> Values:
+    """What the mandate's bounds and scope are compared with, as the manifest maps it."""
+    pools: dict[str, list[tuple[Feed, Any]]] = {}
+    for argument, feeds in rule.execution_mapping.items():
+        if (value := addresses.get(argument, values.get(argument))) is not None:
+            for feed in feeds:
+                pool = pools.setdefault(feed.field, [])
+                pool += ((feed, item) for item in (value if isinstance(value, list) else [value]))
+                if feed.transform == "length":
+                    pool.append((feed, _NOTHING))  # so that an empty list counts 0
+    context = rule.static_execution | {field: _pooled(pool) for field, pool in pools.items()}
+    return {field: value for field, value in context.items() if not field.startswith("_")}
+
+
+def _pooled(pool: Sequence[tuple[Feed, Any]]) -> Value:
+    """Numbers add up, and anything else is joined with commas. An address counts once."""
+    once = {
+        (feed.transform, item if isinstance(item, Address) else index): (feed, item)
+        for index, (feed, item) in enumerate(pool)
+    }
+    parts = [_part(feed, item) for feed, item in once.values()]
+    if not parts or any(isinstance(part, str) for part in parts):
+        texts = [part if isinstance(part, str) else json.dumps(part) for part in parts]
+        if all(feed.transform == "join_domains" for feed, _ in pool):
+            texts = sorted(set(texts))
+        return ",".join(texts)
+    # One number that cannot be counted must not hide in a sum.
+    wrong = next((part for part in parts if not is_amount(part)), None)
+    return plain(reduce(EXACT.add, map(exact, parts))) if wrong is None else wrong
+
+
+def _part(feed: Feed, item: Any) -> Value:
+    if feed.transform == "length":
+        return 0 if item is _NOTHING else 1
+    if isinstance(item, Address):
+        return item.domain if feed.transform == "join_domains" else item.bare
+    if type(item) in (int, float) and not feed.transform:
+        number: int | float = item
+        if feed.divisor and is_amount(number):
+            return plain(EXACT.divide(exact(number), exact(feed.divisor)))
+        return number
+    if isinstance(item, dict) and isinstance(item.get("email"), str):
+        item = item["email"]
+    return item if isinstance(item, str) else json.dumps(item)

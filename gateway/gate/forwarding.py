@@ -1,4 +1,4 @@
-"""Step 7 of a call's way: handing a ticketed change to its connector, under a lease."""
+"""Step 8 of a call's way: handing a ticketed change to its connector, under a lease."""
 
 import asyncio
 import logging
@@ -9,14 +9,15 @@ from contextlib import contextmanager
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway import telemetry
-from gateway.gate import records
-from gateway.gate.endings import Ending, ending_of, record_endings
-from gateway.gate.records import Call, Json
-from gateway.gate.states import State
-from gateway.gate.tools import Tool
-from gateway.gate.waiting import Waiting
+from gateway.gate.outcomes import AttemptResult, attempt_result, record_attempts
+from gateway.gate.waiting import CallWatcher
+from gateway.hap.canonical import Json
 from gateway.hap.tickets import Ticket
+from gateway.policy.tools import Tool
 from gateway.store.batches import GroupCommit
+from gateway.store.calls import records
+from gateway.store.calls.call import Call, with_state
+from gateway.store.calls.states import State
 from gateway.store.database import Database
 from gateway.upstream.connectors import Connectors
 from gateway.upstream.links import OnProgress
@@ -31,7 +32,7 @@ class Forwarder:
         database: Database,
         commits: GroupCommit,
         connectors: Connectors,
-        waiting: Waiting,
+        waiting: CallWatcher,
         lease_seconds: float,
     ) -> None:
         self._database = database
@@ -40,7 +41,7 @@ class Forwarder:
         self._waiting = waiting
         self._lease_seconds = lease_seconds
         self._heartbeat: asyncio.Task[None] | None = None
-        self._unrecorded: list[Ending] = []
+        self._unrecorded: list[AttemptResult] = []
         self.leased: Counter[str] = Counter()
         """The calls that this process is working on."""
 
@@ -55,8 +56,8 @@ class Forwarder:
     ) -> Call:
         with self.lease(call.id):
             reply = await self.send(call, tool, ticket, on_progress)
-            ending = ending_of(call, reply, setup=tool.rule.is_setup, may_wait=may_wait)
-            return await self.record(ending)
+            attempt = attempt_result(call, reply, setup=tool.rule.is_setup, may_wait=may_wait)
+            return await self.record_attempt(attempt)
 
     async def send(
         self, call: Call, tool: Tool, ticket: Ticket, on_progress: OnProgress | None = None
@@ -71,24 +72,24 @@ class Forwarder:
                 tool.connector, tool.upstream_name, arguments, meta, on_progress
             )
 
-    async def record(self, ending: Ending) -> Call:
+    async def record_attempt(self, attempt: AttemptResult) -> Call:
         try:
-            call = await self._commits.submit(record_endings, ending)
+            call = await self._commits.submit(record_attempts, attempt)
         except SQLAlchemyError:
-            log.warning("could not record how call %s ended; will try again", ending.call.id)
-            self._unrecorded.append(ending)
-            state = ending.state
-            # Until it is recorded, an approved or delayed call may still be tried again.
-            if state is State.DELAYED or (state is State.FAILED and ending.call.proposed_at):
-                return ending.call
-            return records.moved(ending.call, state, 0, code=ending.code, outcome=ending.outcome)
+            log.warning("could not record how call %s ended; will try again", attempt.call.id)
+            self._unrecorded.append(attempt)
+            state = attempt.state
+            # Such a call may still be tried again, so its agent must not be told that it failed.
+            if state is State.DELAYED or (state is State.FAILED and attempt.call.proposed_at):
+                return attempt.call
+            return with_state(attempt.call, state, 0, code=attempt.code, outcome=attempt.outcome)
         self._waiting.nudge(call.id)
         return call
 
     async def record_overdue(self) -> None:
-        """What could not be recorded while the database was away."""
-        endings, self._unrecorded = self._unrecorded, []
-        await asyncio.gather(*map(self.record, endings))
+        """Record the attempts that ended while the database was away."""
+        attempts, self._unrecorded = self._unrecorded, []
+        await asyncio.gather(*map(self.record_attempt, attempts))
 
     @contextmanager
     def lease(self, call_id: str) -> Iterator[None]:
@@ -116,6 +117,6 @@ class Forwarder:
 
 
 def ticket_meta(tool: Tool, ticket: Ticket) -> Json:
-    """`target` lets a connector refuse a call that was meant for what it was before."""
+    """By `target`, a connector can refuse a call that was meant for another mailbox."""
     target = tool.listing.target
     return {"ticket": ticket, "target": target} if target else {"ticket": ticket}

@@ -4,14 +4,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from gateway.errors import Code, Refusal, nearest
-from gateway.gate import records
-from gateway.gate.answers import answer, text_result
-from gateway.gate.records import Call, Json, because, moved
-from gateway.gate.states import State
-from gateway.gate.tools import Toolbox
+from gateway.gate.responses import answer, text_result
+from gateway.gate.toolbox import Toolbox
+from gateway.hap.canonical import Json
 from gateway.identity.agents import Agent
-from gateway.mandates.allowances import allowances
-from gateway.mandates.signed import Mandate, mandates_of
+from gateway.mandates.signed import Mandate, allowances, mandates_of
+from gateway.store.calls import records
+from gateway.store.calls.call import Call, because, with_state
+from gateway.store.calls.states import State
 from gateway.store.ids import new_id
 from gateway.store.transactions import Transaction
 
@@ -65,9 +65,9 @@ def respond(
             response = text_result(_my_mandates(tx, agent, toolbox))
         else:
             response = _own_proposal(tx, agent, arguments), _wait_seconds(arguments)
-        call = moved(moved(call, State.EXECUTING, tx.now), State.EXECUTED, tx.now)
+        call = with_state(with_state(call, State.EXECUTING, tx.now), State.EXECUTED, tx.now)
     except Refusal as refusal:
-        call = moved(call, State.REFUSED, tx.now, decision="refuse", **because(refusal))
+        call = with_state(call, State.REFUSED, tx.now, decision="refuse", **because(refusal))
         response = answer(call)
     records.add(tx, call)
     return response

@@ -3,22 +3,23 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from sqlalchemy import select
-
 from gateway.authority.issuing import stored_ticket
 from gateway.errors import Code, Refusal
-from gateway.gate import proposals, records
-from gateway.gate.arguments import Arguments, read_arguments
-from gateway.gate.judging import issue_ticket, judge, standstill
-from gateway.gate.records import Call, Outcome, because
-from gateway.gate.states import State
-from gateway.gate.tools import Tool, Toolbox
-from gateway.hap.checks import first_failure
-from gateway.hap.tickets import Ticket, standing_checks
+from gateway.gate import proposals
+from gateway.gate.admission import issue_ticket
+from gateway.gate.arguments import parse_approved
+from gateway.gate.snapshots import take_snapshot
+from gateway.gate.toolbox import Toolbox
+from gateway.hap.tickets import Ticket
 from gateway.identity.agents import Status, agent_by_id
 from gateway.mandates.signed import mandate_by_id
+from gateway.policy.decision import decide
+from gateway.policy.snapshot import Arguments, ParsedCall, Stage
+from gateway.policy.tools import Tool
 from gateway.settings import Settings
-from gateway.store.tables.calls import calls, decisions
+from gateway.store.calls import records
+from gateway.store.calls.call import Call, Outcome, because
+from gateway.store.calls.states import State
 from gateway.store.transactions import Transaction
 
 
@@ -33,11 +34,8 @@ class Resumed(NamedTuple):
 
 def due_calls(tx: Transaction, toolbox: Toolbox) -> list[tuple[str, State, str]]:
     """(id, state, connector), oldest first, without those that can only go on waiting."""
-    due = select(calls.c.seq, calls.c.id, calls.c.state, calls.c.connector, calls.c.agent_id).where(
-        calls.c.open.is_not(None), calls.c.due_at <= tx.now
-    )
     found = []
-    for row in sorted(tx.execute(due), key=lambda row: row.seq):
+    for row in records.summaries(tx, due=True):
         state, listing = State(row.state), toolbox.listings.get(row.connector)
         down = listing is not None and not listing.up
         paused = tx.held or agent_by_id(tx, row.agent_id).status is Status.PAUSED
@@ -59,7 +57,9 @@ def take_up(
         proposals.expire(tx, call, "No one decided in time.")
     elif was is State.EXECUTING:
         why = Outcome("The gateway stopped while the call was under way.")
-        records.move(tx, call, State.UNKNOWN, code=Code.OUTCOME_UNKNOWN, outcome=why, due_at=tx.now)
+        records.save_transition(
+            tx, call, State.UNKNOWN, code=Code.OUTCOME_UNKNOWN, outcome=why, due_at=tx.now
+        )
     elif was is State.UNKNOWN:
         records.extend_lease(tx, [call.id], lease if tool and call.ticket_id else None)
         if tool and call.ticket_id:
@@ -73,7 +73,9 @@ def take_up(
     elif cleared := recheck_approved(tx, call, tool, settings).arguments:
         mandate = mandate_by_id(tx, str(call.mandate_id))
         ticket = issue_ticket(tx, mandate, tool, cleared, call.id, approved=True)
-        call = records.move(tx, call, State.EXECUTING, ticket_id=ticket["id"], due_at=lease)
+        call = records.save_transition(
+            tx, call, State.EXECUTING, ticket_id=ticket["id"], due_at=lease
+        )
         return Resumed(call, tool, ticket, was)
     return None
 
@@ -85,53 +87,36 @@ class Rechecked(NamedTuple):
 
 
 def recheck_approved(tx: Transaction, call: Call, tool: Tool, settings: Settings) -> Rechecked:
-    """A yes resumes at the decision: a call that fails a check cannot be approved through."""
-    mandate, request = mandate_by_id(tx, str(call.mandate_id)), call.request
-    try:
-        if tool.withheld:
-            raise tool.withheld
-        arguments = read_arguments(tool, request.arguments, settings.max_recipients)
-        if arguments.values != request.arguments:
-            raise Refusal(Code.TOOL_CHANGED, "The tool's schema has changed. Make the call again.")
-        arguments = replace(arguments, review_reason=request.review_reason)
-        decision = judge(
-            tx, [mandate], tool, arguments, request.facts, call_id=call.id, approved=True
-        )
-        request = replace(request, checks=decision.checks)
-        if decision.verdict == "refuse":
-            raise decision.refusal()
-    except Refusal as refusal:
-        return Rechecked(records.move(tx, call, State.REFUSED, request=request, **because(refusal)))
-    if replace(call, request=request).above_cap and not _cap_approver_agreed(tx, call):
-        again = proposals.proposed(tx.now, mandate, request)
-        why = Outcome("It was approved, but is now above a cap, on which others decide.")
-        return Rechecked(records.move(tx, call, State.PENDING, **again, outcome=why))
-    return Rechecked(call, arguments)
-
-
-def _cap_approver_agreed(tx: Transaction, call: Call) -> bool:
-    last = select(decisions.c.user_id).where(decisions.c.call_id == call.id)
-    approver = tx.execute(last.order_by(decisions.c.seq.desc()).limit(1)).scalar()
-    return approver in mandate_by_id(tx, str(call.mandate_id)).parties.cap_approvers
+    """A yes does not override the policy. A call that no longer passes is refused, or goes back."""
+    parsed = parse_approved(tool, call.request, settings.max_recipients)
+    snapshot = take_snapshot(tx, Stage.APPROVAL, call, parsed, call.request.facts)
+    decision = decide(parsed, snapshot)
+    if decision.verdict == "allow":
+        return Rechecked(call, parsed.arguments)
+    request = replace(call.request, checks=decision.checks or call.request.checks)
+    if decision.mandate and decision.verdict == "review":
+        why = "It was approved, but is now above a cap, on which others decide."
+        again = proposals.proposed(tx.now, decision.mandate, request, why)
+        return Rechecked(records.save_transition(tx, call, State.PENDING, **again))
+    why_not = because(decision.refusal())
+    return Rechecked(records.save_transition(tx, call, State.REFUSED, request=request, **why_not))
 
 
 def late_objection(tx: Transaction, call: Call, tool: Tool) -> Refusal | None:
     """Why a ticket that was issued a while ago may no longer be used."""
-    mandate = mandate_by_id(tx, str(call.mandate_id))
-    revoked = mandate.revoked_at is not None
-    failure = first_failure(standing_checks(mandate.grant, revoked, int(tx.now)))
-    stop = standstill(tx, agent_by_id(tx, call.agent_id), change=True)
-    return stop or tool.withheld or (failure.refusal() if failure else None)
+    parsed = ParsedCall(tool)
+    decision = decide(parsed, take_snapshot(tx, Stage.RETRY, call, parsed, None))
+    return None if decision.verdict == "allow" else decision.refusal()
 
 
 def _retry(tx: Transaction, call: Call, tool: Tool | None, lease: float) -> Resumed | None:
     if tool is None:
         why = Outcome(f"{proposals.CONNECTOR_CHANGED} Make the call again.")
-        records.move(tx, call, State.FAILED, code=Code.TOOL_CHANGED, outcome=why)
+        records.save_transition(tx, call, State.FAILED, code=Code.TOOL_CHANGED, outcome=why)
         return None
     if objection := late_objection(tx, call, tool):
-        records.move(tx, call, State.FAILED, **because(objection))
+        records.save_transition(tx, call, State.FAILED, **because(objection))
         return None
     ticket = stored_ticket(tx, str(call.ticket_id))
-    call = records.move(tx, call, State.EXECUTING, due_at=lease)
+    call = records.save_transition(tx, call, State.EXECUTING, due_at=lease)
     return Resumed(call, tool, ticket, State.DELAYED)

@@ -1,19 +1,31 @@
-"""Waiting for a call to move on, which any process may cause. One query serves all waiters."""
+"""Holding an agent's request until its call has an outcome, which any process may bring about."""
 
 import asyncio
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
+from time import monotonic
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from gateway.gate import records
-from gateway.gate.states import State
+from gateway.gate.responses import answer
+from gateway.hap.canonical import Json
+from gateway.settings import Settings
+from gateway.store.calls import records
+from gateway.store.calls.call import Call
+from gateway.store.calls.states import State
 from gateway.store.database import Database
+from gateway.upstream.links import OnProgress
 
 POLL_SECONDS = 0.1
+BRIEF_SECONDS = 3
+"""No client gives up on a request this soon."""
+_UNDECIDED = (State.PENDING, State.APPROVED, State.EXECUTING, State.DELAYED)
 
 
-class Waiting:
+class CallWatcher:
+    """Notices when stored calls change their state. One query serves all who wait."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._waiters: dict[str, dict[asyncio.Event, Collection[State]]] = {}
@@ -66,3 +78,44 @@ class Waiting:
             for left, states in watched[call_id].items():
                 if state not in states:
                     left.set()
+
+
+class OutcomeWaiter:
+    """Knows how long each kind of unfinished call is worth waiting for."""
+
+    def __init__(self, database: Database, waiting: CallWatcher, settings: Settings) -> None:
+        self._database = database
+        self._waiting = waiting
+        self._settings = settings
+
+    async def answer(self, call: Call, patience: float, on_progress: OnProgress | None) -> Json:
+        """The answer to a stored call, once it has one or the agent's patience ends."""
+        began = monotonic()
+
+        async def after(call: Call, states: Collection[State], seconds: float) -> Call:
+            until = monotonic() + seconds
+            while (left := until - monotonic()) > 0 and not self._waiting.released:
+                if on_progress:
+                    await on_progress(monotonic() - began, None, "Waiting for the outcome.")
+                if await self._waiting.leaves(call.id, states, min(left, 2)):
+                    break
+            try:
+                return await self._database.read_async(lambda tx: records.find(tx, call.id)) or call
+            except SQLAlchemyError:
+                if call.state is State.REPEATED:
+                    raise
+                return call  # the error would say "not forwarded", though the call may have run
+
+        replayed = call.repeat_of is not None
+        if call.repeat_of:
+            call = await after(replace(call, id=call.repeat_of), (), 0)
+        if replayed and call.state is State.EXECUTING:  # a duplicate waits for the first call
+            longest = self._settings.connector_timeout + self._settings.lease_seconds
+            call = await after(call, [State.EXECUTING], longest)
+        if call.state is State.DELAYED and (call.outcome.retry_after or 0) <= BRIEF_SECONDS:
+            patience = max(patience, BRIEF_SECONDS + 1.5)
+        if call.state in _UNDECIDED and patience:
+            call = await after(call, _UNDECIDED, patience)
+        if call.state is State.UNKNOWN and call.due_at:
+            call = await after(call, [State.UNKNOWN], BRIEF_SECONDS)
+        return answer(call, replayed=replayed)

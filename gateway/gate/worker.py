@@ -5,12 +5,16 @@ import logging
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from gateway.gate import guards, proposals
-from gateway.gate.gate import Gate
+from gateway.gate import proposals
+from gateway.gate.forwarding import Forwarder
+from gateway.gate.pipeline import Spawn
 from gateway.gate.resumption import due_calls, take_up
-from gateway.gate.states import State
-from gateway.gate.tools import Toolbox
-from gateway.store.tables.calls import calls
+from gateway.gate.settling import Settler
+from gateway.gate.toolbox import LiveTools, Toolbox
+from gateway.settings import Settings
+from gateway.store.calls import guards, records
+from gateway.store.calls.states import State
+from gateway.store.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -18,17 +22,25 @@ MOST_AT_ONCE = 64
 _CHUNK = 500
 
 
-class Worker:
-    def __init__(self, gate: Gate) -> None:
-        self._gate = gate
-        self._database = gate.database
+class CallWorker:
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        tools: LiveTools,
+        forwarder: Forwarder,
+        settler: Settler,
+        spawn: Spawn,
+    ) -> None:
+        self._settings, self._database, self._tools = settings, database, tools
+        self._forwarder, self._settler, self._spawn = forwarder, settler, spawn
         self._busy: dict[str, asyncio.Task[None]] = {}
         self._swept: Toolbox | None = None
 
     async def tick(self) -> None:
         """Start on every call that is due, and wait for none: one connector may be slow."""
-        await self._gate.forwarder.record_overdue()
-        toolbox = self._gate.toolbox
+        await self._forwarder.record_overdue()
+        toolbox = self._tools.current
         if toolbox is not self._swept:
             await self._expire_unpinned(toolbox)
             self._swept = toolbox
@@ -37,45 +49,45 @@ class Worker:
             lambda tx: due_calls(tx, toolbox)
         ):
             started[connector] = started.get(connector, 0) + 1
-            mine = call_id in self._busy or call_id in self._gate.forwarder.leased
+            mine = call_id in self._busy or call_id in self._forwarder.leased
             if not mine and started[connector] <= MOST_AT_ONCE:
-                self._busy[call_id] = self._gate.spawn(self._advance(call_id, state, connector))
+                self._busy[call_id] = self._spawn(self._advance(call_id, state, connector))
 
     async def idle(self) -> None:
         """Return when all that was started has ended."""
         await asyncio.gather(*self._busy.values())
 
-    async def drop_lapsed_guards(self) -> None:
-        lapsed = await self._database.read_async(lambda tx: guards.lapsed(tx, 200 * _CHUNK))
-        for start in range(0, len(lapsed), _CHUNK):
-            chunk = lapsed[start : start + _CHUNK]
-            await self._database.write_async(lambda tx: guards.drop_lapsed(tx, chunk))  # noqa: B023
+    async def drop_stale_guards(self) -> None:
+        stale = await self._database.read_async(lambda tx: guards.stale(tx, 200 * _CHUNK))
+        for start in range(0, len(stale), _CHUNK):
+            chunk = stale[start : start + _CHUNK]
+            await self._database.write_async(lambda tx: guards.drop_stale(tx, chunk))  # noqa: B023
 
     async def _expire_unpinned(self, toolbox: Toolbox) -> None:
         if ids := await self._database.read_async(lambda tx: proposals.unpinned(tx, toolbox)):
             why = proposals.CONNECTOR_CHANGED
             await self._database.write_async(
-                lambda tx: proposals.expire_where(tx, calls.c.id.in_(ids), why)
+                lambda tx: proposals.expire_all(tx, records.find_all(tx, ids), why)
             )
 
     async def _advance(self, call_id: str, state: State, connector: str) -> None:
-        gate = self._gate
+        connectors = self._tools.connectors
         try:
             # An approved call gets its ticket only when its connector is up.
             reaches_out = state not in (State.PENDING, State.EXECUTING)
-            exists = connector in gate.connectors.listings
-            if reaches_out and exists and not await gate.connectors.ready(connector):
+            exists = connector in connectors.listings
+            if reaches_out and exists and not await connectors.ready(connector):
                 return
-            toolbox = gate.toolbox
+            toolbox = self._tools.current
             resumed = await self._database.write_async(
-                lambda tx: take_up(tx, call_id, state, toolbox, gate.settings)
+                lambda tx: take_up(tx, call_id, state, toolbox, self._settings)
             )
             if resumed and state is State.UNKNOWN:
-                await gate.settler.settle(resumed.call, resumed.tool, resumed.ticket)
+                await self._settler.settle(resumed.call, resumed.tool, resumed.ticket)
             elif resumed:
                 call, tool, ticket, was = resumed
                 first_try = was is not State.DELAYED
-                call = await gate.forwarder.forward(call, tool, ticket, may_wait=first_try)
+                call = await self._forwarder.forward(call, tool, ticket, may_wait=first_try)
                 log.info("call resumed", extra={"fields": call.for_logs()})
         except SQLAlchemyError:
             log.warning("call %s has to wait for the database", call_id)

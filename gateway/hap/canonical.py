@@ -11,6 +11,7 @@ import rfc8785
 
 from gateway.errors import Code, Refusal
 
+Json = dict[str, Any]
 Number = int | float
 Value = str | Number
 Values = Mapping[str, Value]

@@ -182,10 +182,10 @@ def _scope_field(name: str, field: Mapping[str, Any]) -> ScopeField:
     )
 
 
-Finding = tuple[str, str]
+Contradiction = tuple[str, str]
 
 
-def _contradictions(document: Any, misshapen: Collection[str]) -> Iterator[Finding]:
+def _contradictions(document: Any, misshapen: Collection[str]) -> Iterator[Contradiction]:
     """What JSON Schema cannot say: the rules that relate one part of a profile to another.
 
     `misshapen` are the paths at which the schema found fault. Those parts are passed over.
@@ -228,7 +228,7 @@ def _contradictions(document: Any, misshapen: Collection[str]) -> Iterator[Findi
 
 def _bound_contradictions(
     path: str, field: Mapping[str, Any], actions: list[str]
-) -> Iterator[Finding]:
+) -> Iterator[Contradiction]:
     if "boundType" not in field:
         yield f"{path}.boundType", "is missing, so the bound would limit nothing. Add it."
         return
@@ -250,7 +250,7 @@ def _bound_contradictions(
 
 def _unregistered(
     path: str, parent: Mapping[str, Any], key: str, known: list[str] | None
-) -> Iterator[Finding]:
+) -> Iterator[Contradiction]:
     for name in parent.get(key, ()):
         if name not in (known or ()):
             yield f"{path}.{key}", f"{quote(name)} is not declared. {nearest(name, known or ())}"

@@ -1,7 +1,7 @@
 """Agents: the MCP clients that mandates are given to."""
 
 from dataclasses import dataclass
-from enum import StrEnum, auto
+from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import Row, insert, select, update
@@ -15,9 +15,9 @@ from gateway.store.transactions import Transaction
 
 
 class Status(StrEnum):
-    ACTIVE = auto()
-    PAUSED = auto()
-    REVOKED = auto()
+    ACTIVE = "active"
+    PAUSED = "paused"
+    REVOKED = "revoked"
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def add_agent(tx: Transaction, name: str, by: User | None = None) -> Agent:
 
 
 def set_status(tx: Transaction, agent: Agent, status: Status, by: User | None = None) -> None:
-    """To revoke, use operate.administration, which also ends the agent's proposals."""
+    """Only the agent's own row. admin/accounts.py also ends what depends on it."""
     before = agent_by_id(tx, agent.id).status
     if before is Status.REVOKED:
         message = f"The agent {agent.name!r} was revoked, which is final. Add a new one."

@@ -80,7 +80,12 @@ def add_user(
 
 
 def mark_removed(tx: Transaction, user: User, by: User | None) -> None:
-    """Only the user's own row: operate.administration ends what hangs on it."""
+    """Only the user's own row. admin/accounts.py also ends what depends on it."""
     tx.execute(update(users).where(users.c.id == user.id).values(handle=None, email=None))
     tx.record("user_removed", user_id=user.id, by=by and by.id)
     tx.rights_changed()
+
+
+def require_present(tx: Transaction, user: User) -> None:
+    if all_users(tx)[user.id].removed:
+        raise Refusal(Code.NOT_FOUND, f"The user {user.name!r} was removed.", "user")

@@ -10,7 +10,7 @@ from gateway.hap.scope import items, takes_a_pattern
 from gateway.identity.names import handle
 from gateway.mandates.characters import folded
 from gateway.mandates.drafts import Draft
-from gateway.mandates.rules import Rules
+from gateway.mandates.files import Rules
 
 _STRICTNESS = ("allow", "ask", "refuse")
 

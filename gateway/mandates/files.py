@@ -1,15 +1,44 @@
 """The mandate file, as a person writes it."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool
 
 from gateway.catalog.documents import AnyCase, Document, Names
 from gateway.errors import quote
 from gateway.hap.mandates import Mode
-from gateway.mandates.characters import hidden_in
-from gateway.mandates.rules import Rules
+from gateway.mandates.addresses import read_address, read_allowed_domain
+from gateway.mandates.characters import folded, hidden_in
+
+
+def _destinations(items: tuple[str, ...]) -> tuple[str, ...]:
+    def read(item: str) -> str:
+        try:
+            return read_address(item).bare if "@" in item[1:] else read_allowed_domain(item)
+        except ValueError as error:
+            raise ValueError(f"{quote(item)} is no address or domain: {error}.") from None
+
+    return tuple(dict.fromkeys(map(read, items)))
+
+
+def _phrases(items: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(0 < len(folded(item)) <= 200 for item in items):
+        raise ValueError("each phrase needs 1 to 200 visible characters.")
+    return items
+
+
+class Rules(Document):
+    # policy/rules.py enforces these.
+    reply_only: StrictBool = False
+    """Every recipient must be the sender of the message answered, or be in also_allowed."""
+    also_allowed: Annotated[Names, AfterValidator(_destinations)] = ()
+    """Addresses and domains that reply_only lets the agent write to as well."""
+    second_reply: Annotated[Literal["allow", "ask", "refuse"], AnyCase] = "allow"
+    """What happens when any agent has answered the message already."""
+    ask_if: Annotated[Names, AfterValidator(_phrases)] = Field((), max_length=1000)
+    """Words or phrases that send a call to a person."""
+
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _DURATION = re.compile(

@@ -1,4 +1,4 @@
-"""Giving a mandate, and taking it back. operate.administration also ends its proposals."""
+"""Giving a mandate, and taking it back. admin/mandates.py also ends its proposals."""
 
 from collections.abc import Callable
 

@@ -1,16 +1,20 @@
 """Signed mandates: the authority's grant, together with what only the gatekeeper knows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import select
 
+from gateway.authority.counts import read_bucket, ticket_bucket
 from gateway.authority.grants import signed_profile, stored_grant
 from gateway.catalog.catalog import Catalog
 from gateway.errors import Code, Refusal, nearest, quote
 from gateway.hap import canonical
+from gateway.hap.bounds import used
 from gateway.hap.mandates import Grant
+from gateway.hap.profiles import Bound
+from gateway.hap.windows import exact, plain
 from gateway.identity.agents import Status, agent_by_id
 from gateway.identity.names import handle
 from gateway.identity.users import User, all_users
@@ -28,10 +32,6 @@ class Parties:
     agents: tuple[str, ...]
     approvers: tuple[str, ...] = ()
     cap_approvers: tuple[str, ...] = ()
-
-    def deciders(self, *, above_cap: bool) -> tuple[str, ...]:
-        """HAP: above a cap, the signed list prevails."""
-        return self.cap_approvers if above_cap else (self.owner, *self.approvers)
 
     @property
     def users(self) -> set[str]:
@@ -59,6 +59,15 @@ class Mandate:
         if self.revoked_at is not None:
             return "replaced" if self.replaced_by else "revoked"
         return "expired" if now >= self.grant.expires_at else "active"
+
+    def about_to_expire(self, now: float) -> bool:
+        ending = is_about_to_expire(self.grant.issued_at, self.grant.expires_at, now)
+        return ending and self.status(now) == "active"
+
+
+def is_about_to_expire(start: float, end: float, now: float) -> bool:
+    """Whether a mandate or a proposal is in the last tenth of its life."""
+    return end - now < (end - start) / 10
 
 
 def mandate_by_id(tx: Transaction, mandate_id: str) -> Mandate:
@@ -146,3 +155,29 @@ def find_mandate(tx: Transaction, reference: str) -> Mandate:
         else f"There is no mandate {quote(reference)}. {nearest(reference, (m.name for m in live))}"
     )
     raise Refusal(Code.MANDATE_NOT_FOUND, message, "mandate")
+
+
+class Allowance(NamedTuple):
+    bound: Bound
+    action_type: str | None
+    """HAP counts each action type by itself. None for reads."""
+    limit: int | float
+    used: int | float
+    left: int | float
+
+
+def allowances(tx: Transaction, mandate: Mandate) -> Iterator[Allowance]:
+    profile, owner = mandate.grant.profile, mandate.parties.owner
+    for name, bound in profile.bounds.items():
+        if bound.window is None or name not in mandate.grant.bounds:
+            continue
+        limit = exact(mandate.grant.bounds[name])
+        actions: list[str | None] = [*filter(bound.governs, profile.action_types)]
+        for action in actions or [None]:
+            if action:
+                bucket = ticket_bucket(tx, owner, profile.id, action)
+            else:
+                bucket = read_bucket(tx, owner, profile.id, name)
+            spent = used(bound, bucket.usage)
+            left = plain(limit - min(spent, limit))
+            yield Allowance(bound, action, plain(limit), plain(spent), left)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gateway.catalog.catalog import Catalog
-from gateway.catalog.coverage import unfed
+from gateway.catalog.manifests import unfed
 from gateway.hap.mandates import Mode
 from gateway.hap.profiles import Bound, Kind
 from gateway.hap.scope import items, takes_a_pattern

@@ -25,8 +25,9 @@ class _Job(NamedTuple):
 
 
 class GroupCommit:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, *, read_only: bool = False) -> None:
+        """With `read_only` the steps share a view, and so take no lock."""
+        self._transaction = database.view if read_only else database.write
         self._waiting: list[_Job] = []
         self._writer: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "group-commit")
@@ -67,7 +68,7 @@ class GroupCommit:
         for job in jobs:
             by_step.setdefault(job.step, []).append(job)
         results: list[tuple[_Job, Any]] = []
-        with self._database.write() as transaction:
+        with self._transaction() as transaction:
             for step, group in by_step.items():
                 results += zip(group, step(transaction, [job.item for job in group]), strict=True)
         return results

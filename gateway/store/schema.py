@@ -1,16 +1,17 @@
 """Bringing the tables up to date, with Alembic."""
 
 import fcntl
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, Engine, inspect, text
+from sqlalchemy import Connection, Engine, NullPool, create_engine, inspect, text
 
 from gateway.errors import Code, Refusal
 
 HEAD = "0001"
-"""The newest migration. Named here so that a command need not load Alembic to learn it."""
+"""The newest migration. They are numbered, so that a command need not load Alembic to compare."""
 
 _ADVISORY_LOCK = 0x484150
 
@@ -30,7 +31,7 @@ def migrate(engine: Engine) -> Iterator[Connection]:
             connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
             connection.execute(text(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})"))
         if current_revision(connection) != HEAD:
-            _upgrade(connection)
+            upgrade(connection, HEAD)
         yield connection
         connection.commit()
 
@@ -42,13 +43,22 @@ def current_revision(connection: Connection) -> str | None:
     return revision
 
 
-def _upgrade(connection: Connection) -> None:
+@contextmanager
+def scratch_database(revision: str) -> Iterator[Connection]:
+    """The empty tables of that revision, in a SQLite file that deletes itself."""
+    engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(""), poolclass=NullPool)
+    with engine.connect() as connection:
+        upgrade(connection, revision)
+        yield connection
+
+
+def upgrade(connection: Connection, revision: str) -> None:
     from alembic import command, config, util
 
     configuration = config.Config(attributes={"connection": connection})
     configuration.set_main_option("script_location", "gateway.store:migrations")
     try:
-        command.upgrade(configuration, HEAD)
+        command.upgrade(configuration, revision)
     except util.CommandError:
         message = "The database was written by a newer hap-gateway. Upgrade this one."
         raise Refusal(Code.GATEWAY_UNAVAILABLE, message) from None

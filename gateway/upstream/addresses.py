@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from yarl import URL
 
-from gateway.catalog.endpoints import Endpoint, HttpEndpoint
+from gateway.catalog.manifests import Endpoint, HttpEndpoint
 from gateway.upstream.replies import UNREACHABLE, NoAnswer, NotRun
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.catalog.endpoints import StdioEndpoint
+from gateway.catalog.manifests import StdioEndpoint
 
 GRACE_SECONDS = 1
 

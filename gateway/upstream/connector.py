@@ -9,7 +9,7 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-from gateway.catalog.endpoints import Endpoint, HttpEndpoint
+from gateway.catalog.manifests import Endpoint, HttpEndpoint
 from gateway.settings import Settings
 from gateway.upstream import replies
 from gateway.upstream.addresses import Address, one_line, resolve

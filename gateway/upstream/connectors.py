@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from gateway.catalog.endpoints import Endpoint
+from gateway.catalog.manifests import Endpoint
 from gateway.settings import Settings
 from gateway.store.database import Database
 from gateway.store.transactions import Transaction

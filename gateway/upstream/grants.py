@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import delete, insert, select, update
@@ -13,9 +13,23 @@ from gateway.store.transactions import Transaction
 EARLY_SECONDS = 60
 NEVER = 1e18
 
+# The stored format: each key, which never changes, with the field that it fills.
+_STORED = {
+    "url": "url",
+    "resource": "resource",
+    "token_endpoint": "token_endpoint",
+    "client_id": "client_id",
+    "client_secret": "client_secret",
+    "auth_method": "auth_method",
+    "access_token": "access_token",
+    "refresh_token": "refresh_token",
+    "refresh_at": "refresh_at",
+    "expires_at": "expires_at",
+}
+
 
 @dataclass(frozen=True, repr=False)
-class Grant:
+class ConnectorGrant:
     url: str  # the only address that the access token may be sent to
     resource: str
     token_endpoint: str
@@ -27,7 +41,7 @@ class Grant:
     refresh_at: float = 0
     expires_at: float = 0
 
-    def renewed(self, answer: Mapping[str, Any], asked_at: float) -> "Grant":
+    def renewed(self, answer: Mapping[str, Any], asked_at: float) -> "ConnectorGrant":
         """With a token endpoint's answer. Raises ValueError if that holds no usable token."""
         token, refresh_token = answer.get("access_token"), answer.get("refresh_token")
         if not (isinstance(token, str) and token and token.isascii() and token.isprintable()):
@@ -46,7 +60,7 @@ class Grant:
 class Held:
     """A stored grant, as it was at `now` on the database's clock."""
 
-    grant: Grant
+    grant: ConnectorGrant
     version: str
     refreshing_until: float | None
     ended: str | None
@@ -57,11 +71,12 @@ def held_grant(tx: Transaction, id: str) -> Held | None:
     row = tx.execute(select(grants).where(grants.c.id == id)).one_or_none()
     if row is None:
         return None
-    grant = Grant(**tx.vault.decrypt(row.sealed, _place(id)))
+    stored = tx.vault.decrypt(row.sealed, _place(id))
+    grant = ConnectorGrant(**{field: stored[key] for key, field in _STORED.items()})
     return Held(grant, row.version, row.refreshing_until, row.ended, tx.now)
 
 
-def store_grant(tx: Transaction, id: str, grant: Grant) -> None:
+def store_grant(tx: Transaction, id: str, grant: ConnectorGrant) -> None:
     forget_grant(tx, id)
     tx.execute(insert(grants).values(id=id, **_columns(tx, id, grant)))
 
@@ -81,14 +96,16 @@ def claim_refresh(tx: Transaction, id: str, version: str, seconds: float) -> boo
     return tx.execute(claim).rowcount == 1
 
 
-def finish_refresh(tx: Transaction, id: str, version: str, outcome: Grant | str) -> None:
+def finish_refresh(tx: Transaction, id: str, version: str, outcome: ConnectorGrant | str) -> None:
     """Store the grant to go on with, or why there is none, unless a sign-in came in between."""
-    values = _columns(tx, id, outcome) if isinstance(outcome, Grant) else {"ended": outcome}
+    values = (
+        _columns(tx, id, outcome) if isinstance(outcome, ConnectorGrant) else {"ended": outcome}
+    )
     tx.execute(update(grants).where(grants.c.id == id, grants.c.version == version).values(values))
 
 
-def _columns(tx: Transaction, id: str, grant: Grant) -> dict[str, Any]:
-    sealed = tx.vault.encrypt(asdict(grant), _place(id))
+def _columns(tx: Transaction, id: str, grant: ConnectorGrant) -> dict[str, Any]:
+    sealed = tx.vault.encrypt({key: getattr(grant, f) for key, f in _STORED.items()}, _place(id))
     return {"sealed": sealed, "version": secrets.token_hex(8), "refreshing_until": None}
 
 

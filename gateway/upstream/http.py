@@ -8,7 +8,7 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from gateway.catalog.endpoints import HttpEndpoint
+from gateway.catalog.manifests import HttpEndpoint
 from gateway.upstream import messages, replies
 from gateway.upstream.messages import Listener, Message, member
 from gateway.upstream.pools import Pool

@@ -8,7 +8,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from gateway.catalog.endpoints import HttpEndpoint
+from gateway.catalog.manifests import HttpEndpoint
 from gateway.upstream import messages, replies
 from gateway.upstream.addresses import Address
 from gateway.upstream.definitions import sound_tools

@@ -3,7 +3,7 @@
 import httpx2
 from authlib.integrations.httpx_client import OAuth2Client, OAuthError
 
-from gateway.upstream.grants import Grant
+from gateway.upstream.grants import ConnectorGrant
 
 TIMEOUT = httpx2.Timeout(10, connect=5)
 
@@ -12,7 +12,7 @@ class _Outage(Exception):
     pass
 
 
-def present_refresh_token(grant: Grant, now: float) -> Grant | str | None:
+def present_refresh_token(grant: ConnectorGrant, now: float) -> ConnectorGrant | str | None:
     """The renewed grant; or why the grant has ended; or None if the token may be tried again."""
     try:
         with OAuth2Client(

@@ -14,7 +14,7 @@ from gateway.errors import Code, Refusal
 from gateway.store.database import Database
 from gateway.store.transactions import Transaction
 from gateway.upstream.addresses import one_line
-from gateway.upstream.grants import Grant, store_grant
+from gateway.upstream.grants import ConnectorGrant, store_grant
 from gateway.upstream.refreshes import present_refresh_token
 
 WAIT_SECONDS = 600
@@ -72,7 +72,7 @@ async def sign_in(
         cause = one_line(str(error)).partition(". ")[0]  # the rest is advice for programmers
         message = f"The sign-in failed, and nothing was changed: {cause}. Mend that and try again."
         raise Refusal(Code.CONNECTOR_REFUSED, message) from None
-    grant = Grant(
+    grant = ConnectorGrant(
         url=url,
         resource=discovery.resource,
         token_endpoint=discovery.authorization_server.token_endpoint,
@@ -105,13 +105,13 @@ def take_over(
     if len(refresh_token.split()) != 1:
         message = "The file must hold the refresh token, and nothing else."
         raise Refusal(Code.INVALID_INPUT, message, "--refresh-token-file")
-    grant = Grant(
+    grant = ConnectorGrant(
         url, url, endpoint, str(client.client_id), client.client_secret, refresh_token=refresh_token
     )
     with database.view() as tx:
         now = tx.now
     renewed = present_refresh_token(grant, now)
-    if not isinstance(renewed, Grant):
+    if not isinstance(renewed, ConnectorGrant):
         cause = renewed or "its token endpoint cannot be reached"
         message = f"The sign-in failed: {cause}. Check the token, --client-id and --token-url."
         raise Refusal(Code.CONNECTOR_REFUSED, message)
@@ -119,7 +119,7 @@ def take_over(
         _keep(tx, id, renewed)
 
 
-def _keep(tx: Transaction, id: str, grant: Grant) -> None:
+def _keep(tx: Transaction, id: str, grant: ConnectorGrant) -> None:
     store_grant(tx, id, grant)
     tx.record("connector_signed_in", connector=id)
 

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from gateway.catalog.endpoints import StdioEndpoint
+from gateway.catalog.manifests import StdioEndpoint
 from gateway.upstream import messages, replies
 from gateway.upstream.children import GRACE_SECONDS, Child
 from gateway.upstream.messages import Listener, Message, member

@@ -15,9 +15,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from gateway.app import App
 from gateway.errors import Code, Refusal
-from gateway.gate.gate import Gate
-from gateway.identity.oauth import audience, clients, registration, server, tokens
+from gateway.identity.oauth import clients, registration, server, tokens
 from gateway.identity.oauth.server import AUTH_METHODS, Reply, Server
 from gateway.web.rates import RateLimit
 
@@ -32,12 +32,12 @@ _ANY_ORIGIN = Middleware(
 
 def challenge(url: str, headers: Mapping[str, str]) -> str:
     """The WWW-Authenticate of a 401, from which a client finds everything else."""
-    origin = audience.origin_for(url, headers.get("host", ""))
+    origin = clients.origin_for(url, headers.get("host", ""))
     return f'Bearer resource_metadata="{origin}{_RESOURCE_METADATA}/mcp"'
 
 
-def oauth_routes(gate: Gate, url: str) -> list[Route]:
-    endpoints = _Endpoints(gate, url)
+def oauth_server_routes(app: App, url: str) -> list[Route]:
+    endpoints = _Endpoints(app, url)
     return [
         _route("GET", f"{_RESOURCE_METADATA}/mcp", endpoints.resource_metadata),
         _route("GET", _RESOURCE_METADATA, endpoints.resource_metadata),
@@ -49,17 +49,17 @@ def oauth_routes(gate: Gate, url: str) -> list[Route]:
 
 
 class _Endpoints:
-    def __init__(self, gate: Gate, url: str) -> None:
-        self._database, self._settings, self._url = gate.database, gate.settings, url
-        failures = gate.settings.failed_sign_ins_per_minute
+    def __init__(self, app: App, url: str) -> None:
+        self._database, self._settings, self._url = app.database, app.settings, url
+        failures = app.settings.failed_sign_ins_per_minute
         self._failures = RateLimit(failures / 60, failures)
-        rate = gate.settings.agent_calls_per_second
+        rate = app.settings.agent_calls_per_second
         self._requests = RateLimit(rate, rate)
         # Of a provider, the SDK's handler calls only register_client.
         self._registration = RegistrationHandler(cast(Any, self), ClientRegistrationOptions())
 
     async def resource_metadata(self, request: Request) -> Response:
-        origin = audience.origin_for(self._url, request.headers.get("host", ""))
+        origin = clients.origin_for(self._url, request.headers.get("host", ""))
         return JSONResponse(
             {
                 "resource": f"{origin}/mcp",

@@ -12,7 +12,7 @@ from mcp_types.methods import serialize_server_result
 from pydantic_core import PydanticSerializationError, to_json
 
 from gateway.catalog.documents import nests_deeper
-from gateway.gate.records import Json
+from gateway.hap.canonical import Json
 
 SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 

@@ -1,6 +1,7 @@
 """MCP by way of the SDK: everything but the plain tools/call, which thin.py answers."""
 
 import re
+import sys
 from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -16,8 +17,8 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.types import Receive, Scope, Send
 
 from gateway.errors import Code, Refusal
-from gateway.gate.gate import Gate, ToolCall
-from gateway.gate.records import Json
+from gateway.gate.pipeline import Gate, ToolCall
+from gateway.hap.canonical import Json
 from gateway.identity.credentials import Caller
 from gateway.web.results import for_revision
 
@@ -57,7 +58,7 @@ class SdkRoute:
                 self.server,
                 json_response=as_json,
                 stateless=True,
-                max_request_body_size=gate.settings.max_request_bytes,
+                max_request_body_size=sys.maxsize,  # the endpoint has limited the body already
             )
             for as_json in (True, False)
         )

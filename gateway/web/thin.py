@@ -13,8 +13,8 @@ from mcp_types.methods import validate_client_request
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from gateway.errors import Code, Refusal
-from gateway.gate.gate import Gate, ToolCall
-from gateway.gate.records import Json
+from gateway.gate.pipeline import Gate, ToolCall
+from gateway.hap.canonical import Json
 from gateway.web.results import SERVER_INFO, for_revision
 
 Revision = Literal["legacy", "modern"]

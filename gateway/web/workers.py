@@ -10,7 +10,7 @@ from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from gateway.web.metrics import SHARED_FOLDER
+from gateway.web.monitoring import SHARED_FOLDER
 
 log = logging.getLogger(__name__)
 

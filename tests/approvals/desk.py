@@ -6,23 +6,22 @@ from contextlib import ExitStack
 
 import pytest
 
-from gateway.approvals import decisions, unknowns
-from gateway.approvals.deciders import Decider
+from gateway.admin.accounts import set_agent_status
+from gateway.admin.mandates import apply_mandate, revoke_mandate
+from gateway.app import open_app
+from gateway.approvals import decisions
+from gateway.approvals.decisions import Decider
 from gateway.approvals.views import view_call
 from gateway.authority.issuing import all_tickets
-from gateway.catalog.catalog import SHIPPED
-from gateway.catalog.reloading import LiveCatalog
+from gateway.authority.keys import open_storage
+from gateway.catalog.catalog import SHIPPED, LiveCatalog
 from gateway.errors import Refusal
-from gateway.gate.gate import ToolCall
-from gateway.gate.worker import Worker
-from gateway.identity.agents import add_agent, agent_named, set_status
+from gateway.gate.pipeline import ToolCall
+from gateway.identity.agents import Status, add_agent, agent_named
 from gateway.identity.credentials import authenticate, new_key
 from gateway.identity.users import add_user
 from gateway.mandates.drafts import parse_draft
 from gateway.mandates.signed import mandate_by_id
-from gateway.operate.administration import apply_mandate, revoke_agent, revoke_mandate
-from gateway.operate.storage import open_storage
-from gateway.operate.wiring import configure_connectors, open_gate
 from gateway.settings import Settings
 from tests.approvals.servers import Mailbox
 from tests.stack import Result, mail, mandate_file
@@ -47,8 +46,8 @@ class Desk:
         with self.database.write() as tx:
             self.users = {name: add_user(tx, name) for name in USERS}
         self._write_manifest(folder / "profiles")
-        self.gate = self.another_gate()
-        self.worker = Worker(self.gate)
+        self.app = self.another_app()
+        self.worker = self.app.worker
 
     def close(self):
         self._exits.close()
@@ -56,17 +55,17 @@ class Desk:
     def run(self, coroutine):
         return self._loop.run(coroutine)
 
-    def another_gate(self, send_rule=None, **settings):
+    def another_app(self, send_rule=None, **settings):
         """A replica, a restarted server, or with a `send_rule` a command with other manifests."""
         folder = self.folder / ("profiles" if send_rule is None else "other")
         if send_rule is not None:
             self._write_manifest(folder, **send_rule)
         own = self.settings.model_copy(update=settings)
-        opening = open_gate(own, self.database, LiveCatalog(folder), serving=False)
-        gate = self.run(opening.__aenter__())
+        opening = open_app(own, self.database, LiveCatalog(folder), serving=False)
+        app = self.run(opening.__aenter__())
         self._exits.callback(lambda: self.run(opening.__aexit__(None, None, None)))
-        self.run(gate.connectors.refresh("email"))
-        return gate
+        self.run(app.connectors.refresh("email"))
+        return app
 
     def _write_manifest(self, folder, **changes):
         manifest = json.loads((SHIPPED / "email.manifest.json").read_bytes())
@@ -77,15 +76,15 @@ class Desk:
 
     def remap(self, **send_rule):
         self._write_manifest(self.folder / "profiles", **send_rule)
-        assert self.gate.catalog.reload()
-        self.run(configure_connectors(self.gate, serving=False))
+        assert self.app.catalog.reload()
+        self.run(self.app.configure_connectors(serving=False))
 
     def change_mailbox(self, **changes):
         vars(self.mailbox).update(changes)
-        self.run(self.gate.connectors.refresh("email"))
+        self.run(self.app.connectors.refresh("email"))
 
     def give(self, agents=("bot",), **terms):
-        draft = parse_draft(mandate_file(list(agents), **terms), self.gate.catalog.current)
+        draft = parse_draft(mandate_file(list(agents), **terms), self.app.catalog.current)
         for name in (name for name in agents if name not in self._callers):
             with self.database.write() as tx:
                 key = new_key(tx, add_agent(tx, name))
@@ -100,19 +99,18 @@ class Desk:
 
     def set_agent(self, status, name="bot"):
         with self.database.write() as tx:
-            agent = agent_named(tx, name)
-            revoke_agent(tx, agent) if status == "revoked" else set_status(tx, agent, status)
+            set_agent_status(tx, agent_named(tx, name), Status(status))
 
     def call(self, tool, arguments, agent="bot"):
         return Result(self.run(self._call(ToolCall(self._callers[agent], tool, arguments))))
 
     async def _call(self, request):
         # No one else moves a call here, so the gate need not hold the request for that.
-        self.gate.waiting.release()
+        self.app.watcher.release()
         try:
-            return await self.gate.call(request)
+            return await self.app.gate.call(request)
         finally:
-            self.gate.waiting.released = False
+            self.app.watcher.released = False
 
     def send(self, agent="bot", **arguments):
         return self.call("send_message", mail(**arguments), agent)
@@ -129,7 +127,7 @@ class Desk:
         return Decider(self.users[user], "terminal")
 
     def approve(self, proposal_id, user="olga", **more):
-        return self.run(decisions.approve(self.gate, proposal_id, self.by(user), **more))
+        return self.run(self.app.approvals.approve(proposal_id, self.by(user), **more))
 
     def edit(self, proposal_id, user="olga", **changes):
         arguments = self.seen(proposal_id).call.request.arguments | changes
@@ -140,10 +138,10 @@ class Desk:
             return decisions.reject(tx, proposal_id, self.by(user), reason)
 
     def reopen(self, proposal_id, user="olga"):
-        return self.run(decisions.reopen(self.gate, proposal_id, self.by(user)))
+        return self.run(self.app.approvals.reopen(proposal_id, self.by(user)))
 
     def settle(self, call_id, *, sent, user="olga"):
-        return self.run(unknowns.settle(self.gate, call_id, self.by(user), sent=sent))
+        return self.run(self.app.settlements.settle(call_id, self.by(user), sent=sent))
 
     def work(self, after=0):
         """Let time pass, and the worker do what is due."""

@@ -4,32 +4,32 @@ import asyncio
 import time
 from contextlib import closing
 
+from gateway.app import open_app
 from gateway.approvals import decisions
-from gateway.approvals.deciders import Decider
-from gateway.catalog.reloading import LiveCatalog
+from gateway.approvals.decisions import Decider
+from gateway.authority.keys import open_storage
+from gateway.catalog.catalog import LiveCatalog
 from gateway.errors import Refusal
-from gateway.operate.storage import open_storage
-from gateway.operate.wiring import open_gate
 
 
 def race(settings, user, verdict, ids, start, results):
     """Each loser starts a little earlier next time, so that the two keep meeting."""
     by, outcomes = Decider(user, "terminal"), []
 
-    async def decide(gate, id):
+    async def decide(app, id):
         if verdict == "approve":
-            await decisions.approve(gate, id, by)
+            await app.approvals.approve(id, by)
         else:
-            await gate.database.write_async(lambda tx: decisions.reject(tx, id, by))
+            await app.database.write_async(lambda tx: decisions.reject(tx, id, by))
 
     async def run(database):
         handicap = 0.0
-        async with open_gate(settings, database, LiveCatalog(None), serving=False) as gate:
+        async with open_app(settings, database, LiveCatalog(None), serving=False) as app:
             for id in ids:
                 start.wait(60)
                 time.sleep(handicap)
                 try:
-                    await decide(gate, id)
+                    await decide(app, id)
                     outcomes.append("won")
                     handicap += 0.001
                 except Refusal as refusal:

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway.approvals.chat import GATHER_SECONDS, QUIET_SECONDS, Chat
+from gateway.approvals.chat import GATHER_SECONDS, QUIET_SECONDS, ChatNotifier
 from tests.approvals.desk import DAY, HOUR
 from tests.approvals.servers import SILENCE, ChatHook
 from tests.processes import eventually
@@ -20,7 +20,8 @@ def hook():
 
 
 def chat_of(desk, hook):
-    return Chat(desk.another_gate(notify_url=hook.url), CONSOLE)
+    app = desk.another_app(notify_url=hook.url)
+    return ChatNotifier(app.settings, app.database, app.spawn, CONSOLE)
 
 
 @pytest.fixture

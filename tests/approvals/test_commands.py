@@ -18,9 +18,9 @@ from hypothesis import strategies as st
 
 from gateway.approvals.views import view_call
 from gateway.cli.editing import as_text, from_text
-from gateway.gate.records import open_calls
-from gateway.gate.states import State
 from gateway.mandates.characters import hidden_in
+from gateway.store.calls.records import open_calls
+from gateway.store.calls.states import State
 from tests.approvals.desk import refusal
 from tests.approvals.servers import Mailbox
 from tests.conftest import ROOT

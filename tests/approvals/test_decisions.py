@@ -4,12 +4,11 @@ import json
 
 import pytest
 
-from gateway.approvals import decisions
+from gateway.admin.accounts import remove_user
 from gateway.approvals.views import lapsed_proposals, open_proposals, verdicts
 from gateway.hap.content import content_hash
 from gateway.identity.agents import Status
 from gateway.mandates.signed import mandate_by_id
-from gateway.operate.administration import remove_user
 from tests.approvals.desk import DAY, HOUR, refusal
 
 REVIEW = {"commitment_mode": "review"}
@@ -238,7 +237,7 @@ def test_a_proposal_expires_after_72_hours_and_can_be_reopened(desk):
     assert desk.check(id).status == desk.send(body="Hello").status == "expired"
 
     desk.work(after=2 * DAY)
-    desk.run(desk.worker.drop_lapsed_guards())
+    desk.run(desk.worker.drop_stale_guards())
     assert refusal(desk.reopen, id, "ali").code == "NOT_PERMITTED"
     desk.reopen(id)
     assert desk.propose(body="Hello") == id
@@ -329,8 +328,8 @@ def test_a_trials_proposal_can_never_go_to_the_live_mailbox(desk):
 def test_a_command_that_has_other_manifests_leaves_the_proposal_as_it_is(desk):
     desk.give(**REVIEW)
     id = desk.propose()
-    command = desk.another_gate({"requiredArgs": ["body"]})
+    command = desk.another_app({"requiredArgs": ["body"]})
 
-    refused = refusal(desk.run, decisions.approve(command, id, desk.by("olga")))
+    refused = refusal(desk.run, command.approvals.approve(id, desk.by("olga")))
     assert "HAP_PROFILES_DIR" in refused.message
     assert desk.state(id) == "pending"

@@ -11,10 +11,10 @@ import pytest
 from pydantic import SecretStr
 
 from gateway.approvals.views import verdicts
-from gateway.approvals.webhook import Webhook
-from gateway.gate import records
+from gateway.approvals.webhook import ApprovalWebhook
 from gateway.gate.proposals import proposed
-from gateway.gate.states import State
+from gateway.store.calls import records
+from gateway.store.calls.states import State
 from tests.approvals.desk import HOUR
 from tests.approvals.servers import HANG_UP, SILENCE, ApprovalService
 from tests.conftest import ROOT, free_port
@@ -31,8 +31,10 @@ def service():
 
 
 def webhook_of(desk, url, **patience):
-    gate = desk.another_gate(approval_url=url, approval_secret=SecretStr("s3cret"))
-    return Webhook(gate, **patience)
+    app = desk.another_app(approval_url=url, approval_secret=SecretStr("s3cret"))
+    return ApprovalWebhook(
+        app.settings, app.database, app.approvals, app.spawn, app.is_stopping, **patience
+    )
 
 
 @pytest.fixture
@@ -196,7 +198,7 @@ def test_a_yes_that_arrives_in_a_later_round_does_not_count(desk, service, turn)
     with desk.database.write() as tx:
         desk.now += 1
         call = records.find(tx, id)
-        records.move(
+        records.save_transition(
             tx, call, State.PENDING, **proposed(desk.now, desk.seen(id).mandate, call.request)
         )
     desk.run(webhook.idle())

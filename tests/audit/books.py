@@ -2,19 +2,19 @@
 
 import json
 
+from gateway.admin.mandates import apply_mandate
 from gateway.audit.exporting import Export
 from gateway.audit.verifying import Verification
 from gateway.authority import keys
 from gateway.authority.grants import stored_grant
 from gateway.authority.issuing import issue
+from gateway.authority.keys import open_storage
 from gateway.catalog.catalog import load_catalog
 from gateway.hap.canonical import sha256
 from gateway.hap.tickets import TicketRequest
 from gateway.identity.agents import add_agent
 from gateway.identity.users import add_user
 from gateway.mandates.drafts import parse_draft
-from gateway.operate.administration import apply_mandate
-from gateway.operate.storage import open_storage
 from gateway.settings import Settings
 from gateway.store.ids import new_id
 from tests.stack import mandate_file

@@ -6,28 +6,28 @@ No connector runs: each forwarded call ends as the caller says.
 import asyncio
 
 from email_connector.tools import TOOLS
-from gateway.approvals.deciders import Decider
-from gateway.approvals.decisions import reject
-from gateway.audit.replay import replay
-from gateway.catalog.reloading import LiveCatalog
+from gateway.admin.mandates import apply_mandate
+from gateway.app import open_app
+from gateway.approvals.decisions import Decider, reject
+from gateway.authority.keys import open_storage
+from gateway.catalog.catalog import LiveCatalog
 from gateway.errors import Code
-from gateway.gate import records
-from gateway.gate.admission import Admission, Arrival, Readable
+from gateway.gate.admission import Admission, ArrivingCall
 from gateway.gate.arguments import read_arguments
-from gateway.gate.endings import Ending, record_endings
-from gateway.gate.guards import fingerprint
-from gateway.gate.records import Call, Outcome, Request, moved
+from gateway.gate.outcomes import AttemptResult, record_attempts
 from gateway.gate.resumption import take_up
-from gateway.gate.states import State
-from gateway.gate.tools import Toolbox
+from gateway.gate.snapshots import fingerprint
+from gateway.gate.toolbox import Toolbox
 from gateway.identity.agents import add_agent
 from gateway.identity.credentials import authenticate, new_key
 from gateway.identity.users import add_user
 from gateway.mandates.drafts import parse_draft
-from gateway.operate.administration import apply_mandate
-from gateway.operate.storage import open_storage
-from gateway.operate.wiring import open_gate
+from gateway.policy.snapshot import ParsedCall
+from gateway.replay.report import replay
 from gateway.settings import Settings
+from gateway.store.calls import records
+from gateway.store.calls.call import Call, Outcome, Request, with_state
+from gateway.store.calls.states import State
 from gateway.store.ids import new_id
 from gateway.upstream.listings import Listing, store_listing
 
@@ -59,16 +59,16 @@ class Past:
             admitted = [each.call for each in self._admit(tx, arrivals)]
             running = [call for call in admitted if call.state is State.EXECUTING]
             for read in (call for call in running if call.kind == "read"):
-                records.add(tx, moved(read, State.EXECUTED, tx.now))
-            record_endings(tx, [_ending(c, fail) for c in running if c.kind == "change"])
+                records.add(tx, with_state(read, State.EXECUTED, tx.now))
+            record_attempts(tx, [_ending(c, fail) for c in running if c.kind == "change"])
         return admitted
 
     def approve(self, call_id):
         """Gives the state that the call ends in."""
         with self.database.write() as tx:
-            records.move(tx, records.find(tx, call_id), State.APPROVED, due_at=tx.now)
+            records.save_transition(tx, records.find(tx, call_id), State.APPROVED, due_at=tx.now)
             if resumed := take_up(tx, call_id, State.APPROVED, self.toolbox, self.settings):
-                record_endings(tx, [_ending(resumed.call, False)])
+                record_attempts(tx, [_ending(resumed.call, False)])
             return records.find(tx, call_id).state
 
     def reject(self, call_id):
@@ -77,8 +77,10 @@ class Past:
 
     def replay(self, document, **options):
         async def run():
-            async with open_gate(self.settings, self.database, self.catalog, serving=False) as gate:
-                return await replay(gate, parse_draft(document, self.catalog.current), **options)
+            async with open_app(self.settings, self.database, self.catalog, serving=False) as app:
+                return await replay(
+                    app.database, app.tools, parse_draft(document, self.catalog.current), **options
+                )
 
         return asyncio.run(run())
 
@@ -88,10 +90,12 @@ class Past:
         request = Request(arguments.values, None, arguments.key)
         call = Call(new_id(), 0, caller.agent_id, name, tool.connector, tool.kind, request=request)
         mark = fingerprint(self.database.vault, caller.agent_id, tool, arguments)
-        return Arrival(call, caller, Readable(tool, arguments, mark, True, facts))
+        return ArrivingCall(call, caller, ParsedCall(tool, arguments), mark, True, facts)
 
 
 def _ending(call, fail):
     if fail:
-        return Ending(call, State.FAILED, Code.CONNECTOR_REFUSED, Outcome(result={"isError": True}))
-    return Ending(call, State.EXECUTED, None, Outcome(result={"content": []}))
+        return AttemptResult(
+            call, State.FAILED, Code.CONNECTOR_REFUSED, Outcome(result={"isError": True})
+        )
+    return AttemptResult(call, State.EXECUTED, None, Outcome(result={"content": []}))

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from gateway.gate.states import State
+from gateway.store.calls.states import State
 from gateway.upstream.listings import Listing
 from tests.audit.past import Past
 from tests.catalog.documents import PAYMENTS_MANIFEST, payments_mandate, payments_profile

@@ -8,9 +8,9 @@ from jsonschema import Draft202012Validator
 from gateway.catalog.catalog import SHIPPED
 from gateway.catalog.documents import json_schema
 from gateway.catalog.manifests import Manifest
+from gateway.diagnostics.check import check_files
+from gateway.diagnostics.init import SCHEMAS
 from gateway.mandates.files import MandateFile
-from gateway.operate.checking import check_files
-from gateway.operate.scaffolding import SCHEMAS
 from tests.catalog.documents import GONE, changed, payments_profile, saved, shipped
 from tests.conftest import ROOT, free_port
 from tests.processes import Process, clean_environment

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gateway.catalog.catalog import load_catalog
 from gateway.catalog.manifests import ToolRule
-from gateway.gate.tools import Toolbox
+from gateway.gate.toolbox import Toolbox
 from gateway.upstream.listings import Listing
 
 TEXT = {"type": "string"}

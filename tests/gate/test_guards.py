@@ -5,7 +5,7 @@ import uuid
 import pytest
 from sqlalchemy import event, func, select, update
 
-from gateway.gate import guards, records
+from gateway.store.calls import guards, records
 from gateway.store.tables.calls import calls
 from gateway.store.tables.calls import guards as guard_rows
 from tests.stack import mail
@@ -53,7 +53,7 @@ def test_the_guard_lapses_after_a_day_and_is_then_dropped(stack_on_each_database
             tx.execute(update(calls).values(settled_at=calls.c.settled_at - seconds))
         assert agent.send(**same).hap["replayed"] is replayed
     with stack.database.write() as tx:
-        guards.drop_lapsed(tx, guards.lapsed(tx, 10))
+        guards.drop_stale(tx, guards.stale(tx, 10))
         assert tx.execute(select(func.count()).select_from(guard_rows)).scalar() == 1
     assert agent.send(**same).hap["replayed"]
 

@@ -6,8 +6,8 @@ import pytest
 
 from gateway.catalog.manifests import ReadRule
 from gateway.errors import Refusal
-from gateway.gate.answers import text_result
-from gateway.gate.reads import within_window
+from gateway.gate.responses import text_result
+from gateway.policy.reads import within_window
 
 RULE = ReadRule.model_validate({"ageBound": "age", "datePath": "at", "itemsPath": "page.items"})
 NEW, OLD, START = {"at": "2026-01-02T00:00:00Z"}, {"at": "2025-01-01T00:00:00.000Z"}, 1_767_225_600

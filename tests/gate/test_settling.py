@@ -5,10 +5,10 @@ from sqlalchemy import text
 
 from gateway.approvals.views import unknown_calls
 from gateway.errors import Code
-from gateway.gate.following import Follower
-from gateway.gate.records import move
 from gateway.gate.resumption import take_up
-from gateway.gate.states import State
+from gateway.gate.waiting import OutcomeWaiter
+from gateway.store.calls.records import save_transition
+from gateway.store.calls.states import State
 from tests.approvals.desk import DAY, HOUR, refusal
 from tests.stack import Result
 
@@ -64,8 +64,8 @@ def test_a_database_failure_does_not_make_an_unknown_call_pass_for_unsent(desk):
     call = desk.seen(interrupted(desk, "lose the answer")).call
     with desk.database.write() as tx:
         tx.execute(text("ALTER TABLE calls RENAME TO away"))
-    desk.gate.waiting.release()
-    follower = Follower(desk.database, desk.gate.waiting, desk.settings)
+    desk.app.watcher.release()
+    follower = OutcomeWaiter(desk.database, desk.app.watcher, desk.settings)
     assert Result(desk.run(follower.answer(call, 0, None))).status == "unknown"
 
 
@@ -114,7 +114,7 @@ def test_a_call_that_nothing_can_settle_is_listed_and_never_sent_again(new_desk)
     desk.give()
     id = interrupted(desk, "lose the answer")
     desk.work(after=20 * DAY)
-    desk.run(desk.worker.drop_lapsed_guards())
+    desk.run(desk.worker.drop_stale_guards())
 
     assert desk.send(body="Hello").status == "unknown"
     with desk.database.view() as tx:
@@ -148,20 +148,20 @@ def test_after_a_restore_a_void_ticket_does_not_prove_that_a_proposal_never_went
     desk.give(commitment_mode="review")
     desk.approve(id := desk.propose())
     with desk.database.write() as tx:
-        call = take_up(tx, id, State.APPROVED, desk.gate.toolbox, desk.settings).call
-        move(tx, call, State.UNKNOWN, code=Code.RESTORED)
+        call = take_up(tx, id, State.APPROVED, desk.app.toolbox, desk.settings).call
+        save_transition(tx, call, State.UNKNOWN, code=Code.RESTORED)
     assert desk.settle(id, sent=True).call.state == "executed"
 
 
 def test_not_sent_is_believed_only_after_the_gateway_has_stopped_repeating(new_desk):
     desk = new_desk(**KEYED)
     desk.give()
-    id, gate = interrupted(desk, "lose the request"), desk.gate
+    id, app = interrupted(desk, "lose the request"), desk.app
     with desk.database.write() as tx:
-        about_to_repeat = take_up(tx, id, State.UNKNOWN, gate.toolbox, gate.settings)
+        about_to_repeat = take_up(tx, id, State.UNKNOWN, app.toolbox, app.settings)
 
     assert refusal(desk.settle, id, sent=False).code == "IN_PROGRESS"
-    desk.run(gate.settler.settle(*about_to_repeat[:3]))
+    desk.run(app.settler.settle(*about_to_repeat[:3]))
     desk.work(after=HOUR)
     assert desk.mailbox.sent == []
     assert desk.settle(id, sent=False).call.state == "failed"

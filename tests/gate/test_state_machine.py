@@ -23,9 +23,9 @@ from sqlalchemy import select
 from email_connector.tickets import Issuers, authentic, check_covers
 from gateway.authority.keys import issuers
 from gateway.errors import Refusal
-from gateway.gate.records import from_row
-from gateway.gate.states import TRANSITIONS
 from gateway.identity.agents import Status
+from gateway.store.calls.records import from_row
+from gateway.store.calls.states import TRANSITIONS
 from gateway.store.tables.calls import calls
 from tests.approvals.desk import DAY, HOUR, Desk
 from tests.conftest import ROOT
@@ -209,7 +209,7 @@ class Support(RuleBasedStateMachine):
     def work(self, seconds, fault):
         self.desk.mailbox.faults = [fault]
         self.desk.work(after=seconds)
-        self.desk.run(self.desk.worker.drop_lapsed_guards())
+        self.desk.run(self.desk.worker.drop_stale_guards())
 
     def spent(self):
         return [call["arguments"]["ticket_id"] for call in self.desk.mailbox.sent]

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.authority.counts import read_bucket
+from gateway.authority.keys import open_storage
 from gateway.hap.windows import DAY, Totals, Window
-from gateway.operate.storage import open_storage
 from gateway.settings import Settings
 
 

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from mcp.shared.auth import OAuthClientInformationFull
 from sqlalchemy import func, select
 
+from gateway.admin import client_grants
 from gateway.errors import Refusal
 from gateway.identity.agents import add_agent
 from gateway.identity.credentials import authenticate, new_key
-from gateway.identity.oauth import consent, registration, tokens
+from gateway.identity.oauth import registration, tokens
 from gateway.identity.oauth.clients import Client
 from gateway.identity.oauth.grants import CODE_SECONDS
 from gateway.identity.oauth.server import Request, Server
@@ -47,7 +48,9 @@ class World:
             "code_challenge_method": "S256",
         }
         with self.database.write() as tx:
-            back = consent.answer(Server(tx, URL, 3600), asked.items(), self.user, self.agent.id)
+            back = client_grants.answer(
+                Server(tx, URL, 3600), asked.items(), self.user, self.agent.id
+            )
         return dict(parse_qsl(urlsplit(back).query))["code"]
 
     def token(self, **form):

@@ -7,11 +7,12 @@ from pydantic import ValidationError
 
 from gateway.mandates.addresses import read_address
 from gateway.mandates.characters import folded
-from gateway.mandates.rules import Rules
+from gateway.mandates.files import Rules
+from gateway.policy.rules import phrase_check, recipients_check
 
 
 def asks(phrase, text):
-    [check] = Rules(ask_if=[phrase]).phrase_checks({"body": text})
+    check = phrase_check(Rules(ask_if=[phrase]), {"body": text})
     return check.result == "ask"
 
 
@@ -60,8 +61,8 @@ def test_a_long_run_of_accents_hides_nothing():
 
 def test_every_text_is_searched_by_itself():
     rules = Rules(ask_if=["credit note"])
-    [nested] = rules.phrase_checks({"n": 1, "parts": [{"text": "A credit note"}]})
-    [apart] = rules.phrase_checks({"parts": ["credit", "note"]})
+    nested = phrase_check(rules, {"n": 1, "parts": [{"text": "A credit note"}]})
+    apart = phrase_check(rules, {"parts": ["credit", "note"]})
     assert (nested.detail, apart.result) == ("'credit note' appears in parts.", "pass")
 
 
@@ -78,7 +79,7 @@ def test_every_text_is_searched_by_itself():
 )
 def test_a_reply_goes_to_the_sender_or_to_those_also_allowed(recipient, passes):
     rules = Rules(reply_only=True, also_allowed=[" Ours.Example", "Courier@partner.example"])
-    [check] = rules.reply_checks([("to", read_address(recipient))], "ana@example.com", "id")
+    check = recipients_check(rules, [("to", read_address(recipient))], "ana@example.com", "id")
     assert (check.result == "pass") == passes
 
 

@@ -7,13 +7,14 @@ import pytest
 from sqlalchemy import select, update
 
 from gateway.audit.record import Record
+from gateway.authority.keys import open_storage
+from gateway.backup.files import write_backup
+from gateway.backup.restoring import restore, resume
 from gateway.errors import Refusal
-from gateway.gate import records
-from gateway.gate.states import State
-from gateway.operate.backups import write_backup
-from gateway.operate.restoring import restore, resume
-from gateway.operate.storage import open_storage
 from gateway.settings import Settings
+from gateway.store.calls import records
+from gateway.store.calls.call import Call
+from gateway.store.calls.states import State
 from gateway.store.tables.base import events, state
 from gateway.store.tables.calls import calls
 from gateway.store.tables.identity import sign_in_links
@@ -119,7 +120,7 @@ def test_every_open_call_is_left_to_a_person_and_no_sign_in_link_comes_back(book
     open_states = [State.PENDING, State.APPROVED, State.EXECUTING, State.DELAYED, State.UNKNOWN]
     with books.database.write() as tx:
         for each in (*open_states, State.EXECUTED):
-            records.add(tx, records.Call(each.value, 1, books.agent.id, "t", state=each, due_at=1))
+            records.add(tx, Call(each.value, 1, books.agent.id, "t", state=each, due_at=1))
         link = {"digest": "d", "user_id": books.user.id, "expires_at": 2e9}
         tx.execute(sign_in_links.insert(), link)
     write_backup(books.database, books.file)

@@ -5,8 +5,8 @@ import re
 import shlex
 
 from gateway.catalog.catalog import SHIPPED
+from gateway.diagnostics.check import check_files
 from gateway.mandates.files import MandateFile
-from gateway.operate.checking import check_files
 from tests.catalog.documents import saved
 from tests.conftest import ROOT
 

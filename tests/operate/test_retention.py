@@ -5,11 +5,11 @@ import pytest
 from sqlalchemy import func, select
 
 from gateway.authority.counts import read_bucket
-from gateway.gate import records
-from gateway.gate.records import Call, Outcome, Request
-from gateway.gate.states import State
 from gateway.hap.windows import DAY, Totals
-from gateway.operate.retention import Retention
+from gateway.store.calls import records
+from gateway.store.calls.call import Call, Outcome, Request
+from gateway.store.calls.retention import Retention
+from gateway.store.calls.states import State
 from gateway.store.tables.authority import reads
 from gateway.store.tables.calls import calls
 from tests.audit.books import Books, export_of
@@ -47,7 +47,7 @@ def test_text_is_erased_a_period_after_its_call_was_settled_and_never_while_it_i
     assert len(left_after(0.2, Retention(books.database, None))) == 601
     assert left_after(0) == {"slow"}
     with books.database.write() as tx:
-        records.move(tx, slow, State.REJECTED)
+        records.save_transition(tx, slow, State.REJECTED)
     assert left_after(6.9) == {"slow"}
     assert left_after(0.2) == set()
 

@@ -10,21 +10,19 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
-from gateway.approvals import decisions
-from gateway.approvals.deciders import Decider
+from gateway.app import open_app
+from gateway.approvals.decisions import Decider
 from gateway.approvals.views import recent_calls, view_call
 from gateway.authority import keys
-from gateway.catalog.reloading import LiveCatalog
-from gateway.gate import records
-from gateway.gate.gate import ToolCall
-from gateway.gate.states import State
-from gateway.gate.worker import Worker
+from gateway.authority.keys import open_storage
+from gateway.catalog.catalog import LiveCatalog
+from gateway.gate.pipeline import ToolCall
 from gateway.identity.credentials import authenticate
 from gateway.identity.oauth.server import Request, Server
 from gateway.identity.users import user_named
-from gateway.operate.storage import open_storage
-from gateway.operate.wiring import open_gate
 from gateway.settings import Settings
+from gateway.store.calls import records
+from gateway.store.calls.states import State
 from gateway.store.tables.calls import calls
 from gateway.store.tables.connectors import connector_grants
 from gateway.upstream.grants import held_grant, store_grant
@@ -65,10 +63,10 @@ class Upgraded:
         self.exits.callback(self.database.close)
         self.run = self.exits.enter_context(asyncio.Runner()).run
         catalog = LiveCatalog(self.release / "profiles")
-        opening = open_gate(self.settings, self.database, catalog, serving=False)
-        self.gate = self.run(opening.__aenter__())
+        opening = open_app(self.settings, self.database, catalog, serving=False)
+        self.app = self.run(opening.__aenter__())
         self.exits.callback(lambda: self.run(opening.__aexit__(None, None, None)))
-        self.gate.waiting.release()
+        self.app.watcher.release()
         return self
 
     def command(self, *argv):
@@ -87,10 +85,10 @@ class Upgraded:
     def call(self, tool, arguments, secret=None):
         with self.database.view() as tx:
             caller = authenticate(tx, secret or self.facts["agent_key"])
-        return Result(self.run(self.gate.call(ToolCall(caller, tool, arguments))))
+        return Result(self.run(self.app.gate.call(ToolCall(caller, tool, arguments))))
 
     def work(self, after):
-        worker = Worker(self.gate)
+        worker = self.app.worker
         self.now += after
         self.run(worker.tick())
         self.run(worker.idle())
@@ -165,9 +163,9 @@ def test_work_goes_on_where_the_release_left_it(upgraded):
 
     with upgraded.database.view() as tx:
         olga = Decider(user_named(tx, "olga"), "terminal")
-    upgraded.run(decisions.reopen(upgraded.gate, upgraded.ids["expired"], olga))
+    upgraded.run(upgraded.app.approvals.reopen(upgraded.ids["expired"], olga))
     for name in ("pending", "expired"):
-        upgraded.run(decisions.approve(upgraded.gate, upgraded.ids[name], olga))
+        upgraded.run(upgraded.app.approvals.approve(upgraded.ids[name], olga))
     upgraded.work(after=60)
     upgraded.work(after=1)
     went, back = ("pending", "expired", "approved", "delayed"), ("executing", "unknown")

@@ -4,7 +4,7 @@ import json
 
 from aiohttp import web
 
-from gateway.catalog.endpoints import HttpEndpoint
+from gateway.catalog.manifests import HttpEndpoint
 from tests.conftest import free_port
 
 DONE = {"content": [{"type": "text", "text": "done"}]}

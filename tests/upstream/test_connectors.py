@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from gateway.catalog.endpoints import HttpEndpoint
+from gateway.catalog.manifests import HttpEndpoint
 from gateway.upstream import replies
 from gateway.upstream.connector import CHANGED
 from gateway.upstream.listings import stored_listings

@@ -8,7 +8,7 @@ import socket
 import pytest
 from aiohttp import web
 
-from gateway.catalog.endpoints import HttpEndpoint
+from gateway.catalog.manifests import HttpEndpoint
 from gateway.upstream import replies
 from gateway.upstream.replies import Answered, MaybeRun, NotRun
 from tests.upstream.scripted import DONE, error, result, stream

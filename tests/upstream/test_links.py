@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from gateway.catalog.endpoints import HttpEndpoint, StdioEndpoint
+from gateway.catalog.manifests import HttpEndpoint, StdioEndpoint
 from gateway.upstream.replies import Answered, NotRun
 from tests.conftest import free_port
 from tests.upstream import sdk_server

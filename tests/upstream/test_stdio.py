@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.catalog.endpoints import StdioEndpoint
+from gateway.catalog.manifests import StdioEndpoint
 from gateway.upstream import replies
 from gateway.upstream.replies import MaybeRun
 from tests.upstream.conftest import until
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.anyio
 CHILD = StdioEndpoint(command=sys.executable, args=(str(Path(__file__).with_name("child.py")),))
 HOLDER = """
 import asyncio, sys, uvloop
-from gateway.catalog.endpoints import StdioEndpoint
+from gateway.catalog.manifests import StdioEndpoint
 from gateway.settings import Settings
 from gateway.store.database import open_database
 from gateway.upstream.connectors import Connectors

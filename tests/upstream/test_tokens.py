@@ -3,12 +3,18 @@ import time
 
 import pytest
 
-from gateway.catalog.endpoints import HttpEndpoint
+from gateway.catalog.manifests import HttpEndpoint
 from gateway.store.database import open_database
 from gateway.store.tables.connectors import connector_grants
 from gateway.upstream import replies
 from gateway.upstream.connector import PATIENCE_SECONDS
-from gateway.upstream.grants import Grant, claim_refresh, forget_grant, held_grant, store_grant
+from gateway.upstream.grants import (
+    ConnectorGrant,
+    claim_refresh,
+    forget_grant,
+    held_grant,
+    store_grant,
+)
 from gateway.upstream.replies import Answered, NotRun
 from tests.connectors.hosted import Hosted
 from tests.upstream.conftest import until
@@ -48,7 +54,7 @@ def gateway(connect, hosted):
 
 
 def sign_in(database, hosted):
-    grant = Grant(hosted.url, hosted.url, f"{hosted.origin}/oauth/token", "client")
+    grant = ConnectorGrant(hosted.url, hosted.url, f"{hosted.origin}/oauth/token", "client")
     with database.write() as tx:
         store_grant(tx, "mail", grant.renewed(hosted.issue(), tx.now))
 

@@ -1,17 +1,39 @@
-"""OAuth clients: those that register themselves, and headless agents with their keys."""
+"""OAuth clients, registered or headless, and the one resource that their tokens are for: /mcp."""
 
 import hmac
 import re
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from authlib.oauth2.rfc6749 import ClientMixin
 from sqlalchemy import select
 
 from gateway.identity.credentials import digest_of
 from gateway.identity.names import handle
-from gateway.identity.oauth.audience import LOOPBACK
 from gateway.store.tables.identity import agents, credentials, oauth_clients
 from gateway.store.transactions import Transaction
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def origins(url: str) -> list[str]:
+    """`url`, and for a gateway on loopback the other ways in which people type it."""
+    parts = urlsplit(url)
+    if parts.hostname not in LOOPBACK:
+        return [url]
+    port = f":{parts.port}" if parts.port else ""
+    hosts = (f"[{host}]" if ":" in host else host for host in LOOPBACK)
+    return [f"{parts.scheme}://{host}{port}" for host in hosts]
+
+
+def origin_for(url: str, host: str) -> str:
+    """A client refuses metadata that spells the address otherwise than it was given."""
+    return next((o for o in origins(url) if o.partition("://")[2] == host.lower()), url)
+
+
+def is_ours(url: str, resource: str) -> bool:
+    return resource.lower().removesuffix("/").removesuffix("/mcp") in origins(url.lower())
+
 
 CODE_FLOW = ("authorization_code", "refresh_token")
 

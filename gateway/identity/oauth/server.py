@@ -14,9 +14,9 @@ from authlib.oauth2.rfc6749.requests import BasicOAuth2Payload
 from authlib.oauth2.rfc6749.util import extract_basic_authorization
 
 from gateway.identity.credentials import digest_of
-from gateway.identity.oauth import audience, clients, tokens
+from gateway.identity.oauth import clients, tokens
 from gateway.identity.oauth.clients import Client
-from gateway.identity.oauth.grants import Grant, end_grants, give_grant, grants_where
+from gateway.identity.oauth.grants import ClientGrant, add_grant, end_grants, grants_where
 from gateway.identity.users import User
 from gateway.store.tables.identity import oauth_grants
 from gateway.store.transactions import Transaction
@@ -64,7 +64,7 @@ class Request(rfc6749.OAuth2Request[Client, User]):
 
     def require_our_resource(self) -> None:
         """Clients of 2025-03-26 name none, and there is only one."""
-        if not audience.is_ours(self.uri, self.form.get("resource", self.uri)):
+        if not clients.is_ours(self.uri, self.form.get("resource", self.uri)):
             said = f"The 'resource' is not this gateway. Tokens are only for {self.uri}/mcp."
             raise OAuth2Error(said, error="invalid_target")
 
@@ -92,7 +92,7 @@ class Server(rfc6749.AuthorizationServer[Client, User, Reply]):
         return registered or clients.headless_client(self.tx, client_id)
 
     def _issue(self, client: Client, request: Request, **_: Any) -> dict[str, Any]:
-        grant: Grant | None = request.authorization_code or request.refresh_token
+        grant: ClientGrant | None = request.authorization_code or request.refresh_token
         agent_id = grant.agent.id if grant else client.id
         access = tokens.new_access_token(self.tx, agent_id, grant, self._seconds)
         issued = {"token_type": "Bearer", "access_token": access, "expires_in": self._seconds}
@@ -116,7 +116,7 @@ class Server(rfc6749.AuthorizationServer[Client, User, Reply]):
         return Reply(status or 200, body, dict(headers))
 
 
-class _CodeFlow(rfc6749.AuthorizationCodeGrant[Client, User, Grant]):
+class _CodeFlow(rfc6749.AuthorizationCodeGrant[Client, User, ClientGrant]):
     TOKEN_ENDPOINT_AUTH_METHODS = AUTH_METHODS
     server: Server
     request: Request
@@ -126,7 +126,7 @@ class _CodeFlow(rfc6749.AuthorizationCodeGrant[Client, User, Grant]):
 
     def save_authorization_code(self, code: str, request: Any) -> None:
         assert self.redirect_uri
-        give_grant(
+        add_grant(
             self.server.tx,
             request.user,
             request.agent_id,
@@ -136,7 +136,7 @@ class _CodeFlow(rfc6749.AuthorizationCodeGrant[Client, User, Grant]):
             redirect_uri=self.redirect_uri,
         )
 
-    def query_authorization_code(self, code: str, client: Client) -> Grant | None:
+    def query_authorization_code(self, code: str, client: Client) -> ClientGrant | None:
         for grant in grants_where(self.server.tx, oauth_grants.c.code_digest == digest_of(code)):
             if grant.check_client(client):
                 # OAuth 2.1 lets a client leave the address out here, since PKCE binds the code.
@@ -147,7 +147,7 @@ class _CodeFlow(rfc6749.AuthorizationCodeGrant[Client, User, Grant]):
                 )
         return None
 
-    def authenticate_user(self, authorization_code: Grant) -> User:
+    def authenticate_user(self, authorization_code: ClientGrant) -> User:
         """This comes after PKCE, so that someone who only saw the code cannot end the grant."""
         if authorization_code.renewed_at is not None:
             end_grants(self.server.tx, oauth_grants.c.id == authorization_code.id, "code_reused")
@@ -156,7 +156,7 @@ class _CodeFlow(rfc6749.AuthorizationCodeGrant[Client, User, Grant]):
             )
         return authorization_code.user
 
-    def delete_authorization_code(self, authorization_code: Grant) -> None:
+    def delete_authorization_code(self, authorization_code: ClientGrant) -> None:
         """Renewing the grant has spent it."""
 
 
@@ -167,16 +167,16 @@ class _Pkce(rfc7636.CodeChallenge):
         return True
 
 
-class _Refresh(rfc6749.RefreshTokenGrant[Client, User, Grant]):
+class _Refresh(rfc6749.RefreshTokenGrant[Client, User, ClientGrant]):
     TOKEN_ENDPOINT_AUTH_METHODS = AUTH_METHODS
     server: Server
 
-    def authenticate_refresh_token(self, refresh_token: str) -> Grant:
+    def authenticate_refresh_token(self, refresh_token: str) -> ClientGrant:
         if grant := tokens.grant_of_refresh_token(self.server.tx, refresh_token):
             return grant
         raise InvalidGrantError("The 'refresh_token' is unknown or has ended. Sign in again.")
 
-    def authenticate_user(self, refresh_token: Grant) -> User:
+    def authenticate_user(self, refresh_token: ClientGrant) -> User:
         if tokens.is_reused(self.server.tx, self.request.form["refresh_token"]):
             which = oauth_grants.c.id == refresh_token.id
             end_grants(self.server.tx, which, "refresh_token_reused")
@@ -185,7 +185,7 @@ class _Refresh(rfc6749.RefreshTokenGrant[Client, User, Grant]):
             )
         return refresh_token.user
 
-    def revoke_old_credential(self, refresh_token: Grant) -> None:
+    def revoke_old_credential(self, refresh_token: ClientGrant) -> None:
         """Its successor has spent it. Old access tokens run out, as calls may be using them."""
 
 
@@ -193,7 +193,7 @@ class _ClientCredentials(rfc6749.ClientCredentialsGrant[Client, User]):
     TOKEN_ENDPOINT_AUTH_METHODS = AUTH_METHODS
 
 
-class _Revocation(rfc7009.RevocationEndpoint[Client, User, Grant]):
+class _Revocation(rfc7009.RevocationEndpoint[Client, User, ClientGrant]):
     def __init__(self, tx: Transaction) -> None:
         super().__init__()
         self._tx = tx
@@ -204,12 +204,12 @@ class _Revocation(rfc7009.RevocationEndpoint[Client, User, Grant]):
             said = "Tokens that were got with a key end with it. Run: hap-gateway agent key NAME"
             raise rfc6749.UnsupportedTokenTypeError(said)
 
-    def query_token(self, token_string: str, token_type_hint: str) -> Grant | None:
+    def query_token(self, token_string: str, token_type_hint: str) -> ClientGrant | None:
         if token_type_hint == "refresh_token":
             return tokens.grant_of_refresh_token(self._tx, token_string)
         return tokens.grant_of_access_token(self._tx, token_string)
 
-    def revoke_token(self, token: Grant, request: Any) -> None:
+    def revoke_token(self, token: ClientGrant, request: Any) -> None:
         end_grants(self._tx, oauth_grants.c.id == token.id, "signed_out")
 
 

@@ -5,7 +5,7 @@ import secrets
 from sqlalchemy import delete, insert, select, union_all, update
 
 from gateway.identity.credentials import FROM_KEY, digest_of
-from gateway.identity.oauth.grants import Grant, end_grants, grants_where
+from gateway.identity.oauth.grants import ClientGrant, end_grants, grants_where
 from gateway.store.tables.identity import credentials, oauth_clients, oauth_grants
 from gateway.store.tables.identity import oauth_refresh_tokens as refresh_tokens
 from gateway.store.transactions import Transaction
@@ -14,14 +14,16 @@ IDLE_SECONDS = 30 * 86400
 RACE_SECONDS = 10
 
 
-def new_access_token(tx: Transaction, agent_id: str, grant: Grant | None, seconds: int) -> str:
+def new_access_token(
+    tx: Transaction, agent_id: str, grant: ClientGrant | None, seconds: int
+) -> str:
     token = "hapa_" + secrets.token_urlsafe(32)
     row = {"digest": digest_of(token), "agent_id": agent_id, "expires_at": tx.now + seconds}
     tx.execute(insert(credentials), row | {"grant_id": grant.id if grant else FROM_KEY})
     return token
 
 
-def next_refresh_token(tx: Transaction, grant: Grant, spent: str | None) -> str:
+def next_refresh_token(tx: Transaction, grant: ClientGrant, spent: str | None) -> str:
     """A token has one successor, so refreshes that race get the same one and never fork a grant."""
     expires_at = tx.now + IDLE_SECONDS
     renewed = update(oauth_grants).values(renewed_at=tx.now, expires_at=expires_at)
@@ -39,13 +41,13 @@ def next_refresh_token(tx: Transaction, grant: Grant, spent: str | None) -> str:
             return token
 
 
-def grant_of_refresh_token(tx: Transaction, token: str) -> Grant | None:
+def grant_of_refresh_token(tx: Transaction, token: str) -> ClientGrant | None:
     """Whether the token is spent or not."""
     holder = select(refresh_tokens.c.grant_id).where(refresh_tokens.c.digest == digest_of(token))
     return next(iter(grants_where(tx, oauth_grants.c.id.in_(holder))), None)
 
 
-def grant_of_access_token(tx: Transaction, token: str) -> Grant | None:
+def grant_of_access_token(tx: Transaction, token: str) -> ClientGrant | None:
     holder = select(credentials.c.grant_id).where(credentials.c.digest == digest_of(token))
     return next(iter(grants_where(tx, oauth_grants.c.id.in_(holder))), None)
 

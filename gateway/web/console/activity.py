@@ -8,20 +8,20 @@ from urllib.parse import urlencode
 
 from starlette.responses import Response
 
+from gateway.admin.permissions import activity_in_sight, call_in_sight
 from gateway.approvals.views import verdicts
 from gateway.authority.issuing import stored_ticket
 from gateway.authority.keys import issuers
 from gateway.catalog.manifests import OWN_TOOLS
 from gateway.errors import Code, Refusal, quote
-from gateway.gate.states import State
 from gateway.hap.tickets import verify_ticket
-from gateway.identity.agents import Agent, Status, agent_by_id, all_agents
+from gateway.identity.agents import Status, agent_by_id
+from gateway.store.calls.history import CallFilter, count_days, find_calls
+from gateway.store.calls.states import State
 from gateway.store.transactions import Transaction
 from gateway.web.console.cards import card
-from gateway.web.console.history import Filter, count_days, find_calls
 from gateway.web.console.letters import gist, letter
 from gateway.web.console.routing import Pages
-from gateway.web.console.sight import call_in_sight, mandates_naming
 from gateway.web.console.visits import Visit
 
 pages = Pages()
@@ -33,14 +33,7 @@ _OUTCOMES = [state for state in State if state is not State.NEW]
 
 @pages.get("/activity")
 async def activity(visit: Visit) -> Response:
-    database, tools, user = visit.gate.database, visit.gate.toolbox.tools, visit.user
-
-    def in_sight(tx: Transaction) -> tuple[Filter, list[Agent]]:
-        if user.admin:
-            return Filter(None), all_agents(tx)
-        mandates = mandates_naming(tx, user)
-        theirs = {id for mandate in mandates for id in mandate.parties.agents}
-        return Filter(mandates), [a for a in all_agents(tx) if a.id in theirs]
+    database, tools, user = visit.app.database, visit.app.toolbox.tools, visit.user
 
     def listed(tx: Transaction) -> list[dict[str, Any]]:
         return [
@@ -52,7 +45,10 @@ async def activity(visit: Visit) -> Response:
             for call in find_calls(tx, wanted, visit.query("before"), _PER_PAGE + 1)
         ]
 
-    (wanted, agents), error = await database.read_async(in_sight), None
+    (wanted, agents), error = (
+        await database.read_async(lambda tx: activity_in_sight(tx, user)),
+        None,
+    )
     try:
         wanted = _narrowed(wanted, visit)
     except Refusal as refusal:
@@ -79,7 +75,7 @@ async def activity(visit: Visit) -> Response:
     )
 
 
-def _narrowed(wanted: Filter, visit: Visit) -> Filter:
+def _narrowed(wanted: CallFilter, visit: Visit) -> CallFilter:
     outcome = visit.query("outcome").lower()
     if outcome and outcome not in _OUTCOMES:
         message = f"{quote(outcome)} is no outcome. Choose one from the list."
@@ -111,7 +107,7 @@ def _date(visit: Visit, name: str) -> date | None:
 
 @pages.get("/activity/{id}")
 async def one(visit: Visit) -> Response:
-    toolbox, user = visit.gate.toolbox, visit.user
+    toolbox, user = visit.app.toolbox, visit.user
 
     def load(tx: Transaction) -> dict[str, Any]:
         shown = card(tx, toolbox, user, call_in_sight(tx, user, visit.id))
@@ -131,4 +127,4 @@ async def one(visit: Visit) -> Response:
             "ticket_flaw": flaw,
         }
 
-    return await visit.render("call.html", **await visit.gate.database.read_async(load))
+    return await visit.render("call.html", **await visit.app.database.read_async(load))

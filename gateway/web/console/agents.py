@@ -4,12 +4,11 @@ from typing import Any
 
 from starlette.responses import Response
 
+from gateway.admin import accounts
+from gateway.admin.addresses import client_configurations
 from gateway.errors import Code, Refusal
-from gateway.identity.agents import Agent, Status, add_agent, all_agents, set_status
-from gateway.identity.credentials import new_key
+from gateway.identity.agents import Agent, Status, all_agents
 from gateway.mandates.signed import Mandate, mandates_of
-from gateway.operate.administration import revoke_agent
-from gateway.operate.clients import client_configurations
 from gateway.store.transactions import Transaction
 from gateway.web.console.routing import Pages
 from gateway.web.console.visits import Visit
@@ -23,18 +22,17 @@ async def agents(visit: Visit, error: Refusal | None = None) -> Response:
         listed = sorted(all_agents(tx), key=lambda a: (a.status is Status.REVOKED, a.name.lower()))
         return [(agent, _in_force(tx, agent)) for agent in listed]
 
-    listed = await visit.gate.database.read_async(load)
+    listed = await visit.app.database.read_async(load)
     return await visit.render("agents.html", agents=listed, error=error)
 
 
 @pages.post("/agents", "admins")
 async def add(visit: Visit) -> Response:
     def work(tx: Transaction) -> tuple[Agent, str]:
-        agent = add_agent(tx, visit.field("name"), visit.user)
-        return agent, new_key(tx, agent, visit.user)
+        return accounts.create_agent(tx, visit.field("name"), visit.user)
 
     try:
-        return _to_key(visit, *await visit.gate.database.write_async(work))
+        return _to_key(visit, *await visit.app.database.write_async(work))
     except Refusal as refusal:
         return await agents(visit, refusal)
 
@@ -45,7 +43,7 @@ async def one(visit: Visit) -> Response:
         agent = _agent(tx, visit)
         return {"agent": agent, "mandates": _in_force(tx, agent)}
 
-    context = await visit.gate.database.read_async(load)
+    context = await visit.app.database.read_async(load)
     key = (visit.cookies.take("key") or {}).get(visit.id)
     clients = client_configurations(f"{visit.url}/mcp", key or "YOUR_KEY")
     return await visit.render("agent.html", key=key, clients=clients, **context)
@@ -54,11 +52,10 @@ async def one(visit: Visit) -> Response:
 @pages.post("/agents/{id}/key", "admins")
 async def replace_key(visit: Visit) -> Response:
     def work(tx: Transaction) -> tuple[Agent, str]:
-        if (agent := _agent(tx, visit)).status is Status.REVOKED:
-            raise Refusal(Code.INVALID_INPUT, f"{agent.name} was revoked. Add a new agent.")
-        return agent, new_key(tx, agent, visit.user)
+        agent = _agent(tx, visit)
+        return agent, accounts.replace_key(tx, agent, visit.user)
 
-    return _to_key(visit, *await visit.gate.database.write_async(work))
+    return _to_key(visit, *await visit.app.database.write_async(work))
 
 
 @pages.post("/agents/{id}/pause", "admins")
@@ -79,13 +76,10 @@ async def revoke(visit: Visit) -> Response:
 async def _change(visit: Visit, status: Status, words: str) -> Response:
     def work(tx: Transaction) -> Agent:
         agent = _agent(tx, visit)
-        if status is Status.REVOKED:
-            revoke_agent(tx, agent, visit.user)
-        else:
-            set_status(tx, agent, status, visit.user)
+        accounts.set_agent_status(tx, agent, status, visit.user)
         return agent
 
-    agent = await visit.gate.database.write_async(work)
+    agent = await visit.app.database.write_async(work)
     return visit.redirect("/agents", f"{agent.name} {words}")
 
 

@@ -4,17 +4,23 @@ import asyncio
 
 from starlette.responses import JSONResponse, Response
 
-from gateway.approvals import decisions, unknowns
-from gateway.approvals.deciders import Decider
+from gateway.admin.permissions import call_in_sight
+from gateway.admin.queues import LAPSED_DAYS, Queue, lapsed_for, queue_of
+from gateway.approvals import decisions
+from gateway.approvals.decisions import Decider
 from gateway.approvals.views import view_call
 from gateway.errors import Code, Refusal
 from gateway.identity.agents import Status
 from gateway.store.transactions import Transaction
 from gateway.web.console import edits
-from gateway.web.console.cards import SECONDS_ALONE, SECONDS_IN_A_LIST, Card, card, with_answered
-from gateway.web.console.queues import LAPSED_DAYS, Queue, lapsed_for, queue_of
+from gateway.web.console.cards import (
+    SECONDS_ALONE,
+    SECONDS_IN_A_LIST,
+    Card,
+    card,
+    with_answered_message,
+)
 from gateway.web.console.routing import Pages
-from gateway.web.console.sight import call_in_sight
 from gateway.web.console.visits import Visit
 
 pages = Pages()
@@ -24,7 +30,7 @@ _PER_PAGE = 10
 
 @pages.get("/approvals")
 async def approvals(visit: Visit) -> Response:
-    toolbox, user = visit.gate.toolbox, visit.user
+    toolbox, user = visit.app.toolbox, visit.user
 
     def load(tx: Transaction) -> tuple[Queue, int, list[Card], list[Card]]:
         def cards(ids: list[str]) -> list[Card]:
@@ -37,11 +43,11 @@ async def approvals(visit: Visit) -> Response:
         lapsed = [each for each in cards(lapsed_for(tx, user, _PER_PAGE)) if each.mine]
         return queue, skip, cards(queue.ids[skip : skip + _PER_PAGE]), lapsed
 
-    queue, skip, cards, lapsed = await visit.gate.database.read_async(load)
+    queue, skip, cards, lapsed = await visit.app.database.read_async(load)
     return await visit.render(
         "approvals.html",
         cards=await asyncio.gather(
-            *(with_answered(visit.gate, each, SECONDS_IN_A_LIST) for each in cards)
+            *(with_answered_message(visit.app, each, SECONDS_IN_A_LIST) for each in cards)
         ),
         queue=queue,
         skip=skip,
@@ -56,19 +62,19 @@ async def waiting(visit: Visit) -> Response:
     """For the script, which has no use for a redirect to the sign-in page."""
     if visit.session is None:
         return JSONResponse({"message": "Sign in."}, 401)
-    queue = await visit.gate.database.read_async(lambda tx: queue_of(tx, visit.user))
+    queue = await visit.app.database.read_async(lambda tx: queue_of(tx, visit.user))
     return JSONResponse({"ids": queue.ids})
 
 
 @pages.get("/approvals/{id}")
 async def one(visit: Visit, error: Refusal | None = None) -> Response:
-    shown = await with_answered(visit.gate, await _card(visit), SECONDS_ALONE)
+    shown = await with_answered_message(visit.app, await _card(visit), SECONDS_ALONE)
     return await visit.render("approval.html", card=shown, error=error)
 
 
 @pages.get("/approvals/{id}/edit")
 async def edit(visit: Visit, error: Refusal | None = None) -> Response:
-    shown = await with_answered(visit.gate, await _card(visit), SECONDS_ALONE)
+    shown = await with_answered_message(visit.app, await _card(visit), SECONDS_ALONE)
     if error is None and not (shown.waits and shown.mine):
         return visit.redirect(f"/approvals/{shown.call.id}")
     boxes = edits.boxes(shown.call.request.arguments or {}, shown.tool)
@@ -88,7 +94,7 @@ async def approve(visit: Visit) -> Response:
 async def approve_edited(visit: Visit) -> Response:
     shown = await _card(visit)
     typed = {name: visit.field(name) for name in visit.form}
-    before, depth = shown.call.request.arguments or {}, visit.gate.settings.max_json_depth
+    before, depth = shown.call.request.arguments or {}, visit.app.settings.max_json_depth
     try:
         return await _approve(visit, edits.edited(before, shown.tool, typed, depth))
     except Refusal as refusal:
@@ -96,8 +102,7 @@ async def approve_edited(visit: Visit) -> Response:
 
 
 async def _approve(visit: Visit, arguments: dict[str, object] | None) -> Response:
-    seen = await decisions.approve(
-        visit.gate,
+    seen = await visit.app.approvals.approve(
         visit.id,
         _by(visit),
         version=visit.field("version"),
@@ -116,7 +121,7 @@ async def reject(visit: Visit) -> Response:
     await _card(visit)
     reason, version = visit.field("reason"), visit.field("version")
     try:
-        await visit.gate.database.write_async(
+        await visit.app.database.write_async(
             lambda tx: decisions.reject(tx, visit.id, _by(visit), reason, version, _round(visit))
         )
     except Refusal as refusal:
@@ -128,7 +133,7 @@ async def reject(visit: Visit) -> Response:
 async def reopen(visit: Visit) -> Response:
     await _card(visit)
     try:
-        seen = await decisions.reopen(visit.gate, visit.id, _by(visit))
+        seen = await visit.app.approvals.reopen(visit.id, _by(visit))
     except Refusal as refusal:
         return await one(visit, refusal)
     return visit.redirect(f"/approvals/{seen.call.id}", "Reopened. It waits for a decision again.")
@@ -140,7 +145,7 @@ async def settle(visit: Visit) -> Response:
     if (said := visit.field("outcome")) not in ("sent", "not_sent"):
         raise Refusal(Code.INVALID_INPUT, "Say whether it went through or not.", "outcome")
     try:
-        await unknowns.settle(visit.gate, visit.id, _by(visit), sent=said == "sent")
+        await visit.app.settlements.settle(visit.id, _by(visit), sent=said == "sent")
     except Refusal as refusal:
         return await one(visit, refusal)
     outcome = "it went through" if said == "sent" else "it did not go through"
@@ -149,8 +154,8 @@ async def settle(visit: Visit) -> Response:
 
 async def _card(visit: Visit) -> Card:
     """Refuses a call that is out of the user's sight."""
-    toolbox, user = visit.gate.toolbox, visit.user
-    return await visit.gate.database.read_async(
+    toolbox, user = visit.app.toolbox, visit.user
+    return await visit.app.database.read_async(
         lambda tx: card(tx, toolbox, user, call_in_sight(tx, user, visit.id))
     )
 

@@ -3,15 +3,14 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from gateway.approvals.deciders import may_decide
+from gateway.app import App
+from gateway.approvals.decisions import may_decide
 from gateway.approvals.views import CallView
-from gateway.gate.gate import Gate
-from gateway.gate.lookups import LookUpFailed, fetch_answered
-from gateway.gate.records import Call
-from gateway.gate.states import State
-from gateway.gate.tools import Tool, Toolbox
+from gateway.gate.toolbox import LookUpFailed, Toolbox, fetch_answered
 from gateway.identity.users import User
-from gateway.mandates.allowances import Allowance, allowances
+from gateway.mandates.signed import Allowance, allowances
+from gateway.policy.tools import Tool
+from gateway.store.calls.call import Call
 from gateway.store.transactions import Transaction
 from gateway.web.console.letters import Letter, answered_letter, as_text, gist, letter
 
@@ -56,8 +55,7 @@ class Card:
 def card(tx: Transaction, toolbox: Toolbox, user: User, seen: CallView) -> Card:
     call, tool = seen.call, toolbox.tools.get(seen.call.tool)
     arguments = call.request.arguments
-    waits = call.state is State.PENDING and (call.expires_at or 0) > tx.now
-    ended = call.state in (State.PENDING, State.EXPIRED, State.REFUSED)
+    waits = call.waits(tx.now)
     limits = allowances(tx, seen.mandate) if seen.mandate and waits else ()
     return Card(
         seen,
@@ -66,11 +64,11 @@ def card(tx: Transaction, toolbox: Toolbox, user: User, seen: CallView) -> Card:
         [each for each in limits if tool and each.action_type == tool.rule.action_type],
         may_decide(seen, user),
         waits,
-        lapsed=ended and not waits and call.proposed_at is not None,
+        call.lapsed(tx.now),
     )
 
 
-async def with_answered(gate: Gate, shown: Card, seconds: float) -> Card:
+async def with_answered_message(app: App, shown: Card, seconds: float) -> Card:
     """Adds the message that the call answers, as its connector has it now."""
     tool, arguments = shown.tool, shown.call.request.arguments or {}
     if not (tool and tool.rule.answers and tool.rule.answers.argument in arguments):
@@ -80,7 +78,7 @@ async def with_answered(gate: Gate, shown: Card, seconds: float) -> Card:
     else:
         try:
             async with asyncio.timeout(seconds):
-                thing = await fetch_answered(gate.connectors, tool, arguments)
+                thing = await fetch_answered(app.connectors, tool, arguments)
             return replace(shown, answered=answered_letter(thing, tool))
         except LookUpFailed as error:
             problem = f"{str(error).partition('. ')[0]}."  # the advice that follows is for agents

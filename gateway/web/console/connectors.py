@@ -15,7 +15,7 @@ pages = Pages()
 
 @pages.get("/connectors", "admins")
 async def connectors(visit: Visit) -> Response:
-    toolbox = visit.gate.toolbox
+    toolbox = visit.app.toolbox
     listed = [
         (manifest, toolbox.listings.get(id) or Listing(id))
         for id, manifest in toolbox.catalog.manifests.items()
@@ -26,10 +26,8 @@ async def connectors(visit: Visit) -> Response:
         tools=toolbox.tools,
         gating=_gating,
         unmapped=_unmapped,
-        broken=visit.gate.catalog.problem,
-        edited=await visit.gate.database.read_async(
-            lambda tx: edited_profiles(tx, toolbox.catalog)
-        ),
+        broken=visit.app.catalog.problem,
+        edited=await visit.app.database.read_async(lambda tx: edited_profiles(tx, toolbox.catalog)),
     )
 
 

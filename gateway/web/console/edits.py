@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from gateway.errors import Code, Refusal
-from gateway.gate.records import Json
-from gateway.gate.tools import Tool
-from gateway.gate.wire import read_json
+from gateway.gate.strict_json import read_json
+from gateway.hap.canonical import Json
 from gateway.mandates.characters import hidden_in, visible
+from gateway.policy.tools import Tool
 from gateway.web.console.letters import LABELS, TEXTS, as_text
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gateway.admin.queues import queue_of
+from gateway.app import App
 from gateway.errors import Code
-from gateway.gate.gate import Gate
-from gateway.gate.tools import Toolbox
+from gateway.gate.toolbox import Toolbox
 from gateway.identity.users import User
-from gateway.mandates.signed import Mandate, all_mandates, edited_profiles
+from gateway.mandates.signed import all_mandates, edited_profiles
 from gateway.store.transactions import Transaction
-from gateway.web.console.queues import queue_of
 from gateway.web.console.templating import span
 
 
@@ -29,18 +29,11 @@ class Frame(NamedTuple):
     banners: list[Banner]
 
 
-def is_ending(mandate: Mandate, now: float) -> bool:
-    """In the last tenth of its life."""
-    grant = mandate.grant
-    left, life = grant.expires_at - now, grant.expires_at - grant.issued_at
-    return mandate.status(now) == "active" and left < life / 10
-
-
-def frame(gate: Gate, toolbox: Toolbox, user: User) -> Frame:
-    with gate.database.view() as tx:
+def page_frame(app: App, toolbox: Toolbox, user: User) -> Frame:
+    with app.database.view() as tx:
         banners = [*_for_everyone(tx, toolbox), *_for_owner(tx, user)]
         if user.admin:
-            banners += _for_admins(tx, gate, toolbox)
+            banners += _for_admins(tx, app, toolbox)
         return Frame(len(queue_of(tx, user).ids), banners)
 
 
@@ -54,15 +47,15 @@ def _for_everyone(tx: Transaction, toolbox: Toolbox) -> Iterator[Banner]:
 
 
 def _for_owner(tx: Transaction, user: User) -> Iterator[Banner]:
-    if ending := [m for m in all_mandates(tx, owner=user) if is_ending(m, tx.now)]:
+    if ending := [m for m in all_mandates(tx, owner=user) if m.about_to_expire(tx.now)]:
         first = min(ending, key=lambda mandate: mandate.grant.expires_at)
         title = f"Your mandate {first.name} expires in {span(first.grant.expires_at - tx.now)}."
         text = f"{len(ending)} of yours end soon." if ending[1:] else "Its calls are then refused."
         yield Banner("warn", title, text, ("Renew it", f"/mandates/{first.id}/renew"))
 
 
-def _for_admins(tx: Transaction, gate: Gate, toolbox: Toolbox) -> Iterator[Banner]:
-    if gate.catalog.problem:
+def _for_admins(tx: Transaction, app: App, toolbox: Toolbox) -> Iterator[Banner]:
+    if app.catalog.problem:
         text = "The last good set stays in force."
         yield Banner("warn", "A profile or manifest is broken.", text, _MORE)
     if edited_profiles(tx, toolbox.catalog):

@@ -3,10 +3,10 @@
 import json
 from typing import Any, NamedTuple
 
-from gateway.gate.reads import date_at, value_at
-from gateway.gate.records import Json
-from gateway.gate.tools import Tool
+from gateway.hap.canonical import Json
 from gateway.mandates.addresses import read_address
+from gateway.policy.reads import date_at, value_at
+from gateway.policy.tools import Tool
 
 LABELS = {
     "from": "From",

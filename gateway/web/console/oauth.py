@@ -4,9 +4,10 @@ from typing import Any
 
 from starlette.responses import Response
 
+from gateway.admin import client_grants
+from gateway.admin.client_grants import revoke_grant
+from gateway.admin.permissions import grantable_agents, grants_for
 from gateway.errors import Code, Refusal
-from gateway.identity.oauth import consent
-from gateway.identity.oauth.grants import grantable_agents, grants_for, revoke_grant
 from gateway.identity.oauth.server import Server
 from gateway.identity.users import all_users
 from gateway.mandates.signed import mandates_of
@@ -18,7 +19,7 @@ pages = Pages()
 
 
 def _server(tx: Transaction, visit: Visit) -> Server:
-    return Server(tx, visit.url, visit.gate.settings.access_token_seconds)
+    return Server(tx, visit.url, visit.app.settings.access_token_seconds)
 
 
 def _powers(tx: Transaction, agent_id: str) -> list[str]:
@@ -35,13 +36,13 @@ async def _consent_page(visit: Visit, error: Refusal | None = None) -> Response:
     def work(tx: Transaction) -> dict[str, Any]:
         parameters = visit.request.query_params.multi_items()
         return {
-            "question": consent.question(_server(tx, visit), parameters, visit.user),
+            "question": client_grants.question(_server(tx, visit), parameters, visit.user),
             "choices": [(a, _powers(tx, a.id)) for a in grantable_agents(tx, visit.user)],
         }
 
     try:
-        shown = await visit.gate.database.read_async(work)
-    except consent.Unanswerable as wrong:
+        shown = await visit.app.database.read_async(work)
+    except client_grants.Unanswerable as wrong:
         return await visit.render("consent_refused.html", error=wrong)
     return await visit.render("consent.html", error=error, forms_may_leave=True, **shown)
 
@@ -54,8 +55,8 @@ async def answer(visit: Visit) -> Response:
         message = "Choose the agent that this client is to act as."
         return await _consent_page(visit, Refusal(Code.INVALID_INPUT, message, "agent"))
     try:
-        way_back = await visit.gate.database.write_async(
-            lambda tx: consent.answer(_server(tx, visit), parameters, visit.user, agent_id)
+        way_back = await visit.app.database.write_async(
+            lambda tx: client_grants.answer(_server(tx, visit), parameters, visit.user, agent_id)
         )
     except Refusal as refusal:
         return await _consent_page(visit, refusal)
@@ -64,11 +65,11 @@ async def answer(visit: Visit) -> Response:
 
 @pages.get("/grants")
 async def list_grants(visit: Visit) -> Response:
-    grants = await visit.gate.database.read_async(lambda tx: grants_for(tx, visit.user))
+    grants = await visit.app.database.read_async(lambda tx: grants_for(tx, visit.user))
     return await visit.render("grants.html", grants=grants)
 
 
 @pages.post("/grants/{id}/revoke")
 async def revoke(visit: Visit) -> Response:
-    grant = await visit.gate.database.write_async(lambda tx: revoke_grant(tx, visit.id, visit.user))
+    grant = await visit.app.database.write_async(lambda tx: revoke_grant(tx, visit.id, visit.user))
     return visit.redirect("/grants", f"Revoked. The client no longer acts as {grant.agent.name}.")

@@ -1,29 +1,50 @@
-"""Every route of the console."""
+"""Every route of the console, and its first page."""
 
+from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
-from gateway.gate.gate import Gate
+from gateway.admin.permissions import mandates_naming
+from gateway.admin.queues import queue_of
+from gateway.app import App
+from gateway.identity.agents import Status, all_agents
 from gateway.identity.openid import Provider
+from gateway.store.transactions import Transaction
 from gateway.web.console import (
     activity,
     agents,
     approvals,
     connectors,
-    home,
     mandates,
     oauth,
     sign_in,
     signing,
     users,
 )
-from gateway.web.console.routing import route
+from gateway.web.console.routing import Pages, route
 from gateway.web.console.templating import STATIC
-from gateway.web.console.visits import Site
+from gateway.web.console.visits import ConsoleSite, Visit
 from gateway.web.rates import RateLimit
 
+pages = Pages()
+
+
+@pages.get("/")
+async def home(visit: Visit) -> Response:
+    """Leads to what waits, or else to what to set up, or else to what has happened."""
+
+    def first(tx: Transaction) -> str:
+        if queue_of(tx, visit.user).ids:
+            return "/approvals"
+        if visit.user.admin and all(agent.status is Status.REVOKED for agent in all_agents(tx)):
+            return "/agents"
+        return "/activity" if mandates_naming(tx, visit.user) else "/mandates"
+
+    return visit.redirect(await visit.app.database.read_async(first))
+
+
 PAGES = [
-    *home.pages,
+    *pages,
     *sign_in.pages,
     *approvals.pages,
     *signing.pages,  # before mandates, whose /mandates/{id} would take /mandates/new
@@ -36,11 +57,11 @@ PAGES = [
 ]
 
 
-def console_routes(gate: Gate, url: str) -> list[BaseRoute]:
-    failures = gate.settings.failed_sign_ins_per_minute
-    configured = gate.settings.oidc_issuer or gate.settings.oidc_client_id
-    openid = Provider(gate.settings, url + sign_in.CALLBACK) if configured else None
-    site = Site(gate, url, RateLimit(failures / 60, failures), openid)
+def page_routes(app: App, url: str) -> list[BaseRoute]:
+    failures = app.settings.failed_sign_ins_per_minute
+    configured = app.settings.oidc_issuer or app.settings.oidc_client_id
+    openid = Provider(app.settings, url + sign_in.CALLBACK) if configured else None
+    site = ConsoleSite(app, url, RateLimit(failures / 60, failures), openid)
     return [
         *(route(page, site) for page in PAGES),
         Mount("/static", StaticFiles(directory=STATIC)),

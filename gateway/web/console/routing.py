@@ -1,4 +1,4 @@
-"""What every page has in common: who may open it, the CSRF check, and the security headers."""
+"""What every page has in common: signing in, the CSRF check, and the security headers."""
 
 import hmac
 import logging
@@ -12,10 +12,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from gateway.admin.permissions import require_admin
 from gateway.errors import Code, Refusal
 from gateway.identity.sessions import find_session
-from gateway.web.console.cookies import Cookies
-from gateway.web.console.visits import POLICY, Site, Visit
+from gateway.web.console.visits import POLICY, ConsoleSite, Cookies, Visit
 
 log = logging.getLogger(__name__)
 
@@ -57,9 +57,9 @@ class Pages(list[Page]):
         return add
 
 
-def route(page: Page, site: Site) -> Route:
+def route(page: Page, site: ConsoleSite) -> Route:
     async def endpoint(request: Request) -> Response:
-        cookies = Cookies(request, site.gate.database.vault, site.url)
+        cookies = Cookies(request, site.app.database.vault, site.url)
         visit = Visit(site, request, cookies)
         try:
             response = await _answer(page, visit)
@@ -76,18 +76,18 @@ def route(page: Page, site: Site) -> Route:
         return response
 
     # Percent-encoding can triple a mail that is edited.
-    most = _SMALL_FORM if page.audience == "anyone" else 3 * site.gate.settings.max_request_bytes
+    most = _SMALL_FORM if page.audience == "anyone" else 3 * site.app.settings.max_request_bytes
     return Route(page.path, endpoint, methods=[page.method], max_body_size=most)
 
 
 async def _answer(page: Page, visit: Visit) -> Response:
     if secret := visit.cookies.get("session"):
-        visit.session = await visit.gate.database.read_async(lambda tx: find_session(tx, secret))
+        visit.session = await visit.app.database.read_async(lambda tx: find_session(tx, secret))
     if visit.session is None and page.audience != "anyone":
         return _to_sign_in(page, visit)
     try:
-        if page.audience == "admins" and not visit.user.admin:
-            raise Refusal(Code.NOT_PERMITTED, "Only an admin may do this. Ask one.", "user")
+        if page.audience == "admins":
+            require_admin(visit.user)
         if page.method == "POST":
             await _read_form(visit)
         return await page.handler(visit)
@@ -106,7 +106,7 @@ def _to_sign_in(page: Page, visit: Visit) -> Response:
 
 
 async def _read_form(visit: Visit) -> None:
-    request, most = visit.request, 3 * visit.gate.settings.max_request_bytes
+    request, most = visit.request, 3 * visit.app.settings.max_request_bytes
     try:
         visit.form = await request.form(max_files=0, max_part_size=most)
     except HTTPException as error:

@@ -8,8 +8,7 @@ from starlette.responses import Response
 
 from gateway.errors import Code, Refusal
 from gateway.identity.openid import Provider, user_of
-from gateway.identity.sessions import end_session, start_session
-from gateway.identity.sign_in_links import link_holder, spend_link
+from gateway.identity.sessions import end_session, link_holder, spend_link, start_session
 from gateway.identity.users import User
 from gateway.store.transactions import Transaction
 from gateway.web.console.routing import Pages
@@ -45,11 +44,11 @@ def _refuse_if(wait: int) -> None:
 def _start(tx: Transaction, visit: Visit, user: User, method: str) -> str:
     if visit.session:
         end_session(tx, visit.session)
-    return start_session(tx, user, method, visit.gate.settings.session_hours)
+    return start_session(tx, user, method, visit.app.settings.session_hours)
 
 
 def _enter(visit: Visit, secret: str) -> Response:
-    visit.cookies.set("session", secret, visit.gate.settings.session_hours * 3600)
+    visit.cookies.set("session", secret, visit.app.settings.session_hours * 3600)
     visit.cookies.drop("visitor")
     return visit.redirect(visit.cookies.take("next") or "/")
 
@@ -69,7 +68,7 @@ async def welcome(visit: Visit) -> Response:
 async def offer_link(visit: Visit) -> Response:
     """A link preview gets no further than this."""
     with _attempt(visit):
-        holder = await visit.gate.database.read_async(lambda tx: link_holder(tx, visit.id))
+        holder = await visit.app.database.read_async(lambda tx: link_holder(tx, visit.id))
     return await visit.render("sign_in.html", holder=holder)
 
 
@@ -80,8 +79,8 @@ async def use_link(visit: Visit) -> Response:
 
     with _attempt(visit):
         # A wrong link must not get to take the write lock.
-        await visit.gate.database.read_async(lambda tx: link_holder(tx, visit.id))
-        return _enter(visit, await visit.gate.database.write_async(work))
+        await visit.app.database.read_async(lambda tx: link_holder(tx, visit.id))
+        return _enter(visit, await visit.app.database.write_async(work))
 
 
 @pages.get("/openid/start", "anyone")
@@ -101,7 +100,7 @@ async def from_provider(visit: Visit) -> Response:
     provider = _provider(visit)
     with _attempt(visit):
         account = await provider.finish(visit.request.query_params, visit.cookies.take("openid"))
-        secret = await visit.gate.database.write_async(
+        secret = await visit.app.database.write_async(
             lambda tx: _start(tx, visit, user_of(tx, account), "openid")
         )
     return _enter(visit, secret)
@@ -119,6 +118,6 @@ def _provider(visit: Visit) -> Provider:
 async def sign_out(visit: Visit) -> Response:
     session = visit.session
     assert session
-    await visit.gate.database.write_async(lambda tx: end_session(tx, session))
+    await visit.app.database.write_async(lambda tx: end_session(tx, session))
     visit.cookies.drop("session")
     return visit.redirect("/sign-in", "You are signed out.")

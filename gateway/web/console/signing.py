@@ -1,26 +1,24 @@
 """Giving a mandate: the form, the mandate in plain words, and the signature."""
 
-from typing import Any
-
 from starlette.datastructures import FormData
 from starlette.responses import Response
 
-from gateway.audit.replay import replay
-from gateway.audit.replay_walk import Finding
+from gateway.admin.mandates import apply_mandate, preview_mandate, terms_to_renew
+from gateway.admin.permissions import call_in_sight
 from gateway.catalog.catalog import Catalog
 from gateway.errors import Code, Refusal
 from gateway.hap.profiles import Profile
 from gateway.hap.scope import takes_a_pattern
 from gateway.hap.windows import DAY
-from gateway.identity.agents import Status, agent_by_id, all_agents
-from gateway.identity.users import all_users, current_users
+from gateway.identity.agents import Status, all_agents
+from gateway.identity.users import current_users
 from gateway.mandates.drafts import Draft, parse_draft
-from gateway.operate.administration import apply_mandate, preview_mandate
+from gateway.replay.replayer import ChangedCall
+from gateway.replay.report import replay
+from gateway.store.calls.history import start_of_latest
 from gateway.store.transactions import Transaction
 from gateway.web.console import mandate_form
-from gateway.web.console.history import start_of_latest
 from gateway.web.console.routing import Pages
-from gateway.web.console.sight import call_in_sight, mandate_in_sight
 from gateway.web.console.visits import Visit
 
 pages = Pages()
@@ -35,7 +33,7 @@ _NOT_TERMS = ("csrf", "step", "profile_hash")
 
 @pages.get("/mandates/new")
 async def new(visit: Visit) -> Response:
-    catalog = visit.gate.catalog.current
+    catalog = visit.app.catalog.current
     profile = catalog.profile(visit.query("profile") or _profiles(catalog)[0].id)
     agents = visit.request.query_params.getlist("agent")
     fields = mandate_form.blank_fields(profile, agents, answers=_answers(catalog, profile))
@@ -54,7 +52,7 @@ async def renew(visit: Visit) -> Response:
 
 @pages.post("/mandates/new")
 async def submit(visit: Visit) -> Response:
-    profile = visit.gate.catalog.current.profile(visit.field("profile"))
+    profile = visit.app.catalog.current.profile(visit.field("profile"))
     return await _step(visit, profile, visit.form, visit.field("step"))
 
 
@@ -63,13 +61,13 @@ async def _step(visit: Visit, profile: Profile, fields: FormData, step: str) -> 
     if step == "change":
         return await _form(visit, profile, fields)
     try:
-        draft = parse_draft(mandate_form.document_of(fields, profile), visit.gate.catalog.current)
+        draft = parse_draft(mandate_form.document_of(fields, profile), visit.app.catalog.current)
         if step != "sign":
             return await _review(visit, draft, fields, thorough=step == "replay")
         if visit.field("profile_hash") != draft.profile.hash:
             message = "The profile changed while you were reading. Review the mandate again."
             raise Refusal(Code.PROFILE_HASH_MISMATCH, message, "profile")
-        mandate = await visit.gate.database.write_async(
+        mandate = await visit.app.database.write_async(
             lambda tx: apply_mandate(tx, draft, visit.user)
         )
     except Refusal as refusal:
@@ -80,8 +78,8 @@ async def _step(visit: Visit, profile: Profile, fields: FormData, step: str) -> 
 async def _form(
     visit: Visit, profile: Profile, fields: FormData, error: Refusal | None = None
 ) -> Response:
-    catalog = visit.gate.catalog.current
-    agents, users = await visit.gate.database.read_async(
+    catalog = visit.app.catalog.current
+    agents, users = await visit.app.database.read_async(
         lambda tx: (all_agents(tx), current_users(tx))
     )
     return await visit.render(
@@ -102,17 +100,19 @@ async def _form(
 
 
 async def _review(visit: Visit, draft: Draft, fields: FormData, *, thorough: bool) -> Response:
-    gate, user = visit.gate, visit.user
-    catalog = gate.catalog.current
-    words = await gate.database.read_async(lambda tx: preview_mandate(tx, draft, user, catalog))
+    app, user = visit.app, visit.user
+    catalog = app.catalog.current
+    words = await app.database.read_async(lambda tx: preview_mandate(tx, draft, user, catalog))
     calls, look_ups = _ON_REQUEST if thorough else _AT_ONCE
-    since = await gate.database.read_async(lambda tx: None if thorough else _recently(tx))
-    report = await replay(gate, draft, user, since=since, max_calls=calls, max_look_ups=look_ups)
+    since = await app.database.read_async(lambda tx: None if thorough else _recently(tx))
+    report = await replay(
+        app.database, app.tools, draft, user, since=since, max_calls=calls, max_look_ups=look_ups
+    )
 
-    def in_sight(tx: Transaction, finding: Finding) -> bool:
+    def in_sight(tx: Transaction, finding: ChangedCall) -> bool:
         """An agent's past calls may have run under other people's mandates."""
         try:
-            return bool(user.admin or call_in_sight(tx, user, finding.call_id))
+            return bool(call_in_sight(tx, user, finding.call_id))
         except Refusal:
             return False
 
@@ -123,7 +123,7 @@ async def _review(visit: Visit, draft: Draft, fields: FormData, *, thorough: boo
         words=words,
         fields=[pair for pair in fields.multi_items() if pair[0] not in (*_NOT_TERMS, "profile")],
         report=report,
-        findings=await gate.database.read_async(lambda tx: [f for f in latest if in_sight(tx, f)]),
+        findings=await app.database.read_async(lambda tx: [f for f in latest if in_sight(tx, f)]),
         more=not thorough and (since or report.unjudged or report.calls >= calls),
     )
 
@@ -135,31 +135,15 @@ def _recently(tx: Transaction) -> float | None:
 
 
 async def _again(visit: Visit) -> tuple[Profile, FormData]:
-    """A mandate's terms as a form. A new agent or user who took an old name is not in it."""
-
-    def load(tx: Transaction) -> tuple[Draft, dict[str, Any]]:
-        mandate = mandate_in_sight(tx, visit.user, visit.id)
-        if (parties := mandate.parties).owner != visit.user.id:
-            message = "Only the user who gave a mandate may renew or replace it. Ask them."
-            raise Refusal(Code.NOT_PERMITTED, message, "user")
-        users, agents = all_users(tx), (agent_by_id(tx, id) for id in parties.agents)
-        return mandate.terms, {
-            "agents": [agent.name for agent in agents if agent.status is not Status.REVOKED],
-            "approvers": [users[id].name for id in parties.approvers if not users[id].removed],
-            "above_cap_approvers": [
-                users[id].name for id in parties.cap_approvers if not users[id].removed
-            ],
-        }
-
-    terms, present = await visit.gate.database.read_async(load)
-    catalog = visit.gate.catalog.current
+    """A mandate's terms as a form."""
+    terms = await visit.app.database.read_async(lambda tx: terms_to_renew(tx, visit.id, visit.user))
+    catalog = visit.app.catalog.current
     # Where the profile's version was raised, the new one is meant.
     same = [p for p in catalog.profiles.values() if p.name == terms.profile.name]
     profile = catalog.profiles.get(terms.profile.id) or (
         same[-1] if same else catalog.profile(terms.profile.id)
     )
-    file = terms.file.model_copy(update=present)
-    fields = mandate_form.fields_of(file, profile, terms.bounds, terms.scope)
+    fields = mandate_form.fields_of(terms.file, profile, terms.bounds, terms.scope)
     return profile, FormData([*fields.multi_items(), ("replacing", "on")])
 
 

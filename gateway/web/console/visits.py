@@ -1,25 +1,75 @@
-"""One request to the console, as a page's handler sees it."""
+"""One request to the console, and its cookies, as a page's handler sees them."""
 
 import asyncio
+import base64
 import secrets
 import time
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from cryptography.exceptions import InvalidTag
 from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from gateway.app import App
 from gateway.errors import Code, Refusal
-from gateway.gate.gate import Gate
 from gateway.identity.openid import Provider
 from gateway.identity.sessions import Session
 from gateway.identity.users import User
-from gateway.web.console.cookies import Cookies
-from gateway.web.console.frame import frame
+from gateway.store.vault import Vault
+from gateway.web.console.frame import page_frame
 from gateway.web.console.templating import TEMPLATES
 from gateway.web.rates import RateLimit
+
+
+class Cookies:
+    """One request's cookies, and the changes to them that its response will carry."""
+
+    def __init__(self, request: Request, vault: Vault, url: str) -> None:
+        self._sent, self._vault = request.cookies, vault
+        self._secure = url.startswith("https:")
+        # __Host- keeps a sibling domain from planting one. Browsers share cookies between ports,
+        # so the name also tells two gateways on one host apart.
+        self._prefix = f"{'__Host-' if self._secure else ''}hap_{vault.fingerprint[:6]}_"
+        self._changes: dict[str, tuple[str, float | None]] = {}
+
+    def get(self, name: str) -> str:
+        changed = self._changes.get(name)
+        return changed[0] if changed else self._sent.get(self._prefix + name, "")
+
+    def set(self, name: str, value: str, seconds: float | None = None) -> None:
+        self._changes[name] = value, seconds
+
+    def drop(self, name: str) -> None:
+        if self.get(name):
+            self.set(name, "", 0)
+
+    def keep(self, name: str, value: Any, seconds: float) -> None:
+        """A JSON value for a later request, which the browser can neither read nor alter."""
+        sealed = self._vault.encrypt([time.time() + seconds, value], f"cookie {name}")
+        self.set(name, base64.urlsafe_b64encode(sealed).decode().rstrip("="), seconds)
+
+    def take(self, name: str) -> Any:
+        """What `keep` kept, once. None if nothing was, or too long ago."""
+        text = self.get(name)
+        self.drop(name)
+        try:
+            until, value = self._vault.decrypt(
+                base64.urlsafe_b64decode(text + "=="), f"cookie {name}"
+            )
+        except (InvalidTag, ValueError):
+            return None
+        return value if until > time.time() else None
+
+    def write(self, response: Response) -> None:
+        for name, (value, seconds) in self._changes.items():
+            age = None if seconds is None else round(seconds)
+            response.set_cookie(
+                self._prefix + name, value, age, secure=self._secure, httponly=True, samesite="lax"
+            )
+
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -41,10 +91,10 @@ _STATUS = {
 
 
 @dataclass(frozen=True)
-class Site:
+class ConsoleSite:
     """What all visits share."""
 
-    gate: Gate
+    app: App
     url: str
     """The gateway's, with no slash at its end."""
     failed_sign_ins: RateLimit
@@ -53,15 +103,15 @@ class Site:
 
 @dataclass
 class Visit:
-    site: Site
+    site: ConsoleSite
     request: Request
     cookies: Cookies
     session: Session | None = None
     form: FormData = field(default_factory=FormData)
 
     @property
-    def gate(self) -> Gate:
-        return self.site.gate
+    def app(self) -> App:
+        return self.site.app
 
     @property
     def url(self) -> str:
@@ -79,7 +129,7 @@ class Visit:
         if self.session is None and not self.cookies.get("visitor"):
             self.cookies.set("visitor", secrets.token_urlsafe(32))
         secret = self.cookies.get("session" if self.session else "visitor")
-        return self.gate.database.vault.digest("csrf", secret)
+        return self.app.database.vault.digest("csrf", secret)
 
     def field(self, name: str) -> str:
         """A form's field, with the line ends that the person typed; empty if it is absent."""
@@ -106,7 +156,7 @@ class Visit:
         context["notice"] = self.cookies.take("notice")
         context["now"] = time.time()
         if self.session:
-            context["load_frame"] = partial(frame, self.gate, self.gate.toolbox, self.user)
+            context["load_frame"] = partial(page_frame, self.app, self.app.toolbox, self.user)
         html = await asyncio.to_thread(TEMPLATES.get_template(template).render, context)
         response = HTMLResponse(html, _STATUS.get(error.code, 422) if error else 200)
         if forms_may_leave:

@@ -8,7 +8,7 @@ import pytest
 from lxml import html
 from playwright.sync_api import expect, sync_playwright
 
-from gateway.identity.sign_in_links import new_link
+from gateway.identity.sessions import new_link
 from tests.conftest import program
 
 expect.set_options(timeout=30_000)

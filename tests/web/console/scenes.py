@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from gateway.gate import records
-from gateway.gate.states import State
 from gateway.identity.agents import agent_named
+from gateway.store.calls import records
+from gateway.store.calls.states import State
 from tests.processes import eventually
 
 MARKUP = "\"'></textarea></title><img class=planted src=/planted><b class=planted>{{7*7}}"
@@ -54,7 +54,7 @@ def sent_with(stack, text):
 def lose_outcome(stack, call_id):
     """Leave a proposal as restoring a backup does: unknown, for a person to settle."""
     with stack.database.write() as tx:
-        records.move(tx, records.find(tx, call_id), State.UNKNOWN)
+        records.save_transition(tx, records.find(tx, call_id), State.UNKNOWN)
     return call_id
 
 

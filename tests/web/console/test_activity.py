@@ -8,10 +8,10 @@ from lxml import html
 from sqlalchemy import update
 
 from gateway.authority.issuing import stored_ticket
-from gateway.gate import records
-from gateway.gate.records import Call
-from gateway.gate.states import State
 from gateway.identity.agents import agent_named
+from gateway.store.calls import records
+from gateway.store.calls.call import Call
+from gateway.store.calls.states import State
 from gateway.store.ids import new_id
 from gateway.store.tables.authority import tickets
 from tests.web.console.browsers import Person, words

@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
+from gateway.admin.mandates import apply_mandate
 from gateway.catalog.catalog import load_catalog
 from gateway.mandates.drafts import parse_draft
 from gateway.mandates.signed import mandate_by_id
-from gateway.operate.administration import apply_mandate
 from tests.processes import eventually
 from tests.stack import mandate_file
 from tests.web.console.browsers import Person, fields_in, words

@@ -1,0 +1,81 @@
+"""Letting an OAuth client act as an agent, and taking that back."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from authlib.oauth2.rfc6749 import OAuth2Error
+
+from gateway.admin.permissions import grants_for, require_may_grant
+from gateway.errors import Code, Refusal, quote
+from gateway.identity.oauth.grants import ClientGrant, destination_of, end_grants
+from gateway.identity.oauth.server import Request, Server
+from gateway.identity.users import User, all_users
+from gateway.store.tables.identity import oauth_grants
+from gateway.store.transactions import Transaction
+
+Parameters = Sequence[tuple[str, str]]
+
+
+class Question(NamedTuple):
+    client_name: str
+    redirect_uri: str
+
+    @property
+    def destination(self) -> str:
+        return destination_of(self.redirect_uri)
+
+
+class Unanswerable(Refusal):
+    """The client asked wrongly.
+
+    Anyone can register an address, so the browser goes to `way_back` only if the user chooses to
+    (RFC 9700, 4.11.2). There is none if the address is not the client's.
+    """
+
+    def __init__(self, server: Server, error: OAuth2Error) -> None:
+        way_out = "Remove this gateway from the client, and add it again."
+        super().__init__(Code.INVALID_INPUT, f"{error.get_error_description()} {way_out}")
+        self.way_back = server.handle_error_response(None, error).headers.get("Location")
+        self.destination = destination_of(self.way_back or "")
+
+
+def question(server: Server, parameters: Parameters, user: User) -> Question:
+    try:
+        flow = server.get_consent_grant(Request(server.url, parameters), user)
+    except OAuth2Error as error:
+        raise Unanswerable(server, error) from None
+    assert flow.redirect_uri
+    return Question(flow.client.name, flow.redirect_uri)
+
+
+def answer(server: Server, parameters: Parameters, user: User, agent_id: str | None) -> str:
+    """Where the browser takes the code, or with no agent, the refusal."""
+    try:
+        request = Request(server.url, parameters)
+        flow = server.get_consent_grant(request, user)
+    except OAuth2Error as error:
+        raise Unanswerable(server, error) from None
+    if agent_id is not None:
+        require_may_grant(server.tx, user, agent_id)
+    request.agent_id = agent_id or ""
+    reply = server.create_authorization_response(request, None if agent_id is None else user, flow)
+    return reply.headers["Location"]
+
+
+def revoke_grant(tx: Transaction, grant_id: str, by: User) -> ClientGrant:
+    for grant in grants_for(tx, by):
+        if grant.id == grant_id.strip().lower():
+            end_grants(tx, oauth_grants.c.id == grant.id, "revoked", by)
+            return grant
+    message = (
+        f"There is no grant {quote(grant_id)} that {by.name} may revoke. It may have ended "
+        "already: look at the list of grants."
+    )
+    raise Refusal(Code.NOT_FOUND, message, "grant")
+
+
+def end_other_members_grants(tx: Transaction, agent_ids: Collection[str], owner: User) -> None:
+    """When `owner` gives a mandate, which a client that another member let in must not use."""
+    others = [user.id for user in all_users(tx).values() if not user.admin and user.id != owner.id]
+    theirs = oauth_grants.c.agent_id.in_(agent_ids) & oauth_grants.c.user_id.in_(others)
+    end_grants(tx, theirs, "mandate_of_another", owner)

@@ -1,0 +1,87 @@
+"""A person says what became of a call whose outcome the gateway could not find out."""
+
+from gateway.admin.permissions import may_see_and_settle
+from gateway.approvals.decisions import Decider, record_verdict
+from gateway.approvals.views import CallView, view, view_call
+from gateway.authority.issuing import stored_ticket
+from gateway.errors import Code, Refusal
+from gateway.gate.outcomes import AttemptResult, record_attempts
+from gateway.gate.settling import Settler
+from gateway.gate.toolbox import LiveTools
+from gateway.settings import Settings
+from gateway.store.calls import records
+from gateway.store.calls.call import Call, Outcome
+from gateway.store.calls.states import State
+from gateway.store.database import Database
+from gateway.store.transactions import Transaction
+
+
+class Settlements:
+    def __init__(
+        self, settings: Settings, database: Database, tools: LiveTools, settler: Settler
+    ) -> None:
+        self._settings, self._database = settings, database
+        self._tools, self._settler = tools, settler
+
+    async def settle(self, call_id: str, by: Decider, *, sent: bool) -> CallView:
+        """The connector is asked first. If it knows the outcome, that outcome is recorded."""
+        call = await self._database.read_async(lambda tx: _unknown(tx, call_id, by))
+        proof = await self._proof(call, sent=sent)
+        if not (proof or sent):
+            await self._require_no_repeat(call)
+        tool = self._tools.current.as_pinned(call.tool, call.pin)
+        went = AttemptResult(call, State.EXECUTED, setup=bool(tool and tool.rule.is_setup))
+
+        def work(tx: Transaction) -> CallView:
+            if _unknown(tx, call_id, by).ticket_id != call.ticket_id:
+                message = "The call has been tried again meanwhile. Look again, and settle it then."
+                raise Refusal(Code.ALREADY_DECIDED, message, "id")
+            record_verdict(tx, call, "sent" if sent else "not_sent", by)
+            if proof or sent:
+                return view(tx, record_attempts(tx, [proof or went])[0])
+            # Not back to its approver: without proof, a second try should be someone's own act.
+            why = Outcome("A person found that it did not go through. It may be made again.")
+            failed = records.save_transition(
+                tx, call, State.FAILED, code=Code.NOT_SENT, outcome=why
+            )
+            return view(tx, failed)
+
+        settled = await self._database.write_async(work)
+        if proof and (ran := proof.state is State.EXECUTED) != sent:
+            message = f"The connector knows better: it {'did' if ran else 'did not'} go through."
+            raise Refusal(Code.ALREADY_DECIDED, f"{message} The call is settled that way.", "id")
+        return settled
+
+    async def _proof(self, call: Call, *, sent: bool) -> AttemptResult | None:
+        """What the connector says of the call's ticket. Asking voids a ticket that is unspent."""
+        up = call.ticket_id and await self._tools.connectors.ready(call.connector or "")
+        if not (up and (tool := self._tools.current.as_pinned(call.tool, call.pin))):
+            return None
+        ticket = await self._database.read_async(lambda tx: stored_ticket(tx, str(call.ticket_id)))
+        proof = await self._settler.ask(call, tool, ticket)
+        # After the backup that was restored, the call may have gone under another ticket.
+        doubtful = call.code is Code.RESTORED and (sent or call.proposed_at)
+        return None if doubtful and proof and proof.state is not State.EXECUTED else proof
+
+    async def _require_no_repeat(self, call: Call) -> None:
+        """No one can say that a call did not go while the gateway may be sending it again."""
+        tool = self._tools.current.tools.get(call.tool)
+        if call.due_at and (tool is None or tool.rule.idempotency):
+            await self._database.write_async(lambda tx: records.extend_lease(tx, [call.id], None))
+            message = (
+                "The gateway was still repeating this call with its key, so it may go through yet. "
+                f"That has stopped now. Look again in {self._settings.connector_timeout:g} "
+                "seconds, and settle it then."
+            )
+            raise Refusal(Code.IN_PROGRESS, message, "id")
+
+
+def _unknown(tx: Transaction, call_id: str, by: Decider) -> Call:
+    seen = view_call(tx, call_id)
+    if by.user is None or not may_see_and_settle(by.user, seen.mandate):
+        message = "Only the mandate's owner, its approvers or an admin may settle this call."
+        raise Refusal(Code.NOT_PERMITTED, message, "user")
+    if seen.call.state is not State.UNKNOWN:
+        message = f"The call is {seen.call.state}, so there is nothing to settle."
+        raise Refusal(Code.ALREADY_DECIDED, message, "id")
+    return seen.call

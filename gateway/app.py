@@ -1,0 +1,167 @@
+"""The parts of a gateway, put together, and the jobs that a server runs in the background."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from gateway.admin.unknown_calls import Settlements
+from gateway.approvals.decisions import Approvals
+from gateway.audit.sealing import seal
+from gateway.authority import keys
+from gateway.catalog.catalog import Catalog, LiveCatalog
+from gateway.gate.forwarding import Forwarder
+from gateway.gate.pipeline import Gate
+from gateway.gate.settling import Settler
+from gateway.gate.toolbox import LiveTools, Toolbox
+from gateway.gate.waiting import CallWatcher, OutcomeWaiter
+from gateway.gate.worker import CallWorker
+from gateway.identity.oauth import tokens
+from gateway.mandates.signed import edited_profiles
+from gateway.settings import Settings
+from gateway.store.batches import GroupCommit
+from gateway.store.calls.retention import Retention
+from gateway.store.database import Database
+from gateway.upstream.connectors import Connectors
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+Job = Callable[[], Awaitable[object]]
+
+
+class App:
+    """Each part is handed what it needs. Only the web app and the commands hold the whole."""
+
+    def __init__(
+        self, settings: Settings, database: Database, catalog: LiveCatalog, connectors: Connectors
+    ) -> None:
+        self.settings, self.database = settings, database
+        self.catalog, self.connectors = catalog, connectors
+        self.tools = tools = LiveTools(catalog, connectors)
+        self.watcher = CallWatcher(database)
+        commits, waiter = GroupCommit(database), OutcomeWaiter(database, self.watcher, settings)
+        self.forwarder = Forwarder(
+            database, commits, connectors, self.watcher, settings.lease_seconds
+        )
+        self.settler = Settler(database, connectors, self.forwarder)
+        self.gate = Gate(settings, database, tools, commits, self.forwarder, waiter, self.spawn)
+        self.worker = CallWorker(
+            settings, database, tools, self.forwarder, self.settler, self.spawn
+        )
+        self.approvals = Approvals(settings, database, tools)
+        self.settlements = Settlements(settings, database, tools, self.settler)
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    @property
+    def toolbox(self) -> Toolbox:
+        return self.tools.current
+
+    async def configure_connectors(self, *, serving: bool) -> None:
+        """A server watches its connectors. A command starts from their stored tool lists."""
+        endpoints = {id: manifest.mcp for id, manifest in self.catalog.current.manifests.items()}
+        await self.connectors.configure(endpoints, watch=serving)
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Run work that `drain` waits for."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def is_stopping(self) -> bool:
+        return self.watcher.released
+
+    async def drain(self) -> None:
+        """Finish the calls in flight."""
+        self.watcher.release()
+        while running := [task for task in self._tasks if not task.done()]:  # one may spawn more
+            await asyncio.gather(*running, return_exceptions=True)
+        await self.forwarder.record_overdue()
+
+
+@asynccontextmanager
+async def open_app(
+    settings: Settings, database: Database, catalog: LiveCatalog, *, serving: bool
+) -> AsyncIterator[App]:
+    app = App(settings, database, catalog, Connectors(database, settings))
+    try:
+        await app.configure_connectors(serving=serving)
+        yield app
+    finally:
+        await app.drain()
+        await app.connectors.close()
+
+
+def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
+    """By name: the pause between runs in seconds, and the job."""
+    settings, database, worker = app.settings, app.database, app.worker
+    retention = Retention(database, settings.retention_days)
+    compared: Catalog | None = None
+
+    async def reload() -> None:
+        nonlocal compared
+        if await asyncio.to_thread(app.catalog.reload):
+            await app.configure_connectors(serving=True)
+        if (catalog := app.catalog.current) is not compared:
+            for warning in await database.read_async(lambda tx: edited_profiles(tx, catalog)):
+                log.warning("%s", warning)
+            compared = catalog
+
+    async def publish_keys() -> None:
+        """For a key that was started on another machine."""
+        file = settings.issuers_file
+        if not await database.read_async(lambda tx: keys.is_published(tx, file)):
+            await database.write_async(lambda tx: keys.publish(tx, file))
+
+    channels: dict[str, tuple[float, Job]] = {}
+    # Loaded only when they are set, since their HTTP client takes 5 MB.
+    if settings.approval_url:
+        from gateway.approvals.webhook import ApprovalWebhook
+
+        webhook = ApprovalWebhook(settings, database, app.approvals, app.spawn, app.is_stopping)
+        channels["webhook"] = min(0.25, settings.approval_poll_seconds), webhook.tick
+    if settings.notify_url:
+        from gateway.approvals.chat import ChatNotifier
+
+        channels["chat"] = 0.5, ChatNotifier(settings, database, app.spawn, url).tick
+    return {
+        **channels,
+        "keys": (1, publish_keys),
+        "calls": (0.2, worker.tick),
+        "guards": (600, worker.drop_stale_guards),
+        "oauth": (3600, lambda: database.write_async(tokens.prune)),
+        # A backlog is sealed in parts, so that stopping never waits for all of it.
+        "seal": (1, lambda: asyncio.to_thread(seal, database, 50)),
+        "retention": (retention.pause, retention.run),
+        "catalog": (0.5, reload),
+    }
+
+
+@asynccontextmanager
+async def background_jobs(app: App, url: str) -> AsyncIterator[None]:
+    """Every replica runs every job. The write lock picks the one that acts."""
+    tasks = [asyncio.create_task(_repeat(name, *job)) for name, job in _jobs(app, url).items()]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _repeat(name: str, pause: float, job: Job) -> None:
+    failing = False
+    while True:
+        try:
+            await job()
+            failing = False
+        except Exception as error:
+            if not failing:  # once an outage, not five times a second
+                expected = isinstance(error, SQLAlchemyError | OSError)
+                kind = type(error).__name__
+                log.error("the job %s failed (%s); retrying", name, kind, exc_info=not expected)
+            failing = True
+        await asyncio.sleep(pause)

@@ -1,0 +1,1 @@
+"""Saving the database in a file, and going back to one."""

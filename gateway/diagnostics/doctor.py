@@ -1,0 +1,148 @@
+"""A look at a whole installation, with the way to mend each thing that is wrong."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from gateway.admin.connectors import look_at
+from gateway.approvals.views import unknown_calls
+from gateway.authority import keys
+from gateway.authority.keys import open_storage
+from gateway.catalog.catalog import LiveCatalog
+from gateway.errors import Refusal
+from gateway.gate.toolbox import Toolbox
+from gateway.identity.users import all_users, current_users
+from gateway.mandates.signed import all_mandates, revoked_agents
+from gateway.mandates.words import duration
+from gateway.settings import Settings, require_usable_webhook
+from gateway.store.engines import describe_failure
+from gateway.store.transactions import Transaction
+from gateway.store.vault import KEY_FILE
+
+_UNTIL_THE_NEXT_LOOK = 3600
+"""The console and the chat watch all the time. The doctor looks once, so it also looks ahead."""
+
+
+class Diagnosis(NamedTuple):
+    subject: str
+    status: Literal["ok", "warning", "error"]
+    message: str
+
+
+async def examine(settings: Settings) -> list[Diagnosis]:
+    findings = list(_settings(settings))
+    try:
+        catalog = LiveCatalog(settings.profiles_dir)
+        findings.append(Diagnosis("files", "ok", "The profiles and manifests load."))
+    except Refusal as error:
+        return [*findings, Diagnosis("files", "error", error.message)]
+    try:
+        with closing(open_storage(settings)) as database:
+            kind = "SQLite" if database.is_sqlite else "Postgres"
+            with database.write() as tx:
+                findings.append(
+                    Diagnosis("database", "ok", f"{kind} can be written, with this key.")
+                )
+                findings += [*_keys(tx, settings), *_records(tx), *_mandates(tx, catalog)]
+            endpoints = {id: manifest.mcp for id, manifest in catalog.current.manifests.items()}
+            listings = await look_at(database, settings, endpoints)
+            findings += _connectors(Toolbox(catalog.current, listings))
+    except Refusal as error:
+        findings.append(Diagnosis("database", "error", error.message))
+    except SQLAlchemyError as error:
+        message = f"{describe_failure(error)}. Check the database, and the space on its disk."
+        findings.append(Diagnosis("database", "error", message))
+    return findings
+
+
+def _settings(settings: Settings) -> Iterator[Diagnosis]:
+    url, sound = settings.public_url or "", True
+    local = ("http://127.0.0.1", "http://localhost", "http://[::1]")
+    if url.startswith("http://") and not url.startswith(local):
+        sound = False
+        message = (
+            "HAP_PUBLIC_URL is not https, so keys travel in the clear. Put a TLS proxy in front."
+        )
+        yield Diagnosis("settings", "warning", message)
+    try:
+        require_usable_webhook(settings)
+    except Refusal as error:
+        sound = False
+        yield Diagnosis("settings", "error", error.message)
+    if settings.oidc_issuer and not settings.oidc_client_id:
+        sound = False
+        message = "HAP_OIDC_ISSUER is set, but HAP_OIDC_CLIENT_ID is not. Set it."
+        yield Diagnosis("settings", "error", message)
+    if sound:
+        yield Diagnosis("settings", "ok", "They are valid.")
+
+
+def _keys(tx: Transaction, settings: Settings) -> Iterator[Diagnosis]:
+    secrets: list[Path] = [settings.data_dir / KEY_FILE, settings.connectors_file]
+    for path in secrets:
+        if path.exists() and path.is_relative_to(settings.data_dir) and path.stat().st_mode & 0o077:
+            yield Diagnosis("keys", "error", f"Others can read {path}. Run `chmod 600` on it.")
+    yield Diagnosis("keys", "ok", f"Tickets are signed by {keys.signer(tx).did}.")
+
+
+def _records(tx: Transaction) -> Iterator[Diagnosis]:
+    if tx.held:
+        message = "Changes are held after a restore. See docs/backup.md for how to resume."
+        yield Diagnosis("calls", "warning", message)
+    if unknown := len(unknown_calls(tx)):
+        message = f"{unknown} have an unknown outcome. See `hap-gateway calls list --unknown`."
+        yield Diagnosis("calls", "warning", message)
+    if not any(user.admin for user in current_users(tx)):
+        yield Diagnosis(
+            "users", "warning", "There is no admin. Run `hap-gateway user add NAME --admin`."
+        )
+
+
+def _mandates(tx: Transaction, catalog: LiveCatalog) -> Iterator[Diagnosis]:
+    mandates = all_mandates(tx)
+    if not mandates:
+        message = "There are none. Give one with `hap-gateway mandate apply FILE --as USER`."
+        yield Diagnosis("mandates", "warning", message)
+    for mandate in mandates:
+        subject, grant = f"mandate {mandate.name}", mandate.grant
+        left, renew = grant.expires_at - tx.now, "Apply it again, or renew it in the console."
+        current = catalog.current.profiles.get(grant.profile.id)
+        cap_approvers = [all_users(tx)[user_id] for user_id in mandate.parties.cap_approvers]
+        if left <= 0:
+            yield Diagnosis(subject, "warning", f"It has expired. {renew}")
+        elif gone := revoked_agents(tx, mandate):
+            message = (
+                f"It names a revoked agent ({', '.join(gone)}). A new agent of that name does not "
+                "hold it. Apply it again, or revoke it."
+            )
+            yield Diagnosis(subject, "warning", message)
+        elif cap_approvers and all(user.removed for user in cap_approvers):
+            message = "Its above_cap_approvers were all removed. Name others, and apply it again."
+            yield Diagnosis(subject, "warning", message)
+        elif mandate.about_to_expire(tx.now) or left < _UNTIL_THE_NEXT_LOOK:
+            yield Diagnosis(
+                subject, "warning", f"It is about to expire, in {duration(left)}. {renew}"
+            )
+        elif current and current.hash != grant.profile.hash:
+            message = "Its profile was edited after signing. Raise the version, and apply it again."
+            yield Diagnosis(subject, "warning", message)
+        else:
+            yield Diagnosis(subject, "ok", f"It lasts another {duration(left)}.")
+
+
+def _connectors(toolbox: Toolbox) -> Iterator[Diagnosis]:
+    for listing in toolbox.listings.values():
+        subject = f"connector {listing.id}"
+        if listing.needs_sign_in:
+            yield Diagnosis(subject, "error", f"Run `hap-gateway connector login {listing.id}`.")
+        elif listing.up:
+            mode = {"live": " Its mail is real.", "simulation": " It is simulated."}
+            yield Diagnosis(subject, "ok", f"It answers.{mode.get(listing.mode or '', '')}")
+        else:
+            way_out = "Start it (`hap-gateway up` starts the simulator), or correct its manifest."
+            yield Diagnosis(subject, "error", f"It is down: {listing.problem}. {way_out}")
+    for warning in toolbox.warnings():
+        yield Diagnosis("tools", "warning", warning)

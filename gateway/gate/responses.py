@@ -1,0 +1,87 @@
+"""What an agent is told: what happened, whether anything was sent, and what to do next."""
+
+import json
+
+from gateway.errors import Code
+from gateway.hap.canonical import Json
+from gateway.store.calls.call import Call
+from gateway.store.calls.states import State
+
+_WAIT = "Do not send it again: call check_approval with this proposal_id to learn the outcome."
+_NOT_AGAIN = "Nothing was sent. Do not send it again; leave the matter to a person."
+
+
+def text_result(value: object, *, is_error: bool = False) -> Json:
+    text = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+    return {"content": [{"type": "text", "text": text}], "isError": is_error}
+
+
+def statement(status: str, code: Code, message: str, **more: object) -> Json:
+    """The gateway's own word. It has no structuredContent, which clients would validate."""
+    said = {"status": status, "code": code, "message": message}
+    return text_result(said | {k: v for k, v in more.items() if v is not None}, is_error=True)
+
+
+def answer(call: Call, *, replayed: bool = False) -> Json:
+    outcome = call.outcome
+    if call.state is State.EXECUTED or outcome.result is not None:
+        return _connectors_result(call, replayed)
+    status, code, message = _words(call)
+    return statement(
+        status,
+        code,
+        message.strip(),
+        field=outcome.field,
+        proposal_id=call.id if call.proposed_at or status in ("pending", "unknown") else None,
+        retry_after=outcome.retry_after,
+    )
+
+
+def _connectors_result(call: Call, replayed: bool) -> Json:
+    done = {"status": "executed", "message": "It went through. Do not send it again."}
+    result = call.outcome.result or text_result(done)
+    hap: Json = {"ticket_id": call.ticket_id, "replayed": replayed}
+    if edited := call.request.edited:
+        hap["edited"] = edited
+        arguments = call.request.arguments or {}
+        note = {
+            "message": "A person edited the call before approving it. These values were used.",
+            "edited": {name: arguments.get(name) for name in edited},
+        }
+        result = result | {"content": [*result.get("content", ()), *text_result(note)["content"]]}
+    meta = result.get("_meta")
+    return result | {"_meta": (meta if isinstance(meta, dict) else {}) | {"hap": hap}}
+
+
+def _words(call: Call) -> tuple[str, Code, str]:
+    why, code = call.outcome.message, call.code or Code.IN_PROGRESS
+    nothing = {"read": "Nothing was read.", "own": ""}.get(call.kind or "", "Nothing was sent.")
+    match call.state:
+        case State.PENDING:
+            asks = " ".join(check.detail for check in call.request.checks if check.result == "ask")
+            return "pending", code, f"{why or asks} Nothing was sent; a person will decide. {_WAIT}"
+        case State.APPROVED:
+            return (
+                "pending",
+                code,
+                f"It is approved, and waits to go. Nothing was sent yet. {_WAIT}",
+            )
+        case State.EXECUTING:
+            return "pending", code, f"It is on its way. {_WAIT}"
+        case State.DELAYED:
+            return "pending", code, f"{why} Nothing was sent yet; it will be tried again. {_WAIT}"
+        case State.REJECTED:
+            reason = f" Their reason: {why}" if why else ""
+            return "rejected", code, f"A person rejected the call. {_NOT_AGAIN}{reason}"
+        case State.EXPIRED:
+            return "expired", code, f"The proposal has expired. {why} {_NOT_AGAIN}"
+        case State.UNKNOWN:
+            return (
+                "unknown",
+                code,
+                f"{why} It may have been sent, and is being looked into. {_WAIT}",
+            )
+        case State.FAILED:
+            return "failed", code, f"{why} {nothing}"
+        case _:
+            return "refused", code, f"{why} {nothing}"

@@ -1,0 +1,88 @@
+"""Gathering what the policy needs to know from the database. Nothing is decided here."""
+
+import json
+
+from gateway.authority.counts import Bucket, read_bucket, ticket_bucket
+from gateway.hap.windows import UNUSED, Usage
+from gateway.identity.agents import agent_by_id
+from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
+from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
+from gateway.policy.tools import Tool
+from gateway.store.calls import guards, records
+from gateway.store.calls.call import AnsweredMessage, Call
+from gateway.store.calls.guards import Duplicate, Fingerprint
+from gateway.store.transactions import Transaction
+from gateway.store.vault import Vault
+
+
+def take_snapshot(
+    tx: Transaction,
+    stage: Stage,
+    call: Call,
+    parsed: ParsedCall,
+    message: AnsweredMessage | None,
+    duplicate: Duplicate | None = None,
+    *,
+    reachable: bool = True,
+    max_open_proposals: int = 0,
+) -> Snapshot:
+    """`call` is the record, which at arrival has no more than the ids."""
+    tool = parsed.tool
+    afresh = stage in (Stage.ARRIVAL, Stage.REOPENING)
+    verdicts = records.stored_verdicts(tx, call.id) if stage is Stage.APPROVAL else []
+
+    def usage(mandate: Mandate) -> Usage:
+        bucket = bucket_of(tx, mandate, tool)
+        return bucket.usage if bucket else UNUSED
+
+    def is_answered() -> bool:
+        digest = answers_digest(tx.vault, tool, parsed.arguments) or ""
+        return guards.is_answered(tx, digest, call.id, proposals=stage is not Stage.APPROVAL)
+
+    return Snapshot(
+        stage,
+        tx.now,
+        mandates_of(tx, call.agent_id) if afresh else [mandate_by_id(tx, str(call.mandate_id))],
+        usage,
+        message,
+        is_answered,
+        duplicate_of=duplicate.call_id if duplicate else None,
+        key_reused=duplicate is not None and duplicate.key_reused,
+        agent_status=agent_by_id(tx, call.agent_id).status,
+        held=tx.held,
+        reachable=reachable,
+        sent_before_restore=guards.sent_since_the_backup(tx),
+        open_proposals=lambda: records.count_waiting(tx, call.agent_id),
+        max_open_proposals=max_open_proposals,
+        approver=verdicts[-1].user_id if verdicts else None,
+    )
+
+
+def bucket_of(tx: Transaction, mandate: Mandate, tool: Tool) -> Bucket | None:
+    """Where the call is counted. None for a read that nothing counts."""
+    owner, profile, rule = mandate.parties.owner, mandate.grant.profile.id, tool.rule
+    if rule.is_change:
+        return ticket_bucket(tx, owner, profile, rule.action_type)
+    if rule.read and rule.read.count_bound:
+        return read_bucket(tx, owner, profile, rule.read.count_bound)
+    return None
+
+
+def fingerprint(
+    vault: Vault, agent_id: str, tool: Tool, arguments: Arguments
+) -> Fingerprint | None:
+    """None for a call that is not guarded. A trial's call is no duplicate of a live one."""
+    if not tool.rule.is_change or tool.rule.is_setup:
+        return None
+    sender = agent_id, tool.connector, tool.listing.mode
+    text = json.dumps(arguments.values, sort_keys=True)
+    content = vault.digest("content", *sender, tool.upstream_name, text)
+    if (key := arguments.key) is None:
+        return Fingerprint(content)
+    return Fingerprint(content, vault.digest("key", *sender, key), vault.digest(key, content))
+
+
+def answers_digest(vault: Vault, tool: Tool, arguments: Arguments) -> str | None:
+    if arguments.answers is None:
+        return None
+    return vault.digest("answers", tool.connector, tool.listing.mode, arguments.answers)

@@ -1,0 +1,104 @@
+"""The tools that exist, which a manifest maps and its connector lists, and looking up with them."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gateway.catalog.catalog import Catalog, LiveCatalog
+from gateway.catalog.manifests import OWN_TOOLS
+from gateway.errors import Code, Refusal, quote
+from gateway.hap.canonical import Json
+from gateway.policy.reads import payload
+from gateway.policy.rules import read_answered
+from gateway.policy.tools import Tool, address_arguments
+from gateway.store.calls.call import AnsweredMessage
+from gateway.upstream.connectors import Connectors
+from gateway.upstream.listings import Listing
+from gateway.upstream.replies import Answered
+
+log = logging.getLogger(__name__)
+
+
+class Toolbox:
+    """One consistent set of tools. A changed file or listing makes a new one."""
+
+    def __init__(self, catalog: Catalog, listings: Mapping[str, Listing]) -> None:
+        self.catalog, self.listings = catalog, listings
+        self.tools: dict[str, Tool] = {}
+        self.lacking: list[tuple[str, str]] = []
+        """(connector, tool) that a manifest maps and the connector does not list."""
+        for manifest in catalog.manifests.values():
+            listing = listings.get(manifest.id) or Listing(manifest.id)
+            for name, rule in manifest.tools.items():
+                definition, exposed = listing.tool(name), manifest.exposed(name)
+                if definition is None and listing.tools is not None:
+                    self.lacking.append((manifest.id, name))
+                    continue
+                addresses = address_arguments(catalog, manifest, rule)
+                self.tools[exposed] = Tool(
+                    exposed, name, rule, manifest, listing, definition, addresses
+                )
+
+    def find(self, name: str) -> Tool:
+        if tool := self.tools.get(name):
+            return tool
+        # No similar name is suggested: it might be a tool that this agent is not to know of.
+        message = f"There is no tool {quote(name)}. Use one from tools/list, or {OWN_TOOLS[0]}."
+        raise Refusal(Code.TOOL_NOT_FOUND, message, "name")
+
+    def as_pinned(self, name: str, pin: str | None) -> Tool | None:
+        """The tool, if it still is what it was when a call was made."""
+        tool = self.tools.get(name)
+        return tool if tool and tool.pin == pin else None
+
+    def warnings(self) -> Iterator[str]:
+        for connector, name in self.lacking:
+            yield f"Connector {connector} has no tool {quote(name)}, so it is left out."
+        for tool in self.tools.values():
+            if tool.withheld and tool.withheld.code is Code.TOOL_CHANGED:
+                yield tool.withheld.message
+
+
+class LiveTools:
+    """The toolbox of this moment, and the connectors behind it."""
+
+    def __init__(self, catalog: LiveCatalog, connectors: Connectors) -> None:
+        self._catalog, self.connectors = catalog, connectors
+        self._toolbox = Toolbox(catalog.current, connectors.listings)
+
+    @property
+    def current(self) -> Toolbox:
+        catalog, listings, old = self._catalog.current, self.connectors.listings, self._toolbox
+        if old.catalog is not catalog or old.listings is not listings:
+            self._toolbox = Toolbox(catalog, listings)
+            for warning in set(self._toolbox.warnings()) - set(old.warnings()):
+                log.warning(warning)
+        return self._toolbox
+
+
+class LookUpFailed(Exception):
+    """Its text completes the sentence "The message …"."""
+
+
+async def fetch_answered(connectors: Connectors, tool: Tool, values: Json) -> Any:
+    """What the manifest's read tool gives for the id in a call's arguments."""
+    answers = tool.rule.answers
+    assert answers
+    wanted = {answers.id_argument: values[answers.argument]}
+    reply = await connectors.call(tool.connector, answers.tool, wanted)
+    if not isinstance(reply, Answered):
+        raise LookUpFailed(f"could not be looked up: {reply.reason}. Try again later.")
+    try:
+        if not reply.result.get("isError"):
+            return payload(reply.result)
+    except ValueError:
+        pass
+    raise LookUpFailed("was not found. Give the id of a message in the inbox.")
+
+
+async def look_up(connectors: Connectors, tool: Tool, values: Json) -> AnsweredMessage:
+    """The message that a call answers. Nothing that the agent says of it is trusted."""
+    try:
+        return read_answered(tool, await fetch_answered(connectors, tool, values))
+    except LookUpFailed as error:
+        return AnsweredMessage(problem=str(error))

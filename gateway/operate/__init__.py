@@ -1,1 +1,0 @@
-"""Putting the parts together, and what an operator does with the whole."""

@@ -1,0 +1,189 @@
+"""What is allowed. `decide` has every check, in order, and docs/allowed.md says it in words.
+
+Live calls, approvals, edits, retries, `explain` and `replay` all call it, and differ only in how
+they gather its snapshot. Outside it, a call can be stopped by these alone:
+
+- Before: the web edge turns away a request that has no valid credential, is too large or too
+  frequent, or has a foreign Host or Origin. A tool that no manifest lists does not exist.
+- While it waits: a person rejects the proposal, or it expires, because its time is up, its
+  mandate or agent has ended, or its tool's `pin` has changed.
+- After: a connector that is down gets no ticket. The authority checks the mandate's numbers
+  again (`hap.tickets.authorize`). The connector may refuse for reasons of its own.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from gateway.errors import Code, Refusal
+from gateway.hap.checks import Check
+from gateway.hap.windows import DAY
+from gateway.identity.agents import Status
+from gateway.mandates.signed import Mandate, Parties
+from gateway.policy.mandates import content_hash, governing, mandate_checks
+from gateway.policy.reads import oldest_readable
+from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
+from gateway.policy.tools import KEY, Tool, unreachable
+
+
+class Decision(NamedTuple):
+    verdict: Literal["allow", "review", "refuse", "repeat"]
+    """`review` needs a person. A `repeat` gets an earlier call's answer, and nothing runs."""
+    mandate: Mandate | None
+    checks: tuple[Check, ...]
+    """What the mandate's checks said. Empty if the call did not get that far."""
+    stop: Refusal | None = None
+    """The cause of a refusal that does not come from a mandate."""
+    oldest: float | None = None
+    """Where an allowed read's window starts. `reads.within_window` holds its result to that."""
+
+    def refusal(self) -> Refusal:
+        return self.stop or self.checks[-1].refusal()
+
+
+def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
+    """The first check that fails ends it."""
+    tool, stage = call.tool, snapshot.stage
+
+    # 1. The tool is neither denied nor changed. 2. Its arguments could be read.
+    if stage is not Stage.WHAT_IF and (stop := tool.unusable or call.problem):
+        return _stopped(stop)
+
+    # 3. The call is no duplicate. One that is gets the first call's answer, even from a paused
+    # agent or at a limit, so that a retry is never told that its mail did not go.
+    if stage is not Stage.WHAT_IF and snapshot.duplicate_of:
+        stop = duplicate_refusal(stage, snapshot.duplicate_of, key_reused=snapshot.key_reused)
+        return _stopped(stop) if stop else Decision("repeat", None, ())
+
+    # 4. The agent is not paused, and changes are not held. People can still decide meanwhile,
+    # and what they approve waits.
+    stop = pause_refusal(snapshot.agent_status, held=snapshot.held and tool.rule.is_change)
+    if stop and stage in (Stage.ARRIVAL, Stage.RETRY):
+        return _stopped(stop)
+
+    # 5. The message that the call answers was looked up, if a mandate needs it.
+    missing = stage is Stage.ARRIVAL and snapshot.message is None
+    if missing and needs_look_up(snapshot.mandates, tool, call.arguments):
+        return _stopped(_not_looked_up() if snapshot.reachable else unreachable(tool))
+
+    # 6. A mandate allows it, alone or with a person's yes. mandates.py has these checks.
+    decision = _best_mandate(call, snapshot)
+    if decision.mandate is None or decision.verdict == "refuse" or stage is Stage.RETRY:
+        return decision
+    mandate = decision.mandate
+
+    # 7. The same content did not go out in the time that a restore has lost.
+    if _sent_before_restore(mandate, call, snapshot):
+        return Decision("refuse", mandate, (*decision.checks, _ALREADY_SENT))
+
+    # 8. A yes answers every check that asked. Above a cap, only a cap approver's yes does.
+    if stage is Stage.APPROVAL:
+        above_cap = any(check.code is Code.APPROVAL_REQUIRED for check in decision.checks)
+        if above_cap and not may_approve(mandate.parties, snapshot.approver, above_cap=True):
+            return decision
+        return decision._replace(verdict="allow")
+
+    # 9. There is room for one more proposal, if the call becomes one.
+    proposed = stage is Stage.REOPENING or (stage is Stage.ARRIVAL and decision.verdict == "review")
+    if proposed and (stop := room_refusal(snapshot.open_proposals(), snapshot.max_open_proposals)):
+        return decision._replace(verdict="refuse", stop=stop)
+
+    # 10. A read sees nothing from before the mandate's read window.
+    if tool.rule.read:
+        return decision._replace(oldest=oldest_readable(mandate, tool.rule.read, snapshot.now))
+    return decision
+
+
+def duplicate_refusal(stage: Stage, other_id: str, *, key_reused: bool) -> Refusal | None:
+    """None for an agent's plain retry. A person may not edit or reopen a call into a duplicate."""
+    if key_reused:
+        message = f"That {KEY} was used with other arguments. Leave it out, or use a new one."
+        return Refusal(Code.IDEMPOTENCY_MISMATCH, message, KEY)
+    message = f"Call {other_id} has the very same arguments. Change these, or decide that one."
+    refusal = Refusal(Code.IDEMPOTENCY_MISMATCH, message, "arguments")
+    return None if stage is Stage.ARRIVAL else refusal
+
+
+def pause_refusal(agent_status: Status, *, held: bool) -> Refusal | None:
+    if agent_status is not Status.ACTIVE:
+        message = f"A person has {agent_status} this agent. Stop, until they resume it."
+        return Refusal(Code.AGENT_PAUSED, message)
+    if held:
+        message = "The gateway was restored from a backup. Wait until an operator resumes it."
+        return Refusal(Code.GATEWAY_HELD, message)
+    return None
+
+
+def needs_look_up(mandates: Sequence[Mandate], tool: Tool, arguments: Arguments) -> bool:
+    return arguments.answers is not None and any(
+        mandate.terms.file.rules.reply_only and mandate.revoked_at is None
+        for mandate in governing(mandates, tool)
+    )
+
+
+def deciders(parties: Parties, *, above_cap: bool) -> tuple[str, ...]:
+    """The users of whom any one may decide. Above a cap, HAP admits only the signed list."""
+    return parties.cap_approvers if above_cap else (parties.owner, *parties.approvers)
+
+
+def may_approve(parties: Parties, user_id: str | None, *, above_cap: bool) -> bool:
+    """None is the approval webhook. It cannot say who answered, so it is on no signed list."""
+    return not above_cap if user_id is None else user_id in deciders(parties, above_cap=above_cap)
+
+
+def room_refusal(open_proposals: int, limit: int) -> Refusal | None:
+    message = f"{limit} proposals of this agent are open already. Wait until some are decided."
+    return Refusal(Code.TOO_MANY_PROPOSALS, message) if open_proposals >= limit else None
+
+
+def _best_mandate(call: ParsedCall, snapshot: Snapshot) -> Decision:
+    """Any one mandate suffices, and one that needs no person wins.
+
+    If all of them refuse, the agent is told of the one under which the call got furthest.
+    """
+    decisions = []
+    for mandate in governing(snapshot.mandates, call.tool):
+        decisions.append(_under(mandate, call, snapshot))
+        if decisions[-1].verdict == "allow":
+            return decisions[-1]
+    if not decisions:
+        detail = f"You have no mandate for {call.tool.name}. Ask a person to give you one."
+        return Decision("refuse", None, (Check("mandate", "fail", detail, Code.MANDATE_NOT_FOUND),))
+    reviews = [decision for decision in decisions if decision.verdict == "review"]
+    return reviews[0] if reviews else max(decisions, key=lambda decision: len(decision.checks))
+
+
+def _under(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Decision:
+    """A check that fails refuses the call, also after one that asked for a person."""
+    checks = []
+    for check in mandate_checks(mandate, call, snapshot):
+        checks.append(check)
+        if check.result == "fail":
+            return Decision("refuse", mandate, tuple(checks))
+    asks = any(check.result == "ask" for check in checks)
+    return Decision("review" if asks else "allow", mandate, tuple(checks))
+
+
+def _sent_before_restore(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> bool:
+    if not (snapshot.sent_before_restore and call.tool.rule.is_change):
+        return False
+    hashed = content_hash(mandate, call.tool, call.arguments)
+    return snapshot.now < snapshot.sent_before_restore.get(hashed or "", 0) + DAY
+
+
+def _stopped(stop: Refusal) -> Decision:
+    return Decision("refuse", None, (), stop)
+
+
+def _not_looked_up() -> Refusal:
+    """Rare: between the look-up and the decision, a mandate was signed or a pause ended."""
+    message = "The message that the call answers was not looked up in time. Make the call again."
+    return Refusal(Code.CONNECTOR_UNAVAILABLE, message, None, 1)
+
+
+_ALREADY_SENT = Check(
+    "arguments",
+    "fail",
+    "The very same content went out before the gateway was restored from a backup. Do not send "
+    "it again.",
+    Code.ALREADY_SENT,
+)

@@ -1,0 +1,108 @@
+"""The read window: how old a message may be, and holding what was read to that."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from gateway.catalog.manifests import ReadRule
+from gateway.errors import Code, Refusal
+from gateway.hap.bounds import is_amount
+from gateway.hap.canonical import Json
+from gateway.hap.checks import Check
+from gateway.hap.windows import DAY
+from gateway.mandates.signed import Mandate
+
+
+def oldest_readable(mandate: Mandate, read: ReadRule | None, now: float) -> float | None:
+    """None where the tool has no read window. With no window set, nothing is recent enough."""
+    if read is None or read.age_bound is None:
+        return None
+    days = mandate.grant.bounds.get(read.age_bound)
+    return now - days * DAY if is_amount(days) else float("inf")
+
+
+def too_old(rule: ReadRule) -> Check:
+    detail = f"That is older than {rule.age_bound} allows."
+    return Check(str(rule.age_bound), "fail", detail, Code.OUTSIDE_READ_WINDOW)
+
+
+def value_at(value: Any, path: str) -> Any:
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def date_at(item: Any, path: str) -> float | None:
+    try:
+        date = datetime.fromisoformat(value_at(item, path))
+        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def payload(result: Json) -> Any:
+    """The JSON of a result. Raises ValueError if it has none."""
+    if "structuredContent" in result:
+        return result["structuredContent"]
+    return _block_json(next(iter(result.get("content") or [{}])))
+
+
+def within_window(result: Json, rule: ReadRule, oldest: float) -> Json:
+    """A list loses its older items. A single older item, or a result with no date, is refused."""
+    try:
+        blocks = [(block, _block_json(block)) for block in result.get("content", ())]
+    except ValueError:
+        raise _undated(rule) from None
+    changes: Json = {}
+    kept = [(block, value, _recent(value, rule, oldest)) for block, value in blocks]
+    if any(recent is not value for _, value, recent in kept):
+        changes["content"] = [
+            block | {"text": json.dumps(recent, indent=2, ensure_ascii=False)}
+            for block, _, recent in kept
+        ]
+    if "structuredContent" in result:
+        structured = result["structuredContent"]
+        if (recent := _recent(structured, rule, oldest)) is not structured:
+            changes["structuredContent"] = recent
+    return result | changes if changes else result
+
+
+def _block_json(block: Any) -> Any:
+    if not isinstance(block, dict) or not isinstance(block.get("text"), str):
+        raise ValueError("not text")
+    try:
+        return json.loads(block["text"])
+    except RecursionError:
+        raise ValueError("too deep") from None
+
+
+def _recent(value: Any, rule: ReadRule, oldest: float) -> Any:
+    date_path = rule.date_path or ""
+    items = value_at(value, rule.items_path) if rule.items_path else None
+    items = items if isinstance(items, list) else value
+    if isinstance(items, list):
+        dates = [date_at(item, date_path) for item in items]
+        if dates and not any(dates):
+            raise _undated(rule)
+        kept = [item for item, date in zip(items, dates, strict=True) if date and date >= oldest]
+        if len(kept) == len(items):
+            return value
+        return kept if items is value else _with(value, str(rule.items_path).split("."), kept)
+    if (date := date_at(value, date_path)) is None:
+        raise _undated(rule)
+    if date < oldest:
+        message = f"{too_old(rule).detail} Leave it to a person."
+        raise Refusal(Code.OUTSIDE_READ_WINDOW, message, rule.age_bound)
+    return value
+
+
+def _with(value: Json, path: list[str], items: list[Any]) -> Json:
+    return value | {path[0]: _with(value[path[0]], path[1:], items) if path[1:] else items}
+
+
+def _undated(rule: ReadRule) -> Refusal:
+    message = (
+        f"The result has no date at {rule.date_path}, so it cannot be held to {rule.age_bound}. "
+        "Ask the operator to check the manifest."
+    )
+    return Refusal(Code.OUTSIDE_READ_WINDOW, message, rule.age_bound)

@@ -1,0 +1,92 @@
+"""What a decision rests on: the call as it was parsed, and a snapshot of everything else."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from gateway.errors import Refusal
+from gateway.hap.canonical import Json, Values
+from gateway.hap.content import Binding
+from gateway.hap.windows import Usage
+from gateway.identity.agents import Status
+from gateway.mandates.addresses import Address
+from gateway.mandates.signed import Mandate
+from gateway.policy.tools import Tool
+from gateway.store.calls.call import AnsweredMessage
+
+
+@dataclass(frozen=True, slots=True)
+class Arguments:
+    values: Json
+    """What is checked, hashed, shown and forwarded."""
+    context: Values
+    """HAP's execution context: the counts, amounts and scope values that the manifest maps."""
+    recipients: tuple[tuple[str, Address], ...]
+    """Each address, with the name of the argument that it is in."""
+    answers: str | None
+    """The id of the message that the call answers."""
+    key: str | None = None
+    review_reason: str | None = None
+    hashes: dict[Binding, str] = field(default_factory=dict, init=False, compare=False)
+    """The content hashes so far: the decision and the ticket need the same one."""
+
+
+class ParsedCall(NamedTuple):
+    tool: Tool
+    arguments: Arguments = Arguments({}, {}, (), None)
+    problem: Refusal | None = None
+    """Why the arguments could not be read. gate/arguments.py has every such reason."""
+
+
+class Stage(Enum):
+    """The moments at which a call is decided."""
+
+    ARRIVAL = auto()
+    """An agent makes the call, or `explain` asks what would happen if it did."""
+    EDIT = auto()
+    """A person changes a proposal's arguments."""
+    REOPENING = auto()
+    """A person puts a lapsed proposal before its approvers again."""
+    APPROVAL = auto()
+    """A person has said yes. It is asked then, and again just before the ticket is issued."""
+    RETRY = auto()
+    """A call that has its ticket is to be forwarded again."""
+    WHAT_IF = auto()
+    """Only the mandates are asked, as `replay` does with a draft. Nothing is ever forwarded."""
+
+
+class Snapshot(NamedTuple):
+    """What would take a query is a function, so that only a check that needs it pays for it."""
+
+    stage: Stage
+    now: float
+    mandates: Sequence[Mandate]
+    """The agent's own, newest first. For an edit, an approval or a retry, only the call's."""
+    usage: Callable[[Mandate], Usage]
+    """What all of the owner's mandates under the profile have used of this tool's action type."""
+    message: AnsweredMessage | None = None
+    """The message that the call answers, if it was looked up."""
+    is_answered: Callable[[], bool] = lambda: False
+    """Whether another call, of any agent, has answered that message or may have. Until this one
+    is approved, a proposal that waits counts as well."""
+    duplicate_of: str | None = None
+    """The agent's other change with the same arguments or, if this one has an idempotency key,
+    the same key. It counts while it is open, and for a day after it ran, was rejected or
+    expired. A setup tool has no duplicates."""
+    key_reused: bool = False
+    """Whether that call has the same key, but other arguments."""
+    agent_status: Status = Status.ACTIVE
+    held: bool = False
+    """True from the restore of a backup until an operator resumes."""
+    reachable: bool = True
+    """Whether the tool's connector is up."""
+    sent_before_restore: Mapping[str, int] = {}
+    """When each content hash was sent by a call that a restore has lost."""
+    open_proposals: Callable[[], int] = lambda: 0
+    """How many of the agent's proposals have no ticket yet."""
+    max_open_proposals: int = 0
+    approver: str | None = None
+    """At an approval, the id of the user who said yes. None for the approval webhook."""
+    known_hash: tuple[Binding, str] | None = None
+    """The arguments' content hash under one binding, where `replay` has it from the record."""

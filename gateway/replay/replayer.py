@@ -1,0 +1,457 @@
+"""Going through the past with a draft in force, one moment at a time.
+
+What the draft does not touch happens as it was recorded. Where the cause of a difference is not
+plain, the policy is also asked with the mandates of that time. If those do not give the recorded
+decision either, the draft is not blamed for the difference.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from gateway.errors import Code, Refusal
+from gateway.gate.arguments import recorded_arguments
+from gateway.gate.snapshots import answers_digest, fingerprint
+from gateway.gate.toolbox import Toolbox
+from gateway.hap.bounds import consumption
+from gateway.hap.content import Binding
+from gateway.mandates.signed import Mandate
+from gateway.policy.decision import Decision, decide, needs_look_up
+from gateway.policy.mandates import governing
+from gateway.policy.reads import oldest_readable, too_old
+from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
+from gateway.policy.tools import Tool
+from gateway.replay.ledgers import EarlierAnswers, Ledger, answers_until, bucket_key
+from gateway.replay.look_ups import LateLookUps, NotJudgeable
+from gateway.replay.mandates import ReducedMandate, ReplayMandates, held_at, reduced
+from gateway.store.calls.call import AnsweredMessage
+from gateway.store.calls.states import OPEN, TICKETED, State
+from gateway.store.calls.timeline import ONE, Arrival, RecordedCall, Spent, StateChange
+from gateway.store.vault import Vault
+
+# A call's fate with the draft is one of these, or the id of the mandate under which it waits.
+_REFUSED, _ENDED = "refused", "ended"
+_OF_THE_TOOL = (Code.TOOL_CHANGED, Code.TOOL_DENIED, Code.INVALID_ARGUMENTS, Code.INVALID_ADDRESS)
+_OTHER_CAUSE = (
+    "The mandates of that time do not give the recorded decision either. The manifest may "
+    "have changed since."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ChangedCall:
+    """A call whose decision would change, or that cannot be judged."""
+
+    call_id: str
+    at: float
+    agent: str
+    tool: str
+    stage: Literal["arrival", "approval"]
+    """A proposal is checked a second time when a person has approved it."""
+    was: str
+    """allow, review or refuse; or repeat, for a duplicate that got an earlier call's answer."""
+    would: str | None
+    """None where it cannot be judged."""
+    reason: str
+    code: Code | None = None
+    field: str | None = None
+
+
+class Replayer:
+    def __init__(
+        self,
+        mandates: ReplayMandates,
+        toolbox: Toolbox,
+        vault: Vault,
+        look_ups: LateLookUps,
+        past: Ledger,
+        drafted: Ledger,
+        earlier: EarlierAnswers,
+    ) -> None:
+        self._mandates, self._tools = mandates, toolbox.tools
+        self._vault, self._look_ups = vault, look_ups
+        self._past, self._drafted, self._earlier = past, drafted, earlier
+        self._signed = {period.mandate.id: period.mandate for period in mandates.past}
+        self._with_draft = {period.mandate.id: period.mandate for period in mandates.drafted}
+        both = [*self._signed.values(), *self._with_draft.values()]
+        self.minds_answers = any(m.terms.file.rules.second_reply != "allow" for m in both)
+        differing = [
+            mandate.grant.profile
+            for mandate in both
+            if self._signed.get(mandate.id) is not self._with_draft.get(mandate.id)
+        ]
+        self._touched = {
+            name
+            for name, tool in self._tools.items()
+            if any(profile.answers_to(tool.manifest.profile) for profile in differing)
+        }
+        self._reduced = {
+            id: reduced(self._signed[id], mandate)
+            for id, mandate in self._with_draft.items()
+            if id in self._signed
+        }
+        self._guarding = False
+        """Whether the draft lets a call go that did not, so that there can be new duplicates."""
+
+    def arrive(self, arrival: Arrival, *, judged: bool) -> ChangedCall | None:
+        """A call that is not `judged` still uses up what it used up then."""
+        call, finding, noted = arrival.call, None, False
+        tool = self._tools.get(call.tool)
+        was = _first_decision(call)
+        if judged and was and (tool is None or tool.name in self._touched):
+            try:
+                if tool is None:
+                    raise NotJudgeable("No manifest or connector has this tool any more.")
+                finding, noted = self._arrive(arrival, tool, was)
+            except NotJudgeable as missing:
+                finding = self._unjudged(call, call.at, "arrival", was, str(missing))
+        for ledger in (self._past,) if noted else (self._past, self._drafted):
+            self._as_recorded(ledger, arrival, tool)
+        if tool and tool.rule.is_setup and call.state == State.EXECUTED:
+            self._drafted.free_guards(call.connector)
+        return finding
+
+    def _arrive(self, arrival: Arrival, tool: Tool, was: str) -> tuple[ChangedCall | None, bool]:
+        """Also says whether the call's effect under the draft has been noted."""
+        call, ledger = arrival.call, self._drafted
+        if was == "repeat" and ledger.fate(call.repeat_of) != _REFUSED:
+            return None, False
+        mandates = held_at(self._mandates.drafted, call.agent_id, call.at)
+        if was == "allow" and (remains := self._reduced_for(call, tool, mandates)):
+            if remains.needs_arguments:
+                mandates = [remains.mandate]
+            elif not self._guarding:
+                finding, noted = self._judge_by_counts(arrival, tool, remains.mandate)
+                if noted:
+                    return finding, True
+        arguments = self._arguments(call, tool, approved=False)
+        digests = self._guarding and fingerprint(self._vault, call.agent_id, tool, arguments)
+        if digests and ledger.has_duplicate(digests, call.at):
+            ledger.set_fate(call.id, _ENDED)
+            return None, True
+        parsed = ParsedCall(tool, arguments)
+        decision = self._decide(ledger, mandates, call, parsed, call.at)
+        if not tool.rule.is_change:
+            return self._read(call, parsed, decision, was), True
+        verdict = decision.verdict
+        no_room = call.code == Code.TOO_MANY_PROPOSALS and not call.proposed_at
+        if verdict == "refuse" and was in ("refuse", "repeat"):
+            return None, True
+        if verdict == "review" and no_room:
+            return None, True
+        if verdict == was:
+            self._as_before(arrival, decision, parsed)
+            return None, True
+        plain = was == "repeat" or self._tightened(call, tool, decision)
+        if not plain and self._verdict_then(call, parsed) != ("review" if no_room else was):
+            raise NotJudgeable(_OTHER_CAUSE)
+        if verdict == "refuse":
+            ledger.set_fate(call.id, _REFUSED)
+        else:
+            self._goes_now(call, was, decision, parsed)
+        return self._changed(call, call.at, "arrival", was, verdict, decision), True
+
+    def _reduced_for(
+        self, call: RecordedCall, tool: Tool, mandates: Sequence[Mandate]
+    ) -> ReducedMandate | None:
+        """Only where one mandate decides, on a change whose tool is mapped as it was."""
+        own = governing(mandates, tool) if mandates[1:] else mandates
+        if (
+            tool.rule.is_change
+            and call.pin == tool.pin
+            and [m.id for m in own] == [call.mandate_id]
+        ):
+            return self._reduced.get(own[0].id)
+        return None
+
+    def _judge_by_counts(
+        self, arrival: Arrival, tool: Tool, mandate: Mandate
+    ) -> tuple[ChangedCall | None, bool]:
+        """Without decrypting the call. If that does not settle it, nothing is noted."""
+        call, ledger, binding = arrival.call, self._drafted, mandate.grant.profile.binding
+        parsed = ParsedCall(tool, Arguments({}, {}, (), call.answers))
+        snapshot = Snapshot(
+            Stage.WHAT_IF,
+            call.at,
+            [mandate],
+            lambda _: ledger.usage(bucket_key(mandate, tool), call.at),
+            is_answered=lambda: ledger.is_answered(
+                str(call.answers), call.id, call.at, proposals=True
+            ),
+            known_hash=(binding, "as recorded") if binding else None,
+        )
+        decision = decide(parsed, snapshot)
+        if decision.verdict == "allow":
+            self._as_before(arrival, decision, parsed)
+            return None, True
+        if not self._tightened(call, tool, decision._replace(mandate=self._with_draft[mandate.id])):
+            return None, False
+        ledger.set_fate(call.id, _REFUSED)
+        return self._changed(call, call.at, "arrival", "allow", "refuse", decision), True
+
+    def _tightened(self, call: RecordedCall, tool: Tool, decision: Decision) -> bool:
+        """Whether the call fails on a bound or scope that the draft itself changes."""
+        signed, drafted = self._signed.get(call.mandate_id or ""), decision.mandate
+        if not (signed and drafted and decision.verdict == "refuse" and call.pin == tool.pin):
+            return False
+        name, old, new = decision.checks[-1].name, signed.terms, drafted.terms
+        differs = old.bounds.get(name) != new.bounds.get(name)
+        return signed.id == drafted.id and (differs or old.scope.get(name) != new.scope.get(name))
+
+    def _as_before(self, arrival: Arrival, decision: Decision, parsed: ParsedCall) -> None:
+        call, mandate = arrival.call, decision.mandate
+        assert mandate
+        if arrival.spent:
+            self._spend(mandate, parsed, call.at)
+        if call.proposed_at:
+            self._drafted.set_fate(call.id, mandate.id)
+        self._note_answer(self._drafted, arrival)
+
+    def _goes_now(
+        self, call: RecordedCall, was: str, decision: Decision, parsed: ParsedCall
+    ) -> None:
+        """The draft lets the call go. A proposal that only the draft makes counts as approved."""
+        ledger, (tool, arguments, _) = self._drafted, parsed
+        assert decision.mandate
+        self._spend(decision.mandate, parsed, call.at)
+        if call.proposed_at:
+            ledger.set_fate(call.id, _ENDED)
+        if self.minds_answers and (digest := self._answers(call, tool, arguments)):
+            ledger.answer(digest, call.id, ticketed=True)
+        unguarded = was != "allow" or call.state == State.FAILED
+        if unguarded and (digests := fingerprint(self._vault, call.agent_id, tool, arguments)):
+            ledger.hold(digests, call.connector, call.at)
+            self._guarding = True
+
+    def _read(
+        self, call: RecordedCall, parsed: ParsedCall, decision: Decision, was: str
+    ) -> ChangedCall | None:
+        """A read is counted before its fetch, and held to the read window after it."""
+        tool, mandate = parsed.tool, decision.mandate
+        fetched = was == "allow" or call.code == Code.OUTSIDE_READ_WINDOW
+        differs = (decision.verdict == "allow") != fetched
+        if differs and (self._verdict_then(call, parsed) == "allow") != fetched:
+            raise NotJudgeable(_OTHER_CAUSE)
+        if mandate and decision.verdict == "allow":
+            if not fetched or _read_counted(call):
+                self._drafted.spend(bucket_key(mandate, tool), call.at, ONE)
+            try:
+                if tool.rule.read and self._too_old(call, tool, decision.oldest, fetched=fetched):
+                    decision = Decision("refuse", mandate, (too_old(tool.rule.read),))
+            except NotJudgeable as missing:
+                return self._unjudged(call, call.at, "arrival", was, str(missing))
+        if decision.verdict == was:
+            return None
+        return self._changed(call, call.at, "arrival", was, decision.verdict, decision)
+
+    def _too_old(
+        self, call: RecordedCall, tool: Tool, oldest: float | None, *, fetched: bool
+    ) -> bool:
+        """Whether what was read lies before `oldest`. It is fetched again only if need be."""
+        if oldest is None or call.state == State.FAILED:
+            return False
+        signed = self._signed.get(call.mandate_id or "")
+        then = oldest_readable(signed, tool.rule.read, call.at) if signed and fetched else None
+        old = call.code == Code.OUTSIDE_READ_WINDOW
+        if then is None or (oldest < then if old else oldest > then):
+            rules = tool.manifest.tools.values()
+            # Only a read of one item is refused for its age. A list just gets shorter.
+            if old or any(r.answers and r.answers.tool == tool.upstream_name for r in rules):
+                if call.request.arguments is None:
+                    raise NotJudgeable("Its arguments were erased.")
+                old = self._look_ups.date_of_read(tool, call.request.arguments) < oldest
+        return old
+
+    def change_state(self, change: StateChange) -> ChangedCall | None:
+        call, finding = change.call, None
+        fate = self._drafted.fate(call.id)
+        noted = fate in (_REFUSED, _ENDED)
+        if fate and not noted:
+            if change.state is State.PENDING and change.mandate_id in self._with_draft:
+                self._drafted.set_fate(call.id, str(change.mandate_id))  # it may have been reopened
+            elif change.spent or (
+                change.state is State.REFUSED and change.code not in _OF_THE_TOOL
+            ):
+                was = "allow" if change.spent else "refuse"
+                try:
+                    finding, noted = self._approved(change, self._with_draft[fate], was), True
+                except NotJudgeable as missing:
+                    finding = self._unjudged(call, change.at, "approval", was, str(missing))
+        for ledger in (self._past,) if noted else (self._past, self._drafted):
+            _spend_as_recorded(ledger, change.at, change.spent)
+            self._note_state(ledger, call, change.state, change.at)
+        return finding
+
+    def _approved(self, change: StateChange, mandate: Mandate, was: str) -> ChangedCall | None:
+        call, ledger, tool = change.call, self._drafted, self._tools[change.call.tool]
+        parsed = ParsedCall(tool, self._arguments(call, tool, approved=True))
+        decision = self._decide(ledger, [mandate], call, parsed, change.at, approved=True)
+        would = "refuse" if decision.verdict == "refuse" else "allow"
+        if would != was:
+            signed = self._signed.get(change.mandate_id or call.mandate_id or "")
+            then = [signed] if signed else []
+            before = self._decide(self._past, then, call, parsed, change.at, approved=True)
+            if (before.verdict == "refuse") != (was == "refuse"):
+                raise NotJudgeable(_OTHER_CAUSE)
+            ledger.set_fate(call.id, _ENDED)
+        if would == "allow":
+            self._spend(mandate, parsed, change.at)
+        self._note_state(
+            ledger, call, State.EXECUTING if would == "allow" else State.REFUSED, change.at
+        )
+        if would == was:
+            return None
+        return self._changed(call, change.at, "approval", was, would, decision)
+
+    def _arguments(self, call: RecordedCall, tool: Tool, *, approved: bool) -> Arguments:
+        if not tool.rule.is_change:
+            return ParsedCall(tool).arguments
+        request = call.request
+        values = request.arguments if approved or request.original is None else request.original
+        if values is None:
+            raise NotJudgeable("Its text was erased.")
+        try:
+            return recorded_arguments(tool, values, request.key, request.review_reason)
+        except Refusal:
+            raise NotJudgeable("Today's manifest cannot read its arguments.") from None
+
+    def _answers(self, call: RecordedCall, tool: Tool, arguments: Arguments) -> str | None:
+        """The recorded digest also tells a trial's message from a live one."""
+        if call.answers and call.request.original is None:
+            return call.answers
+        return answers_digest(self._vault, tool, arguments)
+
+    def _verdict_then(self, call: RecordedCall, parsed: ParsedCall) -> str:
+        mandates = held_at(self._mandates.past, call.agent_id, call.at)
+        return self._decide(self._past, mandates, call, parsed, call.at).verdict
+
+    def _decide(
+        self,
+        ledger: Ledger,
+        mandates: Sequence[Mandate],
+        call: RecordedCall,
+        parsed: ParsedCall,
+        at: float,
+        *,
+        approved: bool = False,
+    ) -> Decision:
+        """Ask the policy, with a snapshot of the ledger at that time."""
+        tool, arguments, _ = parsed
+
+        def is_answered() -> bool:
+            digest = str(self._answers(call, tool, arguments))
+            if digest != call.answers:
+                self._earlier.recall([digest])
+            return ledger.is_answered(digest, call.id, at, proposals=not approved)
+
+        def with_message(message: AnsweredMessage | None) -> Decision:
+            snapshot = Snapshot(
+                Stage.WHAT_IF,
+                at,
+                mandates,
+                lambda mandate: ledger.usage(bucket_key(mandate, tool), at),
+                message,
+                is_answered,
+                known_hash=self._known_hash(call, tool) if tool.rule.is_change else None,
+            )
+            return decide(parsed, snapshot)
+
+        if not needs_look_up(mandates, tool, arguments):
+            return with_message(None)
+        # What was recorded is about the last version, and an edit may have changed the message.
+        assert tool.rule.answers
+        if call.request.facts and (
+            approved or tool.rule.answers.argument not in call.request.edited
+        ):
+            return with_message(call.request.facts)
+        # The message is fetched only if its sender can make a difference.
+        senders = {address.bare for _, address in arguments.recipients}
+        without = with_message(None).verdict
+        if all(with_message(AnsweredMessage(sender, at)).verdict == without for sender in senders):
+            # With some message, or the reason given would be that none was looked up.
+            return with_message(AnsweredMessage(min(senders, default=""), at))
+        if self._answers(call, tool, arguments) != answers_digest(self._vault, tool, arguments):
+            raise NotJudgeable("The message has to be looked up, and was in another mailbox.")
+        return with_message(self._look_ups.of_answered(tool, arguments.values))
+
+    def _known_hash(self, call: RecordedCall, tool: Tool) -> tuple[Binding, str] | None:
+        mandate, request = self._signed.get(call.mandate_id or ""), call.request
+        binding = mandate.grant.profile.binding if mandate else None
+        if binding and call.pin == tool.pin and request.original is None:
+            for name, result, detail, _ in request.checks:
+                if name == "content" and result == "pass":
+                    return binding, detail
+        return None
+
+    def _spend(self, mandate: Mandate, parsed: ParsedCall, at: float) -> None:
+        profile = mandate.grant.profile
+        consumed = consumption(profile, parsed.arguments.context) if profile.summed_fields else ONE
+        self._drafted.spend(bucket_key(mandate, parsed.tool), at, consumed)
+
+    def _as_recorded(self, ledger: Ledger, arrival: Arrival, tool: Tool | None) -> None:
+        call = arrival.call
+        if call.kind == "change":
+            _spend_as_recorded(ledger, call.at, arrival.spent)
+            self._note_answer(ledger, arrival)
+        elif tool and _read_counted(call) and (mandate := self._signed.get(call.mandate_id or "")):
+            ledger.spend(bucket_key(mandate, tool), call.at, ONE)
+
+    def _note_answer(self, ledger: Ledger, arrival: Arrival) -> None:
+        call = arrival.call
+        if not (self.minds_answers and call.answers):
+            return
+        if call.proposed_at:
+            ledger.answer(call.answers, call.id, ticketed=False)
+        elif arrival.spent:
+            until = answers_until(call.state, call.settled_at)
+            ledger.answer(call.answers, call.id, ticketed=True, until=until)
+
+    def _note_state(self, ledger: Ledger, call: RecordedCall, state: State, at: float) -> None:
+        if self.minds_answers and call.answers:
+            until = math.inf if state in OPEN or state in TICKETED else at
+            ledger.answer(call.answers, call.id, ticketed=state in TICKETED, until=until)
+
+    def _unjudged(
+        self,
+        call: RecordedCall,
+        at: float,
+        stage: Literal["arrival", "approval"],
+        was: str,
+        reason: str,
+    ) -> ChangedCall:
+        agent = self._mandates.agents[call.agent_id]
+        return ChangedCall(call.id, at, agent, call.tool, stage, was, None, reason)
+
+    def _changed(
+        self,
+        call: RecordedCall,
+        at: float,
+        stage: Literal["arrival", "approval"],
+        was: str,
+        would: str,
+        decision: Decision,
+    ) -> ChangedCall:
+        agent = self._mandates.agents[call.agent_id]
+        wanted = {"refuse": "fail", "review": "ask"}.get(would)
+        why = next((check for check in decision.checks if check.result == wanted), None)
+        cause = (why.detail, why.code, why.name) if why else ("It passes every check.",)
+        return ChangedCall(call.id, at, agent, call.tool, stage, was, would, *cause)
+
+
+def _first_decision(call: RecordedCall) -> str | None:
+    """None for a call that was stopped before any mandate was asked, as by a pause."""
+    if call.state == State.REPEATED:
+        return "repeat"
+    return call.decision if call.pin or call.code == Code.TOO_MANY_PROPOSALS else None
+
+
+def _read_counted(call: RecordedCall) -> bool:
+    # A read that found its connector down was not counted. Only such a one has a retry_after.
+    never_tried = call.code == Code.CONNECTOR_UNAVAILABLE and call.outcome.retry_after
+    return call.code == Code.OUTSIDE_READ_WINDOW or (call.decision == "allow" and not never_tried)
+
+
+def _spend_as_recorded(ledger: Ledger, at: float, spent: Spent | None) -> None:
+    if spent:
+        ledger.spend((True, spent.bucket), at, spent.consumed)

@@ -1,0 +1,1 @@
+"""Calls as they are stored. No module outside this package queries their tables."""

@@ -1,0 +1,170 @@
+"""What is recorded of a call, as plain values. `records.py` stores and finds them."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, fields
+from typing import NamedTuple, TypedDict, Unpack
+
+from gateway.errors import Code, Refusal
+from gateway.hap.canonical import Json
+from gateway.hap.checks import Check
+from gateway.store.calls.states import MAY_LAPSE, OPEN, State, require_legal
+
+
+class AnsweredMessage(NamedTuple):
+    """What the gateway itself looked up about the message that a call answers."""
+
+    sender: str | None = None
+    date: float | None = None
+    problem: str | None = None
+    """Why it cannot be answered."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What was asked, and how it was checked. Stored encrypted; erased after the retention."""
+
+    arguments: Json | None = None
+    """As checked, shown and forwarded. None if they were unreadable, or were erased."""
+    original: Json | None = None
+    """The agent's own version, if a person edited it."""
+    key: str | None = None
+    review_reason: str | None = None
+    facts: AnsweredMessage | None = None
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def version(self) -> str:
+        """A hash of the arguments. A person's decision names it, and so binds what they saw."""
+        text = json.dumps(self.arguments, sort_keys=True)
+        return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+
+    @property
+    def edited(self) -> list[str]:
+        """The arguments that a person changed."""
+        now, before = self.arguments or {}, self.original
+        return (
+            [k for k in before | now if before.get(k) != now.get(k)] if before is not None else []
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How it ended, or why it waits. Stored and erased as the request is."""
+
+    message: str = ""
+    field: str | None = None
+    retry_after: int | None = None
+    result: Json | None = None
+    """The connector's own result. Only a change keeps one."""
+
+
+class Cause(TypedDict, total=False):
+    """Why a call is in its state."""
+
+    code: Code | None
+    outcome: Outcome
+
+
+class Changes(Cause, total=False):
+    """The fields of a `Call` that are filled in, or change, on its way."""
+
+    connector: str
+    kind: str
+    decision: str
+    mandate_id: str | None
+    ticket_id: str | None
+    repeat_of: str
+    pin: str
+    answers: str | None
+    proposed_at: float
+    expires_at: float
+    due_at: float | None
+    request: Request
+
+
+class _AnyChanges(Changes, total=False):
+    at: float
+    state: State
+    settled_at: float | None
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    at: float
+    agent_id: str
+    tool: str
+    """The name that the agent used."""
+    connector: str | None = None
+    kind: str | None = None
+    """read, change, or own (the gateway's two tools); None for a tool that does not exist."""
+    decision: str | None = None
+    """allow, review or refuse, as first decided; None where no decision was needed."""
+    state: State = State.NEW
+    code: Code | None = None
+    mandate_id: str | None = None
+    ticket_id: str | None = None
+    repeat_of: str | None = None
+    pin: str | None = None
+    """The connector's address and the tool's mapping, hashed, when the call was made."""
+    answers: str | None = None
+    """A digest of the message that it answers."""
+    proposed_at: float | None = None
+    """When it last became a proposal."""
+    expires_at: float | None = None
+    due_at: float | None = None
+    """When the worker next has to look at it. For an executing call, the end of its lease."""
+    settled_at: float | None = None
+    request: Request = field(default_factory=Request)
+    outcome: Outcome = field(default_factory=Outcome)
+
+    def but(self, **changes: Unpack[_AnyChanges]) -> "Call":
+        """`dataclasses.replace`, at a tenth of the cost: a call is copied six times on its way."""
+        if not changes.keys() <= _FIELDS:
+            raise TypeError(f"A call has no field {', '.join(changes.keys() - _FIELDS)}.")
+        copy = object.__new__(Call)
+        vars(copy).update(vars(self), **changes)
+        return copy
+
+    @property
+    def above_cap(self) -> bool:
+        return any(check.code is Code.APPROVAL_REQUIRED for check in self.request.checks)
+
+    def waits(self, now: float) -> bool:
+        """Whether a person can still decide on it."""
+        return self.state is State.PENDING and (self.expires_at or 0) > now
+
+    def lapsed(self, now: float) -> bool:
+        """Whether it is a proposal that ended with neither a ticket nor a person's no.
+
+        A person can reopen such a one. `history.lapsed` asks the database the same.
+        """
+        return self.proposed_at is not None and self.state in MAY_LAPSE and not self.waits(now)
+
+    def for_logs(self) -> dict[str, str | None]:
+        """Nothing that an agent wrote, not even the name of a tool that does not exist."""
+        return {
+            "call_id": self.id,
+            "agent_id": self.agent_id,
+            "tool": self.tool if self.kind else None,
+            "decision": self.decision,
+            "state": self.state.value,
+            "code": self.code and self.code.value,
+            "ticket_id": self.ticket_id,
+        }
+
+
+_FIELDS = frozenset(each.name for each in fields(Call))
+
+
+def with_state(call: Call, state: State, now: float, **changes: Unpack[Changes]) -> Call:
+    """The call in its next state, not stored yet."""
+    require_legal(call.state, state)
+    fresh: Changes = {"code": None, "due_at": None, "outcome": Outcome(), **changes}
+    return call.but(state=state, settled_at=None if state in OPEN else now, **fresh)
+
+
+def because(refusal: Refusal) -> Cause:
+    outcome = Outcome(refusal.message, refusal.field, refusal.retry_after)
+    return {"code": refusal.code, "outcome": outcome}

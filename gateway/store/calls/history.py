@@ -1,0 +1,182 @@
+"""Past calls, as people and reports ask for them."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    case,
+    exists,
+    func,
+    literal,
+    null,
+    select,
+    union_all,
+)
+
+from gateway.errors import Code
+from gateway.hap.windows import DAY
+from gateway.store.calls import records
+from gateway.store.calls.call import Call
+from gateway.store.calls.states import MAY_LAPSE, OPEN, TICKETED, WAITING, State
+from gateway.store.tables.authority import tickets
+from gateway.store.tables.calls import calls
+from gateway.store.transactions import Transaction
+
+USUAL_DAYS, MOST_DAYS = 14, 31
+_LARGEST_OPENED = 64 * 1024
+
+
+@dataclass(frozen=True)
+class CallFilter:
+    mandate_ids: Collection[str] | None = None
+    """None for all calls, those under no mandate too."""
+    caller_ids: Collection[str] = ()
+    """Everyone who may call under those mandates. It only lets the database use an index."""
+    hidden_tools: Collection[str] = ()
+    agent_id: str | None = None
+    tool: str | None = None
+    state: State | None = None
+    first: date | None = None
+    last: date | None = None
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        """Whose calls, and of which tool."""
+        c = calls.c
+        found = [c.tool == self.tool if self.tool else c.tool.not_in(self.hidden_tools)]
+        if self.mandate_ids is not None:
+            found.append(c.mandate_id.in_(self.mandate_ids))
+        if self.agent_id:
+            found.append(c.agent_id == self.agent_id)
+        return found
+
+
+class Day(NamedTuple):
+    date: date
+    allowed: int
+    asked: int
+    refused: int
+
+    @property
+    def total(self) -> int:
+        return self.allowed + self.asked + self.refused
+
+
+def find_calls(tx: Transaction, wanted: CallFilter, before: str, limit: int) -> list[Call]:
+    """Newest first, older than the call `before`. Outcomes and large requests are left out."""
+    c, conditions = calls.c, wanted.conditions()
+    if wanted.state in OPEN:
+        conditions += [c.open.is_not(None), c.open == wanted.state]
+    elif wanted.state:
+        conditions.append(c.state == wanted.state)
+    if wanted.first:
+        conditions.append(c.at >= _midnight(wanted.first))
+    if wanted.last:
+        conditions.append(c.at < _midnight(wanted.last) + DAY)
+    if before and (edge := tx.execute(select(c.at, c.seq).where(c.id == before)).first()):
+        conditions += [c.at <= edge.at, (c.at < edge.at) | (c.seq < edge.seq)]
+    small = case((func.length(c.sealed_request) <= _LARGEST_OPENED, c.sealed_request))
+    columns: list[Any] = [column for column in c if not column.name.startswith("sealed_")]
+    query = select(*columns, small.label("sealed_request"), null().label("sealed_outcome"))
+    rows = tx.execute(query.where(*conditions).order_by(c.at.desc(), c.seq.desc()).limit(limit))
+    return [records.from_row(tx.vault, row) for row in rows]
+
+
+def count_days(tx: Transaction, wanted: CallFilter) -> list[Day]:
+    """By first decision, whatever the outcome, in UTC. Of a long span, the last `MOST_DAYS`."""
+    last = wanted.last or datetime.fromtimestamp(tx.now, UTC).date()
+    span = (last - wanted.first).days + 1 if wanted.first else USUAL_DAYS
+    dates = [last - timedelta(back) for back in range(max(min(span, MOST_DAYS), 1))][::-1]
+    c, conditions = calls.c, wanted.conditions()
+    if wanted.mandate_ids is not None:
+        conditions.append(c.agent_id.in_(wanted.caller_ids))
+    counts = [func.count().filter(c.decision == each) for each in ("allow", "review", "refuse")]
+    # A query a day, since GROUP BY would first sort every call.
+    days = (
+        select(literal(index), *counts).where(c.at >= start, c.at < start + DAY, *conditions)
+        for index, start in enumerate(map(_midnight, dates))
+    )
+    rows: list[Any] = list(tx.execute(union_all(*days)))
+    return sorted(Day(dates[index], *counted) for index, *counted in rows)
+
+
+def start_of_latest(tx: Transaction, count: int) -> float | None:
+    """When the latest `count` calls begin. None if there are no more than that."""
+    query = select(calls.c.at).order_by(calls.c.at.desc()).offset(count).limit(1)
+    return tx.execute(query).scalar()
+
+
+def latest(tx: Transaction, limit: int, agent_id: str | None = None) -> list[Call]:
+    """Newest first."""
+    query = select(calls).order_by(calls.c.at.desc(), calls.c.seq.desc()).limit(limit)
+    rows = tx.execute(query.where(calls.c.agent_id == agent_id) if agent_id else query)
+    return [records.from_row(tx.vault, row) for row in rows]
+
+
+def lapsed(tx: Transaction, limit: int, *conditions: ColumnElement[bool]) -> list[Call]:
+    """The calls for which `Call.lapsed` holds, and whose text is still kept. Newest first."""
+    c = calls.c
+    waits = (c.state == State.PENDING) & (c.expires_at > tx.now)
+    query = select(calls).where(c.proposed_at.is_not(None), c.state.in_(MAY_LAPSE), ~waits)
+    query = query.where(c.sealed_request.is_not(None), *conditions)
+    rows = tx.execute(query.order_by(c.proposed_at.desc()).limit(limit))
+    return [records.from_row(tx.vault, row) for row in rows]
+
+
+def lapsed_and_unanswered(
+    tx: Transaction, mandate_ids: Collection[str], since: float, limit: int
+) -> list[Call]:
+    """Those that lapsed after `since`, and whose message no later call answers."""
+    c, other = calls.c, calls.alias().c
+    later = other.answers.is_not(None), other.answers == c.answers, other.seq > c.seq
+    answered = exists().where(*later, other.state.in_(TICKETED | WAITING))
+    recent = func.coalesce(c.settled_at, c.expires_at) > since
+    return lapsed(tx, limit, recent, c.mandate_id.in_(mandate_ids), ~answered)
+
+
+def count_open(tx: Transaction) -> dict[State, int]:
+    by_state = select(calls.c.open, func.count().label("n")).where(calls.c.open.is_not(None))
+    return {State(row.open): row.n for row in tx.execute(by_state.group_by(calls.c.open))}
+
+
+class Progress(NamedTuple):
+    """A place in the history: the `seq` of a call, and of a ticket."""
+
+    call: int
+    ticket: int
+
+
+def progress(tx: Transaction) -> Progress:
+    return Progress(
+        *(tx.execute(select(func.max(t.c.seq))).scalar() or 0 for t in (calls, tickets))
+    )
+
+
+def mandates_used(tx: Transaction, since: Progress) -> set[str]:
+    ticketed = calls.c.id.in_(select(tickets.c.call_id).where(tickets.c.seq > since.ticket))
+    mandates = select(calls.c.mandate_id)
+    used = mandates.where(calls.c.seq > since.call).union(mandates.where(ticketed))
+    return set(tx.execute(used).scalars())
+
+
+def refused_at_a_limit(tx: Transaction, since: Progress) -> list[Call]:
+    """The last such call for each mandate and tool."""
+    c = calls.c
+    last = select(func.max(c.id)).where(
+        c.seq > since.call, c.code == Code.CUMULATIVE_LIMIT_EXCEEDED
+    )
+    return records.find_all(tx, tx.execute(last.group_by(c.mandate_id, c.tool)).scalars().all())
+
+
+def tickets_that_may_have_run(connection: Connection, since: float) -> Iterator[str]:
+    """As they were signed, oldest first."""
+    used = (calls.c.id == tickets.c.call_id) & (calls.c.ticket_id == tickets.c.id)
+    recent = select(tickets.c.signed).join(calls, used).where(tickets.c.at >= since)
+    return connection.scalars(recent.where(calls.c.state.in_(TICKETED)).order_by(tickets.c.seq))
+
+
+def _midnight(day: date) -> float:
+    return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()

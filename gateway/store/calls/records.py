@@ -1,0 +1,243 @@
+"""Saving calls and people's decisions on them, and finding those that are under way."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple, Unpack
+
+from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
+
+from gateway.errors import Code
+from gateway.hap.canonical import Json
+from gateway.hap.checks import Check
+from gateway.store.calls.call import (
+    AnsweredMessage,
+    Call,
+    Changes,
+    Outcome,
+    Request,
+    with_state,
+)
+from gateway.store.calls.states import OPEN, WAITING, State
+from gateway.store.tables.calls import calls, decisions
+from gateway.store.transactions import Transaction
+from gateway.store.vault import Vault
+
+
+class Summary(NamedTuple):
+    """An open call without its text, which is then neither read nor decrypted."""
+
+    id: str
+    state: str
+    code: str | None
+    agent_id: str
+    tool: str
+    connector: str
+    mandate_id: str | None
+    ticket_id: str | None
+    pin: str | None
+    proposed_at: float
+    expires_at: float
+
+
+class StoredVerdict(NamedTuple):
+    at: float
+    verdict: str
+    user_id: str | None
+    channel: str
+
+
+_FIXED = ("id", "at", "agent_id", "tool", "connector", "kind", "decision", "repeat_of")
+_MOVING = (
+    *("state", "code", "mandate_id", "ticket_id", "pin", "answers"),
+    *("proposed_at", "expires_at", "due_at", "settled_at"),
+)
+_INSERT = insert(calls)
+_UPDATE = update(calls).where(calls.c.id == bindparam("call_id"))
+_BY_IDS = select(calls).where(calls.c.id.in_(bindparam("ids", expanding=True)))
+_STANDING = select(calls.c.id, calls.c.state, calls.c.ticket_id).where(
+    calls.c.id.in_(bindparam("ids", expanding=True))
+)
+
+
+def add(tx: Transaction, call: Call) -> Call:
+    row = {name: getattr(call, name) for name in _FIXED} | _moving(tx.vault, call)
+    tx.defer(_INSERT, row | {"sealed_request": _encrypt_request(tx.vault, call)})
+    if call.state is State.PENDING:
+        _record_event(tx, call)
+    return call
+
+
+def save_transition(tx: Transaction, call: Call, state: State, **changes: Unpack[Changes]) -> Call:
+    """Store a call's next state. This transaction must have read the call, or its standing."""
+    after = with_state(call, state, tx.now, **changes)
+    row = {"call_id": call.id} | _moving(tx.vault, after)
+    if after.request is call.request:
+        tx.defer(_UPDATE, row)
+    else:
+        tx.execute(_UPDATE, row | {"sealed_request": _encrypt_request(tx.vault, after)})
+    # For these two states, the log has the ticket's or the person's own entry.
+    if state not in (State.EXECUTING, State.APPROVED):
+        _record_event(tx, after, call.ticket_id)
+    return after
+
+
+def extend_lease(tx: Transaction, ids: Collection[str], due_at: float | None) -> None:
+    """For calls that are being forwarded or settled. None leaves an unknown call to a person."""
+    leased = (State.EXECUTING, State.UNKNOWN) if due_at else (State.UNKNOWN,)
+    still = calls.c.id.in_(ids) & calls.c.state.in_(leased) & calls.c.due_at.is_not(None)
+    tx.execute(update(calls).where(still).values(due_at=due_at))
+
+
+def erase(tx: Transaction, ids: Collection[str], settled_before: float) -> set[str]:
+    """Drop the text of those that were settled by then. Gives their ids."""
+    old = update(calls).where(calls.c.id.in_(ids), calls.c.settled_at < settled_before)
+    erased = old.values(sealed_request=None, sealed_outcome=None).returning(calls.c.id)
+    return set(tx.execute(erased).scalars())
+
+
+def find(tx: Transaction, call_id: str) -> Call | None:
+    usable = call_id.isascii() and call_id.isprintable()
+    return next(iter(find_all(tx, [call_id])), None) if usable else None
+
+
+def find_all(tx: Transaction, ids: Collection[str]) -> list[Call]:
+    return [from_row(tx.vault, row) for row in tx.execute(_BY_IDS, {"ids": list(ids)})]
+
+
+def standings(tx: Transaction, ids: Collection[str]) -> dict[str, tuple[State, str | None]]:
+    """Each call's state and ticket, without its text."""
+    rows = tx.execute(_STANDING, {"ids": list(ids)})
+    return {row.id: (State(row.state), row.ticket_id) for row in rows}
+
+
+def open_calls(
+    tx: Transaction, states: Collection[State], *conditions: ColumnElement[bool]
+) -> Iterator[Call]:
+    """Oldest first."""
+    return (from_row(tx.vault, row) for row in _open_rows(tx, calls.c, states, *conditions))
+
+
+def waiting_of_agent(tx: Transaction, agent_id: str) -> Iterator[Call]:
+    return open_calls(tx, WAITING, calls.c.agent_id == agent_id)
+
+
+def waiting_under_mandate(tx: Transaction, mandate_id: str) -> Iterator[Call]:
+    return open_calls(tx, WAITING, calls.c.mandate_id == mandate_id)
+
+
+def count_waiting(tx: Transaction, agent_id: str) -> int:
+    own = calls.c.open.is_not(None), calls.c.open.in_(WAITING), calls.c.agent_id == agent_id
+    return int(tx.execute(select(func.count()).where(*own)).scalar_one())
+
+
+def summaries(
+    tx: Transaction, states: Collection[State] = OPEN, *, due: bool = False
+) -> list[Summary]:
+    """Oldest first. With `due`, only those that the worker has to look at now."""
+    columns = [calls.c[name] for name in (*Summary._fields, "seq")]
+    rows = _open_rows(tx, columns, states, *([calls.c.due_at <= tx.now] if due else []))
+    return [Summary(*row[:-1]) for row in rows]
+
+
+def _open_rows(
+    tx: Transaction, columns: Iterable[Any], states: Collection[State], *conditions: Any
+) -> list[Any]:
+    query = select(*columns).where(calls.c.open.is_not(None), calls.c.open.in_(states), *conditions)
+    # Sorted here, since an ORDER BY would tempt the database to walk every call.
+    return sorted(tx.execute(query), key=lambda row: row.seq)
+
+
+def add_verdict(
+    tx: Transaction, call: Call, verdict: str, user_id: str | None, channel: str
+) -> None:
+    said = {
+        "call_id": call.id,
+        "verdict": verdict,
+        "user_id": user_id,
+        "channel": channel,
+        # Keyed, since a plain hash of a short mail could be guessed after its text is erased.
+        "version": tx.vault.digest(call.request.version),
+    }
+    tx.execute(insert(decisions), said | {"at": tx.now})
+    tx.record("decision", **said, edited=call.request.edited)
+
+
+def stored_verdicts(tx: Transaction, call_id: str) -> list[StoredVerdict]:
+    """Oldest first."""
+    rows = tx.execute(select(decisions).where(decisions.c.call_id == call_id).order_by("seq"))
+    return [StoredVerdict(row.at, row.verdict, row.user_id, row.channel) for row in rows]
+
+
+def from_row(vault: Vault, row: Row[Any]) -> Call:
+    values = {name: getattr(row, name) for name in (*_FIXED, *_MOVING)}
+    values |= {"state": State(row.state), "code": row.code and Code(row.code)}
+    if row.sealed_outcome:
+        values["outcome"] = decrypt_outcome(vault, row.id, row.sealed_outcome)
+    if row.sealed_request:
+        values["request"] = decrypt_request(vault, row.id, row.sealed_request)
+    return Call(**values)
+
+
+# The next four functions are the stored format. What a release wrote with them must stay readable.
+
+
+def _encrypt_request(vault: Vault, call: Call) -> bytes:
+    request, message = call.request, call.request.facts
+    stored = {
+        "arguments": request.arguments,
+        "original": request.original,
+        "key": request.key,
+        "review_reason": request.review_reason,
+        "facts": message and [message.sender, message.date, message.problem],
+        "checks": [[c.name, c.result, c.detail, c.code] for c in request.checks],
+    }
+    return vault.encrypt(stored, call.id)
+
+
+def decrypt_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
+    stored = vault.decrypt(sealed, call_id)
+    message = stored["facts"]
+    return Request(
+        arguments=stored["arguments"],
+        original=stored["original"],
+        key=stored["key"],
+        review_reason=stored["review_reason"],
+        facts=message and AnsweredMessage(sender=message[0], date=message[1], problem=message[2]),
+        checks=tuple(
+            Check(name=name, result=result, detail=detail, code=code and Code(code))
+            for name, result, detail, code in stored["checks"]
+        ),
+    )
+
+
+def _encrypt_outcome(vault: Vault, call: Call) -> bytes | None:
+    outcome = call.outcome
+    stored = [outcome.message, outcome.field, outcome.retry_after, outcome.result]
+    return vault.encrypt(stored, f"{call.id} outcome") if any(stored) else None
+
+
+def decrypt_outcome(vault: Vault, call_id: str, sealed: bytes) -> Outcome:
+    message, field, retry_after, result = vault.decrypt(sealed, f"{call_id} outcome")
+    return Outcome(message=message, field=field, retry_after=retry_after, result=result)
+
+
+def _moving(vault: Vault, call: Call) -> Json:
+    """The columns that change with the call's state."""
+    return {name: getattr(call, name) for name in _MOVING} | {
+        "state": call.state.value,
+        "code": call.code and call.code.value,
+        "open": call.state.value if call.state in OPEN else None,
+        "sealed_outcome": _encrypt_outcome(vault, call),
+    }
+
+
+def _record_event(tx: Transaction, call: Call, last_ticket: str | None = None) -> None:
+    tx.record(
+        "proposal" if call.state is State.PENDING else "outcome",
+        call_id=call.id,
+        agent_id=call.agent_id,
+        tool=call.tool,
+        mandate_id=call.mandate_id,
+        ticket_id=call.ticket_id or last_ticket,
+        state=call.state,
+        code=call.code,
+    )
