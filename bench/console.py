@@ -15,8 +15,8 @@ from sqlalchemy import select
 from gateway.hap.windows import DAY
 from gateway.identity.agents import agent_named
 from gateway.store.calls import records
-from gateway.store.calls.states import State
-from gateway.store.ids import new_id
+from gateway.store.calls.call import State
+from gateway.store.database import new_id
 from gateway.store.tables.calls import calls
 from tests.stack import Stack
 from tests.web.console.browsers import Person, chromium, signed_in

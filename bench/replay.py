@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from gateway.store.calls.call import AnsweredMessage
-from tests.audit.past import Past
+from tests.replay.past import Past
 from tests.stack import mandate_file
 
 SPAN = 29 * 86_400

@@ -8,23 +8,21 @@ from typing import Any, TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from gateway.admin.unknown_calls import Settlements
+from gateway.admin.calls import Settlements
 from gateway.approvals.decisions import Approvals
 from gateway.audit.sealing import seal
 from gateway.authority import keys
 from gateway.catalog.catalog import Catalog, LiveCatalog
 from gateway.gate.forwarding import Forwarder
 from gateway.gate.pipeline import Gate
-from gateway.gate.settling import Settler
 from gateway.gate.toolbox import LiveTools, Toolbox
 from gateway.gate.waiting import CallWatcher, OutcomeWaiter
-from gateway.gate.worker import CallWorker
-from gateway.identity.oauth import tokens
+from gateway.gate.worker import CallWorker, Settler
+from gateway.identity.oauth import grants
 from gateway.mandates.signed import edited_profiles
 from gateway.settings import Settings
-from gateway.store.batches import GroupCommit
 from gateway.store.calls.retention import Retention
-from gateway.store.database import Database
+from gateway.store.database import Database, GroupCommit
 from gateway.upstream.connectors import Connectors
 
 log = logging.getLogger(__name__)
@@ -132,7 +130,7 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         "keys": (1, publish_keys),
         "calls": (0.2, worker.tick),
         "guards": (600, worker.drop_stale_guards),
-        "oauth": (3600, lambda: database.write_async(tokens.prune)),
+        "oauth": (3600, lambda: database.write_async(grants.prune)),
         # A backlog is sealed in parts, so that stopping never waits for all of it.
         "seal": (1, lambda: asyncio.to_thread(seal, database, 50)),
         "retention": (retention.pause, retention.run),

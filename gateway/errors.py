@@ -1,9 +1,10 @@
-"""Saying no: HAP's error codes, ours where it has none, and the type that carries them."""
+"""Saying no: HAP's error codes and ours, and the types that carry a refusal or a check's result."""
 
 import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from typing import Literal, NamedTuple
 
 
 class Code(StrEnum):
@@ -124,3 +125,17 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     for match in difflib.get_close_matches(word[:100].strip().lower(), by_spelling, n=1):
         return f"Did you mean {by_spelling[match]!r}?"
     return f"Use one of: {', '.join(by_spelling.values())}." if by_spelling else "None exists."
+
+
+class Check(NamedTuple):
+    """The result of holding a call against one rule. `ask` is for a person to decide."""
+
+    name: str
+    """The bound, scope field or rule."""
+    result: Literal["pass", "ask", "fail"]
+    detail: str
+    """The values compared; for a failure, also the way out."""
+    code: Code | None = None
+
+    def refusal(self) -> Refusal:
+        return Refusal(self.code or Code.ACCESS_DENIED, self.detail, self.name)

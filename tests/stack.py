@@ -12,8 +12,7 @@ import pytest
 from gateway.admin.mandates import apply_mandate
 from gateway.authority.keys import open_storage
 from gateway.catalog.catalog import SHIPPED, load_catalog
-from gateway.identity.agents import add_agent
-from gateway.identity.credentials import new_key
+from gateway.identity.agents import add_agent, new_key
 from gateway.identity.users import add_user, current_users
 from gateway.mandates.drafts import parse_draft
 from gateway.settings import Settings

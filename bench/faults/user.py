@@ -19,7 +19,7 @@ from gateway.errors import Refusal
 from gateway.identity.users import User
 from gateway.mandates.drafts import parse_draft
 from gateway.mandates.signed import all_mandates
-from gateway.store.transactions import Transaction
+from gateway.store.database import Transaction
 from tests.stack import mandate_file
 
 PLENTY = 10**7

@@ -5,7 +5,7 @@ import os
 from sqlalchemy import insert, select
 
 from gateway.hap.windows import DAY
-from gateway.store.ids import new_id
+from gateway.store.database import new_id
 from gateway.store.tables.authority import tickets
 from gateway.store.tables.calls import calls, guards
 from gateway.store.tables.identity import agents

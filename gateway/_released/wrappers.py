@@ -5,7 +5,7 @@ A released `Gate` held every part, so today's `App` stands for it wherever one i
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, NamedTuple
@@ -20,31 +20,27 @@ from gateway.approvals.decisions import Decider
 from gateway.approvals.views import CallView
 from gateway.approvals.webhook import ApprovalWebhook
 from gateway.catalog.manifests import OWN_TOOLS
-from gateway.cli import simulator
+from gateway.cli import serving
 from gateway.diagnostics import explain as explaining
-from gateway.errors import Refusal
+from gateway.errors import Check, Refusal
 from gateway.gate import proposals
 from gateway.gate.admission import ArrivingCall
-from gateway.gate.forwarding import Forwarder
-from gateway.gate.outcomes import record_attempts
+from gateway.gate.forwarding import Forwarder, record_attempts
 from gateway.gate.pipeline import ToolCall
 from gateway.gate.snapshots import take_snapshot
 from gateway.gate.worker import CallWorker
 from gateway.hap.canonical import Json
-from gateway.hap.checks import Check
 from gateway.hap.content import Binding
 from gateway.hap.windows import Usage
-from gateway.identity.agents import Agent, Status
-from gateway.identity.credentials import Caller
+from gateway.identity.agents import Agent, Caller, Status
 from gateway.identity.oauth.clients import Client
 from gateway.identity.oauth.grants import add_grant
 from gateway.identity.users import User
 from gateway.mandates.addresses import Address
-from gateway.mandates.drafts import Draft
-from gateway.mandates.files import Rules
+from gateway.mandates.drafts import Draft, Rules
 from gateway.mandates.signed import Mandate
 from gateway.policy import decision as policy
-from gateway.policy import rules
+from gateway.policy import mandates
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import Tool
 from gateway.replay import report
@@ -52,15 +48,14 @@ from gateway.replay.ledgers import Ledger
 from gateway.replay.mandates import held_at
 from gateway.replay.replayer import Replayer
 from gateway.store.calls import guards, records
-from gateway.store.calls.call import AnsweredMessage, Call
+from gateway.store.calls.call import WAITING, AnsweredMessage, Call, State
 from gateway.store.calls.guards import Fingerprint, Guards
 from gateway.store.calls.history import CallFilter
-from gateway.store.calls.states import WAITING, State
-from gateway.store.transactions import Transaction
+from gateway.store.database import Transaction
 from gateway.web import mcp_endpoint, monitoring, oauth, server
 from gateway.web.console import cards, routes
 from gateway.web.console.frame import page_frame
-from gateway.web.console.visits import ConsoleSite
+from gateway.web.console.pages import ConsoleSite
 
 # The same thing, with a parameter that had another name.
 
@@ -93,7 +88,7 @@ deciders = _called(policy.deciders, parties="self")
 frame = _called(page_frame, app="gate")
 health_routes = _called(monitoring.health_routes, app="gate")
 is_ending = _called(Mandate.about_to_expire, self="mandate")
-make_example = _called(simulator.make_example, app="gate")
+make_example = _called(serving.make_example, app="gate")
 metrics_route = _called(monitoring.metrics_route, app="gate")
 oauth_routes = _called(oauth.oauth_server_routes, app="gate")
 with_answered = _called(cards.with_answered_message, app="gate")
@@ -278,15 +273,15 @@ def reclaim(
 def reply_checks(
     self: Rules, recipients: Sequence[tuple[str, Address]], sender: str | None, argument: str | None
 ) -> Iterator[Check]:
-    yield rules.recipients_check(self, recipients, sender, argument)
+    yield mandates.recipients_check(self, recipients, sender, argument)
 
 
 def second_reply_checks(self: Rules, answered: bool) -> Iterator[Check]:
-    yield rules.second_reply_check(self, answered)
+    yield mandates.second_reply_check(self, answered)
 
 
 def phrase_checks(self: Rules, arguments: Json) -> Iterator[Check]:
-    yield rules.phrase_check(self, arguments)
+    yield mandates.phrase_check(self, arguments)
 
 
 class Readable(NamedTuple):
@@ -304,7 +299,8 @@ class Arrival(ArrivingCall):
         if isinstance(reading, Refusal):
             arrival = super().__new__(cls, call, caller, reading)
         else:
-            arrival = super().__new__(cls, call, caller, ParsedCall(*reading[:2]), *reading[2:])
+            parsed = ParsedCall(reading.tool, reading.arguments, reachable=reading.reachable)
+            arrival = super().__new__(cls, call, caller, parsed, reading.mark, reading.facts)
         arrival.reading = reading
         return arrival
 
@@ -360,3 +356,7 @@ class Filter(CallFilter):
 
 def expire_where(tx: Transaction, condition: ColumnElement[bool], why: str) -> None:
     proposals.expire_all(tx, records.open_calls(tx, WAITING, condition), why)
+
+
+def first_failure(checks: Iterable[Check]) -> Check | None:
+    return next((check for check in checks if check.result == "fail"), None)

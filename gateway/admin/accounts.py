@@ -5,13 +5,12 @@ from gateway.admin.permissions import require_admin, require_may_remove
 from gateway.errors import Code, Refusal
 from gateway.gate import proposals
 from gateway.identity import agents, sessions, users
-from gateway.identity.agents import Agent, Status
-from gateway.identity.credentials import new_key
+from gateway.identity.agents import Agent, Status, new_key
 from gateway.identity.oauth.grants import end_grants_of
 from gateway.identity.users import User, require_present
 from gateway.mandates.signed import all_mandates
 from gateway.store.calls import records
-from gateway.store.transactions import Transaction
+from gateway.store.database import Transaction
 
 
 def create_agent(tx: Transaction, name: str, by: User | None = None) -> tuple[Agent, str]:

@@ -8,8 +8,8 @@ from sqlalchemy import select, update
 
 from gateway.errors import Code, Refusal
 from gateway.settings import Settings
+from gateway.store.database import Transaction
 from gateway.store.tables.base import state
-from gateway.store.transactions import Transaction
 
 DEFAULT_PORT = 8400
 

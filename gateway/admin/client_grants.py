@@ -10,8 +10,8 @@ from gateway.errors import Code, Refusal, quote
 from gateway.identity.oauth.grants import ClientGrant, destination_of, end_grants
 from gateway.identity.oauth.server import Request, Server
 from gateway.identity.users import User, all_users
+from gateway.store.database import Transaction
 from gateway.store.tables.identity import oauth_grants
-from gateway.store.transactions import Transaction
 
 Parameters = Sequence[tuple[str, str]]
 

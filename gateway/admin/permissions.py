@@ -17,8 +17,8 @@ from gateway.identity.oauth.grants import ClientGrant, grants_where
 from gateway.identity.users import User, all_users, current_users
 from gateway.mandates.signed import Mandate, all_mandates, mandate_by_id
 from gateway.store.calls.history import CallFilter
+from gateway.store.database import Transaction
 from gateway.store.tables.authority import mandate_agents, mandates
-from gateway.store.transactions import Transaction
 
 
 def require_admin(by: User | None) -> None:

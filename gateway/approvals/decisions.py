@@ -19,10 +19,8 @@ from gateway.policy.decision import decide, may_approve, needs_look_up
 from gateway.policy.snapshot import ParsedCall, Stage
 from gateway.settings import Settings
 from gateway.store.calls import guards, records
-from gateway.store.calls.call import AnsweredMessage, Call, Changes, Outcome
-from gateway.store.calls.states import State
-from gateway.store.database import Database
-from gateway.store.transactions import Transaction
+from gateway.store.calls.call import AnsweredMessage, Call, Changes, Outcome, State
+from gateway.store.database import Database, Transaction
 
 MAX_REASON_LENGTH = 2000
 
@@ -168,15 +166,13 @@ class Approvals:
 
         From now on the call also holds the duplicate guards of the `guarded` arguments.
         """
-        (tool, arguments, _), message = version
+        tool, arguments, message = version.parsed.tool, version.parsed.arguments, version.message
         each = (replace(arguments, values=values) for values in guarded)
         prints = [p for one in each if (p := fingerprint(tx.vault, call.agent_id, tool, one))]
         on_purpose = stage is Stage.REOPENING and arguments.key is not None
         rival = guards.find_rival(tx, prints, call.id, on_purpose=on_purpose)
         room = self._settings.max_open_proposals
-        snapshot = take_snapshot(
-            tx, stage, call, version.parsed, message, rival, max_open_proposals=room
-        )
+        snapshot = take_snapshot(tx, stage, call, version.parsed, message, rival, room)
         decision = decide(version.parsed, snapshot)
         if decision.mandate is None or decision.verdict == "refuse":
             raise decision.refusal()

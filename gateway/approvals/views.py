@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from gateway.errors import Code, Refusal, quote
 from gateway.hap.canonical import Json
@@ -11,18 +10,8 @@ from gateway.identity.users import User, all_users
 from gateway.mandates.signed import Mandate, mandate_by_id
 from gateway.policy.decision import deciders
 from gateway.store.calls import guards, history, records
-from gateway.store.calls.call import Call
-from gateway.store.calls.states import State
-from gateway.store.transactions import Transaction
-
-
-class Verdict(NamedTuple):
-    at: float
-    verdict: str
-    """approve, reject, reopen, sent or not_sent."""
-    by: str | None
-    """None for the webhook, which names no one."""
-    channel: str
+from gateway.store.calls.call import Call, State, Verdict
+from gateway.store.database import Transaction
 
 
 @dataclass(frozen=True)
@@ -125,8 +114,6 @@ def recent_calls(tx: Transaction, limit: int, agent: Agent | None = None) -> lis
 
 
 def verdicts(tx: Transaction, call_id: str) -> list[Verdict]:
-    users = all_users(tx)
-    return [
-        Verdict(at, verdict, users[user_id].name if user_id else None, channel)
-        for at, verdict, user_id, channel in records.stored_verdicts(tx, call_id)
-    ]
+    """Oldest first, with the users' names."""
+    stored, users = records.stored_verdicts(tx, call_id), all_users(tx)
+    return [each._replace(by=each.by and users[each.by].name) for each in stored]

@@ -18,8 +18,7 @@ from gateway.gate.strict_json import read_json
 from gateway.settings import Settings
 from gateway.store.calls import questions
 from gateway.store.calls.questions import Question
-from gateway.store.database import Database
-from gateway.store.transactions import Transaction
+from gateway.store.database import Database, Transaction
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -1,23 +1,32 @@
-"""The whole log as JSON Lines, streamed a block at a time."""
+"""The whole log as JSON Lines, streamed a block at a time, and as rows for a spreadsheet."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from sqlalchemy import select
 
+from gateway.approvals.views import timestamp
 from gateway.audit import chain
 from gateway.audit.chain import BLOCK, Head
-from gateway.audit.entries import Event, all_events, chained
-from gateway.audit.sealing import seal, sealed_up_to
+from gateway.audit.sealing import Event, all_events, chained, parsed, seal, sealed_up_to
 from gateway.authority import keys
 from gateway.hap.canonical import Json
+from gateway.mandates.characters import visible
 from gateway.mandates.signed import mandate_by_id
 from gateway.store.calls import records
-from gateway.store.database import Database
+from gateway.store.database import Database, Transaction
 from gateway.store.tables.authority import signing_keys
 from gateway.store.tables.base import checkpoints
-from gateway.store.transactions import Transaction
+
+_AT_ONCE = 25
+"""A call's arguments can be megabytes."""
+COLUMNS = (
+    *("entry", "time", "kind", "user", "agent", "tool", "state", "code"),
+    *("call_id", "ticket_id", "mandate_id", "details"),
+)
+_LONGEST_CELL = 32_000
+"""Excel spills a longer one into the next row."""
 
 
 class Export:
@@ -88,10 +97,6 @@ class Export:
         return json.dumps(chain.signed(statement, self._signer, self._now))
 
 
-_AT_ONCE = 25
-"""A call's arguments can be megabytes."""
-
-
 def content_lines(database: Database, lines: Sequence[str]) -> Iterator[Json]:
     """The text and addresses behind these entries, in their order, as far as they are kept."""
     kinds = ("mandate_signed", "proposal", "ticket")
@@ -125,3 +130,55 @@ def _contents(tx: Transaction, entries: Sequence[Json]) -> Iterator[Json]:
             if call.request.original is not None:
                 line["original_arguments"] = call.request.original
             yield line
+
+
+def spreadsheet_rows(lines: Iterable[str]) -> Iterator[list[str]]:
+    """For reading: only the export itself is proof. Content has rows of its own."""
+    yield list(COLUMNS)
+    names: dict[str, str] = {}
+    for line in map(parsed, lines):
+        if line["kind"] == "content":
+            details = {key: value for key, value in line.items() if key not in ("kind", "of")}
+            yield _row({"entry": line["of"], "kind": "content"}, details)
+        elif "n" in line:
+            yield _entry(line, names)
+
+
+def _entry(entry: Json, names: dict[str, str]) -> list[str]:
+    data = dict(entry["data"])
+    if entry["kind"] in ("user_added", "agent_added"):
+        names[data.get("user_id") or data["agent_id"]] = data.pop("name")
+    if ticket := entry.get("ticket"):
+        data |= {"tool": ticket["action"], "mandate_id": ticket["mandateId"]}
+        data |= {"user_id": ticket["userId"], "cumulative": ticket["cumulativeState"]}
+    if "bounds" in entry:
+        data["bounds"] = entry["bounds"]
+    user = data.pop("user_id", None) or data.pop("by", None)
+    agents = data.pop("agents", None) or [data.pop("agent_id", "")]
+    if data.get("by"):
+        data["by"] = names.get(data["by"], data["by"])
+    cells = {
+        "entry": entry["n"],
+        "time": timestamp(entry["at"]),
+        "kind": entry["kind"],
+        "user": names.get(user, user),
+        "agent": ", ".join(names.get(agent, agent or "") for agent in agents),
+        "state": data.pop("state", None) or data.pop("verdict", None),
+    }
+    cells |= {key: data.pop(key) for key in COLUMNS if key in data and key not in cells}
+    return _row(cells, {key: value for key, value in data.items() if value not in (None, [])})
+
+
+def _row(cells: Json, details: Json) -> list[str]:
+    # Where the list separator is a semicolon, one in a mail would start a cell of its own.
+    cells["details"] = details and json.dumps(details, ensure_ascii=False).replace(";", "\\u003b")
+    return [_cell(str(cells.get(column) or "")) for column in COLUMNS]
+
+
+def _cell(text: str) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    if not (text.isascii() and text.isprintable()):
+        text = visible(text)
+    if len(text) > _LONGEST_CELL:
+        text = f"{text[:_LONGEST_CELL]}… (cut here; the JSON export has all of it)"
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

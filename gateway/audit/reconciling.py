@@ -1,19 +1,86 @@
-"""The tickets beside what the mailbox says that it did."""
+"""The mailbox's own record, as `email-mcp export` prints it, and the tickets beside it."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from enum import StrEnum, auto
-from typing import NamedTuple
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
 
-from gateway.audit.record import Change, Mail, Record
-from gateway.audit.recounting import binds
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field, ValidationError
+from pydantic import Json as JsonText
+
+from gateway.audit.verifying import binds
+from gateway.catalog.documents import unique_keys
+from gateway.errors import Code, Refusal, json_path
 from gateway.hap.canonical import Json
 from gateway.hap.tickets import Ticket
 
+Moment = Annotated[datetime, AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or UTC))]
 _SEND, _CLEAR = "send_message", "clear_simulation"
 _NOT_RUN = ("failed", "pending")
 """An approved call that never ran goes back to its approver."""
+
+
+class _Row(BaseModel):
+    # The original connector knows only the first name.
+    ticket_id: str | None = Field(validation_alias=AliasChoices("receipt_id", "ticket_id"))
+
+
+class Mail(_Row):
+    id: str
+    to_json: JsonText[list[str]]
+    cc_json: JsonText[list[str]] | None = None
+    subject: str
+    body: str
+    in_reply_to: str | None = None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        given = {"to": self.to_json, "cc": self.cc_json, "in_reply_to": self.in_reply_to}
+        optional = {name: value for name, value in given.items() if value is not None}
+        return optional | {"subject": self.subject, "body": self.body}
+
+
+class Change(_Row):
+    at: Moment
+    tool: str
+    document_id: str | None = None
+
+
+class Refused(_Row):
+    message: str
+
+
+class Spent(_Row):
+    at: Moment
+    mode: str
+    tool: str | None = None
+    state: str
+    ticket: dict[str, Any] | None = None
+
+
+class Record(BaseModel):
+    mode: str = "simulation"
+    exported_at: Moment
+    sent: list[Mail]
+    changes: list[Change]
+    refusals: list[Refused]
+    spent_tickets: list[Spent] = []
+
+
+def read_record(path: Path) -> Record:
+    try:
+        return Record.model_validate(json.loads(path.read_bytes(), object_pairs_hook=unique_keys))
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{json_path(first['loc']) or 'the whole'}: {first['msg']}"
+    except (ValueError, RecursionError) as error:
+        cause = str(error)
+    message = f"{path} is not a mailbox's record ({cause}). Make one with `email-mcp export`."
+    raise Refusal(Code.INVALID_FILE, message, "record")
 
 
 class Kind(StrEnum):

@@ -10,9 +10,8 @@ from gateway.authority import keys
 from gateway.errors import Code, Invalid, Problem, Refusal
 from gateway.hap.mandates import Grant, MandateRequest, sign_mandate, verify_mandate
 from gateway.hap.profiles import Profile, parse_profile
-from gateway.store.ids import new_id
+from gateway.store.database import Transaction, new_id
 from gateway.store.tables.authority import mandates, profiles
-from gateway.store.transactions import Transaction
 
 
 @dataclass(frozen=True)

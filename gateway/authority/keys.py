@@ -7,10 +7,9 @@ from sqlalchemy import insert, select, update
 
 from gateway.hap.signatures import Signer, handover
 from gateway.settings import Settings
-from gateway.store.database import Clock, Database, open_database
+from gateway.store.database import Clock, Database, Reader, Transaction, open_database
 from gateway.store.files import write_file
 from gateway.store.tables.authority import signing_keys
-from gateway.store.transactions import Reader, Transaction
 
 _IN_USE = signing_keys.c.retired_at.is_(None)
 

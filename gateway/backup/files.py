@@ -19,7 +19,7 @@ from sqlalchemy import Connection, LargeBinary, MetaData, Table, insert, select
 
 from gateway.errors import Code, Refusal
 from gateway.store.database import Database
-from gateway.store.schema import HEAD, scratch_database, upgrade
+from gateway.store.engines import HEAD, scratch_database, upgrade
 from gateway.store.tables import metadata
 from gateway.store.tables.identity import sessions, sign_in_links
 from gateway.store.vault import KEY_FILE, Vault
@@ -29,6 +29,8 @@ FORMAT = "hap-gateway-backup/1"
 # A link that was used, or a session that was ended, must not come back with a restore.
 _LEFT_OUT = {sessions, sign_in_links}
 _LONGEST_HEADER = 1000
+_HEADER_KEYS = ("format", "revision", "created_at", "key_fingerprint")
+"""What the file calls the fields of `Header`, in their order."""
 
 
 class Header(NamedTuple):
@@ -36,10 +38,6 @@ class Header(NamedTuple):
     revision: str
     created_at: float
     key_fingerprint: str
-
-
-_HEADER_KEYS = ("format", "revision", "created_at", "key_fingerprint")
-"""What the file calls the header's fields, in their order."""
 
 
 def write_backup(database: Database, path: Path) -> tuple[Header, int]:
@@ -138,10 +136,8 @@ class Backup:
                 scratch.execute(insert(table), rows)
             upgrade(scratch, HEAD)
             for table in metadata.sorted_tables:
-                in_order = scratch.execute(select(table).order_by(*table.primary_key))
-                yield from (
-                    (table, list(map(dict, rows))) for rows in in_order.mappings().partitions(100)
-                )
+                found = scratch.execute(select(table).order_by(*table.primary_key)).mappings()
+                yield from ((table, list(map(dict, rows))) for rows in found.partitions(100))
 
     def _stored_batches(self, tables: MetaData) -> Iterator[tuple[Table, list[dict[str, Any]]]]:
         """About a megabyte at a time."""

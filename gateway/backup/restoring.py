@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
-from gateway.audit.record import Record
+from gateway.audit.reconciling import Record
 from gateway.authority import keys
 from gateway.backup.files import Backup
 from gateway.errors import Code, Refusal
@@ -20,16 +20,13 @@ from gateway.hap.tickets import Ticket, verify_ticket
 from gateway.hap.windows import DAY
 from gateway.settings import Settings
 from gateway.store.calls import history, records
-from gateway.store.calls.call import Outcome
-from gateway.store.calls.states import OPEN, State
-from gateway.store.database import RESTORE_EPOCHS
-from gateway.store.engines import open_engine
-from gateway.store.schema import migrate
+from gateway.store.calls.call import OPEN, Outcome, State
+from gateway.store.database import RESTORE_EPOCHS, Transaction
+from gateway.store.engines import migrate, open_engine
 from gateway.store.tables import metadata
 from gateway.store.tables.authority import tickets
 from gateway.store.tables.base import events, recovered_tickets, state
 from gateway.store.tables.identity import agents, users
-from gateway.store.transactions import Transaction
 from gateway.store.vault import load_vault
 
 _SLACK = 300

@@ -1,6 +1,6 @@
 """Manifests: where a connector is, and how its tools map onto a profile."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -13,14 +13,15 @@ from pydantic import (
     StrictBool,
     Tag,
 )
-from pydantic.alias_generators import to_camel
+from pydantic.alias_generators import to_camel, to_snake
 
 from gateway.catalog.documents import AnyCase, Document, Names, parse_what_is_sound
 from gateway.errors import Code, Invalid, Problem, nearest, quote
-from gateway.hap.canonical import Value
+from gateway.hap.canonical import Json, Value, json_hash
 from gateway.hap.profiles import Bound, Kind, Profile
 
 OWN_TOOLS = ("my_mandates", "check_approval")
+_COSMETIC = {"pin", "acceptWarnings", "actionLabel", "hideUnlessAuthorized"}
 
 
 class HttpEndpoint(Document):
@@ -316,3 +317,35 @@ def _is_held_to(rule: ToolRule, bound: Bound) -> bool:
     if not rule.is_change:
         return rule.read is not None and bound.name in (rule.read.age_bound, rule.read.count_bound)
     return bound.governs(rule.action_type) and (bound.of is None or bound.of in fed_by(rule))
+
+
+def pinned_mapping(rule: ToolRule) -> Json:
+    """What a call pins of its tool's rule. It is hashed and stored, so this is a format.
+
+    It has the manifest file's own keys, in snake case, and no Python name. A key that has its
+    default is left out, so that a new optional key changes no older pin.
+    """
+
+    def respelled(part: Json) -> Json:
+        return {to_snake(key): value for key, value in part.items() if key not in _COSMETIC}
+
+    written = rule.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    for key in written.keys() & {"read", "answers", "idempotency"}:
+        written[key] = respelled(written[key])
+    return respelled(written)
+
+
+def definition_pin(definition: Mapping[str, Any]) -> str:
+    """What a manifest's `pin` holds for a tool as its connector lists it."""
+    return json_hash(
+        {key: _signable(definition.get(key)) for key in ("description", "inputSchema")}
+    )
+
+
+def _signable(value: Any) -> Any:
+    """Schemas give 2^63 as a maximum, which JCS cannot write as a whole number."""
+    if isinstance(value, dict):
+        return {key: _signable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_signable(item) for item in value]
+    return str(value) if isinstance(value, int) and abs(value) >= 2**53 else value

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from gateway.authority.keys import open_storage
 from gateway.errors import Code, Refusal
 from gateway.settings import Settings
-from gateway.store.transactions import Transaction
+from gateway.store.database import Transaction
 
 if TYPE_CHECKING:
     from gateway.app import App

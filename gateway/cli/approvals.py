@@ -1,34 +1,37 @@
-"""`approvals`."""
+"""`approvals`. Its `watch` puts each new proposal before the person at the terminal."""
 
-from contextlib import closing
+import select
+import sys
+import termios
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import Annotated
 
 import typer
+from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.app import App
-from gateway.approvals import decisions
-from gateway.approvals.decisions import Decider
-from gateway.approvals.views import (
-    CallView,
-    lapsed_proposals,
-    open_proposals,
-    verdicts,
-    view_proposal,
-)
+from gateway.approvals import decisions, views
+from gateway.approvals.decisions import Decider, may_decide
+from gateway.approvals.views import CallView
 from gateway.authority.keys import open_storage
 from gateway.cli import access
+from gateway.cli.calls import approved, arguments_shown, shown
 from gateway.cli.editing import EditDraft, assignments, discard_drafts
-from gateway.cli.showing import approved, arguments_shown, shown
-from gateway.cli.terminal import AsJson, AsUser, Yes, emit, require_yes, say, table
-from gateway.cli.watching import Watch
+from gateway.cli.terminal import AsJson, AsUser, Yes, described, emit, require_yes, say, table
 from gateway.errors import Code, Refusal
 from gateway.hap.canonical import Json
 from gateway.identity.users import user_named
+from gateway.store.calls import records
+from gateway.store.database import Database
 
 app = typer.Typer(name="approvals", help="Calls that wait for a person.", no_args_is_help=True)
 
 ProposalId = Annotated[str, typer.Argument(metavar="ID")]
 Version = Annotated[str | None, typer.Option(help="Fail unless this is still the version.")]
+POLL_SECONDS = 0.25
+_QUESTION = "Type yes to approve, no (and a reason) to reject, or just Enter to leave it open:"
 
 
 def _decider(user: str) -> Decider:
@@ -43,7 +46,10 @@ def list_proposals(
 ) -> None:
     """List the open proposals, oldest first."""
     with access.reading() as tx:
-        listed = [seen.as_json() for seen in (lapsed_proposals if expired else open_proposals)(tx)]
+        listed = [
+            seen.as_json()
+            for seen in (views.lapsed_proposals if expired else views.open_proposals)(tx)
+        ]
     rows = [(p["proposal_id"], p["at"], p["agent"], p["tool"], " ".join(p["why"])) for p in listed]
     emit(as_json, listed, table(("id", "at", "agent", "tool", "why"), rows, "There are none."))
 
@@ -52,8 +58,8 @@ def list_proposals(
 def show(proposal_id: ProposalId, as_json: AsJson = False) -> None:
     """Show a proposal, with every argument in full."""
     with access.reading() as tx:
-        seen = view_proposal(tx, proposal_id)
-        decided = verdicts(tx, seen.call.id)
+        seen = views.view_proposal(tx, proposal_id)
+        decided = views.verdicts(tx, seen.call.id)
     emit(
         as_json,
         seen.as_json() | {"decisions": [v._asdict() for v in decided]},
@@ -143,3 +149,108 @@ def reopen(proposal_id: ProposalId, user: AsUser, as_json: AsJson = False) -> No
     by = _decider(user)
     seen = access.with_app(lambda parts: parts.approvals.reopen(proposal_id, by))
     emit(as_json, seen.as_json(), "Reopened. It waits for a decision.")
+
+
+class Watch:
+    def __init__(self, database: Database, by: Decider) -> None:
+        self._database, self._by = database, by
+        self._passed: set[tuple[str, float]] = set()
+
+    def run(self) -> None:
+        """Until Ctrl-C, or the end of the input."""
+        with suppress(KeyboardInterrupt):
+            while True:
+                seen = self._wait_for_one()
+                say(f"\n{'─' * 60}\n{shown(seen)}\n")
+                if (answer := self._ask(seen)) is None:
+                    break
+                try:
+                    say(self._act(seen, answer))
+                except (Refusal, SQLAlchemyError) as error:
+                    say(str(described(error)))
+        say()
+
+    def _wait_for_one(self) -> CallView:
+        said = ""
+        while True:
+            try:
+                if seen := self._next():
+                    return seen
+                news = "Waiting for proposals. Ctrl-C ends this."
+            except SQLAlchemyError:
+                news = "Waiting for the database."
+            if news != said:
+                say(said := news)
+            time.sleep(POLL_SECONDS)
+
+    def _next(self) -> CallView | None:
+        with self._database.view() as tx:
+            rounds = views.waiting_rounds(tx)
+            self._passed &= set(rounds)
+            for each in (each for each in rounds if each not in self._passed):
+                call = records.find(tx, each[0])
+                self._passed.add(each)
+                if call and call.proposed_at == each[1]:
+                    seen = views.view(tx, call)
+                    if may_decide(seen, self._by.user):
+                        return seen
+        return None
+
+    def _ask(self, seen: CallView) -> str | None:
+        """The question stays until it is answered: a yes on its way must not reach the next."""
+        if sys.stdin.isatty():
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # typed before this one was shown
+        print(_QUESTION, end=" ", flush=True)
+        gone = False
+
+        def tell_if_gone() -> None:
+            nonlocal gone
+            if not gone and (gone := not self._still_waits(seen)):
+                print("\nThis one no longer waits for you. Press Enter:", end=" ", flush=True)
+
+        answer = _read_line(tell_if_gone)
+        if not sys.stdin.isatty():
+            say()
+        return answer
+
+    def _still_waits(self, seen: CallView) -> bool:
+        with suppress(SQLAlchemyError), self._database.view() as tx:
+            return (seen.call.id, seen.call.proposed_at) in views.waiting_rounds(tx)
+        return True
+
+    def _act(self, seen: CallView, answer: str) -> str:
+        by, id, version, at = (
+            self._by,
+            seen.call.id,
+            seen.call.request.version,
+            seen.call.proposed_at,
+        )
+        word, _, reason = answer.partition(" ")
+        if answer.lower() == "yes":
+            # An app of its own each time, since tools may change while this runs.
+            return approved(
+                access.with_app(
+                    lambda app: app.approvals.approve(id, by, version=version, proposed_at=at)
+                )
+            )
+        if word.lower().rstrip(",:.") == "no":
+            with self._database.write() as tx:
+                decisions.reject(tx, id, by, reason, version, at)
+            return "Rejected. Nothing is sent."
+        with self._database.view() as tx:
+            decisions.undecided(tx, id, by)
+        return f"Left open. To edit it: hap-gateway approvals approve {id} --edit --as USER"
+
+
+def _read_line(meanwhile: Callable[[], None]) -> str | None:
+    """None at the end of the input. Unbuffered, since select cannot see into a buffer."""
+    line = b""
+    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as keys:
+        while not line.endswith(b"\n"):
+            if not select.select([keys], [], [], POLL_SECONDS)[0]:
+                meanwhile()
+            elif key := keys.read(1):
+                line += key
+            else:
+                break
+    return line.decode(errors="replace").strip() if line else None

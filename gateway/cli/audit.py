@@ -16,11 +16,10 @@ from rich.console import Console
 from rich.progress import Progress
 
 from gateway.approvals.views import timestamp
-from gateway.audit import spreadsheet
-from gateway.audit.entries import stored_entries
+from gateway.audit import exporting
 from gateway.audit.exporting import Export
-from gateway.audit.reconciling import Kind, Reconciliation
-from gateway.audit.record import read_record
+from gateway.audit.reconciling import Kind, Reconciliation, read_record
+from gateway.audit.sealing import stored_entries
 from gateway.audit.verifying import Broken, Verification
 from gateway.authority.keys import open_storage
 from gateway.catalog.catalog import load_catalog
@@ -36,6 +35,7 @@ Issuers = Annotated[
     list[str] | None,
     typer.Option("--issuer", metavar="DID", help="Trust only this key and its successors."),
 ]
+T = TypeVar("T")
 
 
 @app.command()
@@ -55,7 +55,7 @@ def export(
         if not sys.stdout.isatty():
             lines = tracked(lines, "Exporting", lambda: (log.written, log.head.n))
         if as_csv:
-            csv.writer(sys.stdout).writerows(spreadsheet.rows(lines))
+            csv.writer(sys.stdout).writerows(exporting.spreadsheet_rows(lines))
         else:
             sys.stdout.writelines(f"{line}\n" for line in lines)
     sys.stdout.flush()
@@ -168,9 +168,6 @@ def _head(given: str | None) -> str | None:
         return f"sha256:{match[1]}"
     message = f"--extends {quote(given)} is no hash. Give the `head` that `audit verify` printed."
     raise Refusal(Code.INVALID_INPUT, message, "extends")
-
-
-T = TypeVar("T")
 
 
 def tracked(

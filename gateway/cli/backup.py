@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gateway.approvals.views import timestamp
-from gateway.audit.record import read_record
+from gateway.audit.reconciling import read_record
 from gateway.audit.sealing import seal
 from gateway.authority.keys import open_storage
 from gateway.backup import restoring

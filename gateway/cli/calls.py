@@ -1,24 +1,32 @@
-"""`calls`."""
+"""`calls`, which shows what became of calls, and `call`, with which a person makes one."""
 
+import json
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from gateway.app import App
+from gateway.approvals import views
 from gateway.approvals.decisions import Decider
-from gateway.approvals.views import CallView, recent_calls, unknown_calls, verdicts, view_call
+from gateway.approvals.views import CallView, timestamp
 from gateway.cli import access
-from gateway.cli.showing import shown
-from gateway.cli.terminal import AsJson, AsUser, emit, labelled, table
-from gateway.identity.agents import agent_named
+from gateway.cli.editing import assignments
+from gateway.cli.terminal import AsJson, AsUser, emit, labelled, say, table
+from gateway.gate.pipeline import ToolCall
+from gateway.hap.canonical import Json
+from gateway.identity.agents import Caller, Status, agent_named
 from gateway.identity.users import user_named
+from gateway.store.calls.call import Verdict
 
-app = typer.Typer(name="calls", help="Every call, and what became of it.", no_args_is_help=True)
+group = typer.Typer(name="calls", help="Every call, and what became of it.", no_args_is_help=True)
+app = typer.Typer()
+app.add_typer(group)
 
 CallId = Annotated[str, typer.Argument(metavar="ID")]
 
 
-@app.command("list")
+@group.command("list")
 def list_calls(
     unknown: Annotated[bool, typer.Option("--unknown", help="Only those to settle.")] = False,
     agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
@@ -28,25 +36,25 @@ def list_calls(
     """List the latest calls, newest first."""
     with access.reading() as tx:
         only = agent_named(tx, agent) if agent else None
-        found = unknown_calls(tx) if unknown else recent_calls(tx, limit, only)
+        found = views.unknown_calls(tx) if unknown else views.recent_calls(tx, limit, only)
     listed = [seen.as_json() for seen in found if only is None or seen.agent.id == only.id]
     columns = ("call_id", "at", "agent", "tool", "state", "code")
     rows = [[call[column] for column in columns] for call in listed]
     emit(as_json, listed, table(("id", *columns[1:]), rows, "There are no such calls."))
 
 
-@app.command()
+@group.command()
 def show(call_id: CallId, as_json: AsJson = False) -> None:
     """Show a call with its arguments, and each check that ran."""
     with access.reading() as tx:
-        seen = view_call(tx, call_id)
-        decided = verdicts(tx, seen.call.id)
+        seen = views.view_call(tx, call_id)
+        decided = views.verdicts(tx, seen.call.id)
     checks = [(f"{c.result:4}  {c.name}", c.detail) for c in seen.call.request.checks]
     text = shown(seen, decided) + (f"\n\n{labelled(checks)}" if checks else "")
     emit(as_json, seen.as_json() | {"decisions": [v._asdict() for v in decided]}, text)
 
 
-@app.command()
+@group.command()
 def settle(
     call_id: CallId,
     user: AsUser,
@@ -63,3 +71,76 @@ def settle(
 
     seen = access.with_app(work)
     emit(as_json, seen.as_json(), f"The call is settled as {seen.call.state}.")
+
+
+def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
+    call, request = seen.call, seen.call.request
+    facts = [
+        ("Proposal" if call.proposed_at else "Call", call.id),
+        ("State", f"{call.state}{f' ({call.code})' if call.code else ''}"),
+        ("Agent", f"{seen.agent.name}, at {timestamp(call.at)}"),
+        ("Tool", call.tool),
+        ("Mandate", seen.mandate and f"{seen.mandate.name}: {seen.mandate.terms.file.intent}"),
+        ("Asked because", call.proposed_at and " ".join(seen.why)),
+        ("The agent says", request.review_reason),
+        ("Waits for", call.state == "pending" and " or ".join(u.name for u in seen.deciders)),
+        ("Expires", call.state == "pending" and call.expires_at and timestamp(call.expires_at)),
+        ("Outcome", call.state != "pending" and call.outcome.message),
+        ("Ticket", call.ticket_id),
+        ("Version", call.proposed_at and request.version),
+        *(
+            (
+                "Decision",
+                f"{v.verdict}, by {v.by or 'the service'} ({v.channel}), {timestamp(v.at)}",
+            )
+            for v in verdicts
+        ),
+    ]
+    parts = [labelled(fact for fact in facts if fact[1]), arguments_shown(request.arguments)]
+    if request.original is not None:
+        parts += ["Before it was edited:", arguments_shown(request.original)]
+    return "\n\n".join(parts)
+
+
+def approved(seen: CallView) -> str:
+    if seen.agent.status is Status.PAUSED:
+        return f"Approved. It waits until {seen.agent.name}, which is paused, is resumed."
+    return "Approved. It goes as soon as a gateway runs and its connector is up."
+
+
+def arguments_shown(arguments: Json | None) -> str:
+    if not arguments:
+        return "(no arguments)" if arguments == {} else "(no arguments are kept)"
+    return labelled(
+        (f"  {name}", value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+        for name, value in arguments.items()
+    )
+
+
+@app.command()
+def call(
+    tool: str,
+    user: AsUser,
+    given: Annotated[
+        list[str] | None,
+        typer.Option("--arg", metavar="NAME=VALUE", help="An argument. NAME=@FILE reads a file."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Call a tool as a person, under a mandate that you gave. A change gets a ticket, as ever."""
+
+    async def work(parts: App) -> Json:
+        person = await parts.database.read_async(lambda tx: user_named(tx, user))
+        if known := parts.toolbox.tools.get(tool):
+            await parts.connectors.ready(known.connector)
+        arguments = assignments(given or [], parts.toolbox.tools.get(tool), parts.settings)
+        return await parts.gate.call(ToolCall(Caller(person.id), tool, arguments))
+
+    result = access.with_app(work)
+    text = "\n".join(block.get("text", f"({block.get('type')})") for block in result["content"])
+    if as_json or not result.get("isError"):
+        emit(as_json, result, text)
+    if result.get("isError"):
+        files = [each.partition("=@")[2] for each in given or () if "=@" in each]
+        say("".join(f"{file}: " for file in files) + text, aside=True)
+        raise typer.Exit(1)

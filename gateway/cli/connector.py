@@ -13,7 +13,6 @@ from typing import Annotated, Any
 import typer
 
 from gateway.admin import connectors as setup
-from gateway.admin import pins as pins
 from gateway.authority.keys import open_storage
 from gateway.catalog.catalog import load_catalog
 from gateway.catalog.manifests import Manifest
@@ -109,13 +108,13 @@ def _notes(state: setup.ConnectorState) -> Iterator[str]:
 @app.command()
 def pin(id: Id, tools: Tools = None, yes: Yes = False, as_json: AsJson = False) -> None:
     """Hold change tools to their present description and schema."""
-    _repin(id, tools, pins.unpinned, yes, as_json, "No change tool is left to pin.")
+    _repin(id, tools, setup.unpinned, yes, as_json, "No change tool is left to pin.")
 
 
 @app.command()
 def accept(id: Id, tools: Tools = None, yes: Yes = False, as_json: AsJson = False) -> None:
     """Show how pinned tools have changed, ask, and offer them again."""
-    _repin(id, tools, pins.drifted, yes, as_json, "No pinned tool has changed.")
+    _repin(id, tools, setup.drifted, yes, as_json, "No pinned tool has changed.")
 
 
 def _repin(
@@ -132,14 +131,14 @@ def _repin(
         listing = asyncio.run(setup.current_listing(database, settings, manifest))
         if not listing.up:
             say(f"Using the last stored tool list: {listing.problem}.", aside=True)
-        repins = pins.repins(database, manifest, listing, due(manifest, listing), chosen or ())
+        repins = setup.repins(database, manifest, listing, due(manifest, listing), chosen or ())
         names = [each.tool for each in repins]
-        for each in repins if not yes or due is pins.drifted else ():
+        for each in repins if not yes or due is setup.drifted else ():
             say("\n".join([each.tool, *each.difference, ""]), aside=as_json)
         if repins:
             if not yes:
                 require_yes(f"Pin {', '.join(names)} as shown?", "Nothing was changed.")
-            path = pins.write_pins(database, settings, catalog, id, repins)
+            path = setup.write_pins(database, settings, catalog, id, repins)
             text = f"Pinned {', '.join(names)} in {path}."
     emit(as_json, {"id": id, "pinned": names}, text)
 

@@ -18,16 +18,15 @@ from mcp.client.oauth import BearerAuth
 from gateway.admin.mandates import apply_mandate
 from gateway.app import App, open_app
 from gateway.approvals.decisions import Decider
-from gateway.authority import issuing, keys
+from gateway.authority import keys, tickets
 from gateway.authority.keys import open_storage
 from gateway.catalog.catalog import SHIPPED, LiveCatalog
 from gateway.catalog.documents import read_document
-from gateway.cli.simulator import AGENT, USER
+from gateway.cli.serving import AGENT, USER
 from gateway.cli.terminal import say
 from gateway.errors import Code, Refusal
 from gateway.hap.tickets import verify_ticket
-from gateway.identity.agents import agent_named
-from gateway.identity.credentials import new_key
+from gateway.identity.agents import agent_named, new_key
 from gateway.identity.users import user_named
 from gateway.mandates.drafts import parse_draft
 from gateway.settings import Settings
@@ -131,7 +130,7 @@ class _Script:
         await self._reply(fourth, "Thank you, we are looking into it.", expect="refused")
         self._tell("Anyone can check the first ticket, with nothing but the gateway's public key.")
         with self._parts.database.view() as tx:
-            ticket = issuing.stored_ticket(tx, ticket_id)
+            ticket = tickets.stored_ticket(tx, ticket_id)
             verify_ticket(ticket, keys.issuers(tx))
         self._say(f"   verified: signed by {ticket['issuer']}")
         sent = await self._read("list_messages", folder="sent")

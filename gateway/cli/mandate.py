@@ -15,7 +15,7 @@ from gateway.identity.users import all_users, user_named
 from gateway.mandates.drafts import read_draft
 from gateway.mandates.signed import Mandate, all_mandates, allowances, find_mandate, revoked_agents
 from gateway.mandates.words import plain_words
-from gateway.store.transactions import Transaction
+from gateway.store.database import Transaction
 
 app = typer.Typer(name="mandate", help="What people allow agents to do.", no_args_is_help=True)
 

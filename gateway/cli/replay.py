@@ -22,8 +22,7 @@ from gateway.cli import access
 from gateway.cli.terminal import AsJson, say
 from gateway.errors import Code, Invalid, Refusal, quote
 from gateway.identity.users import user_named
-from gateway.mandates.drafts import read_draft
-from gateway.mandates.files import seconds
+from gateway.mandates.drafts import read_draft, seconds
 from gateway.replay.replayer import ChangedCall
 from gateway.replay.report import Report, replay
 

@@ -8,17 +8,11 @@ from typing import Any, Literal
 from gateway.catalog.catalog import SHIPPED, Catalog, assemble, layer_of
 from gateway.catalog.documents import MAX_FILE_BYTES, read_document
 from gateway.catalog.manifests import Manifest
-from gateway.diagnostics.check_warnings import (
-    Finding,
-    errors_in,
-    mandate_warnings,
-    manifest_warnings,
-    profile_warnings,
-)
+from gateway.diagnostics import check_warnings as warnings
+from gateway.diagnostics.check_warnings import Finding, errors_in
 from gateway.errors import Invalid, Problem
 from gateway.hap.profiles import SCHEMA
-from gateway.mandates.drafts import Draft, read_draft
-from gateway.mandates.files import MandateFile
+from gateway.mandates.drafts import Draft, MandateFile, read_draft
 
 Kind = Literal["profile", "manifest", "mandate"]
 
@@ -82,9 +76,9 @@ def check_files(paths: Sequence[Path], profiles_dir: Path | None) -> Checked:
     manifests = checked.manifests
     # A manifest that does not load would leave every bound unfed.
     whole = len(manifests) == len(own[1])
-    findings += profile_warnings(catalog, kinds, coverage=whole)
-    findings += manifest_warnings(catalog, manifests)
-    findings += mandate_warnings(catalog, drafts)
+    findings += warnings.profile_warnings(catalog, kinds, coverage=whole)
+    findings += warnings.manifest_warnings(catalog, manifests)
+    findings += warnings.mandate_warnings(catalog, drafts)
     return checked
 
 

@@ -18,8 +18,8 @@ from gateway.identity.users import all_users, current_users
 from gateway.mandates.signed import all_mandates, revoked_agents
 from gateway.mandates.words import duration
 from gateway.settings import Settings, require_usable_webhook
+from gateway.store.database import Transaction
 from gateway.store.engines import describe_failure
-from gateway.store.transactions import Transaction
 from gateway.store.vault import KEY_FILE
 
 _UNTIL_THE_NEXT_LOOK = 3600

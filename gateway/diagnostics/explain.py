@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.errors import Code, nearest, quote
+from gateway.errors import Check, Code, nearest, quote
 from gateway.gate.arguments import parse_call
 from gateway.gate.snapshots import fingerprint, take_snapshot
 from gateway.gate.toolbox import LiveTools, look_up
-from gateway.hap.checks import Check
 from gateway.hap.scope import items
 from gateway.identity.agents import Agent
 from gateway.mandates.signed import Mandate, mandates_of
@@ -16,11 +15,9 @@ from gateway.policy.mandates import governing
 from gateway.policy.snapshot import ParsedCall, Snapshot, Stage
 from gateway.settings import Settings
 from gateway.store.calls import records
-from gateway.store.calls.call import Call
+from gateway.store.calls.call import TICKETED, WAITING, Call
 from gateway.store.calls.guards import Guards
-from gateway.store.calls.states import TICKETED, WAITING
-from gateway.store.database import Database
-from gateway.store.transactions import Transaction
+from gateway.store.database import Database, Transaction
 
 _SHOWN_OF_A_SCOPE = 20
 
@@ -47,26 +44,17 @@ async def explain(
         return Explanation("refuse", (Check("tool", "fail", detail, Code.TOOL_NOT_FOUND),))
     parsed = parse_call(tool, given, settings.max_recipients)
     mandates = await database.read_async(lambda tx: mandates_of(tx, agent.id))
-    message, reachable = None, True
+    message = None
     if needs_look_up(mandates, tool, parsed.arguments):
-        reachable = await tools.connectors.ready(tool.connector)
-        if reachable:
+        parsed = parsed._replace(reachable=await tools.connectors.ready(tool.connector))
+        if parsed.reachable:
             message = await look_up(tools.connectors, tool, parsed.arguments.values)
 
     def work(tx: Transaction) -> Explanation:
         digests = fingerprint(tx.vault, agent.id, tool, parsed.arguments)
         duplicate = Guards(tx, [digests]).find_duplicate(digests) if digests else None
         call, room = Call("", tx.now, agent.id, name), settings.max_open_proposals
-        snapshot = take_snapshot(
-            tx,
-            Stage.ARRIVAL,
-            call,
-            parsed,
-            message,
-            duplicate,
-            reachable=reachable,
-            max_open_proposals=room,
-        )
+        snapshot = take_snapshot(tx, Stage.ARRIVAL, call, parsed, message, duplicate, room)
         return _explained(tx, parsed, snapshot, guarded=digests is not None)
 
     return await database.read_async(work)

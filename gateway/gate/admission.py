@@ -1,16 +1,16 @@
 """Steps 5 to 7 of a call's way: duplicates, the decision and the ticket, in one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from gateway.authority.issuing import issue
+from gateway.authority.tickets import issue
 from gateway.errors import Code, Refusal
 from gateway.gate import proposals
 from gateway.gate.snapshots import answers_digest, bucket_of, take_snapshot
 from gateway.hap.bounds import is_amount
 from gateway.hap.tickets import Ticket, TicketRequest
 from gateway.hap.windows import Totals
-from gateway.identity.credentials import Caller, confirm
+from gateway.identity.agents import Caller, confirm
 from gateway.mandates.signed import Mandate, mandates_of
 from gateway.policy.decision import decide, needs_look_up, pause_refusal
 from gateway.policy.mandates import content_hash
@@ -18,10 +18,9 @@ from gateway.policy.snapshot import Arguments, ParsedCall, Stage
 from gateway.policy.tools import Tool, unreachable
 from gateway.settings import Settings
 from gateway.store.calls import records
-from gateway.store.calls.call import AnsweredMessage, Call, Request, because, with_state
+from gateway.store.calls.call import AnsweredMessage, Call, Request, State, because, with_state
 from gateway.store.calls.guards import Fingerprint, Guards
-from gateway.store.calls.states import State
-from gateway.store.transactions import Transaction
+from gateway.store.database import Transaction
 
 
 class ArrivingCall(NamedTuple):
@@ -32,7 +31,6 @@ class ArrivingCall(NamedTuple):
     parsed: ParsedCall | Refusal
     """A Refusal for a tool that does not exist."""
     fingerprint: Fingerprint | None = None
-    reachable: bool = False
     message: AnsweredMessage | None = None
 
 
@@ -51,7 +49,7 @@ def worth_looking_up(tx: Transaction, arrivals: Sequence[ArrivingCall]) -> list[
 
     def needed(arriving: ArrivingCall) -> bool:
         assert isinstance(arriving.parsed, ParsedCall)
-        tool, arguments, _ = arriving.parsed
+        tool, arguments = arriving.parsed.tool, arriving.parsed.arguments
         try:
             agent = confirm(tx, arriving.caller)
             mandates = mandates_of(tx, agent.id)
@@ -60,12 +58,10 @@ def worth_looking_up(tx: Transaction, arrivals: Sequence[ArrivingCall]) -> list[
         paused = pause_refusal(agent.status, held=tx.held)
         return needs_look_up(mandates, tool, arguments) and not paused
 
-    wanted = [each.call.id for each in arrivals if needed(each)]
-    held = _guards(tx, [each for each in arrivals if each.call.id in wanted])
-    return [
-        each.call.id in wanted and not (each.fingerprint and held.find_duplicate(each.fingerprint))
-        for each in arrivals
-    ]
+    wanted = {each.call.id: each for each in arrivals if needed(each)}
+    held = _guards(tx, wanted.values())
+    known = {id for id, w in wanted.items() if w.fingerprint and held.find_duplicate(w.fingerprint)}
+    return [each.call.id in wanted and each.call.id not in known for each in arrivals]
 
 
 class Admission:
@@ -97,20 +93,12 @@ class Admission:
         self, tx: Transaction, call: Call, arriving: ArrivingCall, held: Guards
     ) -> Admitted:
         """Asks the policy, and records what it says."""
-        _, _, parsed, fingerprint, reachable, message = arriving
+        _, _, parsed, fingerprint, message = arriving
         if isinstance(parsed, Refusal):
             return _refuse(tx, call, parsed)
         duplicate = held.find_duplicate(fingerprint) if fingerprint else None
-        snapshot = take_snapshot(
-            tx,
-            Stage.ARRIVAL,
-            call,
-            parsed,
-            message,
-            duplicate,
-            reachable=reachable,
-            max_open_proposals=self._settings.max_open_proposals,
-        )
+        room = self._settings.max_open_proposals
+        snapshot = take_snapshot(tx, Stage.ARRIVAL, call, parsed, message, duplicate, room)
         decision = decide(parsed, snapshot)
         if decision.stop:
             return _refuse(tx, call, decision.stop)
@@ -134,7 +122,7 @@ class Admission:
         if decision.verdict == "review":
             waits = proposals.proposed(tx.now, mandate, request)
             return Admitted(records.add(tx, with_state(call, State.PENDING, tx.now, **waits)))
-        if not reachable:  # a ticket counts even if its call fails, so none is wasted on this one
+        if not parsed.reachable:  # a ticket would count, though its call could only fail
             return _refuse(tx, call, unreachable(tool))
         if not tool.rule.is_change:
             # A read is counted now, and recorded once, when it has ended.
@@ -175,7 +163,7 @@ def issue_ticket(
     return issue(tx, request, call_id)
 
 
-def _guards(tx: Transaction, arrivals: Sequence[ArrivingCall]) -> Guards:
+def _guards(tx: Transaction, arrivals: Iterable[ArrivingCall]) -> Guards:
     return Guards(tx, (each.fingerprint for each in arrivals if each.fingerprint))
 
 

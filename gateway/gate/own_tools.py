@@ -10,10 +10,8 @@ from gateway.hap.canonical import Json
 from gateway.identity.agents import Agent
 from gateway.mandates.signed import Mandate, allowances, mandates_of
 from gateway.store.calls import records
-from gateway.store.calls.call import Call, because, with_state
-from gateway.store.calls.states import State
-from gateway.store.ids import new_id
-from gateway.store.transactions import Transaction
+from gateway.store.calls.call import Call, State, because, with_state
+from gateway.store.database import Transaction, new_id
 
 LONGEST_WAIT = 45
 DEFAULT_WAIT = 3

@@ -13,25 +13,20 @@ from gateway.errors import Code, Refusal
 from gateway.gate import own_tools
 from gateway.gate.admission import Admission, Admitted, ArrivingCall, worth_looking_up
 from gateway.gate.arguments import parse_call
-from gateway.gate.forwarding import Forwarder
-from gateway.gate.outcomes import end_read, record_reads
+from gateway.gate.forwarding import Forwarder, end_read, record_reads
 from gateway.gate.responses import statement
 from gateway.gate.snapshots import fingerprint
 from gateway.gate.toolbox import LiveTools, Toolbox, look_up
 from gateway.gate.waiting import OutcomeWaiter
 from gateway.hap.canonical import Json
-from gateway.identity.credentials import Caller, confirm
+from gateway.identity.agents import Caller, confirm
 from gateway.mandates.characters import visible
 from gateway.mandates.signed import mandates_of
 from gateway.policy.mandates import could_allow
 from gateway.policy.snapshot import ParsedCall
 from gateway.settings import Settings
-from gateway.store.batches import GroupCommit
-from gateway.store.calls.call import Call, Request
-from gateway.store.calls.states import State
-from gateway.store.database import Database
-from gateway.store.ids import new_id
-from gateway.store.transactions import Transaction
+from gateway.store.calls.call import Call, Request, State
+from gateway.store.database import Database, GroupCommit, Transaction, new_id
 from gateway.upstream.links import OnProgress
 
 log = logging.getLogger(__name__)
@@ -120,13 +115,13 @@ class Gate:
             request=Request(arguments.values, None, arguments.key, arguments.review_reason)
         )
         digests = fingerprint(self._database.vault, caller.agent_id, tool, arguments)
-        return ArrivingCall(call, caller, parsed, digests, reachable)
+        return ArrivingCall(call, caller, parsed._replace(reachable=reachable), digests)
 
     async def _look_up(self, arriving: ArrivingCall) -> ArrivingCall:
         parsed = arriving.parsed
         if isinstance(parsed, Refusal) or parsed.arguments.answers is None:
             return arriving
-        if not (arriving.reachable and await self._views.submit(worth_looking_up, arriving)):
+        if not (parsed.reachable and await self._views.submit(worth_looking_up, arriving)):
             return arriving
         message = await look_up(self._tools.connectors, parsed.tool, parsed.arguments.values)
         return arriving._replace(message=message)

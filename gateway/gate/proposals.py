@@ -6,9 +6,8 @@ from gateway.errors import Code
 from gateway.gate.toolbox import Toolbox
 from gateway.mandates.signed import Mandate
 from gateway.store.calls import records
-from gateway.store.calls.call import Call, Changes, Outcome, Request
-from gateway.store.calls.states import WAITING, State
-from gateway.store.transactions import Transaction
+from gateway.store.calls.call import WAITING, Call, Changes, Outcome, Request, State
+from gateway.store.database import Transaction
 
 CONNECTOR_CHANGED = "The connector, or the tool's mapping, changed after the call was made."
 

@@ -4,11 +4,20 @@ import json
 
 from gateway.errors import Code
 from gateway.hap.canonical import Json
-from gateway.store.calls.call import Call
-from gateway.store.calls.states import State
+from gateway.store.calls.call import Call, State
 
 _WAIT = "Do not send it again: call check_approval with this proposal_id to learn the outcome."
 _NOT_AGAIN = "Nothing was sent. Do not send it again; leave the matter to a person."
+_WORDS = {
+    State.PENDING: ("pending", "{why} Nothing was sent; a person will decide. " + _WAIT),
+    State.APPROVED: ("pending", "It is approved, and waits to go. Nothing was sent yet. " + _WAIT),
+    State.EXECUTING: ("pending", "It is on its way. " + _WAIT),
+    State.DELAYED: ("pending", "{why} Nothing was sent yet; it will be tried again. " + _WAIT),
+    State.REJECTED: ("rejected", "A person rejected the call. " + _NOT_AGAIN + " {why}"),
+    State.EXPIRED: ("expired", "The proposal has expired. {why} " + _NOT_AGAIN),
+    State.UNKNOWN: ("unknown", "{why} It may have been sent, and is being looked into. " + _WAIT),
+    State.FAILED: ("failed", "{why} {nothing}"),
+}
 
 
 def text_result(value: object, *, is_error: bool = False) -> Json:
@@ -54,34 +63,11 @@ def _connectors_result(call: Call, replayed: bool) -> Json:
 
 
 def _words(call: Call) -> tuple[str, Code, str]:
-    why, code = call.outcome.message, call.code or Code.IN_PROGRESS
+    why, asks = call.outcome.message, (c.detail for c in call.request.checks if c.result == "ask")
+    if call.state is State.PENDING:
+        why = why or " ".join(asks)
+    if call.state is State.REJECTED:
+        why = why and f"Their reason: {why}"
     nothing = {"read": "Nothing was read.", "own": ""}.get(call.kind or "", "Nothing was sent.")
-    match call.state:
-        case State.PENDING:
-            asks = " ".join(check.detail for check in call.request.checks if check.result == "ask")
-            return "pending", code, f"{why or asks} Nothing was sent; a person will decide. {_WAIT}"
-        case State.APPROVED:
-            return (
-                "pending",
-                code,
-                f"It is approved, and waits to go. Nothing was sent yet. {_WAIT}",
-            )
-        case State.EXECUTING:
-            return "pending", code, f"It is on its way. {_WAIT}"
-        case State.DELAYED:
-            return "pending", code, f"{why} Nothing was sent yet; it will be tried again. {_WAIT}"
-        case State.REJECTED:
-            reason = f" Their reason: {why}" if why else ""
-            return "rejected", code, f"A person rejected the call. {_NOT_AGAIN}{reason}"
-        case State.EXPIRED:
-            return "expired", code, f"The proposal has expired. {why} {_NOT_AGAIN}"
-        case State.UNKNOWN:
-            return (
-                "unknown",
-                code,
-                f"{why} It may have been sent, and is being looked into. {_WAIT}",
-            )
-        case State.FAILED:
-            return "failed", code, f"{why} {nothing}"
-        case _:
-            return "refused", code, f"{why} {nothing}"
+    status, words = _WORDS.get(call.state, ("refused", "{why} {nothing}"))
+    return status, call.code or Code.IN_PROGRESS, words.format(why=why, nothing=nothing)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from gateway.authority.issuing import stored_ticket
+from gateway.authority.tickets import stored_ticket
 from gateway.errors import Code, Refusal
 from gateway.gate import proposals
 from gateway.gate.admission import issue_ticket
@@ -11,16 +11,16 @@ from gateway.gate.arguments import parse_approved
 from gateway.gate.snapshots import take_snapshot
 from gateway.gate.toolbox import Toolbox
 from gateway.hap.tickets import Ticket
-from gateway.identity.agents import Status, agent_by_id
+from gateway.identity.agents import agent_by_id
 from gateway.mandates.signed import mandate_by_id
-from gateway.policy.decision import decide
+from gateway.policy.decision import decide, is_paused
 from gateway.policy.snapshot import Arguments, ParsedCall, Stage
 from gateway.policy.tools import Tool
 from gateway.settings import Settings
 from gateway.store.calls import records
-from gateway.store.calls.call import Call, Outcome, because
-from gateway.store.calls.states import State
-from gateway.store.transactions import Transaction
+from gateway.store.calls.call import Call, Outcome, State, because
+from gateway.store.calls.records import save_transition
+from gateway.store.database import Transaction
 
 
 class Resumed(NamedTuple):
@@ -38,7 +38,7 @@ def due_calls(tx: Transaction, toolbox: Toolbox) -> list[tuple[str, State, str]]
     for row in records.summaries(tx, due=True):
         state, listing = State(row.state), toolbox.listings.get(row.connector)
         down = listing is not None and not listing.up
-        paused = tx.held or agent_by_id(tx, row.agent_id).status is Status.PAUSED
+        paused = is_paused(agent_by_id(tx, row.agent_id).status, held=tx.held)
         waits = down if state == State.UNKNOWN else down or paused
         if state in (State.PENDING, State.EXECUTING) or not waits:
             found.append((row.id, state, row.connector))
@@ -57,14 +57,14 @@ def take_up(
         proposals.expire(tx, call, "No one decided in time.")
     elif was is State.EXECUTING:
         why = Outcome("The gateway stopped while the call was under way.")
-        records.save_transition(
+        save_transition(
             tx, call, State.UNKNOWN, code=Code.OUTCOME_UNKNOWN, outcome=why, due_at=tx.now
         )
     elif was is State.UNKNOWN:
         records.extend_lease(tx, [call.id], lease if tool and call.ticket_id else None)
         if tool and call.ticket_id:
             return Resumed(call, tool, stored_ticket(tx, call.ticket_id), was)
-    elif tx.held or agent_by_id(tx, call.agent_id).status is Status.PAUSED:
+    elif is_paused(agent_by_id(tx, call.agent_id).status, held=tx.held):
         return None
     elif was is State.DELAYED:
         return _retry(tx, call, tool, lease)
@@ -73,9 +73,7 @@ def take_up(
     elif cleared := recheck_approved(tx, call, tool, settings).arguments:
         mandate = mandate_by_id(tx, str(call.mandate_id))
         ticket = issue_ticket(tx, mandate, tool, cleared, call.id, approved=True)
-        call = records.save_transition(
-            tx, call, State.EXECUTING, ticket_id=ticket["id"], due_at=lease
-        )
+        call = save_transition(tx, call, State.EXECUTING, ticket_id=ticket["id"], due_at=lease)
         return Resumed(call, tool, ticket, was)
     return None
 
@@ -97,9 +95,9 @@ def recheck_approved(tx: Transaction, call: Call, tool: Tool, settings: Settings
     if decision.mandate and decision.verdict == "review":
         why = "It was approved, but is now above a cap, on which others decide."
         again = proposals.proposed(tx.now, decision.mandate, request, why)
-        return Rechecked(records.save_transition(tx, call, State.PENDING, **again))
+        return Rechecked(save_transition(tx, call, State.PENDING, **again))
     why_not = because(decision.refusal())
-    return Rechecked(records.save_transition(tx, call, State.REFUSED, request=request, **why_not))
+    return Rechecked(save_transition(tx, call, State.REFUSED, request=request, **why_not))
 
 
 def late_objection(tx: Transaction, call: Call, tool: Tool) -> Refusal | None:
@@ -112,11 +110,11 @@ def late_objection(tx: Transaction, call: Call, tool: Tool) -> Refusal | None:
 def _retry(tx: Transaction, call: Call, tool: Tool | None, lease: float) -> Resumed | None:
     if tool is None:
         why = Outcome(f"{proposals.CONNECTOR_CHANGED} Make the call again.")
-        records.save_transition(tx, call, State.FAILED, code=Code.TOOL_CHANGED, outcome=why)
+        save_transition(tx, call, State.FAILED, code=Code.TOOL_CHANGED, outcome=why)
         return None
     if objection := late_objection(tx, call, tool):
-        records.save_transition(tx, call, State.FAILED, **because(objection))
+        save_transition(tx, call, State.FAILED, **because(objection))
         return None
     ticket = stored_ticket(tx, str(call.ticket_id))
-    call = records.save_transition(tx, call, State.EXECUTING, due_at=lease)
+    call = save_transition(tx, call, State.EXECUTING, due_at=lease)
     return Resumed(call, tool, ticket, State.DELAYED)

@@ -2,7 +2,7 @@
 
 import json
 
-from gateway.authority.counts import Bucket, read_bucket, ticket_bucket
+from gateway.authority.tickets import Bucket, read_bucket, ticket_bucket
 from gateway.hap.windows import UNUSED, Usage
 from gateway.identity.agents import agent_by_id
 from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
@@ -11,7 +11,7 @@ from gateway.policy.tools import Tool
 from gateway.store.calls import guards, records
 from gateway.store.calls.call import AnsweredMessage, Call
 from gateway.store.calls.guards import Duplicate, Fingerprint
-from gateway.store.transactions import Transaction
+from gateway.store.database import Transaction
 from gateway.store.vault import Vault
 
 
@@ -22,8 +22,6 @@ def take_snapshot(
     parsed: ParsedCall,
     message: AnsweredMessage | None,
     duplicate: Duplicate | None = None,
-    *,
-    reachable: bool = True,
     max_open_proposals: int = 0,
 ) -> Snapshot:
     """`call` is the record, which at arrival has no more than the ids."""
@@ -50,11 +48,10 @@ def take_snapshot(
         key_reused=duplicate is not None and duplicate.key_reused,
         agent_status=agent_by_id(tx, call.agent_id).status,
         held=tx.held,
-        reachable=reachable,
         sent_before_restore=guards.sent_since_the_backup(tx),
         open_proposals=lambda: records.count_waiting(tx, call.agent_id),
         max_open_proposals=max_open_proposals,
-        approver=verdicts[-1].user_id if verdicts else None,
+        approver=verdicts[-1].by if verdicts else None,
     )
 
 

@@ -8,8 +8,8 @@ from gateway.catalog.catalog import Catalog, LiveCatalog
 from gateway.catalog.manifests import OWN_TOOLS
 from gateway.errors import Code, Refusal, quote
 from gateway.hap.canonical import Json
+from gateway.policy.mandates import read_answered
 from gateway.policy.reads import payload
-from gateway.policy.rules import read_answered
 from gateway.policy.tools import Tool, address_arguments
 from gateway.store.calls.call import AnsweredMessage
 from gateway.upstream.connectors import Connectors

@@ -12,8 +12,7 @@ from gateway.gate.responses import answer
 from gateway.hap.canonical import Json
 from gateway.settings import Settings
 from gateway.store.calls import records
-from gateway.store.calls.call import Call
-from gateway.store.calls.states import State
+from gateway.store.calls.call import Call, State
 from gateway.store.database import Database
 from gateway.upstream.links import OnProgress
 
@@ -84,9 +83,7 @@ class OutcomeWaiter:
     """Knows how long each kind of unfinished call is worth waiting for."""
 
     def __init__(self, database: Database, waiting: CallWatcher, settings: Settings) -> None:
-        self._database = database
-        self._waiting = waiting
-        self._settings = settings
+        self._database, self._watcher, self._settings = database, waiting, settings
 
     async def answer(self, call: Call, patience: float, on_progress: OnProgress | None) -> Json:
         """The answer to a stored call, once it has one or the agent's patience ends."""
@@ -94,10 +91,10 @@ class OutcomeWaiter:
 
         async def after(call: Call, states: Collection[State], seconds: float) -> Call:
             until = monotonic() + seconds
-            while (left := until - monotonic()) > 0 and not self._waiting.released:
+            while (left := until - monotonic()) > 0 and not self._watcher.released:
                 if on_progress:
                     await on_progress(monotonic() - began, None, "Waiting for the outcome.")
-                if await self._waiting.leaves(call.id, states, min(left, 2)):
+                if await self._watcher.leaves(call.id, states, min(left, 2)):
                     break
             try:
                 return await self._database.read_async(lambda tx: records.find(tx, call.id)) or call

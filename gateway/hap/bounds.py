@@ -4,9 +4,8 @@ from collections.abc import Collection, Iterator
 from decimal import Decimal
 from typing import Any, TypeGuard
 
-from gateway.errors import Code, Problem, nearest, quote
+from gateway.errors import Check, Code, Problem, nearest, quote
 from gateway.hap.canonical import Number, Values
-from gateway.hap.checks import Check
 from gateway.hap.profiles import Bound, Kind, Profile
 from gateway.hap.windows import EXACT, Totals, Usage, exact, plain
 

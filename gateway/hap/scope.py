@@ -4,9 +4,8 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from gateway.errors import Code, Problem, nearest, quote
+from gateway.errors import Check, Code, Problem, nearest, quote
 from gateway.hap.canonical import Values, as_text, piles_up_accents
-from gateway.hap.checks import Check
 from gateway.hap.patterns import matches, pattern_problem
 from gateway.hap.profiles import Profile, ScopeField
 

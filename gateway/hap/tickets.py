@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.errors import Code, Refusal, quote
+from gateway.errors import Check, Code, Refusal, quote
 from gateway.hap import bounds, signatures
 from gateway.hap.canonical import Values
-from gateway.hap.checks import Check
 from gateway.hap.mandates import VERSION, Grant, Mode
 from gateway.hap.profiles import Profile
 from gateway.hap.windows import Usage, plain

@@ -1,6 +1,7 @@
 """Windows, and what has been used in them (HAP, "Cumulative State Tracking")."""
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Context, Decimal
@@ -62,3 +63,32 @@ def exact(number: object) -> Decimal:
 def plain(number: Decimal) -> int | float:
     """A decimal as a JSON number."""
     return int(number) if number == number.to_integral() and number < 2**53 else float(number)
+
+
+class Meter:
+    """One bucket's usage, recounted in memory, for a time that only moves forward."""
+
+    def __init__(self, windows: Collection[Window]) -> None:
+        self._used, self.now = dict(UNUSED), 0
+        self._entries: dict[Window, deque[tuple[int, Totals]]] = {w: deque() for w in windows}
+
+    def add(self, now: int, consumed: Totals) -> None:
+        self.usage(now)
+        for window, entries in self._entries.items():
+            self._used[window] += consumed
+            # All of a month leaves its window at once.
+            second = window.start(now) if window is Window.MONTHLY else now
+            if entries and entries[-1][0] >= second:
+                entries[-1] = entries[-1][0], entries[-1][1] + consumed
+            else:
+                entries.append((second, consumed))
+
+    def usage(self, now: int) -> Usage:
+        if now == self.now:
+            return self._used
+        self.now = now
+        for window, entries in self._entries.items():
+            start = window.start(now)
+            while entries and entries[0][0] < start:
+                self._used[window] -= entries.popleft()[1]
+        return self._used

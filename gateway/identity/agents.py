@@ -1,17 +1,20 @@
-"""Agents: the MCP clients that mandates are given to."""
+"""Agents, and what they present as bearers: keys and OAuth access tokens, stored as hashes."""
 
+import hashlib
+import secrets
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Row, insert, select, update
+from sqlalchemy import Row, delete, insert, select, update
 
 from gateway.errors import Code, Refusal, nearest, quote
-from gateway.identity.names import handle, valid_name
-from gateway.identity.users import User, all_users
-from gateway.store.ids import new_id
-from gateway.store.tables.identity import agents
-from gateway.store.transactions import Transaction
+from gateway.identity.users import User, all_users, handle, valid_name
+from gateway.store.database import Database, Transaction, new_id
+from gateway.store.tables.identity import agents, credentials
+
+FROM_KEY = "key"
+"""The `grant_id` of an access token that an agent got with its key, as client credentials."""
 
 
 class Status(StrEnum):
@@ -88,3 +91,67 @@ def set_status(tx: Transaction, agent: Agent, status: Status, by: User | None = 
         event = "agent_resumed" if status is Status.ACTIVE else f"agent_{status}"
         tx.record(event, agent_id=agent.id, by=by and by.id)
         tx.rights_changed()
+
+
+class Caller(NamedTuple):
+    """Who a request claims to be from. `confirm` says whether that still holds."""
+
+    agent_id: str
+    digest: str | None = None
+    """None for a person at the command line, who has the database itself."""
+    expires_at: float | None = None
+
+
+def digest_of(secret: str) -> str:
+    """Secrets are 256 random bits, so a fast hash is enough."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def new_key(tx: Transaction, agent: Agent, by: User | None = None) -> str:
+    """Give the agent a key, in place of any that it has."""
+    key = "hap_" + secrets.token_urlsafe(32)
+    old = credentials.c.grant_id.is_(None) | (credentials.c.grant_id == FROM_KEY)
+    tx.execute(delete(credentials).where(credentials.c.agent_id == agent.id, old))
+    tx.execute(insert(credentials), {"digest": digest_of(key), "agent_id": agent.id})
+    tx.record("agent_key_issued", agent_id=agent.id, by=by and by.id)
+    tx.rights_changed()
+    return key
+
+
+def unauthenticated() -> Refusal:
+    message = (
+        "The bearer key or token is missing, unknown, expired or revoked. Send the header "
+        "`Authorization: Bearer KEY`, with a key from `hap-gateway agent add`, or sign in."
+    )
+    return Refusal(Code.UNAUTHENTICATED, message, "Authorization")
+
+
+def _holder(tx: Transaction, digest: str) -> Caller:
+    def load() -> Caller:
+        row = tx.execute(select(credentials).where(credentials.c.digest == digest)).first()
+        if row is None:
+            raise unauthenticated()
+        return Caller(row.agent_id, digest, row.expires_at)
+
+    return tx.cached(("credential", digest), load)
+
+
+def confirm(tx: Transaction, caller: Caller) -> Agent:
+    if caller.digest:
+        caller = _holder(tx, caller.digest)
+    agent = agent_by_id(tx, caller.agent_id)
+    if agent.status is Status.REVOKED or (caller.expires_at and caller.expires_at <= tx.now):
+        raise unauthenticated()
+    return agent
+
+
+def recognise(database: Database, secret: str) -> Caller | None:
+    """From memory alone, and so perhaps out of date: enough to start a call, which confirms it."""
+    caller: Caller | None = database.last_cached(("credential", digest_of(secret)))
+    return caller
+
+
+def authenticate(tx: Transaction, secret: str) -> Caller:
+    caller = _holder(tx, digest_of(secret))
+    confirm(tx, caller)
+    return caller

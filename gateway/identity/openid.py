@@ -15,8 +15,8 @@ from sqlalchemy import insert, select
 from gateway.errors import Code, Refusal, quote
 from gateway.identity.users import User, all_users, current_users
 from gateway.settings import Settings
+from gateway.store.database import Transaction
 from gateway.store.tables.identity import openid_accounts as accounts
-from gateway.store.transactions import Transaction
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,10 @@ from typing import Any
 from sqlalchemy import Row, delete, insert, select
 
 from gateway.errors import Code, Refusal
-from gateway.identity.credentials import digest_of
+from gateway.identity.agents import digest_of
 from gateway.identity.users import User, all_users
-from gateway.store.ids import new_id
+from gateway.store.database import Transaction, new_id
 from gateway.store.tables.identity import sessions, sign_in_links
-from gateway.store.transactions import Transaction
 
 LINK_MINUTES = 15
 

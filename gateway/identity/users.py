@@ -1,15 +1,42 @@
-"""Users: the people who give mandates and decide on proposals."""
+"""Users: the people who give mandates and approve. The rules for their names are agents' too."""
 
+import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import insert, select, update
 
 from gateway.errors import Code, Refusal, nearest, quote
-from gateway.identity.names import handle, valid_name
-from gateway.store.ids import new_id
+from gateway.store.database import Transaction, new_id
 from gateway.store.tables.identity import users
-from gateway.store.transactions import Transaction
+
+_NAME = re.compile(r"\w[\w.@+' -]{0,63}")
+
+
+def handle(name: str) -> str:
+    """What a name is looked up by. Letter case and spacing do not tell two names apart."""
+    kept = name.encode(errors="replace").decode().replace("\0", "?")
+    return " ".join(unicodedata.normalize("NFKC", kept).casefold().split())
+
+
+def valid_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name.strip())
+    # Many scripts write vowels as marks, which \w does not match.
+    spelled = name[:1] + "".join("a" if _is_mark(c) else c for c in name[1:])
+    if not _NAME.fullmatch(spelled):
+        message = (
+            f"{quote(name)} cannot be a name. Use up to 64 letters, digits, spaces and . _ - @, "
+            "starting with a letter or a digit."
+        )
+        raise Refusal(Code.INVALID_INPUT, message, "name")
+    return name
+
+
+def _is_mark(character: str) -> bool:
+    """Not the few that are drawn as nothing, with which two names would look the same."""
+    blank = re.search("VARIATION|JOINER|INHERENT", unicodedata.name(character, ""))
+    return unicodedata.category(character) in ("Mn", "Mc") and not blank
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,9 @@ from gateway.catalog.manifests import Manifest
 from gateway.hap.mandates import Mode
 from gateway.hap.profiles import Kind
 from gateway.hap.scope import items, takes_a_pattern
-from gateway.identity.names import handle
+from gateway.identity.users import handle
 from gateway.mandates.characters import folded
-from gateway.mandates.drafts import Draft
-from gateway.mandates.files import Rules
+from gateway.mandates.drafts import Draft, Rules
 
 _STRICTNESS = ("allow", "ask", "refuse")
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import select
 
-from gateway.authority.counts import read_bucket, ticket_bucket
 from gateway.authority.grants import signed_profile, stored_grant
+from gateway.authority.tickets import read_bucket, ticket_bucket
 from gateway.catalog.catalog import Catalog
 from gateway.errors import Code, Refusal, nearest, quote
 from gateway.hap import canonical
@@ -16,12 +16,10 @@ from gateway.hap.mandates import Grant
 from gateway.hap.profiles import Bound
 from gateway.hap.windows import exact, plain
 from gateway.identity.agents import Status, agent_by_id
-from gateway.identity.names import handle
-from gateway.identity.users import User, all_users
-from gateway.mandates.drafts import Draft
-from gateway.mandates.files import MandateFile
+from gateway.identity.users import User, all_users, handle
+from gateway.mandates.drafts import Draft, MandateFile
+from gateway.store.database import Transaction
 from gateway.store.tables.authority import mandate_agents, mandate_terms, mandates
-from gateway.store.transactions import Transaction
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ they gather its snapshot. Outside it, a call can be stopped by these alone:
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from gateway.errors import Code, Refusal
-from gateway.hap.checks import Check
+from gateway.errors import Check, Code, Refusal
 from gateway.hap.windows import DAY
 from gateway.identity.agents import Status
 from gateway.mandates.signed import Mandate, Parties
@@ -23,6 +22,14 @@ from gateway.policy.mandates import content_hash, governing, mandate_checks
 from gateway.policy.reads import oldest_readable
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import KEY, Tool, unreachable
+
+_ALREADY_SENT = Check(
+    "arguments",
+    "fail",
+    "The very same content went out before the gateway was restored from a backup. Do not send "
+    "it again.",
+    Code.ALREADY_SENT,
+)
 
 
 class Decision(NamedTuple):
@@ -63,7 +70,7 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
     # 5. The message that the call answers was looked up, if a mandate needs it.
     missing = stage is Stage.ARRIVAL and snapshot.message is None
     if missing and needs_look_up(snapshot.mandates, tool, call.arguments):
-        return _stopped(_not_looked_up() if snapshot.reachable else unreachable(tool))
+        return _stopped(_not_looked_up() if call.reachable else unreachable(tool))
 
     # 6. A mandate allows it, alone or with a person's yes. mandates.py has these checks.
     decision = _best_mandate(call, snapshot)
@@ -111,6 +118,11 @@ def pause_refusal(agent_status: Status, *, held: bool) -> Refusal | None:
         message = "The gateway was restored from a backup. Wait until an operator resumes it."
         return Refusal(Code.GATEWAY_HELD, message)
     return None
+
+
+def is_paused(agent_status: Status, *, held: bool) -> bool:
+    """Meanwhile an approved call gets no ticket, and a delayed one is not forwarded. Both wait."""
+    return held or agent_status is Status.PAUSED
 
 
 def needs_look_up(mandates: Sequence[Mandate], tool: Tool, arguments: Arguments) -> bool:
@@ -178,12 +190,3 @@ def _not_looked_up() -> Refusal:
     """Rare: between the look-up and the decision, a mandate was signed or a pause ended."""
     message = "The message that the call answers was not looked up in time. Make the call again."
     return Refusal(Code.CONNECTOR_UNAVAILABLE, message, None, 1)
-
-
-_ALREADY_SENT = Check(
-    "arguments",
-    "fail",
-    "The very same content went out before the gateway was restored from a backup. Do not send "
-    "it again.",
-    Code.ALREADY_SENT,
-)

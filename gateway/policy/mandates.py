@@ -1,17 +1,23 @@
 """The checks under one mandate, in order. Each one passes, fails, or asks for a person."""
 
+import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
 
-from gateway.errors import Code, Refusal
+from gateway.errors import Check, Code, Refusal, quote
 from gateway.hap import bounds, content, tickets
-from gateway.hap.checks import Check
+from gateway.hap.canonical import Json
 from gateway.hap.profiles import Kind
 from gateway.hap.scope import scope_checks
+from gateway.mandates.addresses import Address, read_address
+from gateway.mandates.characters import folded
+from gateway.mandates.drafts import Rules
 from gateway.mandates.signed import Mandate
-from gateway.policy.reads import oldest_readable
-from gateway.policy.rules import rule_checks
+from gateway.policy.reads import date_at, oldest_readable, value_at
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import REVIEW, Tool
+from gateway.store.calls.call import AnsweredMessage
 
 
 def governing(mandates: Sequence[Mandate], tool: Tool) -> list[Mandate]:
@@ -101,3 +107,123 @@ def could_allow(mandate: Mandate, tool: Tool, now: float) -> bool:
     if rule.is_change:
         return rule.action_type in profile.action_types and mandate.terms.allows(rule.action_type)
     return not (rule.read and rule.read.count_bound and limits.get(rule.read.count_bound) == 0)
+
+
+def rule_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Iterator[Check]:
+    """The mandate's own rules. They only narrow what HAP allows."""
+    rules, arguments = mandate.terms.file.rules, call.arguments
+    if rules.reply_only:
+        yield from _reply_only_checks(mandate, call, snapshot)
+    if rules.second_reply != "allow" and arguments.answers is not None:
+        yield second_reply_check(rules, snapshot.is_answered())
+    if rules.ask_if:
+        yield phrase_check(rules, arguments.values)
+
+
+def read_answered(tool: Tool, fetched: Any) -> AnsweredMessage:
+    """What counts of the message that the gateway fetched. The agent's word on it never does.
+
+    A message that was not found, or could not be fetched, has a `problem` too.
+    """
+    answers = tool.rule.answers
+    assert answers
+    for path, wanted in answers.require.items():
+        if value_at(fetched, path) != wanted:
+            problem = f"cannot be answered: its {path} is not {wanted}. Choose another."
+            return AnsweredMessage(problem=problem)
+    read, sender = tool.manifest.tools[answers.tool].read, value_at(fetched, answers.sender_path)
+    date = date_at(fetched, read.date_path) if read and read.date_path else None
+    try:
+        return AnsweredMessage(read_address(sender if isinstance(sender, str) else "").bare, date)
+    except ValueError:
+        return AnsweredMessage(problem="has no readable sender. Leave it to a person.")
+
+
+def _reply_only_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Iterator[Check]:
+    tool, arguments, answers = call.tool, call.arguments, call.tool.rule.answers
+    if not arguments.recipients:
+        # The rule leaves alone a tool that never writes to anyone.
+        scope = mandate.grant.profile.scope.values()
+        if tool.address_arguments or any(tool.rule.action_type in f.required_for for f in scope):
+            detail = "The call names no recipient, so it is no reply. Write to the sender."
+            yield Check("reply_only", "fail", detail, Code.NOT_A_REPLY)
+        return
+    sender = None
+    if answers and arguments.answers is not None:
+        unseen = AnsweredMessage(problem="was not looked up. Make the call again.")
+        sender, date, problem = snapshot.message or unseen
+        oldest = oldest_readable(mandate, tool.manifest.tools[answers.tool].read, snapshot.now)
+        if not problem and oldest is not None and (date is None or date < oldest):
+            problem = "is older than the mandate's read window. Leave it to a person."
+        if problem:
+            detail = f"The message in {answers.argument} {problem}"
+            yield Check("reply_only", "fail", detail, Code.NOT_A_REPLY)
+    argument = answers.argument if answers else None
+    yield recipients_check(mandate.terms.file.rules, arguments.recipients, sender, argument)
+
+
+def recipients_check(
+    rules: Rules,
+    recipients: Sequence[tuple[str, Address]],
+    sender: str | None,
+    argument: str | None,
+) -> Check:
+    """`argument` is where a call names the message. `sender` is None if this one names none."""
+    others = [(field, address) for field, address in recipients if address.bare != sender]
+    also_allowed = set(rules.also_allowed if others else ())
+    for field, address in others:
+        if not {address.bare, address.domain} & also_allowed:
+            why = "did not send the message that this answers. Write only to its sender."
+            if sender is None:
+                how = f"Set {argument} to the id of their message." if argument else ""
+                why = f"may only be sent a reply, and this call answers no message. {how}"
+            detail = f"{quote(address.bare)} (in {field}) {why}".strip()
+            return Check("reply_only", "fail", detail, Code.NOT_A_REPLY)
+    return Check("reply_only", "pass", "Every recipient is the sender, or is also allowed.")
+
+
+def second_reply_check(rules: Rules, answered: bool) -> Check:
+    if not answered:
+        return Check("second_reply", "pass", "The message has no other answer.")
+    if rules.second_reply == "ask":
+        detail = "The message has another answer, sent or on its way."
+        return Check("second_reply", "ask", detail, Code.PROPOSAL_REQUIRED)
+    detail = "The message has an answer already, sent or on its way. Go on to the next."
+    return Check("second_reply", "fail", detail, Code.ALREADY_ANSWERED)
+
+
+def phrase_check(rules: Rules, arguments: Json) -> Check:
+    """Every string in the arguments is searched, whatever its case, accents or spacing."""
+    patterns = _patterns(rules.ask_if)
+    for name, value in arguments.items():
+        text = "\n".join(map(folded, _texts(value)))
+        squeezed = text.replace(" ", "")
+        for phrase, letters, pattern in patterns:
+            if letters in squeezed and pattern.search(text):
+                detail = f"{quote(phrase)} appears in {name}."
+                return Check("ask_if", "ask", detail, Code.PROPOSAL_REQUIRED)
+    return Check("ask_if", "pass", "None of the phrases appears.")
+
+
+@lru_cache(maxsize=4096)
+def _patterns(phrases: tuple[str, ...]) -> list[tuple[str, str, re.Pattern[str]]]:
+    """A phrase counts inside a longer word. With spaces between its letters it must start a word,
+    or `refund` would be found in `software fundamentals`."""
+    patterns = []
+    for phrase in phrases:
+        words = folded(phrase).split()
+        letters = "".join(words)
+        as_written = " ?".join(map(re.escape, words))
+        spaced_out = " ?".join(map(re.escape, letters))
+        # Not \b, which fails before "€" and in scripts that have no spaces.
+        starts_word = "(?<![a-z])" if letters[0].isalpha() else ""
+        patterns.append((phrase, letters, re.compile(f"{as_written}|{starts_word}{spaced_out}")))
+    return patterns
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)

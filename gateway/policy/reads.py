@@ -5,10 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from gateway.catalog.manifests import ReadRule
-from gateway.errors import Code, Refusal
+from gateway.errors import Check, Code, Refusal
 from gateway.hap.bounds import is_amount
 from gateway.hap.canonical import Json
-from gateway.hap.checks import Check
 from gateway.hap.windows import DAY
 from gateway.mandates.signed import Mandate
 

@@ -37,6 +37,8 @@ class ParsedCall(NamedTuple):
     arguments: Arguments = Arguments({}, {}, (), None)
     problem: Refusal | None = None
     """Why the arguments could not be read. gate/arguments.py has every such reason."""
+    reachable: bool = True
+    """Whether the tool's connector is up."""
 
 
 class Stage(Enum):
@@ -79,8 +81,6 @@ class Snapshot(NamedTuple):
     agent_status: Status = Status.ACTIVE
     held: bool = False
     """True from the restore of a backup until an operator resumes."""
-    reachable: bool = True
-    """Whether the tool's connector is up."""
     sent_before_restore: Mapping[str, int] = {}
     """When each content hash was sent by a call that a restore has lost."""
     open_proposals: Callable[[], int] = lambda: 0

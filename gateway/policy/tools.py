@@ -11,8 +11,7 @@ from jsonschema.protocols import Validator
 from referencing import Registry
 
 from gateway.catalog.catalog import Catalog
-from gateway.catalog.manifests import Manifest, ToolRule
-from gateway.catalog.pins import definition_pin, pinned_mapping
+from gateway.catalog.manifests import Manifest, ToolRule, definition_pin, pinned_mapping
 from gateway.errors import Code, Refusal
 from gateway.hap.canonical import sha256
 from gateway.hap.patterns import occurs, pattern_problem

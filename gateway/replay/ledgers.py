@@ -6,18 +6,17 @@ the log is in a scratch database, which holds only ids and keyed digests.
 
 import math
 import sqlite3
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import select
 
-from gateway.authority.counts import bucket_name, stored_totals
-from gateway.hap.windows import DAY, UNUSED, Totals, Usage, Window
+from gateway.authority.tickets import bucket_name, stored_totals
+from gateway.hap.windows import DAY, UNUSED, Meter, Totals, Usage, Window
 from gateway.mandates.signed import Mandate
 from gateway.policy.tools import Tool
+from gateway.store.calls.call import OPEN, TICKETED
 from gateway.store.calls.guards import Fingerprint
-from gateway.store.calls.states import OPEN, TICKETED
 from gateway.store.calls.timeline import earlier_answers, has_calls_before
 from gateway.store.database import Database
 from gateway.store.tables.authority import reads, tickets
@@ -40,35 +39,6 @@ def bucket_key(mandate: Mandate, tool: Tool) -> BucketKey | None:
     if not counted:
         return None
     return rule.is_change, bucket_name(mandate.parties.owner, mandate.grant.profile.id, counted)
-
-
-class Meter:
-    """One bucket's usage, for a time that only moves forward."""
-
-    def __init__(self, windows: Collection[Window]) -> None:
-        self._used, self._now = dict(UNUSED), 0
-        self._entries: dict[Window, deque[tuple[int, Totals]]] = {w: deque() for w in windows}
-
-    def add(self, now: int, consumed: Totals) -> None:
-        self.usage(now)
-        for window, entries in self._entries.items():
-            self._used[window] += consumed
-            # All of a month leaves its window at once.
-            second = window.start(now) if window is Window.MONTHLY else now
-            if entries and entries[-1][0] >= second:
-                entries[-1] = entries[-1][0], entries[-1][1] + consumed
-            else:
-                entries.append((second, consumed))
-
-    def usage(self, now: int) -> Usage:
-        if now == self._now:
-            return self._used
-        self._now = now
-        for window, entries in self._entries.items():
-            start = window.start(now)
-            while entries and entries[0][0] < start:
-                self._used[window] -= entries.popleft()[1]
-        return self._used
 
 
 class Ledger:
@@ -168,11 +138,8 @@ class EarlierAnswers:
 
     def recall(self, digests: Iterable[str]) -> None:
         ask = "INSERT OR IGNORE INTO asked VALUES (?)"
-        if not (
-            self._any and (new := [d for d in digests if self._asked.execute(ask, (d,)).rowcount])
-        ):
-            return
-        for page in earlier_answers(self._database, new, self._start):
+        new = [d for d in digests if self._any and self._asked.execute(ask, (d,)).rowcount]
+        for page in earlier_answers(self._database, new, self._start) if new else ():
             rows = list(map(self._answer, page))
             for ledger in self._ledgers:
                 ledger.inherit_answers(rows)

@@ -11,12 +11,11 @@ from gateway.errors import Code, Invalid, Problem, Refusal
 from gateway.hap.mandates import Grant
 from gateway.hap.profiles import Kind
 from gateway.identity.agents import agent_by_id, agent_named
-from gateway.identity.names import handle
-from gateway.identity.users import User
+from gateway.identity.users import User, handle
 from gateway.mandates.drafts import Draft
 from gateway.mandates.signed import Mandate, Parties, mandate_by_id
+from gateway.store.database import Transaction
 from gateway.store.tables.authority import mandates
-from gateway.store.transactions import Transaction
 
 _NEVER = 2**62
 

@@ -8,7 +8,7 @@ decision either, the draft is not blamed for the difference.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
 
 from gateway.errors import Code, Refusal
 from gateway.gate.arguments import recorded_arguments
@@ -25,13 +25,13 @@ from gateway.policy.tools import Tool
 from gateway.replay.ledgers import EarlierAnswers, Ledger, answers_until, bucket_key
 from gateway.replay.look_ups import LateLookUps, NotJudgeable
 from gateway.replay.mandates import ReducedMandate, ReplayMandates, held_at, reduced
-from gateway.store.calls.call import AnsweredMessage
-from gateway.store.calls.states import OPEN, TICKETED, State
-from gateway.store.calls.timeline import ONE, Arrival, RecordedCall, Spent, StateChange
+from gateway.store.calls.call import OPEN, TICKETED, AnsweredMessage, State
+from gateway.store.calls.timeline import ONE, Arrival, Moment, RecordedCall, Spent, StateChange
 from gateway.store.vault import Vault
 
 # A call's fate with the draft is one of these, or the id of the mandate under which it waits.
 _REFUSED, _ENDED = "refused", "ended"
+# Refusals of an approved call that no mandate gave, and so no draft can change.
 _OF_THE_TOOL = (Code.TOOL_CHANGED, Code.TOOL_DENIED, Code.INVALID_ARGUMENTS, Code.INVALID_ADDRESS)
 _OTHER_CAUSE = (
     "The mandates of that time do not give the recorded decision either. The manifest may "
@@ -47,8 +47,8 @@ class ChangedCall:
     at: float
     agent: str
     tool: str
-    stage: Literal["arrival", "approval"]
-    """A proposal is checked a second time when a person has approved it."""
+    stage: str
+    """arrival or approval: a proposal is checked a second time when a person has approved it."""
     was: str
     """allow, review or refuse; or repeat, for a duplicate that got an earlier call's answer."""
     would: str | None
@@ -105,7 +105,7 @@ class Replayer:
                     raise NotJudgeable("No manifest or connector has this tool any more.")
                 finding, noted = self._arrive(arrival, tool, was)
             except NotJudgeable as missing:
-                finding = self._unjudged(call, call.at, "arrival", was, str(missing))
+                finding = self._finding(arrival, was, missing)
         for ledger in (self._past,) if noted else (self._past, self._drafted):
             self._as_recorded(ledger, arrival, tool)
         if tool and tool.rule.is_setup and call.state == State.EXECUTED:
@@ -131,9 +131,9 @@ class Replayer:
             ledger.set_fate(call.id, _ENDED)
             return None, True
         parsed = ParsedCall(tool, arguments)
-        decision = self._decide(ledger, mandates, call, parsed, call.at)
+        decision = self._decide(ledger, mandates, arrival, parsed)
         if not tool.rule.is_change:
-            return self._read(call, parsed, decision, was), True
+            return self._read(arrival, parsed, decision, was), True
         verdict = decision.verdict
         no_room = call.code == Code.TOO_MANY_PROPOSALS and not call.proposed_at
         if verdict == "refuse" and was in ("refuse", "repeat"):
@@ -144,41 +144,35 @@ class Replayer:
             self._as_before(arrival, decision, parsed)
             return None, True
         plain = was == "repeat" or self._tightened(call, tool, decision)
-        if not plain and self._verdict_then(call, parsed) != ("review" if no_room else was):
+        if not plain and self._verdict_then(arrival, parsed) != ("review" if no_room else was):
             raise NotJudgeable(_OTHER_CAUSE)
         if verdict == "refuse":
             ledger.set_fate(call.id, _REFUSED)
         else:
             self._goes_now(call, was, decision, parsed)
-        return self._changed(call, call.at, "arrival", was, verdict, decision), True
+        return self._finding(arrival, was, decision), True
 
     def _reduced_for(
         self, call: RecordedCall, tool: Tool, mandates: Sequence[Mandate]
     ) -> ReducedMandate | None:
         """Only where one mandate decides, on a change whose tool is mapped as it was."""
         own = governing(mandates, tool) if mandates[1:] else mandates
-        if (
-            tool.rule.is_change
-            and call.pin == tool.pin
-            and [m.id for m in own] == [call.mandate_id]
-        ):
-            return self._reduced.get(own[0].id)
-        return None
+        alone = [mandate.id for mandate in own] == [call.mandate_id]
+        as_before = tool.rule.is_change and call.pin == tool.pin
+        return self._reduced.get(own[0].id) if alone and as_before else None
 
     def _judge_by_counts(
         self, arrival: Arrival, tool: Tool, mandate: Mandate
     ) -> tuple[ChangedCall | None, bool]:
         """Without decrypting the call. If that does not settle it, nothing is noted."""
         call, ledger, binding = arrival.call, self._drafted, mandate.grant.profile.binding
-        parsed = ParsedCall(tool, Arguments({}, {}, (), call.answers))
+        parsed, answers = ParsedCall(tool, Arguments({}, {}, (), call.answers)), call.answers or ""
         snapshot = Snapshot(
             Stage.WHAT_IF,
             call.at,
             [mandate],
             lambda _: ledger.usage(bucket_key(mandate, tool), call.at),
-            is_answered=lambda: ledger.is_answered(
-                str(call.answers), call.id, call.at, proposals=True
-            ),
+            is_answered=partial(ledger.is_answered, answers, call.id, call.at, proposals=True),
             known_hash=(binding, "as recorded") if binding else None,
         )
         decision = decide(parsed, snapshot)
@@ -188,7 +182,7 @@ class Replayer:
         if not self._tightened(call, tool, decision._replace(mandate=self._with_draft[mandate.id])):
             return None, False
         ledger.set_fate(call.id, _REFUSED)
-        return self._changed(call, call.at, "arrival", "allow", "refuse", decision), True
+        return self._finding(arrival, "allow", decision), True
 
     def _tightened(self, call: RecordedCall, tool: Tool, decision: Decision) -> bool:
         """Whether the call fails on a bound or scope that the draft itself changes."""
@@ -212,7 +206,7 @@ class Replayer:
         self, call: RecordedCall, was: str, decision: Decision, parsed: ParsedCall
     ) -> None:
         """The draft lets the call go. A proposal that only the draft makes counts as approved."""
-        ledger, (tool, arguments, _) = self._drafted, parsed
+        ledger, tool, arguments = self._drafted, parsed.tool, parsed.arguments
         assert decision.mandate
         self._spend(decision.mandate, parsed, call.at)
         if call.proposed_at:
@@ -225,13 +219,13 @@ class Replayer:
             self._guarding = True
 
     def _read(
-        self, call: RecordedCall, parsed: ParsedCall, decision: Decision, was: str
+        self, arrival: Arrival, parsed: ParsedCall, decision: Decision, was: str
     ) -> ChangedCall | None:
         """A read is counted before its fetch, and held to the read window after it."""
-        tool, mandate = parsed.tool, decision.mandate
+        call, tool, mandate = arrival.call, parsed.tool, decision.mandate
         fetched = was == "allow" or call.code == Code.OUTSIDE_READ_WINDOW
         differs = (decision.verdict == "allow") != fetched
-        if differs and (self._verdict_then(call, parsed) == "allow") != fetched:
+        if differs and (self._verdict_then(arrival, parsed) == "allow") != fetched:
             raise NotJudgeable(_OTHER_CAUSE)
         if mandate and decision.verdict == "allow":
             if not fetched or _read_counted(call):
@@ -240,10 +234,8 @@ class Replayer:
                 if tool.rule.read and self._too_old(call, tool, decision.oldest, fetched=fetched):
                     decision = Decision("refuse", mandate, (too_old(tool.rule.read),))
             except NotJudgeable as missing:
-                return self._unjudged(call, call.at, "arrival", was, str(missing))
-        if decision.verdict == was:
-            return None
-        return self._changed(call, call.at, "arrival", was, decision.verdict, decision)
+                return self._finding(arrival, was, missing)
+        return None if decision.verdict == was else self._finding(arrival, was, decision)
 
     def _too_old(
         self, call: RecordedCall, tool: Tool, oldest: float | None, *, fetched: bool
@@ -268,16 +260,15 @@ class Replayer:
         fate = self._drafted.fate(call.id)
         noted = fate in (_REFUSED, _ENDED)
         if fate and not noted:
+            refused = change.state is State.REFUSED and change.code not in _OF_THE_TOOL
             if change.state is State.PENDING and change.mandate_id in self._with_draft:
                 self._drafted.set_fate(call.id, str(change.mandate_id))  # it may have been reopened
-            elif change.spent or (
-                change.state is State.REFUSED and change.code not in _OF_THE_TOOL
-            ):
+            elif change.spent or refused:
                 was = "allow" if change.spent else "refuse"
                 try:
                     finding, noted = self._approved(change, self._with_draft[fate], was), True
                 except NotJudgeable as missing:
-                    finding = self._unjudged(call, change.at, "approval", was, str(missing))
+                    finding = self._finding(change, was, missing)
         for ledger in (self._past,) if noted else (self._past, self._drafted):
             _spend_as_recorded(ledger, change.at, change.spent)
             self._note_state(ledger, call, change.state, change.at)
@@ -286,23 +277,22 @@ class Replayer:
     def _approved(self, change: StateChange, mandate: Mandate, was: str) -> ChangedCall | None:
         call, ledger, tool = change.call, self._drafted, self._tools[change.call.tool]
         parsed = ParsedCall(tool, self._arguments(call, tool, approved=True))
-        decision = self._decide(ledger, [mandate], call, parsed, change.at, approved=True)
-        would = "refuse" if decision.verdict == "refuse" else "allow"
+        decision = self._decide(ledger, [mandate], change, parsed)
+        if decision.verdict == "review":  # a person has said yes
+            decision = decision._replace(verdict="allow")
+        would = decision.verdict
         if would != was:
             signed = self._signed.get(change.mandate_id or call.mandate_id or "")
             then = [signed] if signed else []
-            before = self._decide(self._past, then, call, parsed, change.at, approved=True)
+            before = self._decide(self._past, then, change, parsed)
             if (before.verdict == "refuse") != (was == "refuse"):
                 raise NotJudgeable(_OTHER_CAUSE)
             ledger.set_fate(call.id, _ENDED)
         if would == "allow":
             self._spend(mandate, parsed, change.at)
-        self._note_state(
-            ledger, call, State.EXECUTING if would == "allow" else State.REFUSED, change.at
-        )
-        if would == was:
-            return None
-        return self._changed(call, change.at, "approval", was, would, decision)
+        state = State.EXECUTING if would == "allow" else State.REFUSED
+        self._note_state(ledger, call, state, change.at)
+        return None if would == was else self._finding(change, was, decision)
 
     def _arguments(self, call: RecordedCall, tool: Tool, *, approved: bool) -> Arguments:
         if not tool.rule.is_change:
@@ -322,22 +312,16 @@ class Replayer:
             return call.answers
         return answers_digest(self._vault, tool, arguments)
 
-    def _verdict_then(self, call: RecordedCall, parsed: ParsedCall) -> str:
-        mandates = held_at(self._mandates.past, call.agent_id, call.at)
-        return self._decide(self._past, mandates, call, parsed, call.at).verdict
+    def _verdict_then(self, arrival: Arrival, parsed: ParsedCall) -> str:
+        mandates = held_at(self._mandates.past, arrival.call.agent_id, arrival.at)
+        return self._decide(self._past, mandates, arrival, parsed).verdict
 
     def _decide(
-        self,
-        ledger: Ledger,
-        mandates: Sequence[Mandate],
-        call: RecordedCall,
-        parsed: ParsedCall,
-        at: float,
-        *,
-        approved: bool = False,
+        self, ledger: Ledger, mandates: Sequence[Mandate], moment: Moment, parsed: ParsedCall
     ) -> Decision:
-        """Ask the policy, with a snapshot of the ledger at that time."""
-        tool, arguments, _ = parsed
+        """Ask the policy, with a snapshot of the ledger at that moment."""
+        call, at, approved = moment.call, moment.at, isinstance(moment, StateChange)
+        tool, arguments = parsed.tool, parsed.arguments
 
         def is_answered() -> bool:
             digest = str(self._answers(call, tool, arguments))
@@ -360,10 +344,8 @@ class Replayer:
         if not needs_look_up(mandates, tool, arguments):
             return with_message(None)
         # What was recorded is about the last version, and an edit may have changed the message.
-        assert tool.rule.answers
-        if call.request.facts and (
-            approved or tool.rule.answers.argument not in call.request.edited
-        ):
+        changed = tool.rule.answers and tool.rule.answers.argument in call.request.edited
+        if call.request.facts and (approved or not changed):
             return with_message(call.request.facts)
         # The message is fetched only if its sender can make a difference.
         senders = {address.bare for _, address in arguments.recipients}
@@ -412,31 +394,15 @@ class Replayer:
             until = math.inf if state in OPEN or state in TICKETED else at
             ledger.answer(call.answers, call.id, ticketed=state in TICKETED, until=until)
 
-    def _unjudged(
-        self,
-        call: RecordedCall,
-        at: float,
-        stage: Literal["arrival", "approval"],
-        was: str,
-        reason: str,
-    ) -> ChangedCall:
-        agent = self._mandates.agents[call.agent_id]
-        return ChangedCall(call.id, at, agent, call.tool, stage, was, None, reason)
-
-    def _changed(
-        self,
-        call: RecordedCall,
-        at: float,
-        stage: Literal["arrival", "approval"],
-        was: str,
-        would: str,
-        decision: Decision,
-    ) -> ChangedCall:
-        agent = self._mandates.agents[call.agent_id]
-        wanted = {"refuse": "fail", "review": "ask"}.get(would)
-        why = next((check for check in decision.checks if check.result == wanted), None)
-        cause = (why.detail, why.code, why.name) if why else ("It passes every check.",)
-        return ChangedCall(call.id, at, agent, call.tool, stage, was, would, *cause)
+    def _finding(self, moment: Moment, was: str, why: Decision | NotJudgeable) -> ChangedCall:
+        call, stage = moment.call, "arrival" if isinstance(moment, Arrival) else "approval"
+        which = call.id, moment.at, self._mandates.agents[call.agent_id], call.tool, stage, was
+        if isinstance(why, NotJudgeable):
+            return ChangedCall(*which, None, str(why))
+        wanted = {"refuse": "fail", "review": "ask"}.get(why.verdict)
+        check = next((check for check in why.checks if check.result == wanted), None)
+        cause = (check.detail, check.code, check.name) if check else ("It passes every check.",)
+        return ChangedCall(*which, why.verdict, *cause)
 
 
 def _first_decision(call: RecordedCall) -> str | None:

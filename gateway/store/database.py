@@ -5,20 +5,21 @@ and revocation exact, alike on SQLite and Postgres. Group commit keeps it from b
 """
 
 import asyncio
+import json
+import secrets
 import time
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple, TypeVar, cast
 
-from sqlalchemy import Connection, Double, Engine, cast, func, insert, literal, select
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Connection, CursorResult, Double, Engine, Executable, func, literal, select
+from sqlalchemy.exc import DBAPIError, OperationalError
 
 from gateway.errors import Code, Refusal
 from gateway.settings import Settings
-from gateway.store.engines import describe_failure, open_engine, read_only
-from gateway.store.schema import migrate
-from gateway.store.tables.base import state
-from gateway.store.transactions import Transaction
+from gateway.store.engines import describe_failure, migrate, open_engine, read_only
+from gateway.store.tables.base import events, state
 from gateway.store.vault import KEY_FILE, Vault, load_vault
 
 T = TypeVar("T")
@@ -27,7 +28,74 @@ Clock = Callable[[], float]
 RESTORE_EPOCHS = 1_000_000
 """A restore moves the epoch at least this far, beyond any that a process has cached."""
 
-_POSTGRES_NOW = cast(func.date_part("epoch", func.clock_timestamp()), Double)
+_POSTGRES_NOW = func.date_part("epoch", func.clock_timestamp()).cast(Double)
+_APPEND_EVENT = events.insert()
+In = TypeVar("In")
+Out = TypeVar("Out")
+_LARGEST_BATCH = 200
+
+
+class Transaction:
+    """One that writes holds the gateway's write lock from its start to its commit."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        vault: Vault,
+        now: float,
+        epoch: int,
+        held: bool,
+        rights: dict[Hashable, Any],
+    ) -> None:
+        self.connection = connection
+        self.vault = vault
+        self.now = now
+        """The database's clock, which all replicas share."""
+        self.epoch = epoch
+        self.held = held
+        self._deferred: dict[Executable, list[Mapping[str, Any]]] = {}
+        self._memo: dict[Hashable, Any] = {}
+        self._rights = rights
+
+    def execute(self, statement: Executable, values: Any = None) -> CursorResult[Any]:
+        """Run a statement, after everything that was deferred."""
+        self.flush()
+        return self.connection.execute(statement, values)
+
+    def defer(self, statement: Executable, values: Mapping[str, Any]) -> None:
+        """Write later, in one round trip with all other uses of the same statement object."""
+        self._deferred.setdefault(statement, []).append(values)
+
+    def flush(self) -> None:
+        deferred, self._deferred = self._deferred, {}
+        for statement, rows in deferred.items():
+            self.connection.execute(statement, rows)
+
+    def memo(self, key: Hashable, load: Callable[[], T]) -> T:
+        """Load once per transaction. Nobody else can write meanwhile."""
+        if key not in self._memo:
+            self._memo[key] = load()
+        return cast(T, self._memo[key])
+
+    def cached(self, key: Hashable, load: Callable[[], T]) -> T:
+        """Load once per process and epoch: only for what changes with `rights_changed`."""
+        if key not in self._rights:
+            self._rights[key] = load()
+        return cast(T, self._rights[key])
+
+    def record(self, kind: str, **body: Any) -> None:
+        """Append to the event log, so that the event exists exactly if the change does."""
+        self.defer(_APPEND_EVENT, {"at": self.now, "kind": kind, "body": json.dumps(body)})
+
+    def rights_changed(self) -> None:
+        """Call after any change to users, agents, credentials, mandates or keys."""
+        self.epoch += 1
+        self._rights = {}  # this transaction's own, since it may yet be undone
+        self.execute(state.update().values(epoch=self.epoch))
+
+
+Reader = Connection | Transaction
+"""Either of the two, for a function that only reads."""
 
 
 class Database:
@@ -73,21 +141,11 @@ class Database:
 
     async def write_async(self, work: Callable[[Transaction], T]) -> T:
         """`work` in a write transaction of its own, off the event loop."""
-
-        def run() -> T:
-            with self.write() as transaction:
-                return work(transaction)
-
-        return await asyncio.to_thread(run)
+        return await asyncio.to_thread(_within, self.write(), work)
 
     async def read_async(self, work: Callable[[Transaction], T]) -> T:
         """`work` in a view, off the event loop."""
-
-        def run() -> T:
-            with self.view() as transaction:
-                return work(transaction)
-
-        return await asyncio.to_thread(run)
+        return await asyncio.to_thread(_within, self.view(), work)
 
     def last_cached(self, key: Hashable) -> Any:
         """What a transaction cached, if it did. It may be stale: confirm it before acting."""
@@ -114,6 +172,11 @@ class Database:
         return Transaction(connection, self.vault, now, epoch, held, rights[1])
 
 
+def _within(opening: AbstractContextManager[Transaction], work: Callable[[Transaction], T]) -> T:
+    with opening as transaction:
+        return work(transaction)
+
+
 def open_database(settings: Settings, clock: Clock | None = None) -> Database:
     """Connect, bring the tables up to date, and make sure that the data key is the right one."""
     engine = open_engine(settings)
@@ -123,7 +186,7 @@ def open_database(settings: Settings, clock: Clock | None = None) -> Database:
             vault = load_vault(settings, may_create=fingerprint is None)
             if fingerprint is None:
                 first = {"id": 1, "epoch": 0, "held": False, "key_fingerprint": vault.fingerprint}
-                connection.execute(insert(state), first)
+                connection.execute(state.insert(), first)
     except DBAPIError as error:
         where = "DATABASE_URL" if settings.database_url else "HAP_DATA_DIR"
         message = f"Cannot use the database ({describe_failure(error)}). Check {where}."
@@ -135,3 +198,72 @@ def open_database(settings: Settings, clock: Clock | None = None) -> Database:
             "in HAP_DATA_DIR, or the same HAP_DATA_KEY, as the one that made it.",
         )
     return Database(engine, vault, clock)
+
+
+def new_id() -> str:
+    """A version 7 UUID. It starts with the time, so an index of millions grows at one end."""
+    digits = f"{time.time_ns() // 1_000_000:012x}{secrets.token_hex(9)}"
+    variant = "89ab"[secrets.randbits(2)]
+    return f"{digits[:8]}-{digits[8:12]}-7{digits[12:15]}-{variant}{digits[15:18]}-{digits[18:]}"
+
+
+Step = Callable[[Transaction, Sequence[In]], Sequence[Out]]
+"""Does one kind of work for many items, and gives a result for each, in order."""
+
+
+class _Job(NamedTuple):
+    step: Step[Any, Any]
+    item: Any
+    done: asyncio.Future[Any]
+
+
+class GroupCommit:
+    """Calls that arrive together share one transaction, and so one wait for the disk."""
+
+    def __init__(self, database: Database, *, read_only: bool = False) -> None:
+        """With `read_only` the steps share a view, and so take no lock."""
+        self._transaction = database.view if read_only else database.write
+        self._waiting: list[_Job] = []
+        self._writer: asyncio.Task[None] | None = None
+        self._thread = ThreadPoolExecutor(1, "group-commit")
+
+    async def submit(self, step: Step[In, Out], item: In) -> Out:
+        """The step's result for this item, once it is on disk."""
+        done: asyncio.Future[Out] = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Job(step, item, done))
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._drain())
+        return await done
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            jobs, self._waiting = self._waiting[:_LARGEST_BATCH], self._waiting[_LARGEST_BATCH:]
+            await self._commit(jobs)
+
+    async def _commit(self, jobs: list[_Job]) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            results = await loop.run_in_executor(self._thread, self._write, jobs)
+        except Exception as error:
+            outage = isinstance(error, OperationalError)
+            if len(jobs) > 1 and not outage:
+                for job in jobs:  # nothing was committed: let only the one at fault fail
+                    await self._commit([job])
+                return
+            for job in jobs:
+                if not job.done.cancelled():
+                    job.done.set_exception(error)
+        else:
+            for job, result in results:
+                if not job.done.cancelled():
+                    job.done.set_result(result)
+
+    def _write(self, jobs: list[_Job]) -> list[tuple[_Job, Any]]:
+        by_step: dict[Step[Any, Any], list[_Job]] = {}
+        for job in jobs:
+            by_step.setdefault(job.step, []).append(job)
+        results: list[tuple[_Job, Any]] = []
+        with self._transaction() as transaction:
+            for step, group in by_step.items():
+                results += zip(group, step(transaction, [job.item for job in group]), strict=True)
+        return results

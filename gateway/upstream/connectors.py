@@ -10,8 +10,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.catalog.manifests import Endpoint
 from gateway.settings import Settings
-from gateway.store.database import Database
-from gateway.store.transactions import Transaction
+from gateway.store.database import Database, Transaction
 from gateway.upstream import replies
 from gateway.upstream.connector import Connector
 from gateway.upstream.links import OnProgress

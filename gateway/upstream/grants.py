@@ -2,30 +2,22 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 from sqlalchemy import delete, insert, select, update
 
+from gateway.store.database import Transaction
 from gateway.store.tables.connectors import connector_grants as grants
-from gateway.store.transactions import Transaction
 
 EARLY_SECONDS = 60
 NEVER = 1e18
 
-# The stored format: each key, which never changes, with the field that it fills.
-_STORED = {
-    "url": "url",
-    "resource": "resource",
-    "token_endpoint": "token_endpoint",
-    "client_id": "client_id",
-    "client_secret": "client_secret",
-    "auth_method": "auth_method",
-    "access_token": "access_token",
-    "refresh_token": "refresh_token",
-    "refresh_at": "refresh_at",
-    "expires_at": "expires_at",
-}
+# The stored format: its keys, which never change, in the order of `ConnectorGrant`'s fields.
+_STORED = (
+    *("url", "resource", "token_endpoint", "client_id", "client_secret", "auth_method"),
+    *("access_token", "refresh_token", "refresh_at", "expires_at"),
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,7 +64,7 @@ def held_grant(tx: Transaction, id: str) -> Held | None:
     if row is None:
         return None
     stored = tx.vault.decrypt(row.sealed, _place(id))
-    grant = ConnectorGrant(**{field: stored[key] for key, field in _STORED.items()})
+    grant = ConnectorGrant(*(stored[key] for key in _STORED))
     return Held(grant, row.version, row.refreshing_until, row.ended, tx.now)
 
 
@@ -105,7 +97,7 @@ def finish_refresh(tx: Transaction, id: str, version: str, outcome: ConnectorGra
 
 
 def _columns(tx: Transaction, id: str, grant: ConnectorGrant) -> dict[str, Any]:
-    sealed = tx.vault.encrypt({key: getattr(grant, f) for key, f in _STORED.items()}, _place(id))
+    sealed = tx.vault.encrypt(dict(zip(_STORED, astuple(grant), strict=True)), _place(id))
     return {"sealed": sealed, "version": secrets.token_hex(8), "refreshing_until": None}
 
 

@@ -1,21 +1,27 @@
 """MCP's Streamable HTTP transport, on one pool of connections."""
 
 import asyncio
+import select
 from contextlib import suppress
+from typing import Any
 from urllib.request import getproxies, proxy_bypass
+from weakref import WeakSet
 
 import aiohttp
+from aiohttp.connector import Connection
 from multidict import CIMultiDict
 from yarl import URL
 
 from gateway.catalog.manifests import HttpEndpoint
 from gateway.upstream import messages, replies
 from gateway.upstream.messages import Listener, Message, member
-from gateway.upstream.pools import Pool
 from gateway.upstream.replies import MaybeRun, NoAnswer, NotRun
 from gateway.upstream.streams import Events, oversize
 from gateway.upstream.tokens import Tokens
 
+# Below the idle limit of common servers (2 s and up). A request that crosses the server's closing
+# of the connection cannot be told from one that ran, and would end as unknown.
+KEEP_ALIVE_SECONDS = 1.5
 CONNECT_SECONDS = 5.0
 _PARTING_SECONDS = 1.0
 _STREAM_END_SECONDS = 0.05
@@ -31,6 +37,35 @@ _NOT_CONNECTED = (
     aiohttp.ClientHttpProxyError,
 )
 _ACCEPTED = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+
+
+class Pool(aiohttp.TCPConnector):
+    """aiohttp learns of a closed connection only on the event loop's next turn. A change written
+    to it before then would end as unknown, so the kernel is asked first."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
+        self._used: WeakSet[Any] = WeakSet()
+
+    async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        while True:
+            connection = await super().connect(*arguments, **options)
+            if connection.protocol not in self._used:
+                self._used.add(connection.protocol)
+                return connection
+            if _is_quiet(connection):
+                return connection
+            connection.close()
+
+
+def _is_quiet(connection: Connection) -> bool:
+    """Between requests, all that a server can have to say is that it is leaving."""
+    socket = connection.transport.get_extra_info("socket") if connection.transport else None
+    if socket is None:
+        return False
+    poll = select.poll()
+    poll.register(socket.fileno(), select.POLLIN)
+    return not poll.poll(0)
 
 
 class _Unauthorized(Exception):

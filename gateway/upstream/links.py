@@ -11,8 +11,8 @@ from typing import Any
 from gateway.catalog.manifests import HttpEndpoint
 from gateway.upstream import messages, replies
 from gateway.upstream.addresses import Address
-from gateway.upstream.definitions import sound_tools
 from gateway.upstream.http import HttpTransport
+from gateway.upstream.listings import sound_tools
 from gateway.upstream.messages import RESERVED_META, Message, is_number, member
 from gateway.upstream.replies import Answered, MaybeRun, NoAnswer, NotRun, Reply
 from gateway.upstream.stdio import StdioTransport

@@ -1,12 +1,27 @@
 """What is known of each connector. A server stores it, so that commands need not connect."""
 
 import json
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
 
+from gateway.catalog.documents import nests_deeper
 from gateway.store.tables.connectors import connector_listings
+
+DEEPEST_TOOL = 64
+_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
+_TYPES = {
+    "title": str,
+    "description": str,
+    "inputSchema": dict,
+    "outputSchema": dict,
+    "annotations": dict,
+    "icons": list,
+    "_meta": dict,
+}
 
 
 @dataclass(frozen=True)
@@ -27,30 +42,34 @@ class Listing:
 def stored_listings(connection: Connection) -> dict[str, Listing]:
     listings = {}
     for row in connection.execute(select(connector_listings).order_by(connector_listings.c.id)):
-        offer = json.loads(row.offer)
-        listings[row.id] = Listing(
-            id=row.id,
-            up=row.up,
-            problem=row.problem,
-            needs_sign_in=row.needs_sign_in,
-            tools=None if offer["tools"] is None else tuple(offer["tools"]),
-            address=row.address,
-            mode=offer["mode"],
-            target=offer["target"],
-        )
+        offer, state = json.loads(row.offer), (row.id, row.up, row.problem, row.needs_sign_in)
+        tools = None if offer["tools"] is None else tuple(offer["tools"])
+        listings[row.id] = Listing(*state, tools, row.address, offer["mode"], offer["target"])
     return listings
 
 
 def store_listing(connection: Connection, listing: Listing) -> None:
     offer = {"tools": listing.tools, "mode": listing.mode, "target": listing.target}
+    state = {"up": listing.up, "problem": listing.problem, "needs_sign_in": listing.needs_sign_in}
+    row = {"id": listing.id, "address": listing.address, "offer": json.dumps(offer), **state}
     connection.execute(delete(connector_listings).where(connector_listings.c.id == listing.id))
-    connection.execute(
-        insert(connector_listings).values(
-            id=listing.id,
-            up=listing.up,
-            problem=listing.problem,
-            needs_sign_in=listing.needs_sign_in,
-            address=listing.address,
-            offer=json.dumps(offer),
-        )
-    )
+    connection.execute(insert(connector_listings), row)
+
+
+def sound_tools(listed: Iterable[dict[str, Any]]) -> tuple[dict[str, Any], ...]:
+    """A harmless flaw is mended, and a tool with any other is left out.
+
+    An agent gets one list for all connectors, and its client refuses all of it over one bad entry.
+    """
+    tools = []
+    for given in listed:
+        tool = {key: value for key, value in given.items() if value is not None}
+        if nests_deeper(tool, DEEPEST_TOOL) or not all(
+            isinstance(tool[key], kind) for key, kind in _TYPES.items() if key in tool
+        ):
+            continue
+        tool["inputSchema"] = {"type": "object"} | tool.get("inputSchema", {})
+        if tool["inputSchema"]["type"] == "object":
+            tools.append(tool)
+    text = json.dumps(tools, ensure_ascii=False)
+    return tuple(json.loads(_HALF_A_PAIR.sub("\N{REPLACEMENT CHARACTER}", text)))

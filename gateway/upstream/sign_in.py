@@ -11,8 +11,7 @@ from mcp.client import oauth
 from yarl import URL
 
 from gateway.errors import Code, Refusal
-from gateway.store.database import Database
-from gateway.store.transactions import Transaction
+from gateway.store.database import Database, Transaction
 from gateway.upstream.addresses import one_line
 from gateway.upstream.grants import ConnectorGrant, store_grant
 from gateway.upstream.refreshes import present_refresh_token

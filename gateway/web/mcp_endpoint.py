@@ -1,26 +1,38 @@
-"""/mcp: who is asking, within which limits, and the one reading of what they sent."""
+"""/mcp: who is asking, within which limits, and the one reading of what they sent.
+
+A plain tools/call is answered here, since the SDK's server would halve the throughput. Only what
+the SDK would accept is taken, and a differential test holds the two to the same answers.
+"""
 
 import json
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from mcp import types
+from mcp.shared.inbound import InboundModernRoute, classify_inbound_request
+from mcp_types.methods import validate_client_request
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from gateway.app import App
 from gateway.errors import Code, Refusal
-from gateway.gate.pipeline import ToolCall
+from gateway.gate.pipeline import Gate, ToolCall
 from gateway.gate.strict_json import TooDeep, count_values, read_json
-from gateway.identity.credentials import Caller, authenticate, recognise, unauthenticated
+from gateway.hap.canonical import Json
+from gateway.identity.agents import Caller, authenticate, recognise, unauthenticated
 from gateway.settings import MEGABYTE
-from gateway.web import thin
 from gateway.web.oauth import challenge
 from gateway.web.rates import RateLimit
+from gateway.web.results import SERVER_INFO, for_revision
 from gateway.web.sdk import SdkRoute
 
+Revision = Literal["legacy", "modern"]
+_ENVELOPE = {"jsonrpc", "id", "method", "params"}
+_PARAMS = {"name", "arguments", "_meta"}
+_RESERVED = "io.modelcontextprotocol/"
 _TRACE = ("traceparent", "tracestate")
 _SMALL_BYTES, _FEW_VALUES = 4096, 256
 _STATUS = {Code.UNAUTHENTICATED: 401, Code.RATE_LIMITED: 429, Code.GATEWAY_UNAVAILABLE: 503}
@@ -123,10 +135,12 @@ class McpEndpoint:
             call
             and unique
             and not stream
-            and (kind := thin.plain_call(self._app.gate, message, headers))
+            and (kind := plain_call(self._app.gate, message, headers))
         ):
             return _json(
-                await thin.answer(self._app.gate, call, message["id"], kind, self._server_info)
+                await answer_plain_call(
+                    self._app.gate, call, message["id"], kind, self._server_info
+                )
             )
         caller = await self._caller(scope, headers, from_memory=False)
         await self._sdk.serve(scope, receive, send, body, caller, call, stream=stream)
@@ -196,3 +210,52 @@ def _limited(what: str, setting: str, wait: int) -> Refusal:
 
 def _json(value: Any, status: int = 200) -> Response:
     return Response(json.dumps(value, separators=(",", ":")), status, None, "application/json")
+
+
+def plain_call(gate: Gate, message: Json, headers: Mapping[str, str]) -> Revision | None:
+    """`message` is a tools/call with a name, and no header came twice."""
+    params = message["params"]
+    meta = params.get("_meta", {})
+    well_formed = (
+        message.keys() == _ENVELOPE
+        and message["jsonrpc"] == "2.0"
+        and (type(id := message["id"]) is int or (type(id) is str and id.isascii()))
+        and params.keys() <= _PARAMS
+        and isinstance(params.get("arguments", {}), dict)
+        and isinstance(meta, dict)
+        and type(meta.get("progressToken", 0)) in (int, str)
+        and headers.get("content-type", "").partition(";")[0].strip() == "application/json"
+    )
+    if not well_formed:
+        return None
+    version = headers.get("mcp-protocol-version", "2025-03-26")
+    if version in HANDSHAKE_PROTOCOL_VERSIONS:
+        return None if any(key.startswith(_RESERVED) for key in meta) else "legacy"
+    tool = gate.toolbox.tools.get(params["name"])
+    route = classify_inbound_request(message, headers=headers)
+    if not isinstance(route, InboundModernRoute) or (tool and tool.mirrors_headers):
+        return None
+    try:
+        validate_client_request("tools/call", version, {"name": "", "_meta": meta})
+    except ValueError:
+        return None
+    return "modern"
+
+
+async def answer_plain_call(
+    gate: Gate, call: ToolCall, id: Any, revision: Revision, server: Json
+) -> Json:
+    """The JSON-RPC response. Raises Refusal for a caller who is no agent."""
+    try:
+        result = for_revision(await gate.call(call), modern=revision == "modern")
+    except Refusal as refusal:
+        if refusal.code is not Code.TOOL_NOT_FOUND:
+            raise
+        error = {"code": types.INVALID_PARAMS, "message": refusal.message}
+        return {"jsonrpc": "2.0", "id": id, "error": error}
+    if revision == "modern":
+        result |= {
+            "resultType": "complete",
+            "_meta": result.get("_meta", {}) | {SERVER_INFO: server},
+        }
+    return {"jsonrpc": "2.0", "id": id, "result": result}

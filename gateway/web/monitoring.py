@@ -18,10 +18,10 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from gateway.app import App
+from gateway.store.calls.call import State
 from gateway.store.calls.history import count_open
-from gateway.store.calls.states import State
+from gateway.store.database import Transaction
 from gateway.store.tables.base import state
-from gateway.store.transactions import Transaction
 from gateway.web.hosts import is_loopback
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"

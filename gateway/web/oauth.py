@@ -17,7 +17,7 @@ from starlette.routing import Route
 
 from gateway.app import App
 from gateway.errors import Code, Refusal
-from gateway.identity.oauth import clients, registration, server, tokens
+from gateway.identity.oauth import clients, grants, registration, server
 from gateway.identity.oauth.server import AUTH_METHODS, Reply, Server
 from gateway.web.rates import RateLimit
 
@@ -112,7 +112,7 @@ class _Endpoints:
             self._url, await _form(request), request.headers.get("authorization", "")
         )
         agent_id = await self._database.read_async(
-            lambda tx: tokens.agent_behind(tx, asked.secrets)
+            lambda tx: grants.agent_behind(tx, asked.secrets)
         )
         if agent_id and (wait := self._requests.take(agent_id)):
             raise _limited("token requests a second", "HAP_AGENT_CALLS_PER_SECOND", wait)

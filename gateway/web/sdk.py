@@ -1,4 +1,4 @@
-"""MCP by way of the SDK: everything but the plain tools/call, which thin.py answers."""
+"""MCP by way of the SDK: everything but the plain tools/call, which mcp_endpoint.py answers."""
 
 import re
 import sys
@@ -19,7 +19,7 @@ from starlette.types import Receive, Scope, Send
 from gateway.errors import Code, Refusal
 from gateway.gate.pipeline import Gate, ToolCall
 from gateway.hap.canonical import Json
-from gateway.identity.credentials import Caller
+from gateway.identity.agents import Caller
 from gateway.web.results import for_revision
 
 INSTRUCTIONS = (

@@ -1,11 +1,18 @@
-"""Running one gateway process."""
+"""Running the gateway: one process, or several on one port that share only the database."""
 
 import asyncio
 import gc
+import logging
+import multiprocessing
+import os
 import signal
 import socket
+import tempfile
+import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from multiprocessing.process import BaseProcess
+from typing import Any
 
 import uvicorn
 from starlette.applications import Starlette
@@ -20,9 +27,11 @@ from gateway.store.database import Database
 from gateway.web.console.routes import page_routes
 from gateway.web.hosts import KnownHosts
 from gateway.web.mcp_endpoint import McpEndpoint
-from gateway.web.monitoring import health_routes, metrics_route
+from gateway.web.monitoring import SHARED_FOLDER, health_routes, metrics_route
 from gateway.web.oauth import oauth_server_routes
 from gateway.web.sdk import SdkRoute
+
+log = logging.getLogger(__name__)
 
 
 class _Server(uvicorn.Server):
@@ -78,16 +87,51 @@ async def serve(
 def asgi_app(app: App, sdk: SdkRoute, url: str) -> ASGIApp:
     """`url` is where people and agents reach the gateway, with no slash at its end."""
     mcp = McpEndpoint(app, sdk, url)
-    pages = Starlette(
-        routes=[
-            *health_routes(app),
-            *oauth_server_routes(app, url),
-            *page_routes(app, url),
-            metrics_route(app),
-        ]
-    )
+    monitoring = *health_routes(app), metrics_route(app)
+    pages = Starlette(routes=[*monitoring, *oauth_server_routes(app, url), *page_routes(app, url)])
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         await (mcp if scope["path"] in ("/mcp", "/mcp/") else pages)(scope, receive, send)
 
     return KnownHosts(route, app.settings, url)
+
+
+def supervise(count: int, work: Callable[..., None], *arguments: Any) -> None:
+    """Keep `count` processes running `work` until SIGTERM or SIGINT, which each is then sent."""
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+
+    def start() -> BaseProcess:
+        process = multiprocessing.get_context("spawn").Process(
+            target=_work, args=(work, *arguments)
+        )
+        process.start()
+        return process
+
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ[SHARED_FOLDER] = folder
+        workers = [start() for _ in range(count)]
+        while not stopping.wait(1):
+            for index, worker in enumerate(workers):
+                if not worker.is_alive():
+                    log.warning(
+                        "worker %s ended with %s; starting another", worker.pid, worker.exitcode
+                    )
+                    workers[index] = start()
+        for worker in workers:
+            worker.terminate()
+        for worker in workers:
+            worker.join()
+
+
+def _work(work: Callable[..., None], *arguments: Any) -> None:
+    os.setpgid(0, 0)  # or Ctrl-C would arrive twice, and the second one cuts calls short
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    work(*arguments)

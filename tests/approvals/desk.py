@@ -12,13 +12,12 @@ from gateway.app import open_app
 from gateway.approvals import decisions
 from gateway.approvals.decisions import Decider
 from gateway.approvals.views import view_call
-from gateway.authority.issuing import all_tickets
 from gateway.authority.keys import open_storage
+from gateway.authority.tickets import all_tickets
 from gateway.catalog.catalog import SHIPPED, LiveCatalog
 from gateway.errors import Refusal
 from gateway.gate.pipeline import ToolCall
-from gateway.identity.agents import Status, add_agent, agent_named
-from gateway.identity.credentials import authenticate, new_key
+from gateway.identity.agents import Status, add_agent, agent_named, authenticate, new_key
 from gateway.identity.users import add_user
 from gateway.mandates.drafts import parse_draft
 from gateway.mandates.signed import mandate_by_id

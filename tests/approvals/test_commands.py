@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 from gateway.approvals.views import view_call
 from gateway.cli.editing import as_text, from_text
 from gateway.mandates.characters import hidden_in
+from gateway.store.calls.call import State
 from gateway.store.calls.records import open_calls
-from gateway.store.calls.states import State
 from tests.approvals.desk import refusal
 from tests.approvals.servers import Mailbox
 from tests.conftest import ROOT

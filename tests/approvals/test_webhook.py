@@ -14,7 +14,7 @@ from gateway.approvals.views import verdicts
 from gateway.approvals.webhook import ApprovalWebhook
 from gateway.gate.proposals import proposed
 from gateway.store.calls import records
-from gateway.store.calls.states import State
+from gateway.store.calls.call import State
 from tests.approvals.desk import HOUR
 from tests.approvals.servers import HANG_UP, SILENCE, ApprovalService
 from tests.conftest import ROOT, free_port

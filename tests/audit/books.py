@@ -7,8 +7,8 @@ from gateway.audit.exporting import Export
 from gateway.audit.verifying import Verification
 from gateway.authority import keys
 from gateway.authority.grants import stored_grant
-from gateway.authority.issuing import issue
 from gateway.authority.keys import open_storage
+from gateway.authority.tickets import issue
 from gateway.catalog.catalog import load_catalog
 from gateway.hap.canonical import sha256
 from gateway.hap.tickets import TicketRequest
@@ -16,7 +16,7 @@ from gateway.identity.agents import add_agent
 from gateway.identity.users import add_user
 from gateway.mandates.drafts import parse_draft
 from gateway.settings import Settings
-from gateway.store.ids import new_id
+from gateway.store.database import new_id
 from tests.stack import mandate_file
 
 END_OF_JANUARY = 1_769_800_000.25

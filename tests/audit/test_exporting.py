@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gateway.audit.spreadsheet import rows
+from gateway.audit.exporting import spreadsheet_rows
 from gateway.audit.verifying import Broken
 from tests.audit.books import export_of, verified
 from tests.stack import Stack
@@ -79,10 +79,10 @@ def test_the_spreadsheet_names_people_and_agents(office):
 @pytest.mark.parametrize("tool", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1"])
 def test_no_cell_is_a_formula(tool):
     entry = {"n": 1, "at": 0, "kind": "outcome", "data": {"tool": tool}}
-    assert f"'{tool}" in list(rows([json.dumps(entry)]))[1]
+    assert f"'{tool}" in list(spreadsheet_rows([json.dumps(entry)]))[1]
 
 
 def test_a_semicolon_in_a_mail_starts_no_cell():
     entry = {"n": 1, "at": 0, "kind": "proposal", "data": {"body": "x;=1+1;"}}
-    details = list(rows([json.dumps(entry)]))[1][-1]
+    details = list(spreadsheet_rows([json.dumps(entry)]))[1][-1]
     assert ";" not in details and json.loads(details) == entry["data"]

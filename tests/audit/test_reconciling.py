@@ -3,9 +3,8 @@ import json
 
 import pytest
 
-from gateway.audit.entries import stored_entries
-from gateway.audit.reconciling import Reconciliation
-from gateway.audit.record import Record
+from gateway.audit.reconciling import Reconciliation, Record
+from gateway.audit.sealing import stored_entries
 from tests.audit.books import export_of
 from tests.stack import Stack
 

@@ -5,9 +5,8 @@ import pytest
 from sqlalchemy import delete, func, select, update
 
 from gateway.audit.chain import BLOCK, Head
-from gateway.audit.entries import chained, events_after
 from gateway.audit.exporting import Export
-from gateway.audit.sealing import seal, sealed_up_to
+from gateway.audit.sealing import chained, events_after, seal, sealed_up_to
 from gateway.audit.verifying import Broken
 from gateway.store.tables.authority import mandates, tickets
 from gateway.store.tables.base import events

@@ -11,14 +11,14 @@ from gateway.audit import chain
 from gateway.audit.sealing import seal
 from gateway.audit.verifying import Broken
 from gateway.authority import keys
-from gateway.authority.counts import ticket_bucket
 from gateway.authority.grants import stored_grant
+from gateway.authority.tickets import ticket_bucket
 from gateway.catalog.catalog import SHIPPED
 from gateway.hap.bounds import consumption
 from gateway.hap.signatures import Signer
 from gateway.hap.tickets import sign_ticket
 from gateway.hap.windows import DAY, UNUSED
-from gateway.store.ids import new_id
+from gateway.store.database import new_id
 from tests.audit.books import Books, verified
 from tests.processes import Process, clean_environment
 

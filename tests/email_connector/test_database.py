@@ -9,7 +9,7 @@ import pytest
 from email_connector.errors import SetupError
 from email_connector.export import export
 from email_connector.settings import Settings
-from gateway.store import schema  # noqa: F401  (declares every table of the gateway)
+from gateway.store import engines  # noqa: F401  (declares every table of the gateway)
 from gateway.store.tables.base import metadata
 from tests.conftest import free_port
 from tests.email_connector.harness import MAIL, ticket_for

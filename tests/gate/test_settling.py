@@ -7,8 +7,8 @@ from gateway.approvals.views import unknown_calls
 from gateway.errors import Code
 from gateway.gate.resumption import take_up
 from gateway.gate.waiting import OutcomeWaiter
+from gateway.store.calls.call import State
 from gateway.store.calls.records import save_transition
-from gateway.store.calls.states import State
 from tests.approvals.desk import DAY, HOUR, refusal
 from tests.stack import Result
 

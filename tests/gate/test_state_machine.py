@@ -24,8 +24,8 @@ from email_connector.tickets import Issuers, authentic, check_covers
 from gateway.authority.keys import issuers
 from gateway.errors import Refusal
 from gateway.identity.agents import Status
+from gateway.store.calls.call import TRANSITIONS
 from gateway.store.calls.records import from_row
-from gateway.store.calls.states import TRANSITIONS
 from gateway.store.tables.calls import calls
 from tests.approvals.desk import DAY, HOUR, Desk
 from tests.conftest import ROOT

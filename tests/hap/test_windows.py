@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.authority.counts import read_bucket
 from gateway.authority.keys import open_storage
+from gateway.authority.tickets import read_bucket
 from gateway.hap.windows import DAY, Totals, Window
 from gateway.settings import Settings
 

@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.errors import Refusal
-from gateway.identity.names import valid_name
+from gateway.identity.users import valid_name
 
 
 @pytest.mark.parametrize("name", ["Ana Müller", "राम", "สมศักดิ์", "山田", "o'brien@example.com"])

@@ -12,9 +12,8 @@ from sqlalchemy import func, select
 
 from gateway.admin import client_grants
 from gateway.errors import Refusal
-from gateway.identity.agents import add_agent
-from gateway.identity.credentials import authenticate, new_key
-from gateway.identity.oauth import registration, tokens
+from gateway.identity.agents import add_agent, authenticate, new_key
+from gateway.identity.oauth import grants, registration
 from gateway.identity.oauth.clients import Client
 from gateway.identity.oauth.grants import CODE_SECONDS
 from gateway.identity.oauth.server import Request, Server
@@ -77,7 +76,7 @@ class World:
     def rows_after_pruning(self):
         names = ("oauth_clients", "oauth_grants", "oauth_refresh_tokens", "credentials")
         with self.database.write() as tx:
-            tokens.prune(tx)
+            grants.prune(tx)
             counts = (select(func.count()).select_from(metadata.tables[name]) for name in names)
             return [tx.execute(count).scalar() for count in counts]
 
@@ -104,7 +103,7 @@ def test_codes_access_tokens_and_idle_grants_each_run_out(world):
     for _ in range(2):
         held = world.refresh(held)
         assert world.admits(held["access_token"])
-        world.now += tokens.IDLE_SECONDS - 1
+        world.now += grants.IDLE_SECONDS - 1
     world.now += 1
     assert world.refresh(held)["error"] == "invalid_grant"
 
@@ -112,7 +111,7 @@ def test_codes_access_tokens_and_idle_grants_each_run_out(world):
 def test_a_late_racer_gets_the_newest_refresh_token_and_a_later_one_ends_the_grant(world):
     first = world.exchange(world.code())
     third = world.refresh(world.refresh(first))
-    world.now += tokens.RACE_SECONDS
+    world.now += grants.RACE_SECONDS
     racer = world.refresh(first)
     assert racer["refresh_token"] == third["refresh_token"] != first["refresh_token"]
     assert world.admits(racer["access_token"])
@@ -143,7 +142,7 @@ def test_pruning_drops_what_has_expired_and_nothing_else(world):
     assert world.rows_after_pruning() == [1, 1, 2, 1]
     assert world.admits(world.refresh(held)["access_token"])
 
-    world.now += tokens.IDLE_SECONDS
+    world.now += grants.IDLE_SECONDS
     assert world.rows_after_pruning() == [1, 0, 0, 1]
     assert world.admits(world.key)
 

@@ -17,12 +17,12 @@ from gateway.authority import keys
 from gateway.authority.keys import open_storage
 from gateway.catalog.catalog import LiveCatalog
 from gateway.gate.pipeline import ToolCall
-from gateway.identity.credentials import authenticate
+from gateway.identity.agents import authenticate
 from gateway.identity.oauth.server import Request, Server
 from gateway.identity.users import user_named
 from gateway.settings import Settings
 from gateway.store.calls import records
-from gateway.store.calls.states import State
+from gateway.store.calls.call import State
 from gateway.store.tables.calls import calls
 from gateway.store.tables.connectors import connector_grants
 from gateway.upstream.grants import held_grant, store_grant

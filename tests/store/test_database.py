@@ -10,13 +10,13 @@ from cryptography.exceptions import InvalidTag
 from sqlalchemy import select, text, update
 from sqlalchemy.exc import DBAPIError
 
-from gateway.authority.counts import read_bucket
 from gateway.authority.keys import open_storage
+from gateway.authority.tickets import read_bucket
 from gateway.errors import Refusal
 from gateway.hap.windows import DAY, Totals, Window
 from gateway.identity.users import add_user, all_users
 from gateway.settings import Settings
-from gateway.store.batches import GroupCommit
+from gateway.store.database import GroupCommit
 from gateway.store.tables import metadata
 from gateway.store.tables.base import events, state
 

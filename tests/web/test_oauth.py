@@ -15,7 +15,7 @@ import pytest
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from sqlalchemy import update
 
-from gateway.identity.oauth.tokens import RACE_SECONDS
+from gateway.identity.oauth.grants import RACE_SECONDS
 from gateway.store.tables.identity import oauth_refresh_tokens
 from gateway.web.oauth import LARGEST_REQUEST
 from tests.conftest import ROOT, free_port, program

@@ -8,12 +8,14 @@ from urllib.parse import urlsplit
 from authlib.oauth2.rfc6749 import ClientMixin
 from sqlalchemy import select
 
-from gateway.identity.credentials import digest_of
-from gateway.identity.names import handle
+from gateway.identity.agents import digest_of
+from gateway.identity.users import handle
+from gateway.store.database import Transaction
 from gateway.store.tables.identity import agents, credentials, oauth_clients
-from gateway.store.transactions import Transaction
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
+CODE_FLOW = ("authorization_code", "refresh_token")
+_PORT = re.compile(r":\d{1,5}(?=[/?]|$)")
 
 
 def origins(url: str) -> list[str]:
@@ -33,11 +35,6 @@ def origin_for(url: str, host: str) -> str:
 
 def is_ours(url: str, resource: str) -> bool:
     return resource.lower().removesuffix("/").removesuffix("/mcp") in origins(url.lower())
-
-
-CODE_FLOW = ("authorization_code", "refresh_token")
-
-_PORT = re.compile(r":\d{1,5}(?=[/?]|$)")
 
 
 @dataclass(frozen=True)

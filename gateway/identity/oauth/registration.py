@@ -9,9 +9,9 @@ from mcp.shared.auth import OAuthClientInformationFull
 from sqlalchemy import insert, select
 
 from gateway.errors import Code, Refusal, quote
-from gateway.identity.credentials import digest_of
+from gateway.identity.agents import digest_of
+from gateway.store.database import Transaction
 from gateway.store.tables.identity import oauth_clients
-from gateway.store.transactions import Transaction
 
 UNCLAIMED_SECONDS = 7 * 86400
 MOST_REDIRECT_URIS = 10

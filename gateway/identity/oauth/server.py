@@ -13,13 +13,13 @@ from authlib.oauth2.rfc6749 import InvalidGrantError, InvalidRequestError, OAuth
 from authlib.oauth2.rfc6749.requests import BasicOAuth2Payload
 from authlib.oauth2.rfc6749.util import extract_basic_authorization
 
-from gateway.identity.credentials import digest_of
-from gateway.identity.oauth import clients, tokens
+from gateway.identity.agents import digest_of
+from gateway.identity.oauth import clients, grants
 from gateway.identity.oauth.clients import Client
 from gateway.identity.oauth.grants import ClientGrant, add_grant, end_grants, grants_where
 from gateway.identity.users import User
+from gateway.store.database import Transaction
 from gateway.store.tables.identity import oauth_grants
-from gateway.store.transactions import Transaction
 
 # "none" is last because some clients take the first, even when they hold a secret.
 AUTH_METHODS = ["client_secret_basic", "client_secret_post", "none"]
@@ -94,11 +94,11 @@ class Server(rfc6749.AuthorizationServer[Client, User, Reply]):
     def _issue(self, client: Client, request: Request, **_: Any) -> dict[str, Any]:
         grant: ClientGrant | None = request.authorization_code or request.refresh_token
         agent_id = grant.agent.id if grant else client.id
-        access = tokens.new_access_token(self.tx, agent_id, grant, self._seconds)
+        access = grants.new_access_token(self.tx, agent_id, grant, self._seconds)
         issued = {"token_type": "Bearer", "access_token": access, "expires_in": self._seconds}
         if grant:
             spent = request.form["refresh_token"] if request.refresh_token else None
-            issued["refresh_token"] = tokens.next_refresh_token(self.tx, grant, spent)
+            issued["refresh_token"] = grants.next_refresh_token(self.tx, grant, spent)
         return issued
 
     def save_token(self, token: dict[str, Any], request: Any) -> None:
@@ -172,12 +172,12 @@ class _Refresh(rfc6749.RefreshTokenGrant[Client, User, ClientGrant]):
     server: Server
 
     def authenticate_refresh_token(self, refresh_token: str) -> ClientGrant:
-        if grant := tokens.grant_of_refresh_token(self.server.tx, refresh_token):
+        if grant := grants.grant_of_refresh_token(self.server.tx, refresh_token):
             return grant
         raise InvalidGrantError("The 'refresh_token' is unknown or has ended. Sign in again.")
 
     def authenticate_user(self, refresh_token: ClientGrant) -> User:
-        if tokens.is_reused(self.server.tx, self.request.form["refresh_token"]):
+        if grants.is_reused(self.server.tx, self.request.form["refresh_token"]):
             which = oauth_grants.c.id == refresh_token.id
             end_grants(self.server.tx, which, "refresh_token_reused")
             raise InvalidGrantError(
@@ -206,8 +206,8 @@ class _Revocation(rfc7009.RevocationEndpoint[Client, User, ClientGrant]):
 
     def query_token(self, token_string: str, token_type_hint: str) -> ClientGrant | None:
         if token_type_hint == "refresh_token":
-            return tokens.grant_of_refresh_token(self._tx, token_string)
-        return tokens.grant_of_access_token(self._tx, token_string)
+            return grants.grant_of_refresh_token(self._tx, token_string)
+        return grants.grant_of_access_token(self._tx, token_string)
 
     def revoke_token(self, token: ClientGrant, request: Any) -> None:
         end_grants(self._tx, oauth_grants.c.id == token.id, "signed_out")

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, delete, insert, select
 
 from gateway.hap.windows import DAY
-from gateway.store.calls.states import OPEN, REMEMBERED, TICKETED, WAITING
+from gateway.store.calls.call import OPEN, REMEMBERED, TICKETED, WAITING
+from gateway.store.database import Transaction
 from gateway.store.tables.base import recovered_tickets
 from gateway.store.tables.calls import calls, guards
-from gateway.store.transactions import Transaction
 
 _CLAIM = insert(guards)
 _HOLDERS = (

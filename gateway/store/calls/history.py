@@ -5,26 +5,15 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    case,
-    exists,
-    func,
-    literal,
-    null,
-    select,
-    union_all,
-)
+from sqlalchemy import ColumnElement, Connection, case, func, literal, null, select, union_all
 
 from gateway.errors import Code
 from gateway.hap.windows import DAY
 from gateway.store.calls import records
-from gateway.store.calls.call import Call
-from gateway.store.calls.states import MAY_LAPSE, OPEN, TICKETED, WAITING, State
+from gateway.store.calls.call import MAY_LAPSE, OPEN, TICKETED, WAITING, Call, State
+from gateway.store.database import Transaction
 from gateway.store.tables.authority import tickets
 from gateway.store.tables.calls import calls
-from gateway.store.transactions import Transaction
 
 USUAL_DAYS, MOST_DAYS = 14, 31
 _LARGEST_OPENED = 64 * 1024
@@ -132,7 +121,7 @@ def lapsed_and_unanswered(
     """Those that lapsed after `since`, and whose message no later call answers."""
     c, other = calls.c, calls.alias().c
     later = other.answers.is_not(None), other.answers == c.answers, other.seq > c.seq
-    answered = exists().where(*later, other.state.in_(TICKETED | WAITING))
+    answered = select(other.id).where(*later, other.state.in_(TICKETED | WAITING)).exists()
     recent = func.coalesce(c.settled_at, c.expires_at) > since
     return lapsed(tx, limit, recent, c.mandate_id.in_(mandate_ids), ~answered)
 
@@ -150,9 +139,8 @@ class Progress(NamedTuple):
 
 
 def progress(tx: Transaction) -> Progress:
-    return Progress(
-        *(tx.execute(select(func.max(t.c.seq))).scalar() or 0 for t in (calls, tickets))
-    )
+    last = (tx.execute(select(func.max(table.c.seq))).scalar() for table in (calls, tickets))
+    return Progress(*(seq or 0 for seq in last))
 
 
 def mandates_used(tx: Transaction, since: Progress) -> set[str]:
@@ -164,10 +152,8 @@ def mandates_used(tx: Transaction, since: Progress) -> set[str]:
 
 def refused_at_a_limit(tx: Transaction, since: Progress) -> list[Call]:
     """The last such call for each mandate and tool."""
-    c = calls.c
-    last = select(func.max(c.id)).where(
-        c.seq > since.call, c.code == Code.CUMULATIVE_LIMIT_EXCEEDED
-    )
+    c, at_a_limit = calls.c, calls.c.code == Code.CUMULATIVE_LIMIT_EXCEEDED
+    last = select(func.max(c.id)).where(c.seq > since.call, at_a_limit)
     return records.find_all(tx, tx.execute(last.group_by(c.mandate_id, c.tool)).scalars().all())
 
 

@@ -7,11 +7,10 @@ from sqlalchemy import ColumnElement, and_, delete, insert, select, update
 
 from gateway.errors import Code
 from gateway.store.calls import records
-from gateway.store.calls.call import Call
-from gateway.store.calls.states import State
+from gateway.store.calls.call import Call, State
+from gateway.store.database import Transaction
 from gateway.store.tables.calls import calls
 from gateway.store.tables.calls import webhook_questions as questions
-from gateway.store.transactions import Transaction
 
 _WAITS = calls.c.open.is_not(None) & (calls.c.open == State.PENDING)
 _SAME_ROUND = (questions.c.call_id == calls.c.id) & (questions.c.proposed_at == calls.c.proposed_at)

@@ -5,20 +5,22 @@ from typing import Any, NamedTuple, Unpack
 
 from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
 
-from gateway.errors import Code
+from gateway.errors import Check, Code
 from gateway.hap.canonical import Json
-from gateway.hap.checks import Check
 from gateway.store.calls.call import (
+    OPEN,
+    WAITING,
     AnsweredMessage,
     Call,
     Changes,
     Outcome,
     Request,
+    State,
+    Verdict,
     with_state,
 )
-from gateway.store.calls.states import OPEN, WAITING, State
+from gateway.store.database import Transaction
 from gateway.store.tables.calls import calls, decisions
-from gateway.store.transactions import Transaction
 from gateway.store.vault import Vault
 
 
@@ -36,13 +38,6 @@ class Summary(NamedTuple):
     pin: str | None
     proposed_at: float
     expires_at: float
-
-
-class StoredVerdict(NamedTuple):
-    at: float
-    verdict: str
-    user_id: str | None
-    channel: str
 
 
 _FIXED = ("id", "at", "agent_id", "tool", "connector", "kind", "decision", "repeat_of")
@@ -161,10 +156,10 @@ def add_verdict(
     tx.record("decision", **said, edited=call.request.edited)
 
 
-def stored_verdicts(tx: Transaction, call_id: str) -> list[StoredVerdict]:
-    """Oldest first."""
+def stored_verdicts(tx: Transaction, call_id: str) -> list[Verdict]:
+    """Oldest first. Their `by` is a user's id."""
     rows = tx.execute(select(decisions).where(decisions.c.call_id == call_id).order_by("seq"))
-    return [StoredVerdict(row.at, row.verdict, row.user_id, row.channel) for row in rows]
+    return [Verdict(row.at, row.verdict, row.user_id, row.channel) for row in rows]
 
 
 def from_row(vault: Vault, row: Row[Any]) -> Call:

@@ -11,9 +11,8 @@ from sqlalchemy import ColumnElement, case, func, select
 
 from gateway.errors import Code
 from gateway.hap.windows import Totals, exact
-from gateway.store.calls.call import Outcome, Request
+from gateway.store.calls.call import Outcome, Request, State
 from gateway.store.calls.records import decrypt_outcome, decrypt_request
-from gateway.store.calls.states import State
 from gateway.store.database import Database
 from gateway.store.tables.authority import tickets
 from gateway.store.tables.base import events
@@ -96,7 +95,10 @@ class StateChange(NamedTuple):
     spent: Spent | None
 
 
-def moments(database: Database, start: float, end: float) -> Iterator[Arrival | StateChange]:
+Moment = Arrival | StateChange
+
+
+def moments(database: Database, start: float, end: float) -> Iterator[Moment]:
     streams = _arrivals(database, start, end), _state_changes(database, start, end)
     return heapq.merge(*streams, key=lambda moment: moment.at)
 

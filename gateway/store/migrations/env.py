@@ -1,4 +1,4 @@
-"""Alembic's entry point. store/schema.py hands it a connection that is already in a transaction."""
+"""Alembic's entry point. store/engines.py hands it a connection that is in a transaction."""
 
 from alembic import context
 

@@ -1,16 +1,6 @@
 """Signing keys, mandates, and the tickets issued under them."""
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Column,
-    Double,
-    ForeignKey,
-    Index,
-    LargeBinary,
-    Table,
-    Text,
-)
+from sqlalchemy import JSON, BigInteger, Column, Double, ForeignKey, Index, LargeBinary, Table, Text
 
 from gateway.store.tables.base import Serial, metadata
 

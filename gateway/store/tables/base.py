@@ -1,15 +1,6 @@
 """The gateway's state, and its log. Times are Unix seconds; a `sealed` column is encrypted."""
 
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    Double,
-    Integer,
-    MetaData,
-    Table,
-    Text,
-)
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, Table, Text
 
 metadata = MetaData(
     naming_convention={

@@ -10,19 +10,17 @@ from starlette.responses import Response
 
 from gateway.admin.permissions import activity_in_sight, call_in_sight
 from gateway.approvals.views import verdicts
-from gateway.authority.issuing import stored_ticket
 from gateway.authority.keys import issuers
+from gateway.authority.tickets import stored_ticket
 from gateway.catalog.manifests import OWN_TOOLS
 from gateway.errors import Code, Refusal, quote
 from gateway.hap.tickets import verify_ticket
 from gateway.identity.agents import Status, agent_by_id
+from gateway.store.calls.call import State
 from gateway.store.calls.history import CallFilter, count_days, find_calls
-from gateway.store.calls.states import State
-from gateway.store.transactions import Transaction
-from gateway.web.console.cards import card
-from gateway.web.console.letters import gist, letter
-from gateway.web.console.routing import Pages
-from gateway.web.console.visits import Visit
+from gateway.store.database import Transaction
+from gateway.web.console.cards import card, gist, letter
+from gateway.web.console.pages import Pages, Visit
 
 pages = Pages()
 
@@ -127,4 +125,4 @@ async def one(visit: Visit) -> Response:
             "ticket_flaw": flaw,
         }
 
-    return await visit.render("call.html", **await visit.app.database.read_async(load))
+    return await visit.render("call.html", **await visit.read(load))

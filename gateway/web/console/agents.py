@@ -9,9 +9,8 @@ from gateway.admin.addresses import client_configurations
 from gateway.errors import Code, Refusal
 from gateway.identity.agents import Agent, Status, all_agents
 from gateway.mandates.signed import Mandate, mandates_of
-from gateway.store.transactions import Transaction
-from gateway.web.console.routing import Pages
-from gateway.web.console.visits import Visit
+from gateway.store.database import Transaction
+from gateway.web.console.pages import Pages, Visit
 
 pages = Pages()
 
@@ -22,17 +21,14 @@ async def agents(visit: Visit, error: Refusal | None = None) -> Response:
         listed = sorted(all_agents(tx), key=lambda a: (a.status is Status.REVOKED, a.name.lower()))
         return [(agent, _in_force(tx, agent)) for agent in listed]
 
-    listed = await visit.app.database.read_async(load)
-    return await visit.render("agents.html", agents=listed, error=error)
+    return await visit.render("agents.html", agents=await visit.read(load), error=error)
 
 
 @pages.post("/agents", "admins")
 async def add(visit: Visit) -> Response:
-    def work(tx: Transaction) -> tuple[Agent, str]:
-        return accounts.create_agent(tx, visit.field("name"), visit.user)
-
+    name, user = visit.field("name"), visit.user
     try:
-        return _to_key(visit, *await visit.app.database.write_async(work))
+        return _to_key(visit, *await visit.write(lambda tx: accounts.create_agent(tx, name, user)))
     except Refusal as refusal:
         return await agents(visit, refusal)
 
@@ -43,7 +39,7 @@ async def one(visit: Visit) -> Response:
         agent = _agent(tx, visit)
         return {"agent": agent, "mandates": _in_force(tx, agent)}
 
-    context = await visit.app.database.read_async(load)
+    context = await visit.read(load)
     key = (visit.cookies.take("key") or {}).get(visit.id)
     clients = client_configurations(f"{visit.url}/mcp", key or "YOUR_KEY")
     return await visit.render("agent.html", key=key, clients=clients, **context)
@@ -55,7 +51,7 @@ async def replace_key(visit: Visit) -> Response:
         agent = _agent(tx, visit)
         return agent, accounts.replace_key(tx, agent, visit.user)
 
-    return _to_key(visit, *await visit.app.database.write_async(work))
+    return _to_key(visit, *await visit.write(work))
 
 
 @pages.post("/agents/{id}/pause", "admins")
@@ -79,7 +75,7 @@ async def _change(visit: Visit, status: Status, words: str) -> Response:
         accounts.set_agent_status(tx, agent, status, visit.user)
         return agent
 
-    agent = await visit.app.database.write_async(work)
+    agent = await visit.write(work)
     return visit.redirect("/agents", f"{agent.name} {words}")
 
 

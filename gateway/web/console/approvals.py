@@ -1,31 +1,31 @@
 """Approvals: proposals, calls with an unknown outcome, and proposals that lapsed."""
 
 import asyncio
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
 
 from starlette.responses import JSONResponse, Response
 
+from gateway.admin.calls import LAPSED_DAYS, Queue, lapsed_for, queue_of
 from gateway.admin.permissions import call_in_sight
-from gateway.admin.queues import LAPSED_DAYS, Queue, lapsed_for, queue_of
 from gateway.approvals import decisions
 from gateway.approvals.decisions import Decider
 from gateway.approvals.views import view_call
 from gateway.errors import Code, Refusal
+from gateway.gate.strict_json import read_json
+from gateway.hap.canonical import Json
 from gateway.identity.agents import Status
-from gateway.store.transactions import Transaction
-from gateway.web.console import edits
-from gateway.web.console.cards import (
-    SECONDS_ALONE,
-    SECONDS_IN_A_LIST,
-    Card,
-    card,
-    with_answered_message,
-)
-from gateway.web.console.routing import Pages
-from gateway.web.console.visits import Visit
+from gateway.mandates.characters import hidden_in, visible
+from gateway.policy.tools import Tool
+from gateway.store.database import Transaction
+from gateway.web.console.cards import LABELS, TEXTS, Card, as_text, card, with_answered_message
+from gateway.web.console.pages import Pages, Visit
+
+# A slow mailbox must not hold up the list. A call's own page waits for longer.
+SECONDS_IN_A_LIST, SECONDS_ALONE = 2, 15
+_PER_PAGE = 10
 
 pages = Pages()
-
-_PER_PAGE = 10
 
 
 @pages.get("/approvals")
@@ -43,7 +43,7 @@ async def approvals(visit: Visit) -> Response:
         lapsed = [each for each in cards(lapsed_for(tx, user, _PER_PAGE)) if each.mine]
         return queue, skip, cards(queue.ids[skip : skip + _PER_PAGE]), lapsed
 
-    queue, skip, cards, lapsed = await visit.app.database.read_async(load)
+    queue, skip, cards, lapsed = await visit.read(load)
     return await visit.render(
         "approvals.html",
         cards=await asyncio.gather(
@@ -62,7 +62,7 @@ async def waiting(visit: Visit) -> Response:
     """For the script, which has no use for a redirect to the sign-in page."""
     if visit.session is None:
         return JSONResponse({"message": "Sign in."}, 401)
-    queue = await visit.app.database.read_async(lambda tx: queue_of(tx, visit.user))
+    queue = await visit.read(lambda tx: queue_of(tx, visit.user))
     return JSONResponse({"ids": queue.ids})
 
 
@@ -77,8 +77,8 @@ async def edit(visit: Visit, error: Refusal | None = None) -> Response:
     shown = await with_answered_message(visit.app, await _card(visit), SECONDS_ALONE)
     if error is None and not (shown.waits and shown.mine):
         return visit.redirect(f"/approvals/{shown.call.id}")
-    boxes = edits.boxes(shown.call.request.arguments or {}, shown.tool)
-    return await visit.render("edit.html", card=shown, boxes=boxes, error=error)
+    fields = boxes(shown.call.request.arguments or {}, shown.tool)
+    return await visit.render("edit.html", card=shown, boxes=fields, error=error)
 
 
 @pages.post("/approvals/{id}/approve")
@@ -96,7 +96,7 @@ async def approve_edited(visit: Visit) -> Response:
     typed = {name: visit.field(name) for name in visit.form}
     before, depth = shown.call.request.arguments or {}, visit.app.settings.max_json_depth
     try:
-        return await _approve(visit, edits.edited(before, shown.tool, typed, depth))
+        return await _approve(visit, edited(before, shown.tool, typed, depth))
     except Refusal as refusal:
         return await edit(visit, refusal)
 
@@ -121,7 +121,7 @@ async def reject(visit: Visit) -> Response:
     await _card(visit)
     reason, version = visit.field("reason"), visit.field("version")
     try:
-        await visit.app.database.write_async(
+        await visit.write(
             lambda tx: decisions.reject(tx, visit.id, _by(visit), reason, version, _round(visit))
         )
     except Refusal as refusal:
@@ -155,9 +155,7 @@ async def settle(visit: Visit) -> Response:
 async def _card(visit: Visit) -> Card:
     """Refuses a call that is out of the user's sight."""
     toolbox, user = visit.app.toolbox, visit.user
-    return await visit.app.database.read_async(
-        lambda tx: card(tx, toolbox, user, call_in_sight(tx, user, visit.id))
-    )
+    return await visit.read(lambda tx: card(tx, toolbox, user, call_in_sight(tx, user, visit.id)))
 
 
 def _round(visit: Visit) -> float:
@@ -170,3 +168,65 @@ def _round(visit: Visit) -> float:
 
 def _by(visit: Visit) -> Decider:
     return Decider(visit.user, "console")
+
+
+class Box(NamedTuple):
+    argument: str
+    label: str
+    shape: Literal["line", "text", "addresses", "json"]
+    text: str
+    """With hidden characters spelled out, so that a person can see and delete them."""
+
+
+def boxes(arguments: Json, tool: Tool | None) -> dict[str, Box]:
+    """By the field's name. What the agent left out is offered too, where it is text."""
+    declared = tool.schema.get("properties", {}) if tool else {}
+    addressed = tool.address_arguments if tool else ()
+    found = {}
+    for name in dict.fromkeys([*declared, *arguments]):
+        schema = declared.get(name)
+        blank: Any = "" if isinstance(schema, dict) and schema.get("type") == "string" else None
+        value = arguments.get(name, [] if name in addressed and blank is None else blank)
+        label = LABELS.get(name, name) if addressed else name
+        if isinstance(value, str):
+            long = name in TEXTS or len(value) > 120 or "\n" in value
+            box = Box(name, label, "text" if long else "line", value)
+        elif name in addressed and isinstance(value, list) and set(map(type, value)) <= {str}:
+            box = Box(name, label, "addresses", "\n".join(value))
+        elif name in arguments:
+            box = Box(name, label, "json", as_text(value))
+        else:
+            continue
+        found[f"argument.{name}"] = box._replace(text=visible(box.text))
+    return found
+
+
+def edited(arguments: Json, tool: Tool | None, typed: Mapping[str, str], depth: int) -> Json:
+    result = dict(arguments)
+    required = tool.schema.get("required", ()) if tool else ()
+    for field, box in boxes(arguments, tool).items():
+        text = typed.get(field, box.text)
+        if text == box.text:
+            continue
+        if not text.strip() and box.argument not in required:
+            result.pop(box.argument, None)
+            continue
+        for character in hidden_in(as_text(arguments.get(box.argument, ""))):
+            text = text.replace(visible(character), character)
+        result[box.argument] = _value(box, text, depth)
+    return result
+
+
+def _value(box: Box, text: str, depth: int) -> Any:
+    if box.shape == "addresses":
+        return [line.strip() for line in text.split("\n") if line.strip()]
+    if box.shape != "json":
+        return text
+    try:
+        value, flaw = read_json(text, depth)
+    except ValueError as error:
+        value, flaw = None, f"{error}. Correct it."
+    if flaw:
+        message = f"{box.argument} is not usable JSON: {flaw}"
+        raise Refusal(Code.INVALID_ARGUMENTS, message, box.argument)
+    return value

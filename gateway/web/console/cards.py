@@ -1,22 +1,114 @@
-"""A call with all that a person needs to judge it."""
+"""A call, laid out with all that a person needs to judge it: as a mail where it is one."""
 
 import asyncio
+import json
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from gateway.app import App
 from gateway.approvals.decisions import may_decide
 from gateway.approvals.views import CallView
 from gateway.gate.toolbox import LookUpFailed, Toolbox, fetch_answered
+from gateway.hap.canonical import Json
 from gateway.identity.users import User
+from gateway.mandates.addresses import read_address
 from gateway.mandates.signed import Allowance, allowances
+from gateway.policy.reads import date_at, value_at
 from gateway.policy.tools import Tool
 from gateway.store.calls.call import Call
-from gateway.store.transactions import Transaction
-from gateway.web.console.letters import Letter, answered_letter, as_text, gist, letter
+from gateway.store.database import Transaction
 
-# A slow mailbox must not hold up the list. A call's own page waits for longer.
-SECONDS_IN_A_LIST, SECONDS_ALONE = 2, 15
+LABELS = {
+    "from": "From",
+    "to": "To",
+    "cc": "Cc",
+    "bcc": "Bcc",
+    "reply_to": "Reply to",
+    "subject": "Subject",
+    "body": "Text",
+    "text": "Text",
+    "html": "HTML source",
+}
+TEXTS = ("body", "text", "html")
 _LONGEST_IN_A_LIST = 50_000
+
+
+class Party(NamedTuple):
+    address: str
+    """Where mail really goes. A domain of other letters is in its xn-- form."""
+    written: str
+    """All that was written, if it is more than the address."""
+
+
+class Letter(NamedTuple):
+    parties: dict[str, list[Party]]
+    subject: str | None
+    texts: dict[str, str]
+    rest: dict[str, str]
+    date: float | None = None
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def letter(arguments: Json, tool: Tool | None) -> Letter:
+    """With no addresses in it, a call is no mail, and all of its arguments are in `rest`."""
+    named = [name for name in (tool.address_arguments if tool else ()) if name in arguments]
+    parties = {name: _parties(arguments[name]) for name in named}
+    words = {
+        name: arguments[name]
+        for name in ("subject", *TEXTS)
+        if parties and isinstance(arguments.get(name), str)
+    }
+    rest = {k: as_text(v) for k, v in arguments.items() if k not in parties and k not in words}
+    return Letter(parties, words.pop("subject", None), words, rest)
+
+
+def answered_letter(thing: Any, tool: Tool) -> Letter:
+    """What a connector gave as the thing that a call answers."""
+    answers = tool.rule.answers
+    assert answers
+    if not isinstance(thing, dict):
+        return Letter({}, None, {}, {answers.tool: as_text(thing)})
+    texts = {name: thing[name] for name in TEXTS if isinstance(thing.get(name), str)}
+    sender = value_at(thing, answers.sender_path)
+    name = value_at(thing, answers.sender_path.rpartition(".")[0] + ".name")
+    read = tool.manifest.tools[answers.tool].read
+    return Letter(
+        {"from": [Party(_party(sender).address, as_text(name or ""))]} if sender else {},
+        as_text(thing["subject"]) if "subject" in thing else None,
+        texts,
+        {} if texts else {key: as_text(value) for key, value in thing.items()},
+        date_at(thing, read.date_path) if read and read.date_path else None,
+    )
+
+
+def gist(arguments: Json | None, tool: Tool | None) -> str:
+    """A line to tell a call by, in a list."""
+    names = tool.address_arguments if tool else ()
+    kept = {k: v for k, v in (arguments or {}).items() if k in names or k == "subject"}
+    laid_out = letter(kept, tool)
+    to = [p.address for name, listed in laid_out.parties.items() if name != "from" for p in listed]
+    more = f" and {len(to) - 1} more" if to[1:] else ""
+    return " · ".join(filter(None, ["".join(to[:1]) + more, (laid_out.subject or "")[:100]]))
+
+
+def _parties(value: Any) -> list[Party]:
+    return [_party(item) for item in (value if isinstance(value, list) else [value])]
+
+
+def _party(item: Any) -> Party:
+    written = item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)
+    try:
+        address = read_address(as_text(item.get("email")) if isinstance(item, dict) else written)
+    except ValueError:
+        return Party(written, "")
+    if written.lower() == address.bare:
+        return Party(address.bare, "")
+    name, bracket, inside = written.partition("<")
+    plain = bracket and inside.lower() == f"{address.bare}>"
+    return Party(address.bare, name.strip() if plain else written)
 
 
 @dataclass(frozen=True)

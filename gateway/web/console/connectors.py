@@ -7,8 +7,7 @@ from starlette.responses import Response
 from gateway.catalog.manifests import Manifest, ToolRule
 from gateway.mandates.signed import edited_profiles
 from gateway.upstream.listings import Listing
-from gateway.web.console.routing import Pages
-from gateway.web.console.visits import Visit
+from gateway.web.console.pages import Pages, Visit
 
 pages = Pages()
 
@@ -27,7 +26,7 @@ async def connectors(visit: Visit) -> Response:
         gating=_gating,
         unmapped=_unmapped,
         broken=visit.app.catalog.problem,
-        edited=await visit.app.database.read_async(lambda tx: edited_profiles(tx, toolbox.catalog)),
+        edited=await visit.read(lambda tx: edited_profiles(tx, toolbox.catalog)),
     )
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gateway.admin.queues import queue_of
+from gateway.admin.calls import queue_of
 from gateway.app import App
 from gateway.errors import Code
 from gateway.gate.toolbox import Toolbox
 from gateway.identity.users import User
 from gateway.mandates.signed import all_mandates, edited_profiles
-from gateway.store.transactions import Transaction
+from gateway.store.database import Transaction
 from gateway.web.console.templating import span
 
 

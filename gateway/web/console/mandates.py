@@ -1,22 +1,160 @@
-"""Mandates: those that were given, and revoking one."""
+"""Mandates: the form, the mandate in plain words, the signature, the list, and revoking one."""
 
 from typing import Any
 
+from starlette.datastructures import FormData
 from starlette.responses import Response
 
-from gateway.admin.mandates import revoke_mandate
-from gateway.admin.permissions import mandate_in_sight, mandates_in_sight
-from gateway.identity.agents import agent_by_id
-from gateway.identity.users import all_users
+from gateway.admin.mandates import apply_mandate, preview_mandate, revoke_mandate, terms_to_renew
+from gateway.admin.permissions import call_in_sight, mandate_in_sight, mandates_in_sight
+from gateway.catalog.catalog import Catalog
+from gateway.errors import Code, Refusal
+from gateway.hap.profiles import Profile
+from gateway.hap.scope import takes_a_pattern
+from gateway.hap.windows import DAY
+from gateway.identity.agents import Status, agent_by_id, all_agents
+from gateway.identity.users import all_users, current_users
+from gateway.mandates.drafts import Draft, parse_draft
 from gateway.mandates.signed import Mandate, allowances
 from gateway.mandates.words import plain_words
-from gateway.store.transactions import Transaction
-from gateway.web.console.routing import Pages
-from gateway.web.console.visits import Visit
+from gateway.replay.replayer import ChangedCall
+from gateway.replay.report import replay
+from gateway.store.calls.history import start_of_latest
+from gateway.store.database import Transaction
+from gateway.web.console import mandate_form
+from gateway.web.console.pages import Pages, Visit
 
 pages = Pages()
 
-_ENDED_SHOWN = 20
+# A replay walks every agent's calls, since they share counts and messages.
+_WALKED_AT_ONCE = 500
+_AT_ONCE, _ON_REQUEST = (100, 10), (20_000, 500)
+"""How many calls are judged, and how many messages looked up for them."""
+_FINDINGS_SHOWN, _ENDED_SHOWN = 25, 20
+_NOT_TERMS = ("csrf", "step", "profile_hash")
+
+
+@pages.get("/mandates/new")  # before /mandates/{id}, which would take it
+async def new(visit: Visit) -> Response:
+    catalog = visit.app.catalog.current
+    profile = catalog.profile(visit.query("profile") or _profiles(catalog)[0].id)
+    agents = visit.request.query_params.getlist("agent")
+    fields = mandate_form.blank_fields(profile, agents, answers=_answers(catalog, profile))
+    return await _form(visit, profile, fields)
+
+
+@pages.get("/mandates/{id}/replace")
+async def replace(visit: Visit) -> Response:
+    return await _form(visit, *await _again(visit))
+
+
+@pages.get("/mandates/{id}/renew")
+async def renew(visit: Visit) -> Response:
+    return await _step(visit, *await _again(visit), "review")
+
+
+@pages.post("/mandates/new")
+async def submit(visit: Visit) -> Response:
+    profile = visit.app.catalog.current.profile(visit.field("profile"))
+    return await _step(visit, profile, visit.form, visit.field("step"))
+
+
+async def _step(visit: Visit, profile: Profile, fields: FormData, step: str) -> Response:
+    """The page of plain words carries the form's fields, so that what is signed is what it said."""
+    if step == "change":
+        return await _form(visit, profile, fields)
+    try:
+        draft = parse_draft(mandate_form.document_of(fields, profile), visit.app.catalog.current)
+        if step != "sign":
+            return await _review(visit, draft, fields, thorough=step == "replay")
+        if visit.field("profile_hash") != draft.profile.hash:
+            message = "The profile changed while you were reading. Review the mandate again."
+            raise Refusal(Code.PROFILE_HASH_MISMATCH, message, "profile")
+        mandate = await visit.write(lambda tx: apply_mandate(tx, draft, visit.user))
+    except Refusal as refusal:
+        return await _form(visit, profile, fields, refusal)
+    return visit.redirect(f"/mandates/{mandate.id}", "Signed. It is in force from the next call.")
+
+
+async def _form(
+    visit: Visit, profile: Profile, fields: FormData, error: Refusal | None = None
+) -> Response:
+    catalog = visit.app.catalog.current
+    agents, users = await visit.read(lambda tx: (all_agents(tx), current_users(tx)))
+    return await visit.render(
+        "mandate_form.html",
+        error=error,
+        problems=mandate_form.problems_by_field(error),
+        label_of=mandate_form.label_of,
+        fields=fields,
+        profile=profile,
+        profiles=_profiles(catalog),
+        answers=_answers(catalog, profile),
+        cappable=mandate_form.cappable(profile),
+        takes_a_pattern=takes_a_pattern,
+        units=mandate_form.UNITS,
+        agents=[agent.name for agent in agents if agent.status is not Status.REVOKED],
+        users=[user.name for user in users],
+    )
+
+
+async def _review(visit: Visit, draft: Draft, fields: FormData, *, thorough: bool) -> Response:
+    app, user = visit.app, visit.user
+    catalog = app.catalog.current
+    words = await app.database.read_async(lambda tx: preview_mandate(tx, draft, user, catalog))
+    calls, look_ups = _ON_REQUEST if thorough else _AT_ONCE
+    since = await app.database.read_async(lambda tx: None if thorough else _recently(tx))
+    report = await replay(
+        app.database, app.tools, draft, user, since=since, max_calls=calls, max_look_ups=look_ups
+    )
+
+    def in_sight(tx: Transaction, finding: ChangedCall) -> bool:
+        """An agent's past calls may have run under other people's mandates."""
+        try:
+            return bool(call_in_sight(tx, user, finding.call_id))
+        except Refusal:
+            return False
+
+    latest = [*report.unjudged, *report.changed][::-1][:_FINDINGS_SHOWN]
+    return await visit.render(
+        "mandate_review.html",
+        draft=draft,
+        words=words,
+        fields=[pair for pair in fields.multi_items() if pair[0] not in (*_NOT_TERMS, "profile")],
+        report=report,
+        findings=await app.database.read_async(lambda tx: [f for f in latest if in_sight(tx, f)]),
+        more=not thorough and (since or report.unjudged or report.calls >= calls),
+    )
+
+
+def _recently(tx: Transaction) -> float | None:
+    """None where the usual 30 days hold few enough calls."""
+    start = start_of_latest(tx, _WALKED_AT_ONCE)
+    return start if start and start > tx.now - 30 * DAY else None
+
+
+async def _again(visit: Visit) -> tuple[Profile, FormData]:
+    """A mandate's terms as a form."""
+    terms = await visit.read(lambda tx: terms_to_renew(tx, visit.id, visit.user))
+    catalog = visit.app.catalog.current
+    # Where the profile's version was raised, the new one is meant.
+    same = [p for p in catalog.profiles.values() if p.name == terms.profile.name]
+    profile = catalog.profiles.get(terms.profile.id) or (
+        same[-1] if same else catalog.profile(terms.profile.id)
+    )
+    fields = mandate_form.fields_of(terms.file, profile, terms.bounds, terms.scope)
+    return profile, FormData([*fields.multi_items(), ("replacing", "on")])
+
+
+def _profiles(catalog: Catalog) -> list[Profile]:
+    """Those that some connector works under, if any does."""
+    profiles = list(catalog.profiles.values())
+    return [profile for profile in profiles if catalog.manifests_of(profile)] or profiles
+
+
+def _answers(catalog: Catalog, profile: Profile) -> bool:
+    rules = (rule for m in catalog.manifests_of(profile) for rule in m.tools.values())
+    return any(rule.answers and rule.permission != "deny" for rule in rules)
 
 
 @pages.get("/mandates")
@@ -30,21 +168,19 @@ async def mandates(visit: Visit) -> Response:
             "ended": [_summary(tx, mandate) for mandate in ended[:_ENDED_SHOWN]],
         }
 
-    return await visit.render("mandates.html", **await visit.app.database.read_async(load))
+    return await visit.render("mandates.html", **await visit.read(load))
 
 
 @pages.get("/mandates/{id}")
 async def one(visit: Visit) -> Response:
-    held = await visit.app.database.read_async(
-        lambda tx: _summary(tx, mandate_in_sight(tx, visit.user, visit.id))
-    )
+    held = await visit.read(lambda tx: _summary(tx, mandate_in_sight(tx, visit.user, visit.id)))
     words = plain_words(held["mandate"].terms, visit.app.catalog.current, held["owner"].name)
     return await visit.render("mandate.html", held=held, words=words)
 
 
 @pages.post("/mandates/{id}/revoke")
 async def revoke(visit: Visit) -> Response:
-    await visit.app.database.write_async(
+    await visit.write(
         lambda tx: revoke_mandate(tx, mandate_in_sight(tx, visit.user, visit.id), visit.user)
     )
     return visit.redirect("/mandates", "Revoked. Its open proposals have expired.")

@@ -11,9 +11,8 @@ from gateway.errors import Code, Refusal
 from gateway.identity.oauth.server import Server
 from gateway.identity.users import all_users
 from gateway.mandates.signed import mandates_of
-from gateway.store.transactions import Transaction
-from gateway.web.console.routing import Pages
-from gateway.web.console.visits import Visit
+from gateway.store.database import Transaction
+from gateway.web.console.pages import Pages, Visit
 
 pages = Pages()
 
@@ -41,7 +40,7 @@ async def _consent_page(visit: Visit, error: Refusal | None = None) -> Response:
         }
 
     try:
-        shown = await visit.app.database.read_async(work)
+        shown = await visit.read(work)
     except client_grants.Unanswerable as wrong:
         return await visit.render("consent_refused.html", error=wrong)
     return await visit.render("consent.html", error=error, forms_may_leave=True, **shown)
@@ -55,7 +54,7 @@ async def answer(visit: Visit) -> Response:
         message = "Choose the agent that this client is to act as."
         return await _consent_page(visit, Refusal(Code.INVALID_INPUT, message, "agent"))
     try:
-        way_back = await visit.app.database.write_async(
+        way_back = await visit.write(
             lambda tx: client_grants.answer(_server(tx, visit), parameters, visit.user, agent_id)
         )
     except Refusal as refusal:
@@ -65,11 +64,11 @@ async def answer(visit: Visit) -> Response:
 
 @pages.get("/grants")
 async def list_grants(visit: Visit) -> Response:
-    grants = await visit.app.database.read_async(lambda tx: grants_for(tx, visit.user))
+    grants = await visit.read(lambda tx: grants_for(tx, visit.user))
     return await visit.render("grants.html", grants=grants)
 
 
 @pages.post("/grants/{id}/revoke")
 async def revoke(visit: Visit) -> Response:
-    grant = await visit.app.database.write_async(lambda tx: revoke_grant(tx, visit.id, visit.user))
+    grant = await visit.write(lambda tx: revoke_grant(tx, visit.id, visit.user))
     return visit.redirect("/grants", f"Revoked. The client no longer acts as {grant.agent.name}.")

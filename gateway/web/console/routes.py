@@ -4,12 +4,12 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
+from gateway.admin.calls import queue_of
 from gateway.admin.permissions import mandates_naming
-from gateway.admin.queues import queue_of
 from gateway.app import App
 from gateway.identity.agents import Status, all_agents
 from gateway.identity.openid import Provider
-from gateway.store.transactions import Transaction
+from gateway.store.database import Transaction
 from gateway.web.console import (
     activity,
     agents,
@@ -18,12 +18,10 @@ from gateway.web.console import (
     mandates,
     oauth,
     sign_in,
-    signing,
     users,
 )
-from gateway.web.console.routing import Pages, route
+from gateway.web.console.pages import ConsoleSite, Pages, Visit, route
 from gateway.web.console.templating import STATIC
-from gateway.web.console.visits import ConsoleSite, Visit
 from gateway.web.rates import RateLimit
 
 pages = Pages()
@@ -40,21 +38,11 @@ async def home(visit: Visit) -> Response:
             return "/agents"
         return "/activity" if mandates_naming(tx, visit.user) else "/mandates"
 
-    return visit.redirect(await visit.app.database.read_async(first))
+    return visit.redirect(await visit.read(first))
 
 
-PAGES = [
-    *pages,
-    *sign_in.pages,
-    *approvals.pages,
-    *signing.pages,  # before mandates, whose /mandates/{id} would take /mandates/new
-    *mandates.pages,
-    *activity.pages,
-    *agents.pages,
-    *oauth.pages,
-    *users.pages,
-    *connectors.pages,
-]
+_MODULES = sign_in, approvals, mandates, activity, agents, oauth, users, connectors
+PAGES = [*pages, *(page for module in _MODULES for page in module.pages)]
 
 
 def page_routes(app: App, url: str) -> list[BaseRoute]:

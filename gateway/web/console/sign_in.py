@@ -10,9 +10,8 @@ from gateway.errors import Code, Refusal
 from gateway.identity.openid import Provider, user_of
 from gateway.identity.sessions import end_session, link_holder, spend_link, start_session
 from gateway.identity.users import User
-from gateway.store.transactions import Transaction
-from gateway.web.console.routing import Pages
-from gateway.web.console.visits import Visit, local_path
+from gateway.store.database import Transaction
+from gateway.web.console.pages import Pages, Visit, local_path
 
 pages = Pages()
 
@@ -68,7 +67,7 @@ async def welcome(visit: Visit) -> Response:
 async def offer_link(visit: Visit) -> Response:
     """A link preview gets no further than this."""
     with _attempt(visit):
-        holder = await visit.app.database.read_async(lambda tx: link_holder(tx, visit.id))
+        holder = await visit.read(lambda tx: link_holder(tx, visit.id))
     return await visit.render("sign_in.html", holder=holder)
 
 
@@ -79,8 +78,8 @@ async def use_link(visit: Visit) -> Response:
 
     with _attempt(visit):
         # A wrong link must not get to take the write lock.
-        await visit.app.database.read_async(lambda tx: link_holder(tx, visit.id))
-        return _enter(visit, await visit.app.database.write_async(work))
+        await visit.read(lambda tx: link_holder(tx, visit.id))
+        return _enter(visit, await visit.write(work))
 
 
 @pages.get("/openid/start", "anyone")
@@ -100,9 +99,7 @@ async def from_provider(visit: Visit) -> Response:
     provider = _provider(visit)
     with _attempt(visit):
         account = await provider.finish(visit.request.query_params, visit.cookies.take("openid"))
-        secret = await visit.app.database.write_async(
-            lambda tx: _start(tx, visit, user_of(tx, account), "openid")
-        )
+        secret = await visit.write(lambda tx: _start(tx, visit, user_of(tx, account), "openid"))
     return _enter(visit, secret)
 
 
@@ -118,6 +115,6 @@ def _provider(visit: Visit) -> Provider:
 async def sign_out(visit: Visit) -> Response:
     session = visit.session
     assert session
-    await visit.app.database.write_async(lambda tx: end_session(tx, session))
+    await visit.write(lambda tx: end_session(tx, session))
     visit.cookies.drop("session")
     return visit.redirect("/sign-in", "You are signed out.")

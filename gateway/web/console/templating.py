@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 
 from gateway.mandates.characters import visible
 from gateway.mandates.words import duration
-from gateway.web.console.letters import LABELS, as_text
+from gateway.web.console.cards import LABELS, as_text
 
 STATIC = Path(__file__).parent / "static"
 _SPELLED_OUT = re.compile(r"(?:⟨U\+[0-9A-F]{4,6}⟩)+")

@@ -4,32 +4,19 @@ from collections import Counter
 
 from starlette.responses import Response
 
-from gateway.admin.accounts import (
-    create_user,
-    issue_link,
-    remove_user,
-    sessions_of,
-    sign_out_everywhere,
-)
+from gateway.admin import accounts
 from gateway.errors import Code, Refusal
-from gateway.identity.sessions import (
-    LINK_MINUTES,
-    current_sessions,
-    end_session,
-)
+from gateway.identity.sessions import LINK_MINUTES, current_sessions, end_session
 from gateway.identity.users import User, all_users, current_users
-from gateway.store.transactions import Transaction
-from gateway.web.console.routing import Pages
-from gateway.web.console.visits import Visit
+from gateway.store.database import Transaction
+from gateway.web.console.pages import Pages, Visit
 
 pages = Pages()
 
 
 @pages.get("/users", "admins")
 async def users(visit: Visit, error: Refusal | None = None) -> Response:
-    listed, sessions = await visit.app.database.read_async(
-        lambda tx: (current_users(tx), current_sessions(tx))
-    )
+    listed, sessions = await visit.read(lambda tx: (current_users(tx), current_sessions(tx)))
     return await visit.render(
         "users.html",
         users=listed,
@@ -44,8 +31,8 @@ async def users(visit: Visit, error: Refusal | None = None) -> Response:
 async def add(visit: Visit) -> Response:
     name, email, admin = visit.field("name"), visit.field("email"), visit.field("role") == "admin"
     try:
-        user = await visit.app.database.write_async(
-            lambda tx: create_user(tx, name, email, admin=admin, by=visit.user)
+        user = await visit.write(
+            lambda tx: accounts.create_user(tx, name, email, admin=admin, by=visit.user)
         )
     except Refusal as refusal:
         return await users(visit, refusal)
@@ -56,40 +43,38 @@ async def add(visit: Visit) -> Response:
 async def link(visit: Visit) -> Response:
     def work(tx: Transaction) -> dict[str, str]:
         user = _user(tx, visit)
-        return {"name": user.name, "url": issue_link(tx, user, visit.url, visit.user)}
+        return {"name": user.name, "url": accounts.issue_link(tx, user, visit.url, visit.user)}
 
-    visit.cookies.keep("link", await visit.app.database.write_async(work), 60)
+    visit.cookies.keep("link", await visit.write(work), 60)
     return visit.redirect("/users")
 
 
 @pages.post("/users/{id}/sign-out", "admins")
 async def sign_out(visit: Visit) -> Response:
-    await visit.app.database.write_async(
-        lambda tx: sign_out_everywhere(tx, _user(tx, visit), visit.user)
-    )
+    await visit.write(lambda tx: accounts.sign_out_everywhere(tx, _user(tx, visit), visit.user))
     return visit.redirect("/users", "Their sessions and unused links have ended.")
 
 
 @pages.post("/users/{id}/remove", "admins")
 async def remove(visit: Visit) -> Response:
-    await visit.app.database.write_async(lambda tx: remove_user(tx, _user(tx, visit), visit.user))
+    await visit.write(lambda tx: accounts.remove_user(tx, _user(tx, visit), visit.user))
     return visit.redirect("/users", "Removed. Their sessions and mandates have ended.")
 
 
 @pages.get("/account")
 async def account(visit: Visit) -> Response:
-    own = await visit.app.database.read_async(lambda tx: sessions_of(tx, visit.user))
+    own = await visit.read(lambda tx: accounts.sessions_of(tx, visit.user))
     return await visit.render("account.html", sessions=own)
 
 
 @pages.post("/account/sessions/{id}/end")
 async def end_own_session(visit: Visit) -> Response:
     def work(tx: Transaction) -> None:
-        for session in sessions_of(tx, visit.user):
+        for session in accounts.sessions_of(tx, visit.user):
             if session.id == visit.id:
                 end_session(tx, session)
 
-    await visit.app.database.write_async(work)
+    await visit.write(work)
     return visit.redirect("/account", "That session has ended.")
 
 

@@ -20,31 +20,31 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
-from gateway.hap.errors import Code
-from mcp.shared.auth import OAuthClientInformationFull
-
-from gateway.approvals import decisions
 from gateway.approvals.deciders import Decider
-from gateway.approvals.views import recent_calls
-from gateway.authority import keys
-from gateway.catalog.catalog import SHIPPED
 from gateway.catalog.reloading import LiveCatalog
-from gateway.gate import records
 from gateway.gate.endings import Ending, record_endings
 from gateway.gate.gate import ToolCall
 from gateway.gate.records import Outcome
-from gateway.gate.resumption import take_up
 from gateway.gate.states import State
+from gateway.hap.errors import Code
+from gateway.identity.credentials import authenticate, new_key
+from gateway.operate.administration import apply_mandate
+from gateway.operate.storage import open_storage
+from gateway.operate.wiring import open_gate
+from mcp.shared.auth import OAuthClientInformationFull
+
+from gateway.approvals import decisions
+from gateway.approvals.views import recent_calls
+from gateway.authority import keys
+from gateway.catalog.catalog import SHIPPED
+from gateway.gate import records
+from gateway.gate.resumption import take_up
 from gateway.gate.worker import Worker
 from gateway.identity.agents import add_agent
-from gateway.identity.credentials import authenticate, new_key
 from gateway.identity.oauth import consent, registration
 from gateway.identity.oauth.server import Request, Server
 from gateway.identity.users import add_user
 from gateway.mandates.drafts import parse_draft
-from gateway.operate.administration import apply_mandate
-from gateway.operate.storage import open_storage
-from gateway.operate.wiring import open_gate
 from gateway.settings import Settings
 from gateway.upstream.grants import Grant, store_grant
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gateway.identity.agents import agent_named
 from gateway.store.calls import records
-from gateway.store.calls.states import State
+from gateway.store.calls.call import State
 from tests.processes import eventually
 
 MARKUP = "\"'></textarea></title><img class=planted src=/planted><b class=planted>{{7*7}}"

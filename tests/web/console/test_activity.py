@@ -7,12 +7,11 @@ import pytest
 from lxml import html
 from sqlalchemy import update
 
-from gateway.authority.issuing import stored_ticket
+from gateway.authority.tickets import stored_ticket
 from gateway.identity.agents import agent_named
 from gateway.store.calls import records
-from gateway.store.calls.call import Call
-from gateway.store.calls.states import State
-from gateway.store.ids import new_id
+from gateway.store.calls.call import Call, State
+from gateway.store.database import new_id
 from gateway.store.tables.authority import tickets
 from tests.web.console.browsers import Person, words
 from tests.web.console.scenes import proposed

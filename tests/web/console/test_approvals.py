@@ -3,7 +3,7 @@
 import pytest
 from lxml import html
 
-from gateway.store.calls.states import State
+from gateway.store.calls.call import State
 from tests.processes import eventually
 from tests.web.console.browsers import Person, fields_in, words
 from tests.web.console.scenes import (

@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.web.console.edits import boxes, edited
+from gateway.web.console.approvals import boxes, edited
 
 TEXT = st.text(st.sampled_from(" \t\r\n\0a<⟨\u202e\u00a0😀\u2028"), max_size=8)
 VALUES = st.recursive(TEXT | st.integers() | st.booleans() | st.none(), st.lists, max_leaves=4)

@@ -7,7 +7,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from gateway.store.calls.states import State
+from gateway.store.calls.call import State
 from tests.processes import eventually
 from tests.stack import Agent
 from tests.web.console.browsers import Person, signed_in

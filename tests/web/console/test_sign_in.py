@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from sqlalchemy import update
 
 from gateway.store.tables.identity import sessions, sign_in_links
+from gateway.web.console.pages import local_path
 from gateway.web.console.routes import PAGES
-from gateway.web.console.visits import local_path
 from tests.web.console.browsers import LOOPBACK, Person, csrf_token, sign_in_link, words
 
 GUARDED = [page for page in PAGES if page.audience != "anyone"]

@@ -4,12 +4,11 @@ import json
 import pytest
 from sqlalchemy import func, select
 
-from gateway.authority.counts import read_bucket
+from gateway.authority.tickets import read_bucket
 from gateway.hap.windows import DAY, Totals
 from gateway.store.calls import records
-from gateway.store.calls.call import Call, Outcome, Request
+from gateway.store.calls.call import Call, Outcome, Request, State
 from gateway.store.calls.retention import Retention
-from gateway.store.calls.states import State
 from gateway.store.tables.authority import reads
 from gateway.store.tables.calls import calls
 from tests.audit.books import Books, export_of

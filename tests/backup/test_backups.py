@@ -6,15 +6,14 @@ import time
 import pytest
 from sqlalchemy import select, update
 
-from gateway.audit.record import Record
+from gateway.audit.reconciling import Record
 from gateway.authority.keys import open_storage
 from gateway.backup.files import write_backup
 from gateway.backup.restoring import restore, resume
 from gateway.errors import Refusal
 from gateway.settings import Settings
 from gateway.store.calls import records
-from gateway.store.calls.call import Call
-from gateway.store.calls.states import State
+from gateway.store.calls.call import Call, State
 from gateway.store.tables.base import events, state
 from gateway.store.tables.calls import calls
 from gateway.store.tables.identity import sign_in_links

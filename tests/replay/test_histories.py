@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from gateway.store.calls.states import State
+from gateway.store.calls.call import State
 from gateway.upstream.listings import Listing
-from tests.audit.past import Past
 from tests.catalog.documents import PAYMENTS_MANIFEST, payments_mandate, payments_profile
+from tests.replay.past import Past
 from tests.stack import mandate_file
 
 START, HOUR, DAY = 1_800_000_000.25, 3600, 86_400

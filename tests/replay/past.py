@@ -14,21 +14,19 @@ from gateway.catalog.catalog import LiveCatalog
 from gateway.errors import Code
 from gateway.gate.admission import Admission, ArrivingCall
 from gateway.gate.arguments import read_arguments
-from gateway.gate.outcomes import AttemptResult, record_attempts
+from gateway.gate.forwarding import AttemptResult, record_attempts
 from gateway.gate.resumption import take_up
 from gateway.gate.snapshots import fingerprint
 from gateway.gate.toolbox import Toolbox
-from gateway.identity.agents import add_agent
-from gateway.identity.credentials import authenticate, new_key
+from gateway.identity.agents import add_agent, authenticate, new_key
 from gateway.identity.users import add_user
 from gateway.mandates.drafts import parse_draft
 from gateway.policy.snapshot import ParsedCall
 from gateway.replay.report import replay
 from gateway.settings import Settings
 from gateway.store.calls import records
-from gateway.store.calls.call import Call, Outcome, Request, with_state
-from gateway.store.calls.states import State
-from gateway.store.ids import new_id
+from gateway.store.calls.call import Call, Outcome, Request, State, with_state
+from gateway.store.database import new_id
 from gateway.upstream.listings import Listing, store_listing
 
 
@@ -90,7 +88,7 @@ class Past:
         request = Request(arguments.values, None, arguments.key)
         call = Call(new_id(), 0, caller.agent_id, name, tool.connector, tool.kind, request=request)
         mark = fingerprint(self.database.vault, caller.agent_id, tool, arguments)
-        return ArrivingCall(call, caller, ParsedCall(tool, arguments), mark, True, facts)
+        return ArrivingCall(call, caller, ParsedCall(tool, arguments), mark, facts)
 
 
 def _ending(call, fail):

@@ -1,18 +1,42 @@
-"""`keys`."""
+"""`tickets` and `keys`."""
+
+import json
 
 import typer
 from sqlalchemy import select
 
 from gateway.approvals.views import timestamp
 from gateway.authority import keys
+from gateway.authority.tickets import all_tickets
 from gateway.cli import access
-from gateway.cli.terminal import AsJson, emit, table
+from gateway.cli.terminal import AsJson, emit, say, table
 from gateway.store.tables.authority import signing_keys
 
-app = typer.Typer(name="keys", help="The keys that sign.", no_args_is_help=True)
+ticket_commands = typer.Typer(
+    name="tickets", help="The signed permission for each change.", no_args_is_help=True
+)
 
 
-@app.command()
+@ticket_commands.command("list")
+def list_tickets(as_json: AsJson = False) -> None:
+    """List the signed tickets, oldest first."""
+    count = 0
+    with access.reading() as tx:
+        for count, ticket in enumerate(all_tickets(tx), 1):
+            if as_json:  # streamed, since there may be millions
+                print("[" if count == 1 else ",", json.dumps(ticket), sep="")
+            else:
+                say(f"{ticket['id']}  {timestamp(ticket['timestamp'])}  {ticket['action']}")
+    if as_json:
+        print("]" if count else "[]")
+    elif not count:
+        say("There are no tickets. Each change that an agent makes gets one.")
+
+
+key_commands = typer.Typer(name="keys", help="The keys that sign.", no_args_is_help=True)
+
+
+@key_commands.command()
 def rotate(as_json: AsJson = False) -> None:
     """Start a new signing key. What older keys signed stays valid."""
     file = access.settings().issuers_file
@@ -22,7 +46,7 @@ def rotate(as_json: AsJson = False) -> None:
     emit(as_json, {"issuer": did}, text)
 
 
-@app.command("list")
+@key_commands.command("list")
 def list_keys(as_json: AsJson = False) -> None:
     """List the public keys, oldest first."""
     with access.reading() as tx:
@@ -37,3 +61,8 @@ def list_keys(as_json: AsJson = False) -> None:
     ]
     shown = [list(key.values()) for key in listed]
     emit(as_json, listed, table(("issuer", "started", "retired"), shown, ""))
+
+
+app = typer.Typer()
+app.add_typer(ticket_commands)
+app.add_typer(key_commands)
