@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test check bench faults
+.PHONY: run demo test test-released check bench faults
 
 run: .venv/.run
 	$(BIN)/hap-gateway up --example $(ARGS)
@@ -11,6 +11,9 @@ demo: .venv/.run
 
 test: .venv/.dev
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+test-released: .venv/.dev
+	tests/released/run-suite 95c22e3 $(ARGS)
 
 check: .venv/.dev
 	$(BIN)/ruff check .

@@ -3,7 +3,9 @@
 import asyncio
 import gzip
 import json
+import shutil
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -16,17 +18,21 @@ from gateway.approvals.views import recent_calls, view_call
 from gateway.authority import keys
 from gateway.authority.keys import open_storage
 from gateway.catalog.catalog import LiveCatalog
+from gateway.catalog.manifests import ToolRule
 from gateway.gate.pipeline import ToolCall
 from gateway.identity.agents import authenticate
 from gateway.identity.oauth.server import Request, Server
 from gateway.identity.users import user_named
+from gateway.policy.tools import Tool
 from gateway.settings import Settings
 from gateway.store.calls import records
 from gateway.store.calls.call import State
+from gateway.store.engines import HEAD
 from gateway.store.tables.calls import calls
 from gateway.store.tables.connectors import connector_grants
 from gateway.upstream.grants import held_grant, store_grant
-from tests.conftest import program
+from gateway.upstream.listings import Listing
+from tests.conftest import ROOT, program
 from tests.processes import Process, clean_environment
 from tests.stack import Result
 
@@ -211,3 +217,53 @@ def test_the_backup_restores_and_its_log_goes_on_from_the_export(
         first = restored.stored("executed").request.arguments
         assert restored.call("send_message", first).hap["replayed"]
         assert restored.call("list_messages", {}).status == "ok"
+
+
+def test_a_tools_mapping_has_the_pin_that_the_release_gave_it(release):
+    listing = Listing("pay", address="a", mode="live", target="t")
+    pins = json.loads((release / "pins.json").read_bytes())
+    rules = [ToolRule.model_validate(each["rule"]) for each in pins]
+    tools = [Tool("t", "charge", rule, None, listing, None, ()) for rule in rules]
+    assert [tool.pin for tool in tools] == [each["pin"] for each in pins]
+
+
+LATER_MIGRATION = """
+from alembic import op
+
+revision, down_revision = "9000", "{head}"
+
+
+def upgrade():
+    op.execute("ALTER TABLE notices RENAME TO told")
+    op.execute("ALTER TABLE agents RENAME COLUMN name TO title")
+    op.execute("UPDATE agents SET title = title || ' (migrated)'")
+"""
+
+
+def test_the_backup_restores_in_a_version_whose_tables_have_changed(
+    release, database_url, tmp_path, monkeypatch
+):
+    later = shutil.copytree(ROOT / "gateway", tmp_path / "later/gateway") / "store"
+    (later / "migrations/versions/9000_later.py").write_text(LATER_MIGRATION.format(head=HEAD))
+    for file, old, new in [
+        ("engines.py", f'HEAD = "{HEAD}"', 'HEAD = "9000"'),
+        ("tables/base.py", '"notices",', '"told",'),
+        ("../identity/agents.py", "row.name", "row.title"),
+    ]:
+        (later / file).write_text((later / file).read_text().replace(old, new))
+    before, agents, after = (later / "tables/identity.py").read_text().partition("agents = Table(")
+    (later / "tables/identity.py").write_text(
+        before + agents + after.replace('"name"', '"title"', 1)
+    )
+    restored = Upgraded(release, "sqlite", tmp_path, database_url, monkeypatch)
+
+    def command(*argv):
+        argv = [sys.executable, "-m", "gateway", *argv, "--json"]
+        ran = subprocess.run(argv, cwd=tmp_path / "later", env=restored.env, capture_output=True)
+        assert ran.returncode == 0, ran.stderr
+        return json.loads(ran.stdout)
+
+    assert command("backup", "restore", release / "sqlite/gateway.backup")["unknown_calls"] == 5
+    listed = [(call["agent"], call["arguments"]) for call in command("calls", "list")]
+    then = restored.facts["as_listed"]
+    assert listed == [("helpdesk (migrated)", call["arguments"]) for call in then]
