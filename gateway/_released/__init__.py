@@ -19,12 +19,16 @@ from gateway._released.table import MEMBERS, MOVED, RENAMED
 
 def _released_name(module: str, name: str) -> Any:
     """The `__getattr__` of a module that a release had. Python asks it only for what is absent."""
+    if name == "__all__":  # for `import *`
+        homes = (import_module(f"gateway.{home}") for home in (module, *MOVED.get(module, ())))
+        names = {*RENAMED.get(module, ()), *(name for home in homes for name in vars(home))}
+        return sorted(name for name in names if not name.startswith("_"))
     if not name.startswith("_"):
         if target := RENAMED.get(module, {}).get(name):
             return resolve_name(f"gateway.{target}")
         for home in MOVED.get(module, ()):
-            if name in (names := vars(import_module(f"gateway.{home}"))):
-                return names[name]
+            if name in (there := vars(import_module(f"gateway.{home}"))):
+                return there[name]
     raise AttributeError(f"module 'gateway.{module}' has no attribute {name!r}")
 
 

@@ -103,10 +103,12 @@ MOVED: dict[str, list[str]] = {
     "web.console.history": ["store.calls.history"],
     "web.console.home": ["web.console.routes"],
     "web.console.letters": ["web.console.cards"],
+    "web.console.oauth": ["web.console.agents"],
     "web.console.queues": ["admin.calls"],
     "web.console.routing": ["web.console.pages"],
     "web.console.sight": ["admin.permissions"],
     "web.console.signing": ["web.console.mandates"],
+    "web.console.templating": ["web.console.frame"],
     "web.console.visits": ["web.console.pages"],
     "web.endpoint": ["web.mcp_endpoint"],
     "web.metrics": ["web.monitoring"],
@@ -125,7 +127,10 @@ RENAMED: dict[str, dict[str, str]] = {
     "approvals.webhook": {"Webhook": "_released.wrappers:Webhook"},
     "approvals.webhook_settings": {"require_usable": "settings:require_usable_webhook"},
     "audit.reconciling": {"Finding": "audit.reconciling:Discrepancy"},
-    "audit.replay": {"replay": "_released.wrappers:replay"},
+    "audit.replay": {
+        "replay": "_released.wrappers:replay",
+        "Finding": "replay.replayer:ChangedCall",
+    },
     "audit.replay_cast": {
         "Tenure": "replay.mandates:MandatePeriod",
         "Cast": "replay.mandates:ReplayMandates",
@@ -182,6 +187,7 @@ RENAMED: dict[str, dict[str, str]] = {
     "gate.proposals": {
         "require_room": "_released.wrappers:require_room",
         "expire_where": "_released.wrappers:expire_where",
+        "unpinned": "gate.resumption:with_a_changed_tool",
     },
     "gate.records": {
         "Facts": "store.calls.call:AnsweredMessage",
@@ -214,6 +220,12 @@ RENAMED: dict[str, dict[str, str]] = {
         "open_gate": "app:open_app",
         "configure_connectors": "_released.wrappers:configure_connectors",
     },
+    "store.tables": {
+        "audit": "store.tables.audit",
+        "channels": "store.tables.channels",
+        "oauth": "store.tables.oauth",
+        "sessions": "store.tables.sessions",
+    },
     "upstream.grants": {"Grant": "upstream.grants:ConnectorGrant"},
     "web.app": {"build_app": "_released.wrappers:build_app"},
     "web.console.cards": {"with_answered": "_released.wrappers:with_answered"},
@@ -222,6 +234,7 @@ RENAMED: dict[str, dict[str, str]] = {
         "frame": "_released.wrappers:frame",
     },
     "web.console.history": {"Filter": "_released.wrappers:Filter"},
+    "web.console.oauth": {"revoke": "web.console.agents:revoke_client"},
     "web.console.routes": {"console_routes": "_released.wrappers:console_routes"},
     "web.console.visits": {"Site": "_released.wrappers:Site"},
     "web.endpoint": {"McpEndpoint": "_released.wrappers:McpEndpoint"},

@@ -3,6 +3,7 @@
 A released `Gate` held every part, so today's `App` stands for it wherever one is passed.
 """
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -11,6 +12,7 @@ from datetime import date
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement
+from starlette.types import ASGIApp
 
 from gateway import app
 from gateway.admin import accounts, permissions
@@ -24,7 +26,6 @@ from gateway.cli import serving
 from gateway.diagnostics import explain as explaining
 from gateway.errors import Check, Refusal
 from gateway.gate import proposals
-from gateway.gate.admission import ArrivingCall
 from gateway.gate.forwarding import Forwarder, record_attempts
 from gateway.gate.pipeline import ToolCall
 from gateway.gate.snapshots import take_snapshot
@@ -56,6 +57,7 @@ from gateway.web import mcp_endpoint, monitoring, oauth, server
 from gateway.web.console import cards, routes
 from gateway.web.console.frame import page_frame
 from gateway.web.console.pages import ConsoleSite
+from gateway.web.sdk import SdkRoute
 
 # The same thing, with a parameter that had another name.
 
@@ -70,6 +72,13 @@ def _called(target: Any, **released: str) -> Any:
     def wrapper(*arguments: Any, **options: Any) -> Any:
         return target(*arguments, **{today.get(k, k): value for k, value in options.items()})
 
+    if inspect.iscoroutinefunction(target):
+        plain = wrapper
+
+        @functools.wraps(target)
+        async def wrapper(*arguments: Any, **options: Any) -> Any:
+            return await plain(*arguments, **options)
+
     signature = inspect.signature(target)
     parameters = [
         p.replace(name=released.get(p.name, p.name)) for p in signature.parameters.values()
@@ -78,17 +87,14 @@ def _called(target: Any, **released: str) -> Any:
     return wrapper
 
 
-McpEndpoint = _called(mcp_endpoint.McpEndpoint, app="gate")
 Site = _called(ConsoleSite, app="gate")
 background_jobs = _called(app.background_jobs, app="gate")
-build_app = _called(server.asgi_app, app="gate")
 configure_connectors = _called(App.configure_connectors, self="gate")
 console_routes = _called(routes.page_routes, app="gate")
 deciders = _called(policy.deciders, parties="self")
 frame = _called(page_frame, app="gate")
 health_routes = _called(monitoring.health_routes, app="gate")
 is_ending = _called(Mandate.about_to_expire, self="mandate")
-make_example = _called(serving.make_example, app="gate")
 metrics_route = _called(monitoring.metrics_route, app="gate")
 oauth_routes = _called(oauth.oauth_server_routes, app="gate")
 with_answered = _called(cards.with_answered_message, app="gate")
@@ -115,6 +121,26 @@ async def app_list_tools(self: App, caller: Caller) -> list[Json]:
 
 app_waiting = property(lambda self: self.watcher)
 site_gate = property(lambda self: self.app)
+
+
+def _as_its_own_gate(gate: App) -> Any:
+    """The same parts, with calls going to `gate.call`, which a program may have overridden."""
+    parts = copy.copy(gate)
+    vars(parts)["gate"] = gate
+    return parts
+
+
+class McpEndpoint(mcp_endpoint.McpEndpoint):
+    def __init__(self, gate: App, sdk: SdkRoute, url: str) -> None:
+        super().__init__(_as_its_own_gate(gate), sdk, url)
+
+
+def build_app(gate: App, sdk: SdkRoute, url: str) -> ASGIApp:
+    return server.asgi_app(_as_its_own_gate(gate), sdk, url)
+
+
+async def make_example(gate: App) -> serving.MadeExample | None:
+    return await serving.make_example(_as_its_own_gate(gate))
 
 
 class Worker(CallWorker):
@@ -292,17 +318,22 @@ class Readable(NamedTuple):
     facts: AnsweredMessage | None = None
 
 
-class Arrival(ArrivingCall):
+@dataclass(frozen=True)
+class Arrival:
+    """It has the attributes of an `ArrivingCall` too."""
+
+    call: Call
+    caller: Caller
     reading: Readable | Refusal
 
-    def __new__(cls, call: Call, caller: Caller, reading: Readable | Refusal) -> "Arrival":
-        if isinstance(reading, Refusal):
-            arrival = super().__new__(cls, call, caller, reading)
-        else:
-            parsed = ParsedCall(reading.tool, reading.arguments, reachable=reading.reachable)
-            arrival = super().__new__(cls, call, caller, parsed, reading.mark, reading.facts)
-        arrival.reading = reading
-        return arrival
+    @property
+    def parsed(self) -> ParsedCall | Refusal:
+        if isinstance(read := self.reading, Refusal):
+            return read
+        return ParsedCall(read.tool, read.arguments, reachable=read.reachable)
+
+    fingerprint = property(lambda self: getattr(self.reading, "mark", None))
+    message = property(lambda self: getattr(self.reading, "facts", None))
 
 
 # Rules about people, and queries, that have found their owner.
@@ -338,20 +369,27 @@ def give_grant(
     )
 
 
-class Filter(CallFilter):
-    def __init__(
-        self,
-        mandates: list[Mandate] | None,
-        agent_id: str | None = None,
-        tool: str | None = None,
-        state: State | None = None,
-        first: date | None = None,
-        last: date | None = None,
-    ) -> None:
-        ids = None if mandates is None else [mandate.id for mandate in mandates]
-        callers = {id for m in mandates or () for id in (m.parties.owner, *m.parties.agents)}
-        super().__init__(ids, callers, OWN_TOOLS, agent_id, tool, state, first, last)
-        self.mandates = mandates
+@dataclass(frozen=True)
+class Filter:
+    """It has the attributes of a `CallFilter` too."""
+
+    mandates: list[Mandate] | None
+    agent_id: str | None = None
+    tool: str | None = None
+    state: State | None = None
+    first: date | None = None
+    last: date | None = None
+
+    hidden_tools = OWN_TOOLS
+    conditions = CallFilter.conditions
+
+    @property
+    def mandate_ids(self) -> list[str] | None:
+        return None if self.mandates is None else [mandate.id for mandate in self.mandates]
+
+    @property
+    def caller_ids(self) -> set[str]:
+        return {id for m in self.mandates or () for id in (m.parties.owner, *m.parties.agents)}
 
 
 def expire_where(tx: Transaction, condition: ColumnElement[bool], why: str) -> None:

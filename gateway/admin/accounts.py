@@ -1,16 +1,32 @@
-"""Managing agents and users, which is for admins."""
+"""Managing agents and users, which is for admins.
 
-from gateway.admin.mandates import end_mandate
-from gateway.admin.permissions import require_admin, require_may_remove
+Where `by` is None, an operator acts at a terminal. They have the database, and may do as admins do.
+What only revoking needs is imported late, so that a command such as `agent pause` starts quickly.
+"""
+
 from gateway.errors import Code, Refusal
-from gateway.gate import proposals
 from gateway.identity import agents, sessions, users
 from gateway.identity.agents import Agent, Status, new_key
-from gateway.identity.oauth.grants import end_grants_of
-from gateway.identity.users import User, require_present
-from gateway.mandates.signed import all_mandates
+from gateway.identity.users import User, current_users, require_present
 from gateway.store.calls import records
 from gateway.store.database import Transaction
+
+
+def require_admin(by: User | None) -> None:
+    if by and not by.admin:
+        raise Refusal(Code.NOT_PERMITTED, "Only an admin may do this. Ask one.", "user")
+
+
+def require_may_remove(tx: Transaction, user: User, by: User | None) -> None:
+    require_admin(by)
+    if by and by.id == user.id:
+        message = "You cannot remove yourself, or no admin might be left. Ask another admin."
+        raise Refusal(Code.NOT_PERMITTED, message, "id")
+    if [other.id for other in current_users(tx) if other.admin] == [user.id]:
+        message = (
+            f"{user.name} is the last admin. Add another, with `user add NAME --admin`, first."
+        )
+        raise Refusal(Code.NOT_PERMITTED, message, "user")
 
 
 def create_agent(tx: Transaction, name: str, by: User | None = None) -> tuple[Agent, str]:
@@ -31,6 +47,9 @@ def set_agent_status(tx: Transaction, agent: Agent, status: Status, by: User | N
     require_admin(by)
     agents.set_status(tx, agent, status, by)
     if status is Status.REVOKED:
+        from gateway.gate import proposals
+        from gateway.identity.oauth.grants import end_grants_of
+
         end_grants_of(tx, agent, by)
         proposals.expire_all(tx, records.waiting_of_agent(tx, agent.id), "Its agent was revoked.")
 
@@ -59,6 +78,10 @@ def sessions_of(tx: Transaction, user: User) -> list[sessions.Session]:
 
 def remove_user(tx: Transaction, user: User, by: User | None = None) -> None:
     """Their mandates end, and so do their sessions, which are only good for a present user."""
+    from gateway.admin.mandates import end_mandate
+    from gateway.identity.oauth.grants import end_grants_of
+    from gateway.mandates.signed import all_mandates
+
     require_present(tx, user)
     require_may_remove(tx, user, by)
     for mandate in all_mandates(tx, owner=user):

@@ -71,7 +71,7 @@ class Settlements:
         call = await self._database.read_async(lambda tx: _unknown(tx, call_id, by))
         proof = await self._proof(call, sent=sent)
         if not (proof or sent):
-            await self._require_no_repeat(call)
+            await self._stop_repeating(call)
         tool = self._tools.current.as_pinned(call.tool, call.pin)
         went = AttemptResult(call, State.EXECUTED, setup=bool(tool and tool.rule.is_setup))
 
@@ -102,12 +102,12 @@ class Settlements:
             return None
         ticket = await self._database.read_async(lambda tx: stored_ticket(tx, str(call.ticket_id)))
         proof = await self._settler.ask(call, tool, ticket)
-        # After the backup that was restored, the call may have gone under another ticket.
+        # After a restore, "not sent" proves nothing if the call may have had another ticket since.
         doubtful = call.code is Code.RESTORED and (sent or call.proposed_at)
         return None if doubtful and proof and proof.state is not State.EXECUTED else proof
 
-    async def _require_no_repeat(self, call: Call) -> None:
-        """No one can say that a call did not go while the gateway may be sending it again."""
+    async def _stop_repeating(self, call: Call) -> None:
+        """While the gateway may be repeating a call, "not sent" is refused. The repeats stop."""
         tool = self._tools.current.tools.get(call.tool)
         if call.due_at and (tool is None or tool.rule.idempotency):
             await self._database.write_async(lambda tx: records.extend_lease(tx, [call.id], None))

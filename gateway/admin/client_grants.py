@@ -75,7 +75,7 @@ def revoke_grant(tx: Transaction, grant_id: str, by: User) -> ClientGrant:
 
 
 def end_other_members_grants(tx: Transaction, agent_ids: Collection[str], owner: User) -> None:
-    """When `owner` gives a mandate, which a client that another member let in must not use."""
+    """End other members' grants for these agents, whose clients must not use `owner`'s mandate."""
     others = [user.id for user in all_users(tx).values() if not user.admin and user.id != owner.id]
     theirs = oauth_grants.c.agent_id.in_(agent_ids) & oauth_grants.c.user_id.in_(others)
     end_grants(tx, theirs, "mandate_of_another", owner)

@@ -1,10 +1,8 @@
 """Which user may see or do what. The console and the commands hold no such rule themselves.
 
-An admin sees everything, and manages users, agents and connectors. A member sees the calls under
+An admin sees everything, and manages users and agents (accounts.py). A member sees the calls under
 mandates that name them. Any user may give a mandate. Who may approve a call is its mandate's to
 say, and an admin is no exception: see `policy.decision.deciders`.
-
-Where `by` is None, an operator acts at a terminal. They have the database, and may do as admins do.
 """
 
 from sqlalchemy import select
@@ -14,28 +12,11 @@ from gateway.catalog.manifests import OWN_TOOLS
 from gateway.errors import Code, Refusal
 from gateway.identity.agents import Agent, Status, all_agents
 from gateway.identity.oauth.grants import ClientGrant, grants_where
-from gateway.identity.users import User, all_users, current_users
+from gateway.identity.users import User, all_users
 from gateway.mandates.signed import Mandate, all_mandates, mandate_by_id
 from gateway.store.calls.history import CallFilter
 from gateway.store.database import Transaction
 from gateway.store.tables.authority import mandate_agents, mandates
-
-
-def require_admin(by: User | None) -> None:
-    if by and not by.admin:
-        raise Refusal(Code.NOT_PERMITTED, "Only an admin may do this. Ask one.", "user")
-
-
-def require_may_remove(tx: Transaction, user: User, by: User | None) -> None:
-    require_admin(by)
-    if by and by.id == user.id:
-        message = "You cannot remove yourself, or no admin might be left. Ask another admin."
-        raise Refusal(Code.NOT_PERMITTED, message, "id")
-    if [other.id for other in current_users(tx) if other.admin] == [user.id]:
-        message = (
-            f"{user.name} is the last admin. Add another, with `user add NAME --admin`, first."
-        )
-        raise Refusal(Code.NOT_PERMITTED, message, "user")
 
 
 def may_see_and_settle(user: User, mandate: Mandate | None) -> bool:

@@ -219,12 +219,8 @@ class Watch:
         return True
 
     def _act(self, seen: CallView, answer: str) -> str:
-        by, id, version, at = (
-            self._by,
-            seen.call.id,
-            seen.call.request.version,
-            seen.call.proposed_at,
-        )
+        by, id = self._by, seen.call.id
+        version, at = seen.call.request.version, seen.call.proposed_at
         word, _, reason = answer.partition(" ")
         if answer.lower() == "yes":
             # An app of its own each time, since tools may change while this runs.

@@ -88,14 +88,10 @@ def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
         ("Outcome", call.state != "pending" and call.outcome.message),
         ("Ticket", call.ticket_id),
         ("Version", call.proposed_at and request.version),
-        *(
-            (
-                "Decision",
-                f"{v.verdict}, by {v.by or 'the service'} ({v.channel}), {timestamp(v.at)}",
-            )
-            for v in verdicts
-        ),
     ]
+    for at, verdict, by, channel in verdicts:
+        who = f"{by or 'the service'} ({channel})"
+        facts.append(("Decision", f"{verdict}, by {who}, {timestamp(at)}"))
     parts = [labelled(fact for fact in facts if fact[1]), arguments_shown(request.arguments)]
     if request.original is not None:
         parts += ["Before it was edited:", arguments_shown(request.original)]

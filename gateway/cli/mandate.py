@@ -1,5 +1,6 @@
 """`mandate`."""
 
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -74,17 +75,8 @@ def list_mandates(
     """List the mandates."""
     with access.reading() as tx:
         listed = [_json(tx, mandate) for mandate in all_mandates(tx, revoked=everything)]
-    rows = [
-        (
-            m["mandate_id"],
-            m["name"],
-            m["status"],
-            m["owner"],
-            ", ".join(m["agents"]) + _revoked_note(m),
-            m["expires_at"],
-        )
-        for m in listed
-    ]
+    first = itemgetter("mandate_id", "name", "status", "owner")
+    rows = [(*first(m), ", ".join(m["agents"]) + _revoked_note(m), m["expires_at"]) for m in listed]
     empty = "There are no mandates. `hap-gateway mandate apply FILE --as USER` gives one."
     emit(
         as_json, listed, table(("id", "name", "status", "owner", "agents", "expires"), rows, empty)

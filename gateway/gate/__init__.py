@@ -1,1 +1,1 @@
-"""One call's way through the gateway. Start reading at gate.py."""
+"""One call's way through the gateway. Start reading at pipeline.py."""

@@ -59,8 +59,10 @@ def worth_looking_up(tx: Transaction, arrivals: Sequence[ArrivingCall]) -> list[
         return needs_look_up(mandates, tool, arguments) and not paused
 
     wanted = {each.call.id: each for each in arrivals if needed(each)}
-    held = _guards(tx, wanted.values())
-    known = {id for id, w in wanted.items() if w.fingerprint and held.find_duplicate(w.fingerprint)}
+    guards = _guards(tx, wanted.values())
+    known = {
+        id for id, w in wanted.items() if w.fingerprint and guards.find_duplicate(w.fingerprint)
+    }
     return [each.call.id in wanted and each.call.id not in known for each in arrivals]
 
 
@@ -72,31 +74,31 @@ class Admission:
         self, tx: Transaction, arrivals: Sequence[ArrivingCall]
     ) -> list[Admitted | Refusal]:
         """A step of group commit. A Refusal means that the caller is no agent (any more)."""
-        held = _guards(tx, arrivals)
-        return [self._admit(tx, arriving, held) for arriving in arrivals]
+        guards = _guards(tx, arrivals)
+        return [self._admit(tx, arriving, guards) for arriving in arrivals]
 
-    def _admit(self, tx: Transaction, arriving: ArrivingCall, held: Guards) -> Admitted | Refusal:
+    def _admit(self, tx: Transaction, arriving: ArrivingCall, guards: Guards) -> Admitted | Refusal:
         try:
             confirm(tx, arriving.caller)
         except Refusal as stranger:
             return stranger
         call = arriving.call.but(at=tx.now)
         try:
-            admitted = self._decide(tx, call, arriving, held)
-        except Refusal as refusal:  # from the authority, which checks for itself
+            admitted = self._decide(tx, call, arriving, guards)
+        except Refusal as refusal:  # a stored mandate is damaged, or the authority says no
             return _refuse(tx, call, refusal)
         if arriving.fingerprint and admitted.call.state in (State.PENDING, State.EXECUTING):
-            held.hold(arriving.fingerprint, call.id)
+            guards.hold(arriving.fingerprint, call.id)
         return admitted
 
     def _decide(
-        self, tx: Transaction, call: Call, arriving: ArrivingCall, held: Guards
+        self, tx: Transaction, call: Call, arriving: ArrivingCall, guards: Guards
     ) -> Admitted:
         """Asks the policy, and records what it says."""
-        _, _, parsed, fingerprint, message = arriving
+        parsed, fingerprint, message = arriving.parsed, arriving.fingerprint, arriving.message
         if isinstance(parsed, Refusal):
             return _refuse(tx, call, parsed)
-        duplicate = held.find_duplicate(fingerprint) if fingerprint else None
+        duplicate = guards.find_duplicate(fingerprint) if fingerprint else None
         room = self._settings.max_open_proposals
         snapshot = take_snapshot(tx, Stage.ARRIVAL, call, parsed, message, duplicate, room)
         decision = decide(parsed, snapshot)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from gateway.errors import Code
-from gateway.gate.toolbox import Toolbox
 from gateway.mandates.signed import Mandate
 from gateway.store.calls import records
 from gateway.store.calls.call import WAITING, Call, Changes, Outcome, Request, State
@@ -38,13 +37,3 @@ def expire_all(tx: Transaction, calls: Iterable[Call], why: str) -> None:
     for call in calls:
         if call.state in WAITING:
             expire(tx, call, why)
-
-
-def unpinned(tx: Transaction, toolbox: Toolbox) -> list[str]:
-    """The proposals whose tool has changed or gone. A connector that is down proves nothing."""
-    return [
-        call.id
-        for call in records.summaries(tx, WAITING)
-        if (tool := toolbox.tools.get(call.tool)) is None
-        or (tool.listing.up and tool.pin != call.pin)
-    ]

@@ -18,7 +18,7 @@ from gateway.policy.snapshot import Arguments, ParsedCall, Stage
 from gateway.policy.tools import Tool
 from gateway.settings import Settings
 from gateway.store.calls import records
-from gateway.store.calls.call import Call, Outcome, State, because
+from gateway.store.calls.call import WAITING, Call, Outcome, State, because
 from gateway.store.calls.records import save_transition
 from gateway.store.database import Transaction
 
@@ -70,9 +70,9 @@ def take_up(
         return _retry(tx, call, tool, lease)
     elif tool is None:
         proposals.expire(tx, call, proposals.CONNECTOR_CHANGED)
-    elif cleared := recheck_approved(tx, call, tool, settings).arguments:
+    elif still_approved := recheck_approved(tx, call, tool, settings).arguments:
         mandate = mandate_by_id(tx, str(call.mandate_id))
-        ticket = issue_ticket(tx, mandate, tool, cleared, call.id, approved=True)
+        ticket = issue_ticket(tx, mandate, tool, still_approved, call.id, approved=True)
         call = save_transition(tx, call, State.EXECUTING, ticket_id=ticket["id"], due_at=lease)
         return Resumed(call, tool, ticket, was)
     return None
@@ -118,3 +118,13 @@ def _retry(tx: Transaction, call: Call, tool: Tool | None, lease: float) -> Resu
     ticket = stored_ticket(tx, str(call.ticket_id))
     call = save_transition(tx, call, State.EXECUTING, due_at=lease)
     return Resumed(call, tool, ticket, State.DELAYED)
+
+
+def with_a_changed_tool(tx: Transaction, toolbox: Toolbox) -> list[str]:
+    """The proposals whose tool has changed or gone. A connector that is down proves nothing."""
+    return [
+        call.id
+        for call in records.summaries(tx, WAITING)
+        if (tool := toolbox.tools.get(call.tool)) is None
+        or (tool.listing.up and tool.pin != call.pin)
+    ]

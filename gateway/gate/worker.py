@@ -9,7 +9,7 @@ from gateway.errors import Code
 from gateway.gate import proposals
 from gateway.gate.forwarding import AttemptResult, Forwarder, ticket_meta
 from gateway.gate.pipeline import Spawn
-from gateway.gate.resumption import due_calls, late_objection, take_up
+from gateway.gate.resumption import due_calls, late_objection, take_up, with_a_changed_tool
 from gateway.gate.toolbox import LiveTools, Toolbox
 from gateway.hap.tickets import Ticket
 from gateway.policy.tools import Tool
@@ -113,7 +113,7 @@ class CallWorker:
         await self._forwarder.record_overdue()
         toolbox = self._tools.current
         if toolbox is not self._swept:
-            await self._expire_unpinned(toolbox)
+            await self._expire_if_tool_changed(toolbox)
             self._swept = toolbox
         started: dict[str, int] = {}
         due = await self._database.read_async(lambda tx: due_calls(tx, toolbox))
@@ -133,8 +133,8 @@ class CallWorker:
             chunk = stale[start : start + _CHUNK]
             await self._database.write_async(lambda tx: guards.drop_stale(tx, chunk))  # noqa: B023
 
-    async def _expire_unpinned(self, toolbox: Toolbox) -> None:
-        if ids := await self._database.read_async(lambda tx: proposals.unpinned(tx, toolbox)):
+    async def _expire_if_tool_changed(self, toolbox: Toolbox) -> None:
+        if ids := await self._database.read_async(lambda tx: with_a_changed_tool(tx, toolbox)):
             why = proposals.CONNECTOR_CHANGED
             await self._database.write_async(
                 lambda tx: proposals.expire_all(tx, records.find_all(tx, ids), why)

@@ -1,14 +1,16 @@
 """What is allowed. `decide` has every check, in order, and docs/allowed.md says it in words.
 
-Live calls, approvals, edits, retries, `explain` and `replay` all call it, and differ only in how
-they gather its snapshot. Outside it, a call can be stopped by these alone:
+Live calls, approvals, edits, retries, `explain` and `replay` all call it, each with the snapshot
+that it has gathered. Outside it, a call is stopped only in these ways:
 
-- Before: the web edge turns away a request that has no valid credential, is too large or too
-  frequent, or has a foreign Host or Origin. A tool that no manifest lists does not exist.
-- While it waits: a person rejects the proposal, or it expires, because its time is up, its
-  mandate or agent has ended, or its tool's `pin` has changed.
+- Before: the request has no valid credential, is no well-formed MCP, is too large or too frequent,
+  or has a foreign Host or Origin. The tool does not exist. The database is away, or one of the
+  agent's stored mandates no longer matches its signature.
+- While it waits: a person rejects it. It expires, since its time is up, its mandate or agent was
+  revoked, or its tool's `pin` has changed. A restore leaves it to a person. A yes, an edit or a
+  reopening does not count if it comes from none of the `deciders`, or is for an outdated version.
 - After: a connector that is down gets no ticket. The authority checks the mandate's numbers
-  again (`hap.tickets.authorize`). The connector may refuse for reasons of its own.
+  again (`hap.tickets.authorize`). The connector may refuse, be busy, or fail.
 """
 
 from collections.abc import Sequence
@@ -55,8 +57,8 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
     if stage is not Stage.WHAT_IF and (stop := tool.unusable or call.problem):
         return _stopped(stop)
 
-    # 3. The call is no duplicate. One that is gets the first call's answer, even from a paused
-    # agent or at a limit, so that a retry is never told that its mail did not go.
+    # 3. The call is no duplicate. One that is gets the first call's answer, even if its agent is
+    # now paused or at a limit. An approved call is not asked again: it holds its own guards.
     if stage is not Stage.WHAT_IF and snapshot.duplicate_of:
         stop = duplicate_refusal(stage, snapshot.duplicate_of, key_reused=snapshot.key_reused)
         return _stopped(stop) if stop else Decision("repeat", None, ())
@@ -73,8 +75,10 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
         return _stopped(_not_looked_up() if call.reachable else unreachable(tool))
 
     # 6. A mandate allows it, alone or with a person's yes. mandates.py has these checks.
+    if stage is Stage.RETRY:
+        return _under(snapshot.mandates[0], call, snapshot)  # the one that its ticket names
     decision = _best_mandate(call, snapshot)
-    if decision.mandate is None or decision.verdict == "refuse" or stage is Stage.RETRY:
+    if decision.mandate is None or decision.verdict == "refuse":
         return decision
     mandate = decision.mandate
 
@@ -101,7 +105,7 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
 
 
 def duplicate_refusal(stage: Stage, other_id: str, *, key_reused: bool) -> Refusal | None:
-    """None for an agent's plain retry. A person may not edit or reopen a call into a duplicate."""
+    """None for an agent's repeat. A person may not edit or reopen a call into a duplicate."""
     if key_reused:
         message = f"That {KEY} was used with other arguments. Leave it out, or use a new one."
         return Refusal(Code.IDEMPOTENCY_MISMATCH, message, KEY)

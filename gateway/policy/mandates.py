@@ -123,7 +123,7 @@ def rule_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Itera
 def read_answered(tool: Tool, fetched: Any) -> AnsweredMessage:
     """What counts of the message that the gateway fetched. The agent's word on it never does.
 
-    A message that was not found, or could not be fetched, has a `problem` too.
+    A message that was not found, or whose fetch failed, has a `problem` too.
     """
     answers = tool.rule.answers
     assert answers
@@ -152,7 +152,8 @@ def _reply_only_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -
     if answers and arguments.answers is not None:
         unseen = AnsweredMessage(problem="was not looked up. Make the call again.")
         sender, date, problem = snapshot.message or unseen
-        oldest = oldest_readable(mandate, tool.manifest.tools[answers.tool].read, snapshot.now)
+        read = tool.manifest.tools[answers.tool].read
+        oldest = oldest_readable(mandate, read, int(snapshot.now))
         if not problem and oldest is not None and (date is None or date < oldest):
             problem = "is older than the mandate's read window. Leave it to a person."
         if problem:

@@ -51,9 +51,10 @@ class Stage(Enum):
     REOPENING = auto()
     """A person puts a lapsed proposal before its approvers again."""
     APPROVAL = auto()
-    """A person has said yes. It is asked then, and again just before the ticket is issued."""
+    """A person has said yes. The policy is asked then, and again just before the ticket."""
     RETRY = auto()
-    """A call that has its ticket is to be forwarded again."""
+    """The gateway forwards a call again under its old ticket, as it was: its connector was busy,
+    or takes an idempotency key and gave no answer. An agent's own retry is an arrival."""
     WHAT_IF = auto()
     """Only the mandates are asked, as `replay` does with a draft. Nothing is ever forwarded."""
 

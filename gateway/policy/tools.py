@@ -57,7 +57,10 @@ class Tool:
 
     @cached_property
     def pin(self) -> str:
-        """Stored with each call. A call that waited goes only if the tool still has this pin."""
+        """Where the tool is, and how it is mapped. A call that waited goes only if it is the same.
+
+        `rule.pin` is another one: the manifest's hash of the tool's description and schema.
+        """
         mapping = pinned_mapping(self.rule)
         pinned = [self.listing.address, self.listing.target, self.upstream_name, mapping]
         digest = sha256(json.dumps(pinned, sort_keys=True).encode())[7:39]

@@ -54,7 +54,7 @@ def replay_mandates(
         beside = [
             mandate.name
             for mandate, _, end in past
-            if end > tx.now < mandate.grant.expires_at
+            if tx.now < min(end, mandate.grant.expires_at)
             and mandate.grant.profile.name == draft.profile.name
             and set(agents) & set(mandate.parties.agents)
         ]
@@ -153,7 +153,7 @@ def reduced(signed: Mandate, drafted: Mandate) -> ReducedMandate | None:
     per_call = [name for name, b in profile.bounds.items() if b.kind is Kind.PER_TRANSACTION]
     unchanged = {name for name in per_call if old.bounds.get(name) == new.bounds.get(name)}
     before, rules = old.file.rules, new.file.rules
-    # reply_only also holds the message to the read window, which is such a bound.
+    # reply_only depends on the read window too, which is one of the bounds for a single call.
     same_replies = before.reply_only and len(unchanged) == len(per_call)
     if same_replies and set(before.also_allowed) <= set(rules.also_allowed):
         rules = rules.model_copy(update={"reply_only": False})

@@ -29,8 +29,9 @@ from gateway.store.calls.call import OPEN, TICKETED, AnsweredMessage, State
 from gateway.store.calls.timeline import ONE, Arrival, Moment, RecordedCall, Spent, StateChange
 from gateway.store.vault import Vault
 
-# A call's fate with the draft is one of these, or the id of the mandate under which it waits.
-_REFUSED, _ENDED = "refused", "ended"
+# A call's fate with the draft: it is refused, or its effect is in the ledger already, or else the
+# fate is the id of the mandate under which it waits.
+_REFUSED, _ACCOUNTED_FOR = "refused", "ended"
 # Refusals of an approved call that no mandate gave, and so no draft can change.
 _OF_THE_TOOL = (Code.TOOL_CHANGED, Code.TOOL_DENIED, Code.INVALID_ARGUMENTS, Code.INVALID_ADDRESS)
 _OTHER_CAUSE = (
@@ -91,29 +92,29 @@ class Replayer:
             for id, mandate in self._with_draft.items()
             if id in self._signed
         }
-        self._guarding = False
+        self._draft_adds_sends = False
         """Whether the draft lets a call go that did not, so that there can be new duplicates."""
 
     def arrive(self, arrival: Arrival, *, judged: bool) -> ChangedCall | None:
         """A call that is not `judged` still uses up what it used up then."""
-        call, finding, noted = arrival.call, None, False
+        call, finding, in_ledger = arrival.call, None, False
         tool = self._tools.get(call.tool)
         was = _first_decision(call)
         if judged and was and (tool is None or tool.name in self._touched):
             try:
                 if tool is None:
                     raise NotJudgeable("No manifest or connector has this tool any more.")
-                finding, noted = self._arrive(arrival, tool, was)
+                finding, in_ledger = self._arrive(arrival, tool, was)
             except NotJudgeable as missing:
                 finding = self._finding(arrival, was, missing)
-        for ledger in (self._past,) if noted else (self._past, self._drafted):
+        for ledger in (self._past,) if in_ledger else (self._past, self._drafted):
             self._as_recorded(ledger, arrival, tool)
         if tool and tool.rule.is_setup and call.state == State.EXECUTED:
             self._drafted.free_guards(call.connector)
         return finding
 
     def _arrive(self, arrival: Arrival, tool: Tool, was: str) -> tuple[ChangedCall | None, bool]:
-        """Also says whether the call's effect under the draft has been noted."""
+        """Also says whether the call's effect with the draft is in that ledger now."""
         call, ledger = arrival.call, self._drafted
         if was == "repeat" and ledger.fate(call.repeat_of) != _REFUSED:
             return None, False
@@ -121,14 +122,16 @@ class Replayer:
         if was == "allow" and (remains := self._reduced_for(call, tool, mandates)):
             if remains.needs_arguments:
                 mandates = [remains.mandate]
-            elif not self._guarding:
-                finding, noted = self._judge_by_counts(arrival, tool, remains.mandate)
-                if noted:
+            elif not self._draft_adds_sends:
+                finding, in_ledger = self._judge_by_counts(arrival, tool, remains.mandate)
+                if in_ledger:
                     return finding, True
         arguments = self._arguments(call, tool, approved=False)
-        digests = self._guarding and fingerprint(self._vault, call.agent_id, tool, arguments)
+        digests = self._draft_adds_sends and fingerprint(
+            self._vault, call.agent_id, tool, arguments
+        )
         if digests and ledger.has_duplicate(digests, call.at):
-            ledger.set_fate(call.id, _ENDED)
+            ledger.set_fate(call.id, _ACCOUNTED_FOR)
             return None, True
         parsed = ParsedCall(tool, arguments)
         decision = self._decide(ledger, mandates, arrival, parsed)
@@ -143,8 +146,10 @@ class Replayer:
         if verdict == was:
             self._as_before(arrival, decision, parsed)
             return None, True
-        plain = was == "repeat" or self._tightened(call, tool, decision)
-        if not plain and self._verdict_then(arrival, parsed) != ("review" if no_room else was):
+        by_the_draft = was == "repeat" or self._fails_on_changed_limit(call, tool, decision)
+        if not by_the_draft and self._verdict_then(arrival, parsed) != (
+            "review" if no_room else was
+        ):
             raise NotJudgeable(_OTHER_CAUSE)
         if verdict == "refuse":
             ledger.set_fate(call.id, _REFUSED)
@@ -164,7 +169,7 @@ class Replayer:
     def _judge_by_counts(
         self, arrival: Arrival, tool: Tool, mandate: Mandate
     ) -> tuple[ChangedCall | None, bool]:
-        """Without decrypting the call. If that does not settle it, nothing is noted."""
+        """Without decrypting the call. If that does not settle it, the ledger stays as it is."""
         call, ledger, binding = arrival.call, self._drafted, mandate.grant.profile.binding
         parsed, answers = ParsedCall(tool, Arguments({}, {}, (), call.answers)), call.answers or ""
         snapshot = Snapshot(
@@ -179,12 +184,14 @@ class Replayer:
         if decision.verdict == "allow":
             self._as_before(arrival, decision, parsed)
             return None, True
-        if not self._tightened(call, tool, decision._replace(mandate=self._with_draft[mandate.id])):
+        if not self._fails_on_changed_limit(
+            call, tool, decision._replace(mandate=self._with_draft[mandate.id])
+        ):
             return None, False
         ledger.set_fate(call.id, _REFUSED)
         return self._finding(arrival, "allow", decision), True
 
-    def _tightened(self, call: RecordedCall, tool: Tool, decision: Decision) -> bool:
+    def _fails_on_changed_limit(self, call: RecordedCall, tool: Tool, decision: Decision) -> bool:
         """Whether the call fails on a bound or scope that the draft itself changes."""
         signed, drafted = self._signed.get(call.mandate_id or ""), decision.mandate
         if not (signed and drafted and decision.verdict == "refuse" and call.pin == tool.pin):
@@ -210,13 +217,13 @@ class Replayer:
         assert decision.mandate
         self._spend(decision.mandate, parsed, call.at)
         if call.proposed_at:
-            ledger.set_fate(call.id, _ENDED)
+            ledger.set_fate(call.id, _ACCOUNTED_FOR)
         if self.minds_answers and (digest := self._answers(call, tool, arguments)):
             ledger.answer(digest, call.id, ticketed=True)
         unguarded = was != "allow" or call.state == State.FAILED
         if unguarded and (digests := fingerprint(self._vault, call.agent_id, tool, arguments)):
             ledger.hold(digests, call.connector, call.at)
-            self._guarding = True
+            self._draft_adds_sends = True
 
     def _read(
         self, arrival: Arrival, parsed: ParsedCall, decision: Decision, was: str
@@ -246,6 +253,7 @@ class Replayer:
         signed = self._signed.get(call.mandate_id or "")
         then = oldest_readable(signed, tool.rule.read, call.at) if signed and fetched else None
         old = call.code == Code.OUTSIDE_READ_WINDOW
+        # A wider window matters to a read that was too old, and a narrower one to any other.
         if then is None or (oldest < then if old else oldest > then):
             rules = tool.manifest.tools.values()
             # Only a read of one item is refused for its age. A list just gets shorter.
@@ -258,18 +266,18 @@ class Replayer:
     def change_state(self, change: StateChange) -> ChangedCall | None:
         call, finding = change.call, None
         fate = self._drafted.fate(call.id)
-        noted = fate in (_REFUSED, _ENDED)
-        if fate and not noted:
+        in_ledger = fate in (_REFUSED, _ACCOUNTED_FOR)
+        if fate and not in_ledger:
             refused = change.state is State.REFUSED and change.code not in _OF_THE_TOOL
             if change.state is State.PENDING and change.mandate_id in self._with_draft:
                 self._drafted.set_fate(call.id, str(change.mandate_id))  # it may have been reopened
             elif change.spent or refused:
                 was = "allow" if change.spent else "refuse"
                 try:
-                    finding, noted = self._approved(change, self._with_draft[fate], was), True
+                    finding, in_ledger = self._approved(change, self._with_draft[fate], was), True
                 except NotJudgeable as missing:
                     finding = self._finding(change, was, missing)
-        for ledger in (self._past,) if noted else (self._past, self._drafted):
+        for ledger in (self._past,) if in_ledger else (self._past, self._drafted):
             _spend_as_recorded(ledger, change.at, change.spent)
             self._note_state(ledger, call, change.state, change.at)
         return finding
@@ -287,7 +295,7 @@ class Replayer:
             before = self._decide(self._past, then, change, parsed)
             if (before.verdict == "refuse") != (was == "refuse"):
                 raise NotJudgeable(_OTHER_CAUSE)
-            ledger.set_fate(call.id, _ENDED)
+            ledger.set_fate(call.id, _ACCOUNTED_FOR)
         if would == "allow":
             self._spend(mandate, parsed, change.at)
         state = State.EXECUTING if would == "allow" else State.REFUSED
@@ -351,7 +359,7 @@ class Replayer:
         senders = {address.bare for _, address in arguments.recipients}
         without = with_message(None).verdict
         if all(with_message(AnsweredMessage(sender, at)).verdict == without for sender in senders):
-            # With some message, or the reason given would be that none was looked up.
+            # A made-up message stands in, so that the reason given is not "was not looked up".
             return with_message(AnsweredMessage(min(senders, default=""), at))
         if self._answers(call, tool, arguments) != answers_digest(self._vault, tool, arguments):
             raise NotJudgeable("The message has to be looked up, and was in another mailbox.")

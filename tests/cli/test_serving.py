@@ -3,6 +3,8 @@
 import json
 import re
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -70,3 +72,20 @@ def test_a_service_prints_secrets_only_once_and_promises_no_simulation_that_it_c
     second = stack.start_gateway("--example").stdout
     assert "/sign-in/" not in second and "user link admin" in second
     assert "no mail leaves" not in second and "may be real: email" in second
+
+
+def test_pausing_an_agent_loads_no_web_library(new_stack):
+    stack = new_stack()
+    argv = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "gateway",
+        "agent",
+        "pause",
+        stack.add_agent().name,
+    ]
+    ran = subprocess.run(argv, env=stack.env, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert "sqlalchemy" in loaded and not loaded & {"aiohttp", "authlib", "jsonschema", "starlette"}

@@ -280,6 +280,10 @@ CASES = {
     # A ticket that is used again has been counted, and needs only its tool and its mandate.
     "a retry at the limit": (RETRY | AT_THE_LIMIT | REVIEW, "allow"),
     "a retry under a revoked mandate": (RETRY | REVOKED, "refuse MANDATE_REVOKED mandate"),
+    "a retry after the manifest took another profile": (
+        RETRY | {"under": {"profile_id": "old/mail@1"}},
+        "allow",
+    ),
     "a retry of a denied tool": (RETRY | DENIED, "refuse TOOL_DENIED name"),
     # Replay asks only the mandates.
     "a what-if, during a pause": (WHAT_IF | PAUSED | DUPLICATE | NO_ROOM, "allow"),

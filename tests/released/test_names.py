@@ -9,11 +9,12 @@ import pkgutil
 import subprocess
 import sys
 
+import httpx
 import pytest
 
 from gateway._released.table import MEMBERS, MOVED, RENAMED
 from gateway.errors import Refusal
-from gateway.identity.agents import Status, agent_named
+from gateway.identity.agents import Status, agent_named, new_key
 from gateway.mandates.signed import mandates_of
 from tests.stack import mail
 
@@ -72,3 +73,30 @@ def test_the_released_ways_to_a_decision_still_give_it(desk):
         theirs = released("web.console.history:Filter")(list(mandates))
         found = released("web.console.history:find_calls")(tx, theirs, "", 10)
     assert [call.id for call in found] == [proposal_id]
+
+
+def test_a_star_import_gives_the_released_names():
+    names = {}
+    exec("from gateway.hap.errors import *; from gateway.approvals.decisions import *", names)
+    assert {"Refusal", "Code", "approve", "reject"} <= set(names)
+
+
+def test_a_program_that_overrides_the_gates_call_still_gets_every_call(desk):
+    class Closed(released("gate.gate:Gate")):
+        async def call(self, request):
+            return {"content": [{"type": "text", "text": "Closed today."}], "isError": True}
+
+    desk.give()
+    with desk.database.write() as tx:
+        headers = {"Authorization": f"Bearer {new_key(tx, agent_named(tx, 'bot'))}"}
+    gate, url = (
+        Closed(desk.settings, desk.database, desk.app.catalog, desk.app.connectors),
+        "http://localhost",
+    )
+    served = released("web.app:build_app")(gate, released("web.sdk:SdkRoute")(gate), url)
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(served), headers=headers)
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+    call["params"] = {"name": "send_message", "arguments": mail()}
+
+    assert "Closed today." in desk.run(client.post(f"{url}/mcp", json=call)).text
+    assert desk.mailbox.sent == []

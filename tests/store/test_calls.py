@@ -22,11 +22,11 @@ def test_a_call_and_the_database_agree_on_what_has_lapsed(database_url, new_desk
     sent, refused, rejected, expired = (desk.propose() for _ in range(4))
     desk.send(to=["eve@stranger.example"])  # refused, and never a proposal
     desk.reject(rejected)
+    desk.now += HOUR / 2
+    overdue = desk.propose()
     desk.approve(sent)
     desk.work()
     assert refusal(desk.approve, refused).code == "CUMULATIVE_LIMIT_EXCEEDED"
-    desk.now += HOUR / 2
-    overdue = desk.propose()
     desk.work(after=HOUR / 2)
     desk.now += HOUR / 2
 

@@ -69,7 +69,7 @@ TRANSITIONS: Mapping[tuple[State, State], str] = {
 OPEN = frozenset({S.PENDING, S.APPROVED, S.EXECUTING, S.DELAYED, S.UNKNOWN})
 """Not settled yet."""
 
-WAITING = frozenset({S.PENDING, S.APPROVED})
+WAITING = (S.PENDING, S.APPROVED)
 """A proposal that has no ticket yet."""
 
 MAY_LAPSE = frozenset({S.PENDING, S.EXPIRED, S.REFUSED})
@@ -110,6 +110,7 @@ class Request:
     key: str | None = None
     review_reason: str | None = None
     facts: AnsweredMessage | None = None
+    """The message that the call answers, as it was looked up."""
     checks: tuple[Check, ...] = ()
 
     @property

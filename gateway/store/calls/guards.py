@@ -46,7 +46,7 @@ class Fingerprint(NamedTuple):
 
     @property
     def identifying(self) -> list[str]:
-        """The digests by which a duplicate is found. With a key, the same content is none."""
+        """The digests that find a duplicate. With a key, equal content is no duplicate."""
         return self.digests[1:] or [self.content]
 
 
@@ -74,7 +74,7 @@ class Guards:
         return Duplicate(holders[-1], key_reused=not same_content)
 
     def others(self, digest: str, call_id: str, *, earlier: bool) -> list[str]:
-        """The other calls that hold a digest: those made later, and with `earlier` all."""
+        """The later calls that hold a digest. With `earlier`, those made before this one too."""
         others = [other for other in self._holders.get(digest, ()) if other != call_id]
         if earlier or not others:
             return others
@@ -96,17 +96,17 @@ def find_rival(
 
     With a key, the agent repeated its earlier calls `on_purpose`. Later ones still count.
     """
-    held = Guards(tx, versions, whole=True)
+    found = Guards(tx, versions, whole=True)
     for version in versions:
-        if rivals := held.others(version.content, call_id, earlier=not on_purpose):
+        if rivals := found.others(version.content, call_id, earlier=not on_purpose):
             return Duplicate(rivals[0])
-        if duplicate := held.find_duplicate(version, besides=call_id):
+        if duplicate := found.find_duplicate(version, besides=call_id):
             return duplicate
     return None
 
 
 def hold_versions(tx: Transaction, versions: Collection[Fingerprint], call_id: str) -> None:
-    """The call keeps the guards that it has, so that a retry of no version is sent."""
+    """The call also keeps its old guards, so that repeating any version of it is a duplicate."""
     digests = {digest for version in versions for digest in version.digests}
     tx.execute(delete(guards).where(guards.c.call_id == call_id, guards.c.digest.in_(digests)))
     for digest in digests:
@@ -134,7 +134,7 @@ def drop_stale(tx: Transaction, digests: Collection[str]) -> None:
 
 
 def sent_since_the_backup(tx: Transaction) -> Mapping[str, int]:
-    """When each content hash was last sent by a call that a restore has lost, with its guard."""
+    """When each content hash was last sent by a call that a restore has lost."""
 
     def load() -> dict[str, int]:
         lost = recovered_tickets.c
@@ -146,6 +146,6 @@ def sent_since_the_backup(tx: Transaction) -> Mapping[str, int]:
 
 def is_answered(tx: Transaction, digest: str, besides: str, *, proposals: bool) -> bool:
     """Whether another call answers the same message. With `proposals`, those count too."""
-    counted = TICKETED | WAITING if proposals else TICKETED
+    counted = {*TICKETED, *WAITING} if proposals else TICKETED
     wanted = {"answers": digest, "states": [state.value for state in counted], "besides": besides}
     return tx.execute(_OTHER_ANSWER, wanted).first() is not None

@@ -121,7 +121,7 @@ def lapsed_and_unanswered(
     """Those that lapsed after `since`, and whose message no later call answers."""
     c, other = calls.c, calls.alias().c
     later = other.answers.is_not(None), other.answers == c.answers, other.seq > c.seq
-    answered = select(other.id).where(*later, other.state.in_(TICKETED | WAITING)).exists()
+    answered = select(other.id).where(*later, other.state.in_({*TICKETED, *WAITING})).exists()
     recent = func.coalesce(c.settled_at, c.expires_at) > since
     return lapsed(tx, limit, recent, c.mandate_id.in_(mandate_ids), ~answered)
 

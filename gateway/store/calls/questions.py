@@ -76,7 +76,7 @@ def claim(
 
 
 def asked(tx: Transaction, question: Question, id: str, poll_seconds: float) -> bool:
-    """False if the service gave this id before: its answer is then no longer the older one's."""
+    """False if the service has given this id before. The older question then loses it."""
     digest = tx.vault.digest("question", question.service, id)
     older = update(questions).where(questions.c.id_digest == digest, ~question.row)
     reused = tx.execute(older.values(sealed_id=None, id_digest=None, due_at=None)).rowcount

@@ -20,7 +20,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from gateway.admin.permissions import require_admin
+from gateway.admin.accounts import require_admin
 from gateway.app import App
 from gateway.errors import Code, Refusal
 from gateway.identity.openid import Provider
@@ -28,8 +28,7 @@ from gateway.identity.sessions import Session, find_session
 from gateway.identity.users import User
 from gateway.store.database import Transaction
 from gateway.store.vault import Vault
-from gateway.web.console.frame import page_frame
-from gateway.web.console.templating import TEMPLATES
+from gateway.web.console.frame import TEMPLATES, page_frame
 from gateway.web.rates import RateLimit
 
 T = TypeVar("T")

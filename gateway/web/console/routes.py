@@ -10,18 +10,9 @@ from gateway.app import App
 from gateway.identity.agents import Status, all_agents
 from gateway.identity.openid import Provider
 from gateway.store.database import Transaction
-from gateway.web.console import (
-    activity,
-    agents,
-    approvals,
-    connectors,
-    mandates,
-    oauth,
-    sign_in,
-    users,
-)
+from gateway.web.console import activity, agents, approvals, connectors, mandates, sign_in, users
+from gateway.web.console.frame import STATIC
 from gateway.web.console.pages import ConsoleSite, Pages, Visit, route
-from gateway.web.console.templating import STATIC
 from gateway.web.rates import RateLimit
 
 pages = Pages()
@@ -41,7 +32,7 @@ async def home(visit: Visit) -> Response:
     return visit.redirect(await visit.read(first))
 
 
-_MODULES = sign_in, approvals, mandates, activity, agents, oauth, users, connectors
+_MODULES = sign_in, approvals, mandates, activity, agents, users, connectors
 PAGES = [*pages, *(page for module in _MODULES for page in module.pages)]
 
 
