@@ -61,7 +61,6 @@ class Gate:
         self._settings, self._database, self._tools = settings, database, tools
         self._commits, self._forwarder, self._waiter = commits, forwarder, waiter
         self._spawn = spawn
-        self._views = GroupCommit(database, read_only=True)
         self._admission = Admission(settings)
 
     @property
@@ -119,9 +118,9 @@ class Gate:
 
     async def _look_up(self, arriving: ArrivingCall) -> ArrivingCall:
         parsed = arriving.parsed
-        if isinstance(parsed, Refusal) or parsed.arguments.answers is None:
+        if isinstance(parsed, Refusal) or parsed.arguments.answers is None or not parsed.reachable:
             return arriving
-        if not (parsed.reachable and await self._views.submit(worth_looking_up, arriving)):
+        if not await self._commits.submit(worth_looking_up, arriving, writes=False):
             return arriving
         message = await look_up(self._tools.connectors, parsed.tool, parsed.arguments.values)
         return arriving._replace(message=message)

@@ -215,22 +215,22 @@ class _Job(NamedTuple):
     step: Step[Any, Any]
     item: Any
     done: asyncio.Future[Any]
+    writes: bool
 
 
 class GroupCommit:
     """Calls that arrive together share one transaction, and so one wait for the disk."""
 
-    def __init__(self, database: Database, *, read_only: bool = False) -> None:
-        """With `read_only` the steps share a view, and so take no lock."""
-        self._transaction = database.view if read_only else database.write
+    def __init__(self, database: Database) -> None:
+        self._database = database
         self._waiting: list[_Job] = []
         self._writer: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "group-commit")
 
-    async def submit(self, step: Step[In, Out], item: In) -> Out:
-        """The step's result for this item, once it is on disk."""
+    async def submit(self, step: Step[In, Out], item: In, *, writes: bool = True) -> Out:
+        """The step's result, once it is on disk. A batch where none `writes` takes no lock."""
         done: asyncio.Future[Out] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Job(step, item, done))
+        self._waiting.append(_Job(step, item, done, writes))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._drain())
         return await done
@@ -263,7 +263,8 @@ class GroupCommit:
         for job in jobs:
             by_step.setdefault(job.step, []).append(job)
         results: list[tuple[_Job, Any]] = []
-        with self._transaction() as transaction:
+        opening = self._database.write if any(job.writes for job in jobs) else self._database.view
+        with opening() as transaction:
             for step, group in by_step.items():
                 results += zip(group, step(transaction, [job.item for job in group]), strict=True)
         return results
