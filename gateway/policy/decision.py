@@ -8,9 +8,11 @@ that it has gathered. Outside it, a call is stopped only in these ways:
   agent's stored mandates no longer matches its signature.
 - While it waits: a person rejects it. It expires, since its time is up, its mandate or agent was
   revoked, or its tool's `pin` has changed. A restore leaves it to a person. A yes, an edit or a
-  reopening does not count if it comes from none of the `deciders`, or is for an outdated version.
+  reopening does not count if it comes from none of the `deciders`, or names an outdated version.
+  A proposal cannot be reopened once its text is erased, or its tool no longer `has_mode_of` it.
 - After: a connector that is down gets no ticket. The authority checks the mandate's numbers
-  again (`hap.tickets.authorize`). The connector may refuse, be busy, or fail.
+  again (`hap.tickets.authorize`). The connector may refuse, be busy, or fail. A call whose
+  outcome is unknown goes again only while its connector remembers its key, and no person took over.
 """
 
 from collections.abc import Sequence

@@ -36,7 +36,7 @@ class ParsedCall(NamedTuple):
     tool: Tool
     arguments: Arguments = Arguments({}, {}, (), None)
     problem: Refusal | None = None
-    """Why the arguments could not be read. gate/arguments.py has every such reason."""
+    """Why the arguments could not be read. gate/arguments.py says when that is so."""
     reachable: bool = True
     """Whether the tool's connector is up."""
 

@@ -57,7 +57,7 @@ class Tool:
 
     @cached_property
     def pin(self) -> str:
-        """Where the tool is, and how it is mapped. A call that waited goes only if it is the same.
+        """Where the tool is, and how it is mapped. A yes holds only while it is the same.
 
         `rule.pin` is another one: the manifest's hash of the tool's description and schema.
         """
