@@ -87,7 +87,8 @@ class Approvals:
 
         def work(tx: Transaction) -> CallView:
             call = undecided(tx, proposal_id, by, seen.call.request.version, proposed_at).call
-            if tool and tool.listing.up and tool.pin != call.pin:
+            unreadable = edit and edit.parsed.problem  # the policy refuses it, and says why
+            if tool and tool.listing.up and tool.pin != call.pin and not unreadable:
                 raise _changed()
             if edit:
                 call = self._edit(tx, call, edit)

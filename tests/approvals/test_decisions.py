@@ -333,3 +333,11 @@ def test_a_command_that_has_other_manifests_leaves_the_proposal_as_it_is(desk):
     refused = refusal(desk.run, command.approvals.approve(id, desk.by("olga")))
     assert "HAP_PROFILES_DIR" in refused.message
     assert desk.state(id) == "pending"
+
+
+def test_an_edit_of_a_call_whose_tool_was_denied_says_so(desk):
+    desk.give(**REVIEW)
+    id = desk.propose()
+    desk.remap(permission="deny")
+    assert refusal(desk.edit, id, body="Another text.").code == "TOOL_DENIED"
+    assert desk.state(id) == "pending"
