@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from pydantic_core import to_json
 
@@ -12,7 +12,7 @@ from email_connector import tickets
 from email_connector.arguments import Arguments, Query, echo
 from email_connector.database import Database
 from email_connector.engines import Transaction
-from email_connector.errors import Refused, SetupError, Uncertain
+from email_connector.errors import Refused, SetupError, TryLater, Uncertain
 from email_connector.ledger import Ledger, Permit
 from email_connector.settings import Mode, Settings
 from email_connector.simulator import Simulator
@@ -22,6 +22,7 @@ from email_connector.tools import TOOLS
 Result = dict[str, Any]
 """In MCP's wire form."""
 
+RETRY_SECONDS = 5
 _LONGEST_TICKET_ID = 200
 _NAMES = {tool["name"] for tool in TOOLS}
 
@@ -43,6 +44,17 @@ class Mailbox(Protocol):
     async def close(self) -> None: ...
 
 
+@runtime_checkable
+class OnServers(Protocol):
+    """What a mailbox also has if it works with mail servers, which can fail or be slow."""
+
+    async def may_be_sending(self, ticket_id: str) -> bool:
+        """For a ticket that is spent and in doubt: whether any process may still be at work."""
+
+    async def outages(self, *, afresh: bool) -> dict[str, str]:
+        """Why no "read" or no "change" can succeed now. Only `afresh` waits for the servers."""
+
+
 class Connector:
     def __init__(
         self, mode: Mode, database: Database, mailbox: Mailbox | None, issuers: Issuers | None
@@ -50,6 +62,7 @@ class Connector:
         self.mode = mode
         self._database = database
         self._mailbox = mailbox
+        self._servers = mailbox if isinstance(mailbox, OnServers) else None
         self._issuers = issuers
         self._ledger = Ledger(mode)
         # The database is part of the name: another one would not know which tickets are spent.
@@ -82,13 +95,24 @@ class Connector:
             await self._mailbox.close()
         self._database.close()
 
-    def list_tools(self) -> Result:
-        return {"tools": TOOLS, "_meta": {"hap": {"mode": self.mode, "target": self.target}}}
+    def list_tools(self, outages: Mapping[str, str] | None = None) -> Result:
+        hap = {
+            "mode": self.mode,
+            "target": self.target,
+            **({"outages": outages} if outages else {}),
+        }
+        return {"tools": TOOLS, "_meta": {"hap": hap}}
+
+    async def outages(self, *, afresh: bool = False) -> dict[str, str]:
+        return await self._servers.outages(afresh=afresh) if self._servers else {}
 
     async def call_tool(self, tool: str, arguments: Arguments, hap: object = None) -> Result:
         """`hap` is the request's `_meta.hap`."""
         try:
             return _result(await self._call(tool, arguments, hap if isinstance(hap, dict) else {}))
+        except TryLater as refusal:
+            later = {"isError": True, "_meta": {"hap": {"retry_after": RETRY_SECONDS}}}
+            return _result({"error": str(refusal)}) | later
         except Refused as refusal:
             return _result({"error": str(refusal)}) | {"isError": True}
         except Uncertain as doubt:
@@ -127,11 +151,25 @@ class Connector:
             return {"outcome": "unknown"}
         return answer
 
+    async def may_still_act(self, ticket_id: str, target: object) -> bool:
+        """After `settle` has said unknown: False only if that is this connector's last word."""
+        if target not in (None, self.target):
+            return False
+        try:
+            # Asked in this order, since a send may end between the two questions.
+            if self._servers and await self._servers.may_be_sending(ticket_id):
+                return True
+            return (
+                await self._database.read(lambda tx: self._ledger.state(tx, ticket_id)) != "unknown"
+            )
+        except (Refused, Uncertain):
+            return True
+
     async def _call(self, tool: str, arguments: Arguments, hap: Mapping[str, Any]) -> Any:
         if tool not in _NAMES:
             raise Refused(f"Unknown tool: {echo(tool)}")
         if self._mailbox is None:
-            raise Refused(
+            raise TryLater(
                 "The connector is in live mode, and no mailbox is set up. The operator must set "
                 "EMAIL_IMAP_URL, EMAIL_SMTP_URL and EMAIL_FROM."
             )

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from email_connector import engines, schema
 from email_connector.engines import Engine, Transaction
-from email_connector.errors import Refused, SetupError, Uncertain
+from email_connector.errors import SetupError, TryLater, Uncertain
 from email_connector.settings import Settings
 
 T = TypeVar("T")
@@ -19,7 +19,7 @@ Job = Callable[[Transaction], T | Exception]
 log = logging.getLogger(__name__)
 
 
-class Unavailable(Refused):
+class Unavailable(TryLater):
     def __init__(self, cause: Exception) -> None:
         super().__init__("The mailbox's database is unavailable. Nothing was done; try later.")
         self.cause = cause

@@ -9,5 +9,9 @@ class Refused(Exception):
     """The call did nothing, and never will. The message goes to the caller."""
 
 
+class TryLater(Refused):
+    """A refusal whose cause may pass, such as a server that is down."""
+
+
 class Uncertain(Exception):
     """The change may have happened. It must be settled, never repeated."""

@@ -34,6 +34,7 @@ _TABLES = {
     "live_messages": _MESSAGES,
     "live_refusals": _REFUSALS,
     "live_changes": _CHANGES,
+    "live_threads": "id TEXT PRIMARY KEY, message_ids TEXT NOT NULL",
 }
 
 

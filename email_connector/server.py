@@ -21,7 +21,7 @@ class _SettleParams(types.RequestParams):
 
 def mcp_server(connector: Connector) -> Server[Any]:
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult.model_validate(connector.list_tools())
+        return types.ListToolsResult.model_validate(connector.list_tools(await connector.outages()))
 
     async def call_tool(context: Context, call: types.CallToolRequestParams) -> Any:
         hap = dict(context.meta or {}).get("hap")
@@ -30,9 +30,16 @@ def mcp_server(connector: Connector) -> Server[Any]:
 
     async def settle(context: Context, params: _SettleParams) -> dict[str, Any]:
         try:
-            return await connector.settle(params.ticket, params.target)
+            answer = await connector.settle(params.ticket, params.target)
         except Refused as refusal:
             raise MCPError(types.INVALID_PARAMS, str(refusal)) from None
+        in_doubt = answer["outcome"] == "unknown"
+        if in_doubt and await connector.may_still_act(params.ticket["id"], params.target):
+            answer["in_flight"] = True
+        return answer
+
+    async def check(context: Context, params: object) -> dict[str, Any]:
+        return {"outages": await connector.outages(afresh=True)}
 
     server: Server[Any] = Server(
         "email",
@@ -42,6 +49,7 @@ def mcp_server(connector: Connector) -> Server[Any]:
         get_tool_input_schema={tool["name"]: tool["inputSchema"] for tool in TOOLS}.get,
     )
     server.add_request_handler("hap/settle", _SettleParams, settle)
+    server.add_request_handler("hap/check", types.RequestParams, check)
     return server
 
 

@@ -5,9 +5,11 @@ It shares no code with the gateway on purpose. Single use is the ledger's part.
 
 import base64
 import hashlib
+import math
 import re
 import unicodedata
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ Ticket = Mapping[str, Any]
 FRESH_SECONDS = 300
 ACTION_TYPES = {"send_message": "send", "load_simulation": "setup", "clear_simulation": "setup"}
 
+_RETIREMENT = re.compile(r"#\s*retired\s+(\d\S*)", re.IGNORECASE)
 _EMAIL_BINDING = {"version": "2", "kind": "jcs", "fields": ["to", "cc", "subject", "body"]}
 
 
@@ -34,7 +37,9 @@ class Issuers:
         self._file = Path(setting[1:].strip()).expanduser() if setting.startswith("@") else None
         self._version: tuple[int, int, int] | None = None
         self._keys: dict[str, Ed25519PublicKey] = {}
+        self._retired: dict[str, float] = {}
         if self._file is None:
+            self._retired = _retirements(setting)
             for did in _words(setting) or [setting]:
                 if (key := _public_key(did)) is None:
                     raise SetupError(
@@ -50,15 +55,21 @@ class Issuers:
                 status = self._file.stat()
                 version = (status.st_ino, status.st_mtime_ns, status.st_size)
                 if version != self._version or did not in self._keys:
-                    listed = _words(self._file.read_text("utf-8-sig", "replace"))
-                    self._keys = {word: key for word in listed if (key := _public_key(word))}
-                    self._version = version
+                    text = self._file.read_text("utf-8-sig", "replace")
+                    self._keys = {word: key for word in _words(text) if (key := _public_key(word))}
+                    self._retired, self._version = _retirements(text), version
             except OSError as error:
                 raise Refused(
                     f"The file in HAP_TRUSTED_ISSUERS cannot be read ({error.strerror}), so no "
                     "ticket is trusted. The operator must correct the setting."
                 ) from None
         return self._keys.get(did)
+
+    def was_in_use(self, did: str, moment: object) -> bool:
+        """HAP: a retired key vouches only for what is older than its retirement."""
+        if did not in self._retired:
+            return True
+        return isinstance(moment, int | float) and moment <= self._retired[did]
 
 
 def authentic(ticket: object, issuers: Issuers) -> Ticket:
@@ -74,6 +85,11 @@ def authentic(ticket: object, issuers: Issuers) -> Ticket:
         key.verify(base64.urlsafe_b64decode(ticket["signature"] + "=="), rfc8785.dumps(signed))
     except (InvalidSignature, KeyError, TypeError, ValueError):
         raise Refused("The ticket's signature is invalid.") from None
+    if not issuers.was_in_use(ticket["issuer"], ticket.get("timestamp")):
+        raise Refused(
+            "The ticket is signed with a key that was retired before it. Make the call again; if "
+            "this repeats, the operator must look for a leak of that key."
+        )
     return ticket
 
 
@@ -132,6 +148,20 @@ def _pruned(value: Any) -> Any:
 
 def _words(text: str) -> list[str]:
     return re.findall(r"[^\s,;\"']+", re.sub(r"#.*", "", text))
+
+
+def _retirements(text: str) -> dict[str, float]:
+    """From lines such as `did:key:… # retired 2026-01-31T09:00:00Z`."""
+    retired: dict[str, float] = {}
+    for line in text.splitlines():
+        if found := _RETIREMENT.search(line):
+            try:
+                moment = datetime.fromisoformat(found[1].upper())
+                seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            except ValueError:
+                seconds = -math.inf  # it is retired, and no one can say since when
+            retired |= dict.fromkeys(_words(line), seconds)
+    return retired
 
 
 def _public_key(did: str) -> Ed25519PublicKey | None:

@@ -3,12 +3,12 @@
 import socket
 import ssl
 
-from email_connector.errors import Refused
+from email_connector.errors import TryLater
 
 _LONGEST_QUOTE = 300
 
 
-class ServerFailure(Refused):
+class ServerFailure(TryLater):
     """A server could not be used. Nothing was sent."""
 
 

@@ -1,17 +1,23 @@
 """The working tools on a real mailbox."""
 
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from email_connector.arguments import Arguments, Query
 from email_connector.database import Database
-from email_connector.errors import Refused
+from email_connector.errors import Refused, Uncertain
 from email_connector.ledger import Permit
 from email_connector.live import composing, fetching, listing, outbox
 from email_connector.live.account import Account
+from email_connector.live.failures import ServerFailure
 from email_connector.live.fetching import Stored
+from email_connector.live.health import ServerHealth
 from email_connector.live.imap import NoSuchFolder, Session, Sessions
 from email_connector.live.sending import Sender
+from email_connector.live.smtp import Submission
 from email_connector.messages import Message
 
 ORIGINALS_SEARCHED = 1000
@@ -27,42 +33,86 @@ class LiveMailbox:
         self._replies = listing.SentReplies()
         self._sender = Sender(account, database, self._imap)
 
+        def try_smtp(sign_in: bool) -> None:
+            with closing(Submission(account)) as submission:
+                submission.open(sign_in=sign_in)
+
+        self._servers = {
+            "read": ServerHealth(lambda _: self._imap.run_now(lambda imap: imap.open("inbox"))),
+            "change": ServerHealth(try_smtp),
+        }
+
     async def list_messages(self, query: Query) -> list[dict[str, Any]]:
         def answered_here(ids: list[str]) -> set[str]:
             return self._database.read_now(lambda tx: outbox.answered(tx, ids))
 
-        def job(imap: Session) -> list[Message]:
+        def job(imap: Session) -> tuple[list[Stored], list[Message]]:
             folder, uids = listing.page(imap, query, self._replies, answered_here)
-            return self._as_known(fetching.messages(imap, folder, uids, whole=False))
+            found = fetching.messages(imap, folder, uids, whole=False)
+            return found, self._as_known(found)
 
-        return [message.in_brief() for message in await self._imap.run(job)]
+        with self._noting_failures("read"):
+            found, messages = await self._imap.run(job)
+        await self._keep_threads(found)
+        return [message.in_brief() for message in messages]
 
     async def get_message(self, id: str) -> dict[str, Any] | None:
-        def job(imap: Session) -> Message | None:
+        def job(imap: Session) -> Stored | None:
             place = imap.locate(id)
             for stored in (
                 fetching.messages(imap, place[0], [place[1]], whole=True) if place else ()
             ):
-                return replace(stored.message, in_reply_to=self._original(imap, stored))
+                original = self._original(imap, stored)
+                return replace(stored, message=replace(stored.message, in_reply_to=original))
             return None
 
-        own = await self._database.read(lambda tx: outbox.sent(tx, id))
-        message = Message.from_row(own) if own else await self._imap.run(job)
-        return message.in_full() if message else None
+        if own := await self._database.read(lambda tx: outbox.sent(tx, id)):
+            return Message.from_row(own).in_full()
+        with self._noting_failures("read"):
+            found = await self._imap.run(job)
+        await self._keep_threads([found] if found else [])
+        return found.message.in_full() if found else None
 
     async def change(self, permit: Permit, arguments: Arguments) -> dict[str, Any]:
         if permit.tool != "send_message":
             refusal = Refused(f"{permit.tool} is refused in live mode: this mailbox is real.")
             await self._database.write(lambda tx: outbox.LEDGER.refuse(tx, permit, refusal))
             raise refusal
-        return (await self._sender.send(permit, arguments)).in_full()
+        with self._noting_failures("read", "change"):  # a reply needs both servers
+            return (await self._sender.send(permit, arguments)).in_full()
 
     async def investigate(self, ticket_id: str) -> None:
         await self._sender.investigate(ticket_id)
 
+    async def may_be_sending(self, ticket_id: str) -> bool:
+        return await self._sender.may_be_sending(ticket_id)
+
+    async def outages(self, *, afresh: bool) -> dict[str, str]:
+        problems = await asyncio.gather(*(s.problem(afresh=afresh) for s in self._servers.values()))
+        return {kind: said for kind, said in zip(self._servers, problems, strict=True) if said}
+
     async def close(self) -> None:
         await self._sender.finish()
         self._imap.close()
+
+    @contextmanager
+    def _noting_failures(self, *kinds: str) -> Iterator[None]:
+        try:
+            yield
+        except ServerFailure:
+            for kind in kinds:
+                self._servers[kind].doubt()
+            raise
+
+    async def _keep_threads(self, found: Sequence[Stored]) -> None:
+        """A read does not fail over this. A later reply would be refused, with the reason."""
+        threads = {each.message.id: each.thread for each in found}
+        with suppress(Refused, Uncertain):
+            if new := await self._database.read(
+                lambda tx: outbox.without_thread(tx, list(threads))
+            ):
+                unknown = {id: threads[id] for id in new}
+                await self._database.write(lambda tx: outbox.keep_threads(tx, unknown))
 
     def _as_known(self, found: list[Stored]) -> list[Message]:
         # Anyone can write that header in mail to the inbox.

@@ -1,6 +1,7 @@
 """What this connector has sent for real, and each send's state: unknown, then executed or void."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 
 from email_connector.engines import Row, Transaction
 from email_connector.errors import Refused
@@ -52,6 +53,23 @@ def answered(transaction: Transaction, ids: Sequence[str]) -> set[str]:
     """An answer in doubt counts, so that no one is invited to send it again."""
     sql = "SELECT in_reply_to FROM live_messages WHERE in_reply_to"
     return {row["in_reply_to"] for row in _among(transaction, sql, ids)}
+
+
+def without_thread(transaction: Transaction, ids: Sequence[str]) -> set[str]:
+    known = _among(transaction, "SELECT id FROM live_threads WHERE id", ids)
+    return set(ids) - {row["id"] for row in known}
+
+
+def keep_threads(transaction: Transaction, threads: Mapping[str, Sequence[str]]) -> None:
+    """What a reply needs of a message, for when a colleague has moved that out of its folder."""
+    for id, message_ids in threads.items():
+        sql = "INSERT INTO live_threads (id, message_ids) VALUES (?, ?) ON CONFLICT DO NOTHING"
+        transaction.run(sql, id, json.dumps(message_ids))
+
+
+def kept_thread(transaction: Transaction, id: str) -> list[str] | None:
+    row = transaction.row("SELECT message_ids FROM live_threads WHERE id = ?", id)
+    return list(json.loads(row["message_ids"])) if row else None
 
 
 def _among(transaction: Transaction, sql: str, values: Sequence[str]) -> list[Row]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -19,7 +20,7 @@ from email_connector.live.account import Account
 from email_connector.live.composing import TICKET_HEADER, Outgoing
 from email_connector.live.failures import ServerFailure
 from email_connector.live.imap import Session, Sessions
-from email_connector.live.smtp import Submission
+from email_connector.live.smtp import ACCEPT_SECONDS, Submission
 from email_connector.messages import Message
 
 T = TypeVar("T")
@@ -27,6 +28,10 @@ T = TypeVar("T")
 SMTP_CONNECTIONS = 3
 PATIENCE_SECONDS = 3
 """How long an answer waits for work that can as well end after it."""
+
+HAND_OVER_SECONDS = 60
+"""From spending a ticket to the message's last line. A process that is later gives the send up."""
+LONGEST_SEND_SECONDS = HAND_OVER_SECONDS + ACCEPT_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +43,7 @@ class Sender:
         self._imap = imap
         self._turn = asyncio.Semaphore(SMTP_CONNECTIONS)
         self._running: dict[asyncio.Task[Any], str] = {}
+        self._ended_in_doubt: set[str] = set()
 
     async def send(self, permit: Permit, arguments: Arguments) -> Message:
         """It goes on if the caller leaves: stopping half-way would only leave a doubt."""
@@ -59,6 +65,16 @@ class Sender:
             await self._database.write(lambda tx: outbox.confirm(tx, ticket_id, message))
         tidying = self._start(ticket_id, self._tidy_late(ticket_id, message))
         await asyncio.wait([tidying], timeout=PATIENCE_SECONDS)
+
+    async def may_be_sending(self, ticket_id: str) -> bool:
+        """Of another process's send, or one from before a restart, only the age is known."""
+        if ticket_id in self._running.values():
+            return True
+        if ticket_id in self._ended_in_doubt:
+            return False
+        row = await self._database.read(lambda tx: outbox.under_ticket(tx, ticket_id))
+        spent_at = datetime.fromisoformat(row["at"]).timestamp() if row else 0
+        return time.time() < spent_at + LONGEST_SEND_SECONDS
 
     async def finish(self) -> None:
         if self._running:
@@ -84,8 +100,9 @@ class Sender:
                     why = refusal
                     await self._database.write(lambda tx: outbox.LEDGER.refuse(tx, permit, why))
                     raise
+                deadline = time.time() + HAND_OVER_SECONDS
                 await self._database.write(lambda tx: outbox.commit_to(tx, permit, message))
-                await self._hand_over(submission, permit, message, outgoing)
+                await self._hand_over(submission, permit, message, outgoing, deadline)
             finally:
                 await asyncio.to_thread(submission.close)
         tidying = self._start(ticket_id, self._tidy(ticket_id, message, outgoing))
@@ -98,8 +115,10 @@ class Sender:
 
     async def _thread(self, id: str) -> list[str]:
         def job(imap: Session) -> list[str] | None:
-            place = imap.locate(id)
-            return fetching.thread(imap, place[1]) if place else None
+            if (place := imap.locate(id)) is None:
+                return None
+            still_there = fetching.thread(imap, place[1])
+            return still_there or self._database.read_now(lambda tx: outbox.kept_thread(tx, id))
 
         if own := await self._database.read(lambda tx: outbox.sent(tx, id)):
             return [composing.message_id(own["receipt_id"], Message.from_row(own).sender)]
@@ -108,16 +127,22 @@ class Sender:
         return thread
 
     async def _hand_over(
-        self, submission: Submission, permit: Permit, message: Message, outgoing: Outgoing
+        self,
+        submission: Submission,
+        permit: Permit,
+        message: Message,
+        outgoing: Outgoing,
+        deadline: float,
     ) -> None:
         ticket_id = str(permit.ticket_id)
         try:
-            await asyncio.to_thread(submission.hand_over, outgoing)
+            await asyncio.to_thread(submission.hand_over, outgoing, deadline)
         except Refused as refusal:
             why = refusal
             await self._database.write(lambda tx: outbox.withdraw(tx, permit, message, why))
             raise
         except Uncertain:
+            self._ended_in_doubt.add(ticket_id)
             log.warning("The mail under ticket %s may or may not have been sent.", ticket_id)
             raise
         try:

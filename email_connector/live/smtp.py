@@ -1,16 +1,18 @@
 """One SMTP conversation, in steps, so that the caller knows how far a message got."""
 
 import base64
+import math
 import re
 import smtplib
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from email_connector.errors import Refused, Uncertain
 from email_connector.live.account import Account
 from email_connector.live.composing import Outgoing, wire_address
-from email_connector.live.failures import quoted, unreachable, without_tls
+from email_connector.live.failures import ServerFailure, quoted, unreachable, without_tls
 
 STEP_SECONDS = 20
 ACCEPT_SECONDS = 120  # servers scan a message before they accept it
@@ -25,7 +27,7 @@ class Submission:
         self._server = account.smtp
         self._smtp = smtplib.SMTP(local_hostname="localhost")
 
-    def open(self) -> None:
+    def open(self, *, sign_in: bool = True) -> None:
         server, tls = self._server, self._account.tls
         domain = str(wire_address(self._account.sender.email)).partition("@")[2]
         with self._nothing_sent():
@@ -42,7 +44,7 @@ class Submission:
                     raise without_tls(server.setting)
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._smtp.ehlo_or_helo_if_needed()
-            if server.user and self._smtp.has_extn("auth"):
+            if sign_in and server.user and self._smtp.has_extn("auth"):
                 self._account.smtp_credentials.sign_in(server.setting, self._offer)
                 self.signed_in = True
 
@@ -54,11 +56,16 @@ class Submission:
             for recipient in message.recipients:
                 _expect(self._smtp.rcpt(recipient), f"the recipient {recipient}")
 
-    def hand_over(self, message: Outgoing) -> None:
-        """Raises Refused if the server certainly does not have the message, else Uncertain."""
+    def hand_over(self, message: Outgoing, deadline: float = math.inf) -> None:
+        """Raises Refused if the server certainly does not have the message, else Uncertain.
+
+        After the `deadline`, a time of day, the message is no longer completed.
+        """
         with self._nothing_sent():
             _expect(self._smtp.docmd("DATA"), "the message", 3)
             self._smtp.send(re.sub(rb"(?m)^\.", b"..", message.data))
+        if time.time() > deadline:
+            raise ServerFailure("Handing the message over took too long. Nothing was sent.")
         # Without this last line a server discards what it got. With it, the message may be out.
         try:
             self._socket.settimeout(ACCEPT_SECONDS)
@@ -113,8 +120,12 @@ class Submission:
 def _expect(reply: tuple[int, bytes], what: str, wanted_class: int = 2) -> None:
     code, words = reply
     if code // 100 != wanted_class:
-        advice = " This may pass: try later." if code // 100 == 4 else ""
-        raise Refused(
-            f"The mail server refused {what} ({code} {quoted(words)}). "
-            f"Nothing was sent to anyone.{advice}"
+        said = (
+            f"The mail server refused {what} ({code} {quoted(words)}). Nothing was sent to anyone."
+        )
+        # RFC 5321: 5xx is for good. A reply that is no SMTP at all is a failing server's.
+        raise (
+            Refused(said)
+            if code // 100 == 5
+            else ServerFailure(f"{said} This may pass: try later.")
         )

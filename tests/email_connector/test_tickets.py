@@ -1,4 +1,5 @@
 import json
+import re
 import time
 
 import pytest
@@ -6,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from email_connector.errors import Refused, SetupError
-from email_connector.tickets import content_hash
+from email_connector.tickets import Issuers, content_hash
+from gateway.authority import keys
 from gateway.hap import content
+from tests.audit.books import Books
 from tests.email_connector.harness import BINDING, EXAMPLE, ISSUER, MAIL, STRANGER, ticket_for
 
 
@@ -117,3 +120,46 @@ def test_the_connector_and_the_gateway_hash_any_text_alike(subject, body, cc):
     for binding in (BINDING, {"version": "1", "kind": "text"}, {"version": "1", "kind": "jcs"}):
         theirs = content.content_hash(content.Binding.parse(binding), arguments, "body")
         assert content_hash(binding, arguments | {"ticket_id": "t"}) == theirs
+
+
+def test_after_a_rotation_the_retired_key_signs_nothing_new(tmp_path, start):
+    books = Books(tmp_path / "gateway")
+    file = books.settings.issuers_file
+    with books.database.view() as tx:
+        leaked = keys.signer(tx)
+    simulator = start(HAP_TRUSTED_ISSUERS=f"@{file}")
+    assert simulator.change("send_message", MAIL, mail_ticket(signer=leaked)).value
+    books.now = time.time() - 10
+    new = books.rotate()
+
+    assert "retired" in simulator.change("send_message", MAIL, mail_ticket(signer=leaked)).error
+    in_flight = mail_ticket(signer=leaked, timestamp=int(books.now))
+    assert simulator.change("send_message", MAIL, in_flight).value
+    assert simulator.settle(in_flight)["outcome"] == "executed"
+    # A released connector drops comments, and takes the words that are left.
+    assert re.sub(r"#.*", "", file.read_text()).split() == [leaked.did, new]
+
+    published = file.read_text()
+    file.write_text(f"{leaked.did}\n{new}\n")  # as a release left it
+    keys.open_storage(books.settings).close()
+    assert file.read_text() == published
+    books.database.close()
+
+
+@pytest.mark.parametrize(
+    ("comment", "trusted"),
+    [
+        ("# retired 2020-01-01T00:00:00Z\r\n", False),
+        ("\t#Retired  2020-01-01t00:00:00z", False),
+        ("# retired 2020-01-01", False),
+        ("# retired 31.12.2020", False),
+        ("# retired 2999-01-01T00:00:00+01:00", True),
+        ("# to be retired soon", True),
+        ("\n# retired 2020-01-01", True),
+    ],
+)
+def test_a_retirement_is_read_as_people_type_it(tmp_path, comment, trusted):
+    (tmp_path / "issuers.txt").write_text(f"\ufeff{ISSUER.did} {comment}")
+    for setting in (f"@{tmp_path / 'issuers.txt'}", f"{ISSUER.did} {comment}"):
+        issuers = Issuers(setting)
+        assert issuers.key(ISSUER.did) and issuers.was_in_use(ISSUER.did, time.time()) == trusted

@@ -1,5 +1,6 @@
 """Real mail servers on loopback, with TLS: Dovecot for IMAP, aiosmtpd for SMTP."""
 
+import asyncio
 import base64
 import getpass
 import grp
@@ -14,6 +15,7 @@ import subprocess
 import tempfile
 import threading
 import uuid
+from contextlib import suppress
 from datetime import UTC, datetime
 from email import message_from_bytes, policy
 from email.message import EmailMessage
@@ -293,6 +295,50 @@ class Smtp(Controller):
         return [message_from_bytes(each.content, policy=policy.default) for each in self.accepted]
 
 
+class Wire:
+    """The way to a server's port. While it is unplugged, that server is away."""
+
+    def __init__(self, to):
+        self.port, self._to, self._ends = free_port(), to, set()
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self.plug_in()
+
+    def plug_in(self):
+        self._listener = self._run(asyncio.start_server(self._join, "127.0.0.1", self.port))
+
+    def unplug(self):
+        async def cut():
+            self._listener.close()
+            for end in self._ends:
+                end.transport.abort()
+            while self._ends:
+                await asyncio.sleep(0.01)
+
+        self._run(cut())
+
+    def close(self):
+        self.unplug()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def _run(self, work):
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result(30)
+
+    async def _join(self, near_reader, near):
+        async def carry(reader, writer):
+            with suppress(OSError):
+                while data := await reader.read(65_536):
+                    writer.write(data)
+            writer.close()
+
+        far_reader, far = await asyncio.open_connection("127.0.0.1", self._to)
+        self._ends |= {near, far}
+        if not self._listener.is_serving():
+            near.transport.abort()
+        await asyncio.gather(carry(near_reader, far), carry(far_reader, near))
+        self._ends -= {near, far}
+
+
 class Office:
     """One company's real mailbox, and a colleague's mail program on it."""
 
@@ -309,6 +355,14 @@ class Office:
             "EMAIL_PASSWORD": PASSWORD,
             "EMAIL_FROM": f"Example Outdoor <{COMPANY}>",
             "EMAIL_CA_FILE": dovecot.ca_file,
+        }
+
+    def settings_through(self, imap, smtp):
+        """The settings, with a Wire before each server."""
+        wires = {"EMAIL_IMAP_URL": imap, "EMAIL_SMTP_URL": smtp}
+        return self.settings | {
+            name: f"{self.settings[name].rpartition(':')[0]}:{wire.port}"
+            for name, wire in wires.items()
         }
 
     def put(self, message, folder="INBOX", at=None, flags=()):

@@ -1,11 +1,20 @@
 """Real sends, and all the ways in which one can be cut short."""
 
+import asyncio
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import httpx
 import pytest
 
+from email_connector.arguments import draft
+from email_connector.errors import Refused
+from email_connector.live.account import Account
+from email_connector.live.composing import compose
+from email_connector.live.smtp import Submission
 from gateway.hap.content import Binding, content_hash
 from tests.email_connector.harness import BINDING, MAIL, Served, ticket_for
 from tests.email_connector.live.servers import COMPANY, Dovecot, Smtp, letter
@@ -162,3 +171,32 @@ def test_killing_the_connector_never_gives_two_mails(office, start, step, outcom
     assert restarted.change("send_message", MAIL, ticket).result["isError"]
     assert len(office.smtp.accepted) == mails
     assert len(office.flags(SENT)) == (1 if outcome == "executed" else 0)
+
+
+def test_a_send_may_be_in_flight_until_its_own_process_has_given_up(office, live, start):
+    def may_still_act(process):
+        return asyncio.run(process.connector.may_still_act(ticket["id"], None))
+
+    ticket = ticket_for("send_message", MAIL)
+    office.smtp.on["accepted"] = lambda _: Smtp.HANG_UP
+    assert live.change("send_message", MAIL, ticket).is_unknown
+    other = start(**office.settings)
+    assert (may_still_act(live), may_still_act(other)) == (False, True)
+
+    long_ago = "UPDATE spent_tickets SET at = '2020-01-01T00:00:00Z'"
+    with (
+        closing(sqlite3.connect(Path(live.environment["HAP_DATA_DIR"], "email.db"))) as database,
+        database,
+    ):
+        database.execute(long_ago)
+    assert not may_still_act(other)
+
+
+def test_a_process_that_wakes_too_late_does_not_complete_its_message(office):
+    account = Account.read(office.settings)
+    outgoing = compose(draft(MAIL).sent_by(account.sender), "a-ticket", [])
+    with closing(Submission(account)) as submission, pytest.raises(Refused, match="too long"):
+        submission.open()
+        submission.announce(outgoing)
+        submission.hand_over(outgoing, deadline=0)
+    assert "DATA" in office.smtp.commands and office.smtp.accepted == []
