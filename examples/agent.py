@@ -154,6 +154,8 @@ class Agent:
         text = "\n".join(block.text for block in result.content if block.type == "text")
         if not result.is_error:
             return Answer("done", text, {})
+        if (result.meta or {}).get("hap", {}).get("outcome") == "unknown":
+            return Answer("unknown", text, {})
         try:
             details = dict(json.loads(text))
         except (ValueError, TypeError):

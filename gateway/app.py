@@ -50,7 +50,7 @@ class App:
             settings, database, tools, self.forwarder, self.settler, self.spawn
         )
         self.approvals = Approvals(settings, database, tools)
-        self.settlements = Settlements(settings, database, tools, self.settler)
+        self.settlements = Settlements(settings, database, tools, self.forwarder)
         self._tasks: set[asyncio.Task[Any]] = set()
 
     @property
@@ -124,7 +124,8 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
     if settings.notify_url:
         from gateway.approvals.chat import ChatNotifier
 
-        channels["chat"] = 0.5, ChatNotifier(settings, database, app.spawn, url).tick
+        chat = ChatNotifier(settings, database, app.spawn, url, app.connectors)
+        channels["chat"] = 0.5, chat.tick
     return {
         **channels,
         "keys": (1, publish_keys),

@@ -22,6 +22,7 @@ class Code(StrEnum):
     BOUNDS_INVALID_VALUE = auto()
     SCOPE_INVALID_VALUE = auto()
     ABOVE_CAP_CONFIG_INVALID = auto()
+    COMMITMENT_MODE_NOT_ALLOWED = auto()
     VERSION_UNSUPPORTED = auto()
     OWNER_SIGNATURE_REQUIRED = auto()
     INVALID_SIGNATURE = auto()
@@ -37,6 +38,7 @@ class Code(StrEnum):
     PROPOSAL_NOT_FOUND = auto()
     PROPOSAL_EXPIRED = auto()
     PROPOSAL_REJECTED = auto()
+    PROPOSAL_WITHDRAWN = auto()
     PROPOSAL_MISMATCH = auto()
 
     # The gateway's own. docs/reference.md explains each.

@@ -26,7 +26,8 @@ from gateway.cli import serving
 from gateway.diagnostics import explain as explaining
 from gateway.errors import Check, Refusal
 from gateway.gate import proposals
-from gateway.gate.forwarding import Forwarder, record_attempts
+from gateway.gate.forwarding import Forwarder
+from gateway.gate.outcomes import record_attempts
 from gateway.gate.pipeline import ToolCall
 from gateway.gate.snapshots import take_snapshot
 from gateway.gate.worker import CallWorker

@@ -7,19 +7,24 @@ from gateway.approvals.decisions import Decider, record_verdict
 from gateway.approvals.views import CallView, view, view_call
 from gateway.authority.tickets import stored_ticket
 from gateway.errors import Code, Refusal
-from gateway.gate.forwarding import AttemptResult, record_attempts
+from gateway.gate.forwarding import Forwarder, TicketFate
+from gateway.gate.outcomes import AttemptResult, record_attempts
 from gateway.gate.toolbox import LiveTools
-from gateway.gate.worker import Settler
 from gateway.hap.windows import DAY
 from gateway.identity.users import User
-from gateway.mandates.signed import mandate_by_id
+from gateway.mandates.signed import Mandate, mandate_by_id
 from gateway.policy.decision import may_approve
 from gateway.settings import Settings
 from gateway.store.calls import history, records
-from gateway.store.calls.call import Call, Outcome, State
+from gateway.store.calls.call import IN_DOUBT, Call, Outcome, State
 from gateway.store.database import Database, Transaction
 
 LAPSED_DAYS = 14
+NOT_SENT_WARNING = (
+    "If you say that it did not go through, it can be sent again. If you are wrong, or it is only "
+    "slow, the customer gets it twice. An empty Sent folder is no proof: wait a few minutes, and "
+    "look in the mail server's log or in the other system."
+)
 
 
 class Queue(NamedTuple):
@@ -36,7 +41,7 @@ class Queue(NamedTuple):
 
 
 def queue_of(tx: Transaction, user: User) -> Queue:
-    """Every page shows the count, so no call is decrypted for it."""
+    """Every page shows the count, so a call is decrypted only if it may need several yeses."""
     needy = records.summaries(tx, [State.PENDING, State.UNKNOWN])
     proposals, unknown, others = [], [], 0
     for row in sorted(needy, key=lambda row: row.proposed_at or 0):
@@ -46,10 +51,16 @@ def queue_of(tx: Transaction, user: User) -> Queue:
                 unknown.append(row.id)
         elif mandate and row.expires_at > tx.now:
             if may_approve(mandate.parties, user.id, above_cap=row.code == Code.APPROVAL_REQUIRED):
-                proposals.append(row.id)
+                if not _has_said_yes(tx, user, mandate, row.id):
+                    proposals.append(row.id)
             elif user.admin:
                 others += 1
     return Queue(proposals, unknown, others)
+
+
+def _has_said_yes(tx: Transaction, user: User, mandate: Mandate, call_id: str) -> bool:
+    call = records.find(tx, call_id) if mandate.needs_every_cap_approver else None
+    return call is not None and user.id in call.request.yeses
 
 
 def lapsed_for(tx: Transaction, user: User, limit: int) -> list[str]:
@@ -61,29 +72,38 @@ def lapsed_for(tx: Transaction, user: User, limit: int) -> list[str]:
 
 class Settlements:
     def __init__(
-        self, settings: Settings, database: Database, tools: LiveTools, settler: Settler
+        self, settings: Settings, database: Database, tools: LiveTools, forwarder: Forwarder
     ) -> None:
         self._settings, self._database = settings, database
-        self._tools, self._settler = tools, settler
+        self._tools, self._forwarder = tools, forwarder
 
     async def settle(self, call_id: str, by: Decider, *, sent: bool) -> CallView:
-        """The connector is asked first. If it knows the outcome, that outcome is recorded."""
-        call = await self._database.read_async(lambda tx: _unknown(tx, call_id, by))
-        proof = await self._proof(call, sent=sent)
+        """The connector is asked first. If it knows the outcome, that outcome is recorded.
+
+        "Not sent" frees the call, so it is refused while the connector could still send it.
+        """
+        call = await self._database.read_async(lambda tx: in_doubt(tx, call_id, by))
+        fate = await self._ask_connector(call)
+        # After a restore, "void" proves nothing if the call may have had another ticket since.
+        doubtful = call.code is Code.RESTORED and (sent or call.proposed_at)
+        proof = None if doubtful and fate.said == "void" else fate.proof
         if not (proof or sent):
+            if fate.may_still_run:
+                raise _too_early(fate)
             await self._stop_repeating(call)
         tool = self._tools.current.as_pinned(call.tool, call.pin)
         went = AttemptResult(call, State.EXECUTED, setup=bool(tool and tool.rule.is_setup))
 
         def work(tx: Transaction) -> CallView:
-            if _unknown(tx, call_id, by).ticket_id != call.ticket_id:
+            now = in_doubt(tx, call_id, by)
+            if (now.state, now.ticket_id) != (call.state, call.ticket_id):
                 message = "The call has been tried again meanwhile. Look again, and settle it then."
                 raise Refusal(Code.ALREADY_DECIDED, message, "id")
             record_verdict(tx, call, "sent" if sent else "not_sent", by)
             if proof or sent:
                 return view(tx, record_attempts(tx, [proof or went])[0])
-            # Not back to its approver: without proof, a second try should be someone's own act.
-            why = Outcome("A person found that it did not go through. It may be made again.")
+            # Without proof, a second try should be someone's own act. A proposal can be reopened.
+            why = Outcome("A person found that it did not go through.")
             failed = records.save_transition(
                 tx, call, State.FAILED, code=Code.NOT_SENT, outcome=why
             )
@@ -95,16 +115,16 @@ class Settlements:
             raise Refusal(Code.ALREADY_DECIDED, f"{message} The call is settled that way.", "id")
         return settled
 
-    async def _proof(self, call: Call, *, sent: bool) -> AttemptResult | None:
-        """What the connector says of the call's ticket. Asking voids a ticket that is unspent."""
+    async def _ask_connector(self, call: Call) -> TicketFate:
+        """Asking voids a ticket that is unspent. A connector that has changed cannot be asked."""
         up = call.ticket_id and await self._tools.connectors.ready(call.connector or "")
-        if not (up and (tool := self._tools.current.as_pinned(call.tool, call.pin))):
-            return None
+        tool = self._tools.current.as_pinned(call.tool, call.pin)
+        if not (call.ticket_id and tool and tool.listing.target):
+            return TicketFate("unknown")
+        if not up:
+            return TicketFate("nothing")
         ticket = await self._database.read_async(lambda tx: stored_ticket(tx, str(call.ticket_id)))
-        proof = await self._settler.ask(call, tool, ticket)
-        # After a restore, "not sent" proves nothing if the call may have had another ticket since.
-        doubtful = call.code is Code.RESTORED and (sent or call.proposed_at)
-        return None if doubtful and proof and proof.state is not State.EXECUTED else proof
+        return await self._forwarder.ask_about(call, tool, ticket)
 
     async def _stop_repeating(self, call: Call) -> None:
         """While the gateway may be repeating a call, "not sent" is refused. The repeats stop."""
@@ -119,12 +139,32 @@ class Settlements:
             raise Refusal(Code.IN_PROGRESS, message, "id")
 
 
-def _unknown(tx: Transaction, call_id: str, by: Decider) -> Call:
+def next_step(settled: CallView) -> str:
+    """What a person who has settled a proposal as not sent has to know."""
+    return {
+        State.APPROVED: "The connector confirms that it did not go, so it is tried again.",
+        State.PENDING: "It waits for its approver again.",
+        State.FAILED: "To send it after all, reopen it." if settled.call.proposed_at else "",
+    }.get(settled.call.state, "")
+
+
+def _too_early(fate: TicketFate) -> Refusal:
+    cause = "is still working on this call" if fate.said == "in flight" else "does not answer"
+    message = (
+        f"The connector {cause}, so it may go through yet. It stays unknown, and is not sent "
+        "again. Once the connector can tell, the gateway settles it; if it is still here then, "
+        "settle it again."
+    )
+    return Refusal(Code.IN_PROGRESS, message, "id")
+
+
+def in_doubt(tx: Transaction, call_id: str, by: Decider) -> Call:
+    """The call, if it may have run, and this user may settle it."""
     seen = view_call(tx, call_id)
     if by.user is None or not may_see_and_settle(by.user, seen.mandate):
         message = "Only the mandate's owner, its approvers or an admin may settle this call."
         raise Refusal(Code.NOT_PERMITTED, message, "user")
-    if seen.call.state is not State.UNKNOWN:
+    if seen.call.state not in IN_DOUBT:
         message = f"The call is {seen.call.state}, so there is nothing to settle."
         raise Refusal(Code.ALREADY_DECIDED, message, "id")
     return seen.call

@@ -62,7 +62,7 @@ async def look_at(
     connectors = Connectors(database, settings)
     try:
         await connectors.configure(endpoints, watch=False)
-        await asyncio.gather(*map(connectors.refresh, endpoints))
+        await asyncio.gather(*map(connectors.examine, endpoints))
         return connectors.listings
     finally:
         await connectors.close()
@@ -109,7 +109,7 @@ def _state(manifest: Manifest, listing: Listing, checked: bool) -> ConnectorStat
     withheld = [name for name in drifted(manifest, listing) if name in usable]
     return ConnectorState(
         id=manifest.id,
-        state="up" if listing.up else "needs_sign_in" if listing.needs_sign_in else "down",
+        state="up" if listing.healthy else "needs_sign_in" if listing.needs_sign_in else "down",
         checked=checked,
         problem=listing.problem,
         mode=listing.mode,
@@ -157,12 +157,19 @@ def _pairs(items: Sequence[str], separator: str, option: str) -> dict[str, str]:
 
 
 def start_draft(
-    catalog: Catalog, settings: Settings, id: str, profile: str, mcp: dict[str, Any]
+    catalog: Catalog,
+    settings: Settings,
+    id: str,
+    profile: str,
+    mcp: dict[str, Any],
+    *,
+    errors_mean_not_run: bool = False,
 ) -> ManifestDraft:
     """Checks all that can be checked before a program is started or a person signs in."""
     if not any(each.answers_to(profile) for each in catalog.profiles.values()):
         profile = catalog.profile(profile).id
-    document = {"manifestVersion": "1", "id": id, "profile": profile, "mcp": mcp, "tools": {}}
+    document: dict[str, Any] = {"manifestVersion": "1", "id": id, "profile": profile, "mcp": mcp}
+    document |= {"errorsMeanNotRun": errors_mean_not_run, "tools": {}}
     manifest = parse_manifest(document)
     path = (settings.profiles_dir or Path.cwd()) / f"{manifest.id}.manifest.json"
     if manifest.id in catalog.manifests or path.exists():

@@ -7,7 +7,7 @@ import asyncio
 import html
 import logging
 from collections import Counter
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Iterator, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, delete, insert, select
@@ -15,6 +15,7 @@ from sqlalchemy import bindparam, delete, insert, select
 from gateway.approvals.exchanges import ExchangeFailed, Exchanges, Silence, back_off
 from gateway.errors import Check
 from gateway.gate.pipeline import Spawn
+from gateway.hap.windows import DAY
 from gateway.identity.agents import agent_by_id
 from gateway.identity.users import all_users
 from gateway.mandates import signed
@@ -27,6 +28,8 @@ from gateway.store.calls.call import State
 from gateway.store.calls.history import Progress
 from gateway.store.database import Database, Transaction
 from gateway.store.tables.base import notices
+from gateway.upstream.connectors import Connectors
+from gateway.upstream.listings import Listing, stored_with_a_problem
 
 _REASONS = {
     "commitment_mode": "its mandate has every change reviewed",
@@ -42,6 +45,10 @@ GATHER_SECONDS = 30
 """How long a burst that does not end is gathered."""
 ANSWER_SECONDS = 10
 MOST_LINES = 10
+OVERDUE_SECONDS = 900
+"""After this, an approved call that has not gone is told."""
+BLIP_SECONDS = 5
+"""A connector that is down for less, as at a restart, is not told."""
 
 
 class Notice(NamedTuple):
@@ -52,26 +59,67 @@ class Notice(NamedTuple):
     text: str
     """Equal texts are told as one line, with their number."""
     page: str
+    ends: bool = False
+    """Whether it says that the event of its key is over. The key is then forgotten."""
 
 
 def of_calls(tx: Transaction, told: Container[str]) -> Iterator[Notice]:
     """From the calls' present states, so that no one is told of what has been dealt with."""
-    for row in records.summaries(tx, [State.PENDING, State.UNKNOWN]):
+    yield from _of_dropped_calls(tx, told)
+    for row in records.summaries(tx, [State.PENDING, State.APPROVED, State.UNKNOWN]):
         whose = f"{row.tool} by {_name(tx, row.agent_id)}"
         arrived, ending = (f"{kind} {row.id} {row.proposed_at}" for kind in ("arrived", "ending"))
         if row.state == State.UNKNOWN:
             if (key := f"unknown {row.id} {row.ticket_id}") not in told:
                 yield Notice(key, None, f"The outcome of {whose} is unknown.", "/activity")
+        elif row.state == State.APPROVED:
+            if tx.now - (row.due_at or tx.now) >= OVERDUE_SECONDS:
+                text = (
+                    f"{whose} was approved over {duration(OVERDUE_SECONDS)} ago, and has not gone."
+                )
+                key = f"overdue {row.id} {row.proposed_at}"
+                yield Notice(key, tx.now + DAY, text, "/activity?outcome=approved")
         elif row.expires_at <= tx.now:
             continue
         elif arrived not in told:
             if call := records.find(tx, row.id):
                 asks = [_reason(check) for check in call.request.checks if check.result == "ask"]
                 why = "; ".join(asks) or "it was reopened"
+                if call.request.failed_tries:  # its page has the connector's words
+                    why = "it was approved, but did not go"
                 yield Notice(arrived, row.expires_at, f"{whose} waits for a person: {why}.", "/")
         elif ending not in told and is_about_to_expire(row.proposed_at, row.expires_at, tx.now):
             text = f"{whose} still waits for a person, and is about to expire."
             yield Notice(ending, row.expires_at, text, "/")
+
+
+def _of_dropped_calls(tx: Transaction, told: Container[str]) -> Iterator[Notice]:
+    untold = {id: at for id, at in records.dropped(tx).items() if f"unsent {id} {at}" not in told}
+    for call in records.find_all(tx, untold) if untold else ():
+        if call.lapsed(tx.now):
+            text = (
+                f"{call.tool} by {_name(tx, call.agent_id)} was approved, but did not go, and is "
+                f"not tried again ({call.code})."
+            )
+            yield Notice(f"unsent {call.id} {untold[call.id]}", tx.now + DAY, text, "/")
+
+
+def of_connectors(
+    tx: Transaction, listings: Mapping[str, Listing], told: Container[str]
+) -> Iterator[Notice]:
+    """An outage, once a day, and its end, which the replica that last saw it must also see."""
+    for id, listing in listings.items():
+        failing = listing.outages if listing.up else ("connector",)
+        for part in ("connector", "read", "change"):
+            key = f"outage {id} {part}"
+            if part in failing:
+                text = f"The server behind the connector {id} is down. {listing.effect}"
+                text = text if listing.up else f"The connector {id} is down."
+                yield Notice(key, tx.now + DAY, text, "/connectors")
+            elif key in told and not failing and id not in stored_with_a_problem(tx.connection):
+                yield Notice(
+                    key, None, f"The connector {id} works again.", "/connectors", ends=True
+                )
 
 
 def of_ending_mandates(tx: Transaction) -> Iterator[Notice]:
@@ -124,12 +172,20 @@ def _described(tx: Transaction, mandate: Mandate) -> str:
 
 
 class ChatNotifier:
-    def __init__(self, settings: Settings, database: Database, spawn: Spawn, url: str) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        spawn: Spawn,
+        url: str,
+        connectors: Connectors | None = None,
+    ) -> None:
         """`url` is the console's, with no slash at its end."""
         assert settings.notify_url
         self._database, self._spawn = database, spawn
         self._console, self._hook = url, settings.notify_url
-        self._exchanges = Exchanges()
+        self._exchanges, self._connectors = Exchanges(), connectors
+        self._down_since: dict[str, float] = {}
         self._progress: Progress | None = None
         self._limits: dict[str, Notice] = {}
         """A limit that is reached is noticed only once, so its notice is kept until it is told."""
@@ -152,7 +208,18 @@ class ChatNotifier:
         limits = self._limits | {notice.key: notice for notice in reached}
         self._limits = {key: notice for key, notice in limits.items() if key not in told}
         found = [*of_calls(tx, told), *self._limits.values(), *of_ending_mandates(tx)]
-        return tx.now, [notice for notice in found if notice.key not in told]
+        found += of_connectors(tx, self._steady_listings(tx.now), told)
+        return tx.now, [notice for notice in found if (notice.key in told) == notice.ends]
+
+    def _steady_listings(self, now: float) -> dict[str, Listing]:
+        """Without the connectors that have only just gone down, or were never set up."""
+        listings = self._connectors.listings if self._connectors else {}
+        down = (id for id, listing in listings.items() if not listing.healthy)
+        self._down_since = {id: self._down_since.get(id, now) for id in down}
+        blips = {id for id, since in self._down_since.items() if now - since < BLIP_SECONDS}
+        return {
+            id: listing for id, listing in listings.items() if id not in blips and listing.tools
+        }
 
     async def _tell(self, untold: list[Notice], now: float) -> None:
         database = self._database
@@ -174,12 +241,14 @@ class ChatNotifier:
 
 def message(told: Collection[Notice], console: str) -> str:
     counts = Counter((notice.page, notice.text) for notice in told)
+    for place in (place for place in counts if place[0] == "/connectors"):
+        counts[place] = 1  # two servers of one connector are one outage
     # The three characters with which chats make links and mentions.
     lines = [
         f"{f'{count} × ' * (count > 1)}{html.escape(text, quote=False)} {console}{page}"
         for (page, text), count in counts.most_common(MOST_LINES)
     ]
-    if rest := len(told) - sum(count for _, count in counts.most_common(MOST_LINES)):
+    if rest := counts.total() - sum(count for _, count in counts.most_common(MOST_LINES)):
         lines.append(f"And {rest} more. {console}/")
     return "\n".join(lines)
 
@@ -193,11 +262,14 @@ def _claim(tx: Transaction, untold: list[Notice]) -> list[Notice]:
     """Those that no other replica was quicker to take."""
     tx.execute(delete(notices).where(notices.c.until <= tx.now))
     told = _told(tx)
-    if mine := [notice for notice in untold if notice.key not in told]:
-        tx.execute(insert(notices), [{"key": n.key, "until": n.until} for n in mine])
+    mine = [notice for notice in untold if (notice.key in told) == notice.ends]
+    if begun := [{"key": n.key, "until": n.until} for n in mine if not n.ends]:
+        tx.execute(insert(notices), begun)
+    _release(tx, [notice for notice in mine if notice.ends])
     return mine
 
 
 def _release(tx: Transaction, mine: list[Notice]) -> None:
     own = delete(notices).where(notices.c.key == bindparam("own"))
-    tx.execute(own, [{"own": notice.key} for notice in mine])
+    if mine:
+        tx.execute(own, [{"own": notice.key} for notice in mine])

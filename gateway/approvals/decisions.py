@@ -1,4 +1,7 @@
-"""Approving, editing, rejecting and reopening proposals. The first decision wins."""
+"""Approving, editing, rejecting and reopening proposals. The first decision wins.
+
+Where a mandate asks for every cap approver, a yes only counts toward that, and one no ends it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,8 +17,8 @@ from gateway.gate.toolbox import LiveTools, look_up
 from gateway.hap.canonical import Json
 from gateway.identity.agents import Status
 from gateway.identity.users import User
-from gateway.mandates.signed import Mandate, mandates_of
-from gateway.policy.decision import decide, may_approve, needs_look_up
+from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
+from gateway.policy.decision import decide, may_approve, missing_approvers, needs_look_up
 from gateway.policy.snapshot import ParsedCall, Stage
 from gateway.settings import Settings
 from gateway.store.calls import guards, records
@@ -77,6 +80,7 @@ class Approvals:
         With `proposed_at`, a yes given before the proposal was reopened or came back is refused.
 
         A server then issues the ticket and sends. An edit that fails a check changes nothing.
+        A proposal that still needs someone else's yes stays pending.
         """
         seen = await self._database.read_async(lambda tx: undecided(tx, proposal_id, by, version))
         edit = None
@@ -85,7 +89,7 @@ class Approvals:
             edit = await self._read_version(Stage.EDIT, seen.call, arguments, [seen.mandate])
         tool = self._tools.current.tools.get(seen.call.tool)
 
-        def work(tx: Transaction) -> CallView:
+        def work(tx: Transaction) -> CallView | Refusal:
             call = undecided(tx, proposal_id, by, seen.call.request.version, proposed_at).call
             unreadable = edit and edit.parsed.problem  # the policy refuses it, and says why
             if tool and tool.listing.up and tool.pin != call.pin and not unreadable:
@@ -94,18 +98,21 @@ class Approvals:
                 call = self._edit(tx, call, edit)
                 if call.above_cap:  # an edit that raises a call above a cap changes who decides
                     require_decider(view(tx, call), by)
-            record_verdict(tx, call, "approve", by)
-            call = records.save_transition(tx, call, State.APPROVED, due_at=tx.now)
+            call = _say_yes(tx, call, by)
+            if call.state is State.PENDING:
+                return view(tx, call)
             if tool and tool.definition:
                 call = recheck_approved(tx, call, tool, self._settings).call
-            return view(tx, call)
-
-        decided = await self._database.write_async(work)
-        if (call := decided.call).state is not State.APPROVED:
+            if call.state is State.APPROVED:
+                return view(tx, call)
             message = (
                 f"Nothing is sent, and the proposal is now {call.state}. {call.outcome.message}"
             )
-            raise Refusal(call.code or Code.PROPOSAL_MISMATCH, message, call.outcome.field)
+            return Refusal(call.code or Code.PROPOSAL_MISMATCH, message, call.outcome.field)
+
+        decided = await self._database.write_async(work)
+        if isinstance(decided, Refusal):  # raised only now, so that the new state is stored
+            raise decided
         return decided
 
     async def reopen(self, proposal_id: str, by: Decider) -> CallView:
@@ -185,6 +192,20 @@ class Approvals:
         return changes | {"answers": answers_digest(tx.vault, tool, arguments), "pin": tool.pin}
 
 
+def _say_yes(tx: Transaction, call: Call, by: Decider) -> Call:
+    mandate, request = mandate_by_id(tx, str(call.mandate_id)), call.request
+    if by.user and by.user.id in request.yeses:
+        message = f"You have said yes already. It waits for {view(tx, call).waits_for}."
+        raise Refusal(Code.ALREADY_DECIDED, message, "proposal_id")
+    record_verdict(tx, call, "approve", by)
+    if by.user and mandate.needs_every_cap_approver:
+        request = replace(request, yeses=(*request.yeses, by.user.id))
+    if call.above_cap and missing_approvers(mandate, request.yeses):
+        return records.save_request(tx, call.but(request=request))
+    request = replace(request, failed_tries=0) if request.failed_tries else request
+    return records.save_transition(tx, call, State.APPROVED, request=request, due_at=tx.now)
+
+
 def reject(
     tx: Transaction,
     proposal_id: str,
@@ -216,10 +237,13 @@ def undecided(
     seen = view_proposal(tx, proposal_id)
     require_decider(seen, by)
     call = seen.call
-    if call.lapsed(tx.now) and call.state is not State.REFUSED:
+    if call.lapsed(tx.now) and call.state in (State.PENDING, State.EXPIRED):
         why = call.outcome.message if call.state is State.EXPIRED else "No one decided in time."
         message = f"The proposal has expired. {why} Reopen it, to have it checked afresh."
         raise Refusal(Code.PROPOSAL_EXPIRED, message, "proposal_id")
+    if call.state is State.WITHDRAWN:
+        message = "The agent has withdrawn this proposal. Nothing is sent."
+        raise Refusal(Code.PROPOSAL_WITHDRAWN, message, "proposal_id")
     if call.state is not State.PENDING:
         last = verdicts(tx, call.id)[-1:]
         who = "".join(f" ({v.verdict}, by {v.by or 'the webhook'})" for v in last)
@@ -236,7 +260,7 @@ def _lapsed(tx: Transaction, proposal_id: str, by: Decider) -> tuple[Call, Seque
     require_decider(seen, by)
     call = seen.call
     if not call.lapsed(tx.now):
-        message = f"The proposal is {call.state}. Only one that has expired can be reopened."
+        message = f"The proposal is {call.state}. Only one that expired or failed can be reopened."
         raise Refusal(Code.ALREADY_DECIDED, message, "proposal_id")
     if seen.agent.status is Status.REVOKED or call.request.arguments is None:
         message = "Its agent was revoked, or its text was erased. Answer by hand."

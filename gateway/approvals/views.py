@@ -8,7 +8,7 @@ from gateway.hap.canonical import Json
 from gateway.identity.agents import Agent, agent_by_id
 from gateway.identity.users import User, all_users
 from gateway.mandates.signed import Mandate, mandate_by_id
-from gateway.policy.decision import deciders
+from gateway.policy.decision import deciders, missing_approvers
 from gateway.store.calls import guards, history, records
 from gateway.store.calls.call import Call, State, Verdict
 from gateway.store.database import Transaction
@@ -24,12 +24,32 @@ class CallView:
     """Whether, while this one waits, another call has answered the same thing."""
 
     @property
+    def missing(self) -> tuple[User, ...]:
+        """Where it waits for the yes of every cap approver, those who have not given theirs."""
+        call, mandate = self.call, self.mandate
+        if not (mandate and call.state is State.PENDING and call.above_cap):
+            return ()
+        ids = missing_approvers(mandate, call.request.yeses)
+        return tuple(user for user in self.deciders if user.id in ids)
+
+    @property
+    def waits_for(self) -> str:
+        names = " and ".join(user.name for user in self.missing)
+        if self.call.request.yeses:
+            return names or "a user who was removed"
+        return names or " or ".join(user.name for user in self.deciders) or "a user who was removed"
+
+    @property
     def why(self) -> list[str]:
         """Why a person is asked."""
         asks = [check.detail for check in self.call.request.checks if check.result == "ask"]
         again = self.call.outcome.message if self.call.state is State.PENDING else ""
         answered = "Another answer to this message has gone out." if self.answered else ""
-        return [reason for reason in (again, *asks, answered) if reason]
+        yeses = " and ".join(u.name for u in self.deciders if u.id in self.call.request.yeses)
+        every = f"It needs the yes of {self.waits_for}." if self.missing[1:] else ""
+        if yeses and self.call.state is State.PENDING:
+            every = f"Approved by {yeses}. It still needs the yes of {self.waits_for}."
+        return [reason for reason in (again, *asks, every, answered) if reason]
 
     def as_json(self) -> Json:
         call, request = self.call, self.call.request
@@ -53,6 +73,7 @@ class CallView:
             "why": self.why,
             "checks": [check._asdict() for check in request.checks],
             "approvers": [user.name for user in self.deciders],
+            "missing_approvers": [user.name for user in self.missing],
             "expires_at": timestamp(call.expires_at) if call.expires_at else None,
         }
 

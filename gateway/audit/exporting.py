@@ -13,7 +13,8 @@ from gateway.audit.sealing import Event, all_events, chained, parsed, seal, seal
 from gateway.authority import keys
 from gateway.hap.canonical import Json
 from gateway.mandates.characters import visible
-from gateway.mandates.signed import mandate_by_id
+from gateway.mandates.drafts import MandateFile
+from gateway.mandates.signed import stored_terms
 from gateway.store.calls import records
 from gateway.store.database import Database, Transaction
 from gateway.store.tables.authority import signing_keys
@@ -113,9 +114,10 @@ def _contents(tx: Transaction, entries: Sequence[Json]) -> Iterator[Json]:
     for entry in entries:
         line, data = {"kind": "content", "of": entry["n"]}, entry["data"]
         if entry["kind"] == "mandate_signed":
-            mandate = mandate_by_id(tx, data["mandate_id"])
-            terms = mandate.terms
-            yield line | {"name": mandate.name, "intent": terms.file.intent, "scope": terms.scope}
+            kept, _ = stored_terms(tx, data["mandate_id"])  # if it was altered, `verify` says so
+            file = MandateFile.model_validate(kept["file"])
+            named = {"name": file.name, "intent": file.intent, "scope": kept["scope"]}
+            yield line | named | {"rules": file.gate_contents().get("rules", {})}
             continue
         call = calls.get(data["call_id"])
         if call is None or call.request.arguments is None:

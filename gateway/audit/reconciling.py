@@ -20,8 +20,8 @@ from gateway.hap.tickets import Ticket
 
 Moment = Annotated[datetime, AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or UTC))]
 _SEND, _CLEAR = "send_message", "clear_simulation"
-_NOT_RUN = ("failed", "pending")
-"""An approved call that never ran goes back to its approver."""
+_NOT_RUN = ("failed", "approved", "pending")
+"""An approved call that never ran is tried again, or goes back to its approver."""
 
 
 class _Row(BaseModel):

@@ -14,13 +14,15 @@ from gateway.audit import chain
 from gateway.audit.chain import BLOCK, Head
 from gateway.errors import Code, Refusal, quote
 from gateway.hap import canonical, signatures, tickets
-from gateway.hap.bounds import consumption
+from gateway.hap.bounds import cap_checks, consumption
 from gateway.hap.canonical import Json
 from gateway.hap.content import Binding, content_hash
 from gateway.hap.mandates import Grant, verify_mandate
 from gateway.hap.profiles import Profile, parse_profile
 from gateway.hap.tickets import Ticket, TicketRequest
-from gateway.hap.windows import Meter
+from gateway.hap.windows import Meter, OtherUsage
+from gateway.identity.users import user_did
+from gateway.mandates.drafts import ALL_APPROVERS
 
 SKEW_SECONDS = 300
 _FRAME = ("header", "checkpoint", "content", "end")
@@ -30,6 +32,8 @@ _FRAME = ("header", "checkpoint", "content", "end")
 class _Mandate:
     grant: Grant
     user_id: str
+    needed_above_cap: Collection[str] = ()
+    """The DIDs of the cap approvers, if each of them must say yes."""
     revoked: bool = False
 
 
@@ -40,7 +44,10 @@ class Recount:
         self._issuers, self._keys_started = issuers, 0
         self._profiles: dict[str, Profile] = {}
         self._buckets: dict[tuple[str, str, str], Meter] = {}
-        self._approved: set[str] = set()
+        self._approved: dict[str, set[str | None]] = {}
+        """By proposal: the users whose yes no ticket has used yet."""
+        self._under_way: dict[tuple[str, str | None], set[str | None]] = {}
+        """The same, by proposal and the ticket that used them, until its outcome is known."""
         self.mandates: dict[str, _Mandate] = {}
         self.tickets = 0
 
@@ -57,9 +64,9 @@ class Recount:
             case "mandate_revoked":
                 self.mandates[data["mandate_id"]].revoked = True
             case "decision" if data["verdict"] == "approve":
-                self._approved.add(data["call_id"])
+                self._approved.setdefault(data["call_id"], set()).add(data.get("user_id"))
             case "proposal" | "outcome":
-                self._approved.discard(data["call_id"])
+                self._note_state(data)
             case "ticket":
                 self._add_ticket(entry["ticket"], data)
 
@@ -67,6 +74,14 @@ class Recount:
     def _key_in_use(self) -> Sequence[str]:
         """HAP: a retired key validates only what came before its retirement."""
         return self._issuers[: self._keys_started][-1:]
+
+    def _note_state(self, data: Json) -> None:
+        """A yes is good for a further ticket only once the last one is on record as unused."""
+        self._approved.pop(data["call_id"], None)
+        if data.get("state") not in ("delayed", "unknown"):
+            yeses = self._under_way.pop((data["call_id"], data.get("ticket_id")), None)
+            if yeses and data["state"] == "approved":
+                self._approved[data["call_id"]] = yeses
 
     def _add_mandate(self, entry: Json) -> None:
         document = entry["profile"]
@@ -77,7 +92,13 @@ class Recount:
         grant = verify_mandate(entry["mandate"], entry["bounds"], profile, self._key_in_use)
         if grant.id != entry["data"]["mandate_id"] or grant.id in self.mandates:
             raise _wrong("The mandate is not the one that the entry names, or is signed twice.")
-        self.mandates[grant.id] = _Mandate(grant, entry["data"]["user_id"])
+        payload = entry["mandate"]["payload"]
+        needed = (
+            payload["above_cap_approvers"]
+            if ALL_APPROVERS in payload["gate_content_hashes"]
+            else ()
+        )
+        self.mandates[grant.id] = _Mandate(grant, entry["data"]["user_id"], needed)
 
     def _add_ticket(self, ticket: Ticket, data: Json) -> None:
         tickets.verify_ticket(ticket, self._key_in_use)
@@ -95,10 +116,11 @@ class Recount:
                 raise _wrong(f"The ticket's {field} is not what the log says.")
         if now < grant.issued_at - SKEW_SECONDS:
             raise _wrong("The ticket is older than its mandate.")
+        yeses: set[str | None] = set()
         if (proposal_id := ticket.get("proposalId")) is not None:
             if proposal_id != data["call_id"] or proposal_id not in self._approved:
                 raise _wrong("The ticket names a proposal that no one approved.")
-            self._approved.remove(proposal_id)
+            yeses = self._under_way[proposal_id, ticket["id"]] = self._approved.pop(proposal_id)
         request = TicketRequest(
             mandate_id=grant.id,
             bounds_hash=ticket["boundsHash"],
@@ -107,19 +129,36 @@ class Recount:
             context=ticket["executionContext"],
             proposal_id=proposal_id,
         )
-        name = mandate.user_id, profile.id, request.action_type
-        bucket = self._buckets.get(name) or self._buckets.setdefault(name, Meter(profile.windows))
+        action_type, bucket = request.action_type, self._bucket(mandate, request.action_type)
         if now < bucket.now:
             raise _wrong("The ticket is dated before the one that came before it.")
+        usage = bucket.usage(now)
+        others = self._other_usage(mandate, action_type, now) if "counted_with" in data else None
         try:
-            tickets.authorize(grant, mandate.revoked, request, bucket.usage(now), now)
+            tickets.authorize(grant, mandate.revoked, request, usage, now, others)
         except Refusal as refusal:
             cause = refusal.message.partition(". ")[0].rstrip(".")
             raise _wrong(f"The ticket should not have been issued: {cause}.") from None
+        if set(mandate.needed_above_cap) - {user_did(user) for user in yeses if user}:
+            caps = cap_checks(
+                profile, grant.caps, action_type, request.context, usage, others or {}
+            )
+            if any(check.result == "ask" for check in caps):
+                raise _wrong("The ticket is above a cap, and not every approver had said yes.")
         bucket.add(now, consumption(profile, request.context))
         if ticket["cumulativeState"] != tickets.cumulative_state(profile, bucket.usage(now)):
             raise _wrong("The ticket's cumulativeState is not the sum of the tickets before it.")
         self.tickets += 1
+
+    def _bucket(self, mandate: _Mandate, action_type: str) -> Meter:
+        profile = mandate.grant.profile
+        name = mandate.user_id, profile.id, action_type
+        return self._buckets.get(name) or self._buckets.setdefault(name, Meter(profile.windows))
+
+    def _other_usage(self, mandate: _Mandate, action_type: str, now: int) -> OtherUsage:
+        others = mandate.grant.profile.counted_with.get(action_type, ())
+        meters = {other: self._bucket(mandate, other) for other in others}
+        return {other: meter.usage(max(now, meter.now)) for other, meter in meters.items()}
 
 
 def check_content(entry: Json, content: Json) -> None:
@@ -132,6 +171,11 @@ def check_content(entry: Json, content: Json) -> None:
         )
         if hashes != (payload["gate_content_hashes"]["intent"], payload["scope_hash"]):
             raise _wrong(f"It is not the intent and scope that entry {entry['n']} signs.")
+        # Exports of the first release hold no rules.
+        if "rules" in content:
+            rules_hash = canonical.json_hash(content["rules"]) if content["rules"] else None
+            if rules_hash != payload["gate_content_hashes"].get("rules"):
+                raise _wrong(f"These are not the rules that entry {entry['n']} signs.")
     elif entry["kind"] == "ticket" and not binds(entry["ticket"], content["arguments"]):
         raise _wrong(f"It is not the text that the ticket in entry {entry['n']} is for.")
 

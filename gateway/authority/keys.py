@@ -1,6 +1,8 @@
 """The signing keys. They are encrypted in the database, so that every replica has the same ones."""
 
 import secrets
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 from sqlalchemy import insert, select, update
@@ -29,13 +31,21 @@ def signer(tx: Transaction) -> Signer:
 
 
 def is_published(reader: Reader, file: Path) -> bool:
-    dids = issuers(reader)
-    return bool(dids) and file.exists() and set(dids) <= set(file.read_text("latin-1").split())
+    lines = set(_published_lines(reader))
+    return bool(lines) and file.exists() and lines <= set(file.read_text("latin-1").splitlines())
 
 
 def publish(tx: Transaction, file: Path) -> None:
     """Under the write lock, so that an older list never replaces a newer one."""
-    write_file(file, "".join(f"{did}\n" for did in issuers(tx)), mode=0o644)
+    write_file(file, "".join(f"{line}\n" for line in _published_lines(tx)), mode=0o644)
+
+
+def _published_lines(reader: Reader) -> Iterator[str]:
+    """The time of retirement is a comment, which a connector that does not know it passes over."""
+    keys = select(signing_keys.c.did, signing_keys.c.retired_at).order_by(signing_keys.c.created_at)
+    for key in reader.execute(keys):
+        retired = key.retired_at and datetime.fromtimestamp(key.retired_at, UTC)
+        yield f"{key.did} # retired {retired:%Y-%m-%dT%H:%M:%SZ}" if retired else key.did
 
 
 def ensure_key(tx: Transaction, file: Path) -> None:

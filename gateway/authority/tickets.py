@@ -14,6 +14,7 @@ from sqlalchemy import CompoundSelect, Table, bindparam, insert, literal, select
 from gateway.authority import keys
 from gateway.authority.grants import stored_grant
 from gateway.hap.bounds import consumption
+from gateway.hap.profiles import Profile
 from gateway.hap.tickets import Ticket, TicketRequest, authorize, sign_ticket
 from gateway.hap.windows import Totals, Usage, Window
 from gateway.store.database import Reader, Transaction, new_id
@@ -50,8 +51,12 @@ class Bucket:
         self._edges, self._insert = _STATEMENTS[table]
         self.now = int(tx.now)
         """No earlier than the last row's time, even if the clock was set back."""
-        if (last_at := self._read_edges()) > self.now:
-            self.now = last_at
+        self.catch_up(self._read_edges())
+
+    def catch_up(self, moment: int) -> None:
+        if moment > self.now:
+            self.now = moment
+            self._tx.flush()
             self._read_edges()
 
     def add(self, consumed: Totals, **columns: Any) -> None:
@@ -93,6 +98,14 @@ def ticket_bucket(tx: Transaction, user_id: str, profile_id: str, action_type: s
     return _bucket(tx, tickets, bucket_name(user_id, profile_id, action_type))
 
 
+def other_buckets(
+    tx: Transaction, user_id: str, profile: Profile, action_type: str
+) -> dict[str, Bucket]:
+    """Those of the action types that share a bound with this one."""
+    others = profile.counted_with.get(action_type, ())
+    return {other: ticket_bucket(tx, user_id, profile.id, other) for other in others}
+
+
 def read_bucket(tx: Transaction, user_id: str, profile_id: str, bound: str) -> Bucket:
     return _bucket(tx, reads, bucket_name(user_id, profile_id, bound))
 
@@ -106,7 +119,13 @@ def issue(tx: Transaction, request: TicketRequest, call_id: str) -> Ticket:
     stored = stored_grant(tx, request.mandate_id)
     grant = stored.grant
     bucket = ticket_bucket(tx, stored.user_id, grant.profile.id, request.action_type)
-    authorize(grant, stored.revoked_at is not None, request, bucket.usage, bucket.now)
+    others = {}
+    for action_type, other in other_buckets(
+        tx, stored.user_id, grant.profile, request.action_type
+    ).items():
+        bucket.catch_up(other.now)  # tickets that count together are dated in their order
+        others[action_type] = other.usage
+    authorize(grant, stored.revoked_at is not None, request, bucket.usage, bucket.now, others)
     consumed = consumption(grant.profile, request.context)
     ticket = sign_ticket(
         grant,
@@ -118,7 +137,9 @@ def issue(tx: Transaction, request: TicketRequest, call_id: str) -> Ticket:
         now=bucket.now,
     )
     bucket.add(consumed, id=ticket["id"], call_id=call_id, signed=json.dumps(ticket))
-    tx.record("ticket", ticket_id=ticket["id"], call_id=call_id)
+    # The log says which checks the ticket passed, wherever HAP 0.7 and 0.8 differ on them.
+    counted = {"counted_with": list(others)} if others or grant.profile.summed_fields else {}
+    tx.record("ticket", ticket_id=ticket["id"], call_id=call_id, **counted)
     return ticket
 
 

@@ -77,14 +77,15 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
     return restored
 
 
-def resume(tx: Transaction, record: Record | None) -> int:
-    """Let changes through again. Gives how many lost tickets the mailbox's record had."""
+def resume(tx: Transaction, record: Record | None = None, *more: Record) -> int:
+    """Let changes through again. Gives how many lost tickets the mailboxes' records had."""
+    given = [record, *more] if record else more
     restores = tx.execute(select(events.c.at, events.c.body).where(events.c.kind == "restored"))
     gaps = [(json.loads(r.body)["known_until"] - _SLACK, r.at + _SLACK) for r in restores]
-    if not (tx.held or (record and gaps)):
+    if not (tx.held or (given and gaps)):
         raise Refusal(Code.INVALID_INPUT, "The gateway is not held, so there is nothing to resume.")
     # A ticket from any other time was not lost, and `audit reconcile` must go on reporting it.
-    spent = _authentic(record) if record else ()
+    spent = (ticket for each in given for ticket in _authentic(each))
     recovered = _recover(tx, (t for t in spent if any(a <= t["timestamp"] <= b for a, b in gaps)))
     if tx.held:
         tx.execute(update(state).values(held=False))

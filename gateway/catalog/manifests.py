@@ -20,7 +20,7 @@ from gateway.errors import Code, Invalid, Problem, nearest, quote
 from gateway.hap.canonical import Json, Value, json_hash
 from gateway.hap.profiles import Bound, Kind, Profile
 
-OWN_TOOLS = ("my_mandates", "check_approval")
+OWN_TOOLS = ("my_mandates", "check_approval", "withdraw_proposal")
 _COSMETIC = {"pin", "acceptWarnings", "actionLabel", "hideUnlessAuthorized"}
 
 
@@ -182,6 +182,8 @@ class Manifest(_Part):
     mcp: EitherEndpoint
     prefix: str | None = Field(None, pattern=r"^[A-Za-z0-9_.-]*$")
     """What agents see before each tool's name. The default is the id and two underscores."""
+    errors_mean_not_run: StrictBool = False
+    """The connector never gives an error after it has acted, so such a change may be made again."""
     tools: dict[str, ToolRule]
     """By the connector's own names. A tool that is not listed does not exist."""
     accept_warnings: Reasons = Field(default_factory=dict)

@@ -145,7 +145,7 @@ def reject(
 
 @app.command()
 def reopen(proposal_id: ProposalId, user: AsUser, as_json: AsJson = False) -> None:
-    """Check an expired proposal afresh, and put it before its approvers again."""
+    """Check a proposal that ended unsent afresh, and put it before its approvers again."""
     by = _decider(user)
     seen = access.with_app(lambda parts: parts.approvals.reopen(proposal_id, by))
     emit(as_json, seen.as_json(), "Reopened. It waits for a decision.")
@@ -192,7 +192,8 @@ class Watch:
                 self._passed.add(each)
                 if call and call.proposed_at == each[1]:
                     seen = views.view(tx, call)
-                    if may_decide(seen, self._by.user):
+                    user = self._by.user
+                    if may_decide(seen, user) and not (user and user.id in call.request.yeses):
                         return seen
         return None
 

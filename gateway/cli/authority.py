@@ -42,7 +42,10 @@ def rotate(as_json: AsJson = False) -> None:
     file = access.settings().issuers_file
     with access.writing() as tx:
         did = keys.rotate(tx, file)
-    text = f"{did} signs from now on.\nConnectors that read {file} know it; tell any other."
+    text = (
+        f"{did} signs from now on.\nConnectors that read {file} know it, and refuse new tickets "
+        "from the old key. Give any other the new key, and take the old one away."
+    )
     emit(as_json, {"issuer": did}, text)
 
 

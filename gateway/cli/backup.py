@@ -67,17 +67,21 @@ def restore(
 @app.command()
 def resume(
     record: Annotated[
-        Path | None,
-        typer.Option(help="From `email-mcp export`: mail sent since the backup is not sent again."),
+        list[Path] | None,
+        typer.Option(
+            help="From `email-mcp export`: mail sent since the backup is not sent again. Give it "
+            "once for each mailbox."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Let changes through again, after a restore."""
-    mailbox = read_record(record) if record else None
+    # A program that calls this function may give one path.
+    mailboxes = list(map(read_record, [record] if isinstance(record, Path) else record or ()))
     with access.writing() as tx:
-        recovered = restoring.resume(tx, mailbox)
+        recovered = restoring.resume(tx, *mailboxes)
     text = "Changes are forwarded again. " + (
-        f"Tickets recovered from the record: {recovered}."
+        f"Tickets recovered from the record{'s' * (len(mailboxes) > 1)}: {recovered}."
         if record
         else "With no --record, an agent's retry could repeat mail that was sent after the "
         "backup. You can still run this again with one."

@@ -1,23 +1,25 @@
 """`calls`, which shows what became of calls, and `call`, with which a person makes one."""
 
 import json
+import sys
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
+from gateway.admin.calls import NOT_SENT_WARNING, in_doubt, next_step
 from gateway.app import App
 from gateway.approvals import views
 from gateway.approvals.decisions import Decider
 from gateway.approvals.views import CallView, timestamp
 from gateway.cli import access
 from gateway.cli.editing import assignments
-from gateway.cli.terminal import AsJson, AsUser, emit, labelled, say, table
+from gateway.cli.terminal import AsJson, AsUser, Yes, emit, labelled, require_yes, say, table
 from gateway.gate.pipeline import ToolCall
 from gateway.hap.canonical import Json
 from gateway.identity.agents import Caller, Status, agent_named
 from gateway.identity.users import user_named
-from gateway.store.calls.call import Verdict
+from gateway.store.calls.call import State, Verdict
 
 group = typer.Typer(name="calls", help="Every call, and what became of it.", no_args_is_help=True)
 app = typer.Typer()
@@ -62,15 +64,22 @@ def settle(
         bool, typer.Option("--sent/--not-sent", help="What you found, by looking at the mailbox.")
     ],
     as_json: AsJson = False,
+    yes: Yes = False,
 ) -> None:
-    """Say what became of a call whose outcome is unknown."""
-
-    async def work(parts: App) -> CallView:
-        person = await parts.database.read_async(lambda tx: user_named(tx, user))
-        return await parts.settlements.settle(call_id, Decider(person, "terminal"), sent=sent)
-
-    seen = access.with_app(work)
-    emit(as_json, seen.as_json(), f"The call is settled as {seen.call.state}.")
+    """Say what became of a call that may have run."""
+    with access.reading() as tx:
+        by = Decider(user_named(tx, user), "terminal")
+        in_doubt(tx, call_id, by)
+    if not sent:
+        say(NOT_SENT_WARNING, aside=True)
+        if sys.stdin.isatty() and not (yes or as_json):  # a script is warned, and not asked
+            require_yes("Settle it as not sent?", "Nothing was settled.")
+    seen = access.with_app(lambda parts: parts.settlements.settle(call_id, by, sent=sent))
+    emit(
+        as_json,
+        seen.as_json(),
+        f"The call is settled as {seen.call.state}. {next_step(seen)}".strip(),
+    )
 
 
 def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
@@ -83,7 +92,7 @@ def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
         ("Mandate", seen.mandate and f"{seen.mandate.name}: {seen.mandate.terms.file.intent}"),
         ("Asked because", call.proposed_at and " ".join(seen.why)),
         ("The agent says", request.review_reason),
-        ("Waits for", call.state == "pending" and " or ".join(u.name for u in seen.deciders)),
+        ("Waits for", call.state == "pending" and seen.waits_for),
         ("Expires", call.state == "pending" and call.expires_at and timestamp(call.expires_at)),
         ("Outcome", call.state != "pending" and call.outcome.message),
         ("Ticket", call.ticket_id),
@@ -99,9 +108,14 @@ def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
 
 
 def approved(seen: CallView) -> str:
+    if seen.call.state is State.PENDING:
+        return f"Your yes is recorded. It still waits for {seen.waits_for}."
     if seen.agent.status is Status.PAUSED:
         return f"Approved. It waits until {seen.agent.name}, which is paused, is resumed."
-    return "Approved. It goes as soon as a gateway runs and its connector is up."
+    return (
+        "Approved. It goes as soon as a gateway runs and its connector is up. If it cannot go, it "
+        "comes back to you."
+    )
 
 
 def arguments_shown(arguments: Json | None) -> str:

@@ -51,11 +51,25 @@ def add(
     oauth: Annotated[bool, typer.Option("--oauth", help="Sign in to it in a browser.")] = False,
     env: Annotated[list[str] | None, typer.Option(help="'NAME=${VARIABLE}'.")] = None,
     as_json: AsJson = False,
+    errors_mean_not_run: Annotated[
+        bool,
+        typer.Option(
+            "--errors-mean-not-run",
+            help="You know that it never gives an error after it has acted.",
+        ),
+    ] = False,
 ) -> None:
     """Read a server's tools, and draft a manifest in which all of them are denied."""
     mcp = setup.endpoint_document(url, header or (), oauth, command or (), env or ())
     with _opened() as (database, settings):
-        draft = setup.start_draft(load_catalog(settings.profiles_dir), settings, id, profile, mcp)
+        draft = setup.start_draft(
+            load_catalog(settings.profiles_dir),
+            settings,
+            id,
+            profile,
+            mcp,
+            errors_mean_not_run=errors_mean_not_run,
+        )
         listing = asyncio.run(setup.finish_draft(database, settings, draft, _invite))
     tools = listing.tools or ()
     rows = [(tool["name"], ", ".join(_arguments(tool))) for tool in tools]
@@ -63,6 +77,11 @@ def add(
     text += f"\n\nWrote {draft.path}. Every tool is denied until you map it."
     if settings.profiles_dir is None:
         text += " Put the file into a folder, and name that in HAP_PROFILES_DIR."
+    if not errors_mean_not_run:
+        text += (
+            "\nA change that ends in an error may still have run, so it is not forwarded again. If "
+            'this server never gives an error after it has acted, set "errorsMeanNotRun": true.'
+        )
     names = [tool["name"] for tool in tools]
     emit(as_json, {"id": listing.id, "manifest": str(draft.path), "tools": names}, text)
 

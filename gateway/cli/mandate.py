@@ -97,7 +97,7 @@ def show(reference: Reference, as_json: AsJson = False) -> None:
         *(("Revoked agent", name) for name in facts["revoked_agents"]),
         *(
             (f"Used of {each.bound.name}", f"{each.used} of {each.limit}")
-            for each in usage
+            for each in {each.bound.name: each for each in usage}.values()
             if each.limit
         ),
     ]

@@ -78,9 +78,14 @@ def profile_warnings(
             code = f"unfed:{name}"
             if any(code in manifest.accept_warnings for manifest in manifests):
                 continue
+            bound = profile.bounds.get(name)
+            summed = bound is not None and bound.of in profile.summed_fields
+            effect = "the calls that it limits are refused" if summed else "it limits nothing"
+            if name in profile.scope and profile.scope[name].names_sources:
+                effect = "no attachment is allowed"
             message = (
-                f"No tool feeds {name} of {profile.id}, so it limits nothing. Map it in a "
-                "manifest, or accept this warning there."
+                f"No tool feeds {name} of {profile.id}, so {effect}. Map it in a manifest, or "
+                "accept this warning there."
             )
             if file in checked:
                 schema = "boundsSchema" if name in profile.bounds else "scopeSchema"
@@ -103,9 +108,19 @@ def _doubts(catalog: Catalog, manifest: Manifest, rule: ToolRule) -> Iterator[Do
     for profile in profiles_of(catalog, manifest):
         needed = [name for name, field in profile.scope.items() if action in field.required_for]
         needed += [b.of for b in profile.bounds.values() if b.of and action in b.required_for]
+        needed += sorted(profile.summed_for(action))
         for name in (name for name in needed if name not in fed):
             message = f"gives no {name}, so a mandate that limits it refuses every call. Map it."
             yield f"missing:{name}", "executionMapping", message
+        alike = [other for other in manifest.tools.values() if other.action_type == action]
+        for bound in profile.bounds.values():
+            unseen = bound.of not in fed and bound.of not in needed
+            if unseen and any(bound.of in fed_by(other) for other in alike):
+                message = (
+                    f"gives no {bound.of}, as another {action} tool does, so {bound.name} does "
+                    "not limit it. Map it, or accept this warning."
+                )
+                yield f"unlimited:{bound.of}", "executionMapping", message
         binding = profile.binding
         if binding is None or not binding.covers(action):
             continue

@@ -122,6 +122,12 @@ def _mandates(tx: Transaction, catalog: LiveCatalog) -> Iterator[Diagnosis]:
         elif cap_approvers and all(user.removed for user in cap_approvers):
             message = "Its above_cap_approvers were all removed. Name others, and apply it again."
             yield Diagnosis(subject, "warning", message)
+        elif mandate.needs_every_cap_approver and any(user.removed for user in cap_approvers):
+            message = (
+                "It needs the yes of all its above_cap_approvers, and one was removed. Name "
+                "others, and apply it again."
+            )
+            yield Diagnosis(subject, "warning", message)
         elif mandate.about_to_expire(tx.now) or left < _UNTIL_THE_NEXT_LOOK:
             yield Diagnosis(
                 subject, "warning", f"It is about to expire, in {duration(left)}. {renew}"
@@ -138,6 +144,9 @@ def _connectors(toolbox: Toolbox) -> Iterator[Diagnosis]:
         subject = f"connector {listing.id}"
         if listing.needs_sign_in:
             yield Diagnosis(subject, "error", f"Run `hap-gateway connector login {listing.id}`.")
+        elif listing.outages:
+            message = f"It answers, but a server behind it fails. {listing.problem}"
+            yield Diagnosis(subject, "error", message)
         elif listing.up:
             mode = {"live": " Its mail is real.", "simulation": " It is simulated."}
             yield Diagnosis(subject, "ok", f"It answers.{mode.get(listing.mode or '', '')}")

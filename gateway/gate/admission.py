@@ -124,7 +124,8 @@ class Admission:
         if decision.verdict == "review":
             waits = proposals.proposed(tx.now, mandate, request)
             return Admitted(records.add(tx, with_state(call, State.PENDING, tx.now, **waits)))
-        if not parsed.reachable:  # a ticket would count, though its call could only fail
+        # A ticket would count, though its call could only fail.
+        if not parsed.reachable or tool.kind in tool.listing.outages:
             return _refuse(tx, call, unreachable(tool))
         if not tool.rule.is_change:
             # A read is counted now, and recorded once, when it has ended.

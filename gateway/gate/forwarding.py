@@ -1,141 +1,47 @@
-"""Steps 8 and 9 of a call's way: handing it to its connector, and recording what came of that."""
+"""Step 8 of a call's way: handing it to its connector, under a lease."""
 
 import asyncio
 import logging
-import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Literal, NamedTuple
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway import telemetry
-from gateway.catalog.manifests import ReadRule
-from gateway.errors import Code, Refusal
-from gateway.gate import proposals
+from gateway.errors import Code
+from gateway.gate.outcomes import AttemptResult, attempt_result, reads_as_not_run, record_attempts
 from gateway.gate.waiting import CallWatcher
 from gateway.hap.canonical import Json
 from gateway.hap.tickets import Ticket
-from gateway.hap.windows import DAY
-from gateway.identity.agents import Status, agent_by_id
-from gateway.mandates.signed import mandate_by_id
-from gateway.policy.reads import within_window
 from gateway.policy.tools import Tool
-from gateway.store.calls import guards, records
-from gateway.store.calls.call import Call, Outcome, State, because, with_state
-from gateway.store.database import Database, GroupCommit, Transaction
+from gateway.store.calls import records
+from gateway.store.calls.call import Call, Outcome, State, with_state
+from gateway.store.database import Database, GroupCommit
 from gateway.upstream.connectors import Connectors
 from gateway.upstream.links import OnProgress
-from gateway.upstream.replies import Answered, MaybeRun, Reply
+from gateway.upstream.messages import METHOD_NOT_FOUND
+from gateway.upstream.replies import Answered, NotRun, Reply
 
 log = logging.getLogger(__name__)
 
 
-class AttemptResult(NamedTuple):
-    """How one attempt to forward a call ended."""
-
-    call: Call
-    """As it was when the attempt began."""
-    state: State
-    code: Code | None = None
-    outcome: Outcome = Outcome()
-    setup: bool = False
-    """Whether it loaded or cleared test data."""
+SETTLE = "hap/settle"
 
 
-def attempt_result(call: Call, reply: Reply, *, setup: bool, may_wait: bool) -> AttemptResult:
-    if isinstance(reply, MaybeRun):
-        return AttemptResult(
-            call, State.UNKNOWN, Code.OUTCOME_UNKNOWN, Outcome(_sentence(reply.reason))
-        )
-    if isinstance(reply, Answered):
-        if not reply.result.get("isError"):
-            return AttemptResult(call, State.EXECUTED, None, Outcome(result=reply.result), setup)
-        if _says_unknown(reply.result):
-            why = "The connector cannot tell whether it went through."
-            return AttemptResult(call, State.UNKNOWN, Code.OUTCOME_UNKNOWN, Outcome(why))
-        return AttemptResult(
-            call, State.FAILED, Code.CONNECTOR_REFUSED, Outcome(result=reply.result)
-        )
-    if reply.retry_after is None:
-        code = Code.CONNECTOR_UNAVAILABLE if reply.error_code is None else Code.CONNECTOR_REFUSED
-        return AttemptResult(call, State.FAILED, code, Outcome(_sentence(reply.reason)))
-    busy = Outcome("The connector's budget is used up for now.", None, math.ceil(reply.retry_after))
-    waits = may_wait and reply.retry_after <= DAY
-    return AttemptResult(call, State.DELAYED if waits else State.FAILED, Code.CONNECTOR_BUSY, busy)
+class TicketFate(NamedTuple):
+    """What a connector says became of a ticket."""
 
+    said: Literal["executed", "void", "unknown", "in flight", "nothing"]
+    """`unknown` is its last word. A connector that cannot be asked at all counts as saying so."""
+    proof: AttemptResult | None = None
 
-def _sentence(reason: str) -> str:
-    return f"{reason[:1].upper()}{reason[1:].rstrip('.')}."
-
-
-def _says_unknown(result: Json) -> bool:
-    meta = result.get("_meta")
-    hap = meta.get("hap") if isinstance(meta, dict) else None
-    return isinstance(hap, dict) and hap.get("outcome") == "unknown"
-
-
-def record_attempts(tx: Transaction, attempts: Sequence[AttemptResult]) -> list[Call]:
-    """A step of group commit. Gives each call as it now stands."""
-    standings = records.standings(tx, [attempt.call.id for attempt in attempts])
-    ended = []
-    for attempt in attempts:
-        call = attempt.call
-        state, ticket_id = standings.get(call.id, (State.NEW, None))
-        # Once a lease has run out, another attempt may be under way: only success still counts.
-        late_success = state is State.UNKNOWN and attempt.state is State.EXECUTED
-        if ticket_id == call.ticket_id and (state is call.state or late_success):
-            call = _end(tx, replace(call, state=state) if late_success else call, attempt)
-            standings[call.id] = call.state, call.ticket_id
-        else:
-            call = records.find(tx, call.id) or call
-        ended.append(call)
-    return ended
-
-
-def _end(tx: Transaction, call: Call, attempt: AttemptResult) -> Call:
-    _, state, code, outcome, setup = attempt
-    never_ran = state is State.FAILED and outcome.result is None
-    if never_ran and call.proposed_at and call.mandate_id:
-        mandate = mandate_by_id(tx, call.mandate_id)
-        agent = agent_by_id(tx, call.agent_id)
-        if mandate.status(tx.now) == "active" and agent.status is not Status.REVOKED:
-            why = f"It was approved, but did not go. {outcome.message}"
-            again = proposals.proposed(tx.now, mandate, call.request, why)
-            return records.save_transition(tx, call, State.PENDING, **again)
-    due_at = None
-    if state in (State.DELAYED, State.UNKNOWN):
-        due_at = tx.now + (outcome.retry_after or 0)
-    call = records.save_transition(tx, call, state, code=code, outcome=outcome, due_at=due_at)
-    if setup and call.connector and call.pin:
-        guards.free_settled(tx, call.connector, call.pin)
-    return call
-
-
-def end_read(
-    call: Call, reply: Reply, rule: ReadRule | None, oldest: float | None
-) -> tuple[Call, Json | None]:
-    """The ended call, and the result that the agent may see. A read's result is never stored."""
-    if not isinstance(reply, Answered):
-        _, _, code, outcome, _ = attempt_result(call, reply, setup=False, may_wait=False)
-        code = Code.CONNECTOR_UNAVAILABLE if code is Code.OUTCOME_UNKNOWN else code
-        return with_state(call, State.FAILED, call.at, code=code, outcome=outcome), None
-    result = reply.result
-    if result.get("isError"):
-        return with_state(call, State.FAILED, call.at, code=Code.CONNECTOR_REFUSED), result
-    try:
-        if rule and oldest is not None:
-            result = within_window(result, rule, oldest)
-    except Refusal as refusal:
-        return with_state(call, State.REFUSED, call.at, decision="refuse", **because(refusal)), None
-    return with_state(call, State.EXECUTED, call.at), result
-
-
-def record_reads(tx: Transaction, reads: Sequence[Call]) -> list[Call]:
-    """A step of group commit."""
-    return [records.add(tx, call) for call in reads]
+    @property
+    def may_still_run(self) -> bool:
+        """Whether the ticket may be unspent, or its call in flight."""
+        return self.said in ("in flight", "nothing")
 
 
 class Forwarder:
@@ -165,8 +71,51 @@ class Forwarder:
     ) -> Call:
         with self.lease(call.id):
             reply = await self.send(call, tool, ticket, on_progress)
-            attempt = attempt_result(call, reply, setup=tool.rule.is_setup, may_wait=may_wait)
+            judged = partial(
+                attempt_result, call, reply, setup=tool.rule.is_setup, may_wait=may_wait
+            )
+            believed = tool.manifest.errors_mean_not_run
+            attempt = judged(believe_errors=believed)
+            # The manifest speaks for the connector's results. Other errors may be a front end's.
+            settled_by_manifest = believed and isinstance(reply, Answered)
+            if tool.listing.target and reads_as_not_run(reply) and not settled_by_manifest:
+                fate = await self.ask_about(call, tool, ticket)
+                if fate.said == "void" or (fate.said == "nothing" and believed):
+                    attempt = judged(believe_errors=True)
+                else:
+                    attempt = fate.proof or judged()._replace(state=State.UNKNOWN)
             return await self.record_attempt(attempt)
+
+    async def repeat(self, call: Call, tool: Tool, ticket: Ticket) -> Call:
+        """Forward an errored call again, under its first key. Only a success ends the doubt."""
+        with self.lease(call.id):
+            reply = await self.send(call, tool, ticket)
+            attempt = attempt_result(call, reply, setup=tool.rule.is_setup, may_wait=False)
+            if attempt.state is State.FAILED:  # true of this attempt, and not of the first
+                attempt = attempt._replace(state=State.ERRORED, code=Code.OUTCOME_UNKNOWN)
+            return await self.record_attempt(attempt)
+
+    async def ask_about(self, call: Call, tool: Tool, ticket: Ticket) -> TicketFate:
+        """Only a connector that names its target can be asked. It voids an unspent ticket."""
+        if tool.listing.target is None:
+            return TicketFate("unknown")
+        reply = await self._connectors.request(tool.connector, SETTLE, ticket_meta(tool, ticket))
+        if isinstance(reply, NotRun) and reply.error_code == METHOD_NOT_FOUND:
+            return TicketFate("unknown")
+        answer = reply.result if isinstance(reply, Answered) else {}
+        match answer.get("outcome"):
+            case "void":
+                why = Outcome("The call was interrupted before the connector acted on it.")
+                failed = AttemptResult(call, State.FAILED, Code.NOT_SENT, why, may_pass=True)
+                return TicketFate("void", failed)
+            case "executed":
+                result = answer.get("result")
+                outcome = Outcome(result=result if isinstance(result, dict) else None)
+                went = AttemptResult(call, State.EXECUTED, None, outcome, tool.rule.is_setup)
+                return TicketFate("executed", went)
+            case "unknown":
+                return TicketFate("in flight" if answer.get("in_flight") else "unknown")
+        return TicketFate("nothing")
 
     async def send(
         self, call: Call, tool: Tool, ticket: Ticket, on_progress: OnProgress | None = None

@@ -1,10 +1,11 @@
-"""The gateway's own two tools."""
+"""The gateway's own tools."""
 
 from datetime import UTC, datetime
 from typing import Any
 
 from gateway.errors import Code, Refusal, nearest
-from gateway.gate.responses import answer, text_result
+from gateway.gate import proposals
+from gateway.gate.responses import WITHDRAWN, answer, text_result
 from gateway.gate.toolbox import Toolbox
 from gateway.hap.canonical import Json
 from gateway.identity.agents import Agent
@@ -46,6 +47,17 @@ DEFINITIONS: dict[str, Json] = {
         },
         "annotations": {"readOnlyHint": True},
     },
+    "withdraw_proposal": {
+        "name": "withdraw_proposal",
+        "description": "Take back a call of yours that still waits for a person, for example to "
+        "make a corrected one. It is then never sent.",
+        "inputSchema": {
+            "type": "object",
+            "properties": {"proposal_id": {"type": "string"}},
+            "required": ["proposal_id"],
+        },
+        "annotations": {"idempotentHint": True, "openWorldHint": False},
+    },
 }
 
 
@@ -61,6 +73,9 @@ def respond(
         _require_declared(name, arguments)
         if name == "my_mandates":
             response = text_result(_my_mandates(tx, agent, toolbox))
+        elif name == "withdraw_proposal":
+            id = proposals.withdraw(tx, _own_proposal(tx, agent, arguments)).id
+            response = text_result({"status": "withdrawn", "proposal_id": id, "message": WITHDRAWN})
         else:
             response = _own_proposal(tx, agent, arguments), _wait_seconds(arguments)
         call = with_state(with_state(call, State.EXECUTING, tx.now), State.EXECUTED, tx.now)

@@ -13,8 +13,10 @@ from gateway.errors import Code, Refusal
 from gateway.gate import own_tools
 from gateway.gate.admission import Admission, Admitted, ArrivingCall, worth_looking_up
 from gateway.gate.arguments import parse_call
-from gateway.gate.forwarding import Forwarder, end_read, record_reads
+from gateway.gate.forwarding import Forwarder
+from gateway.gate.outcomes import end_read, record_reads
 from gateway.gate.responses import statement
+from gateway.gate.resumption import take_up_errored
 from gateway.gate.snapshots import fingerprint
 from gateway.gate.toolbox import LiveTools, Toolbox, look_up
 from gateway.gate.waiting import OutcomeWaiter
@@ -24,6 +26,7 @@ from gateway.mandates.characters import visible
 from gateway.mandates.signed import mandates_of
 from gateway.policy.mandates import could_allow
 from gateway.policy.snapshot import ParsedCall
+from gateway.policy.tools import Tool
 from gateway.settings import Settings
 from gateway.store.calls.call import Call, Request, State
 from gateway.store.database import Database, GroupCommit, Transaction, new_id
@@ -136,6 +139,8 @@ class Gate:
     ) -> tuple[Call, Json | None]:
         """The call as it is recorded in the end. A read also has its result, which is not."""
         (call, ticket, oldest), parsed = admitted, arriving.parsed
+        if call.repeat_of and isinstance(parsed, ParsedCall) and parsed.tool.rule.idempotency:
+            await self._repeat_if_errored(call.repeat_of, parsed.tool)
         if call.state is not State.EXECUTING:
             return call, None
         assert isinstance(parsed, ParsedCall)
@@ -148,6 +153,12 @@ class Gate:
             )
         call, result = end_read(call, reply, tool.rule.read, oldest)
         return await self._commits.submit(record_reads, call), result
+
+    async def _repeat_if_errored(self, first_id: str, tool: Tool) -> None:
+        if again := await self._database.write_async(
+            lambda tx: take_up_errored(tx, first_id, tool, self._settings)
+        ):
+            await self._forwarder.repeat(again.call, tool, again.ticket)
 
     async def list_tools(self, caller: Caller) -> list[Json]:
         tools = [tool for tool in self.toolbox.tools.values() if not tool.unusable]

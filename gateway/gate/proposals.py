@@ -1,8 +1,9 @@
 """What the gate itself does to proposals: it makes them, and it ends them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
-from gateway.errors import Code
+from gateway.errors import Code, Refusal
 from gateway.mandates.signed import Mandate
 from gateway.store.calls import records
 from gateway.store.calls.call import WAITING, Call, Changes, Outcome, Request, State
@@ -18,7 +19,7 @@ def proposed(now: float, mandate: Mandate, request: Request, why: str = "") -> C
     changes: Changes = {
         "code": Code.APPROVAL_REQUIRED if above_cap else Code.PROPOSAL_REQUIRED,
         "mandate_id": mandate.id,
-        "request": request,
+        "request": replace(request, yeses=()) if request.yeses else request,
         "ticket_id": None,
         "proposed_at": now,
         "expires_at": expires_at,
@@ -31,6 +32,20 @@ def expire(tx: Transaction, call: Call, why: str) -> Call:
     return records.save_transition(
         tx, call, State.EXPIRED, code=Code.PROPOSAL_EXPIRED, outcome=Outcome(why)
     )
+
+
+def withdraw(tx: Transaction, call: Call) -> Call:
+    """An agent takes its own proposal back. Whoever is first, it or a person, wins."""
+    if call.state is State.WITHDRAWN:
+        return call
+    if not call.waits(tx.now):
+        state = "expired" if call.state is State.PENDING else call.state
+        message = (
+            f"The call is {state}, and only one that waits for a person can be withdrawn. "
+            "check_approval says what became of it."
+        )
+        raise Refusal(Code.ALREADY_DECIDED, message, "proposal_id")
+    return records.save_transition(tx, call, State.WITHDRAWN, code=Code.PROPOSAL_WITHDRAWN)
 
 
 def expire_all(tx: Transaction, calls: Iterable[Call], why: str) -> None:

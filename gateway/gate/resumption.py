@@ -22,6 +22,9 @@ from gateway.store.calls.call import WAITING, Call, Outcome, State, because
 from gateway.store.calls.records import save_transition
 from gateway.store.database import Transaction
 
+MARGIN_SECONDS = 120
+"""A repeat must arrive while the connector still remembers its key."""
+
 
 class Resumed(NamedTuple):
     """An executing call is to be forwarded, and an unknown one to be settled."""
@@ -37,7 +40,7 @@ def due_calls(tx: Transaction, toolbox: Toolbox) -> list[tuple[str, State, str]]
     found = []
     for row in records.summaries(tx, due=True):
         state, listing = State(row.state), toolbox.listings.get(row.connector)
-        down = listing is not None and not listing.up
+        down = listing and not (listing.healthy if state is State.APPROVED else listing.up)
         paused = is_paused(agent_by_id(tx, row.agent_id).status, held=tx.held)
         waits = down if state == State.UNKNOWN else down or paused
         if state in (State.PENDING, State.EXECUTING) or not waits:
@@ -72,7 +75,11 @@ def take_up(
         proposals.expire(tx, call, proposals.CONNECTOR_CHANGED)
     elif still_approved := recheck_approved(tx, call, tool, settings).arguments:
         mandate = mandate_by_id(tx, str(call.mandate_id))
-        ticket = issue_ticket(tx, mandate, tool, still_approved, call.id, approved=True)
+        try:
+            ticket = issue_ticket(tx, mandate, tool, still_approved, call.id, approved=True)
+        except Refusal as refusal:  # the authority's own check
+            save_transition(tx, call, State.REFUSED, **because(refusal))
+            return None
         call = save_transition(tx, call, State.EXECUTING, ticket_id=ticket["id"], due_at=lease)
         return Resumed(call, tool, ticket, was)
     return None
@@ -118,6 +125,28 @@ def _retry(tx: Transaction, call: Call, tool: Tool | None, lease: float) -> Resu
     ticket = stored_ticket(tx, str(call.ticket_id))
     call = save_transition(tx, call, State.EXECUTING, due_at=lease)
     return Resumed(call, tool, ticket, State.DELAYED)
+
+
+def key_is_remembered(tool: Tool, age: float) -> bool:
+    kept = tool.rule.idempotency.seconds if tool.rule.idempotency else 0
+    return age < kept - min(MARGIN_SECONDS, kept / 2)
+
+
+def take_up_errored(
+    tx: Transaction, call_id: str, tool: Tool, settings: Settings
+) -> Resumed | None:
+    """An agent has repeated a call. If that errored, it may go again while its key is known."""
+    call = records.find(tx, call_id)
+    if call is None or call.state is not State.ERRORED or call.pin != tool.pin:
+        return None
+    ticket = stored_ticket(tx, str(call.ticket_id))
+    safe = call.request.arguments is not None and key_is_remembered(
+        tool, tx.now - ticket["timestamp"]
+    )
+    if not safe or late_objection(tx, call, tool):
+        return None
+    call = save_transition(tx, call, State.EXECUTING, due_at=tx.now + settings.lease_seconds)
+    return Resumed(call, tool, ticket, State.ERRORED)
 
 
 def with_a_changed_tool(tx: Transaction, toolbox: Toolbox) -> list[str]:

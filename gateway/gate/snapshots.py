@@ -2,8 +2,8 @@
 
 import json
 
-from gateway.authority.tickets import Bucket, read_bucket, ticket_bucket
-from gateway.hap.windows import UNUSED, Usage
+from gateway.authority.tickets import Bucket, other_buckets, read_bucket, ticket_bucket
+from gateway.hap.windows import UNUSED, OtherUsage, Usage
 from gateway.identity.agents import agent_by_id
 from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
@@ -33,6 +33,11 @@ def take_snapshot(
         bucket = bucket_of(tx, mandate, tool)
         return bucket.usage if bucket else UNUSED
 
+    def other_usage(mandate: Mandate) -> OtherUsage:
+        owner, profile = mandate.parties.owner, mandate.grant.profile
+        buckets = other_buckets(tx, owner, profile, tool.rule.action_type)
+        return {action_type: bucket.usage for action_type, bucket in buckets.items()}
+
     def is_answered() -> bool:
         digest = answers_digest(tx.vault, tool, parsed.arguments) or ""
         return guards.is_answered(tx, digest, call.id, proposals=stage is not Stage.APPROVAL)
@@ -52,6 +57,8 @@ def take_snapshot(
         open_proposals=lambda: records.count_waiting(tx, call.agent_id),
         max_open_proposals=max_open_proposals,
         approver=verdicts[-1].by if verdicts else None,
+        other_usage=other_usage,
+        yeses=call.request.yeses,
     )
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from gateway.catalog.catalog import Catalog, LiveCatalog
@@ -14,7 +15,8 @@ from gateway.policy.tools import Tool, address_arguments
 from gateway.store.calls.call import AnsweredMessage
 from gateway.upstream.connectors import Connectors
 from gateway.upstream.listings import Listing
-from gateway.upstream.replies import Answered
+from gateway.upstream.messages import INVALID_PARAMS, retry_after
+from gateway.upstream.replies import Answered, TurnedDown
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +82,10 @@ class LookUpFailed(Exception):
     """Its text completes the sentence "The message …"."""
 
 
+class LookUpOutage(LookUpFailed):
+    """The failure says nothing about the message."""
+
+
 async def fetch_answered(connectors: Connectors, tool: Tool, values: Json) -> Any:
     """What the manifest's read tool gives for the id in a call's arguments."""
     answers = tool.rule.answers
@@ -87,18 +93,21 @@ async def fetch_answered(connectors: Connectors, tool: Tool, values: Json) -> An
     wanted = {answers.id_argument: values[answers.argument]}
     reply = await connectors.call(tool.connector, answers.tool, wanted)
     if not isinstance(reply, Answered):
-        raise LookUpFailed(f"could not be looked up: {reply.reason}. Try again later.")
-    try:
-        if not reply.result.get("isError"):
+        if not (isinstance(reply, TurnedDown) and reply.error_code == INVALID_PARAMS):
+            raise LookUpOutage(f"could not be looked up: {reply.reason}. Try again later.")
+    elif not reply.result.get("isError"):
+        with suppress(ValueError):
             return payload(reply.result)
-    except ValueError:
-        pass
+    elif retry_after(reply.result) is not None:
+        raise LookUpOutage("could not be looked up: its server is down. Try again later.")
     raise LookUpFailed("was not found. Give the id of a message in the inbox.")
 
 
-async def look_up(connectors: Connectors, tool: Tool, values: Json) -> AnsweredMessage:
-    """The message that a call answers. Nothing that the agent says of it is trusted."""
+async def look_up(connectors: Connectors, tool: Tool, values: Json) -> AnsweredMessage | None:
+    """The message that a call answers, or None in an outage. The agent's word never counts."""
     try:
         return read_answered(tool, await fetch_answered(connectors, tool, values))
+    except LookUpOutage:
+        return None
     except LookUpFailed as error:
         return AnsweredMessage(problem=str(error))

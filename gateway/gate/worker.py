@@ -5,11 +5,17 @@ import logging
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from gateway.errors import Code
 from gateway.gate import proposals
-from gateway.gate.forwarding import AttemptResult, Forwarder, ticket_meta
+from gateway.gate.forwarding import Forwarder
+from gateway.gate.outcomes import AttemptResult
 from gateway.gate.pipeline import Spawn
-from gateway.gate.resumption import due_calls, late_objection, take_up, with_a_changed_tool
+from gateway.gate.resumption import (
+    due_calls,
+    key_is_remembered,
+    late_objection,
+    take_up,
+    with_a_changed_tool,
+)
 from gateway.gate.toolbox import LiveTools, Toolbox
 from gateway.hap.tickets import Ticket
 from gateway.policy.tools import Tool
@@ -24,11 +30,8 @@ log = logging.getLogger(__name__)
 
 MOST_AT_ONCE = 64
 _CHUNK = 500
-SETTLE = "hap/settle"
 PATIENCE_SECONDS = 3600
-"""For this long, a connector that cannot tell is asked again. Then only a person settles."""
-MARGIN_SECONDS = 120
-"""A repeat must arrive while the connector still remembers its key."""
+"""For this long, a connector that has finished and cannot tell is asked again."""
 
 
 class Settler:
@@ -39,33 +42,22 @@ class Settler:
 
     async def settle(self, call: Call, tool: Tool, ticket: Ticket) -> None:
         with self._forwarder.lease(call.id):
-            attempt = await self.ask(call, tool, ticket) or await self._repeat(call, tool, ticket)
-            if attempt:
+            fate = await self._forwarder.ask_about(call, tool, ticket)
+            if attempt := fate.proof or await self._repeat(call, tool, ticket):
                 await self._forwarder.record_attempt(attempt)
                 return
 
         def try_later(tx: Transaction) -> None:
             age = tx.now - ticket["timestamp"]
-            may_tell = tool.listing.target and age < PATIENCE_SECONDS
-            again = may_tell or _key_is_remembered(tool, age)
+            may_tell = fate.may_still_run or (tool.listing.target and age < PATIENCE_SECONDS)
+            again = may_tell or key_is_remembered(tool, age)
             records.extend_lease(tx, [call.id], tx.now + min(1 + age / 4, 60) if again else None)
 
         await self._database.write_async(try_later)
 
     async def ask(self, call: Call, tool: Tool, ticket: Ticket) -> AttemptResult | None:
-        """Only a connector that names its target can be asked. It voids an unspent ticket."""
-        if tool.listing.target is None:
-            return None
-        reply = await self._connectors.request(tool.connector, SETTLE, ticket_meta(tool, ticket))
-        answer = reply.result if isinstance(reply, Answered) else {}
-        if answer.get("outcome") == "void":
-            why = Outcome("The call was interrupted before the connector acted on it. Try again.")
-            return AttemptResult(call, State.FAILED, Code.NOT_SENT, why)
-        if answer.get("outcome") == "executed":
-            result = answer.get("result")
-            outcome = Outcome(result=result if isinstance(result, dict) else None)
-            return AttemptResult(call, State.EXECUTED, None, outcome, tool.rule.is_setup)
-        return None
+        """The connector's proof of what became of the call, if it has one."""
+        return (await self._forwarder.ask_about(call, tool, ticket)).proof
 
     async def _repeat(self, call: Call, tool: Tool, ticket: Ticket) -> AttemptResult | None:
         """Send it again under its key. Only a success is proof: an error may be the repeat's."""
@@ -75,7 +67,7 @@ class Settler:
             return (
                 (stored.state, stored.ticket_id) == (State.UNKNOWN, ticket["id"])
                 and stored.due_at is not None  # or a person has taken it over
-                and _key_is_remembered(tool, tx.now - ticket["timestamp"])
+                and key_is_remembered(tool, tx.now - ticket["timestamp"])
                 and late_objection(tx, call, tool) is None
             )
 
@@ -86,11 +78,6 @@ class Settler:
             outcome = Outcome(result=reply.result)
             return AttemptResult(call, State.EXECUTED, None, outcome, tool.rule.is_setup)
         return None
-
-
-def _key_is_remembered(tool: Tool, age: float) -> bool:
-    kept = tool.rule.idempotency.seconds if tool.rule.idempotency else 0
-    return age < kept - min(MARGIN_SECONDS, kept / 2)
 
 
 class CallWorker:
@@ -143,10 +130,11 @@ class CallWorker:
     async def _advance(self, call_id: str, state: State, connector: str) -> None:
         connectors = self._tools.connectors
         try:
-            # An approved call gets its ticket only when its connector is up.
+            # An approved call gets its ticket only when its connector, and all behind it, is up.
+            is_up = connectors.healthy if state is State.APPROVED else connectors.ready
             reaches_out = state not in (State.PENDING, State.EXECUTING)
             exists = connector in connectors.listings
-            if reaches_out and exists and not await connectors.ready(connector):
+            if reaches_out and exists and not await is_up(connector):
                 return
             toolbox = self._tools.current
             resumed = await self._database.write_async(

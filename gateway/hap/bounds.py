@@ -7,7 +7,7 @@ from typing import Any, TypeGuard
 from gateway.errors import Check, Code, Problem, nearest, quote
 from gateway.hap.canonical import Number, Values
 from gateway.hap.profiles import Bound, Kind, Profile
-from gateway.hap.windows import EXACT, Totals, Usage, exact, plain
+from gateway.hap.windows import EXACT, NO_OTHERS, OtherUsage, Totals, Usage, exact, plain
 
 
 def is_amount(value: Any) -> TypeGuard[Number]:
@@ -32,10 +32,33 @@ def bounds_problems(profile: Profile, bounds: Values) -> Iterator[Problem]:
         elif bound.kind is not Kind.ENUM and not is_amount(value):
             message = f"must be a number from 0 up, such as 1000 or 12.5, not {quote(value)}."
             yield Problem(path, message, Code.BOUNDS_INVALID_VALUE)
+        elif bound.maximum is not None and is_amount(value) and value > bound.maximum:
+            message = f"is {value}, and {profile.id} allows at most {bound.maximum}. Lower it."
+            yield Problem(path, message, Code.BOUNDS_INVALID_VALUE)
     for name, bound in profile.bounds.items():
         if bound.required and name not in bounds:
             message = f"is missing, and {profile.id} requires it. Add it."
             yield Problem(f"bounds.{name}", message, Code.MALFORMED_MANDATE)
+        elif bound.maximum is not None and name not in bounds:
+            message = f"is missing, which sets no limit. Set it to at most {bound.maximum}."
+            yield Problem(f"bounds.{name}", message, Code.BOUNDS_INVALID_VALUE)
+
+
+def unmapped_checks(
+    profile: Profile, limited: Collection[str], action_type: str, given: Collection[str]
+) -> Iterator[Check]:
+    """A value that is summed for this action type must be given. Absent, it is not taken as 0.
+
+    `limited` are the bounds that a mandate sets or caps, and `given` the fields that a tool gives.
+    """
+    missing = profile.summed_for(action_type).difference(given) if profile.summed_fields else ()
+    for bound in profile.bounds.values() if missing else ():
+        if bound.of in missing and bound.name in limited and bound.governs(action_type):
+            detail = (
+                f"The tool's manifest maps no {bound.of}, which {bound.name} limits, so no call "
+                "of it can be checked. Ask the operator to map it."
+            )
+            yield Check(bound.name, "fail", detail, Code.BOUND_EXCEEDED)
 
 
 def per_transaction_checks(
@@ -72,11 +95,24 @@ def per_transaction_checks(
 
 
 def cumulative_checks(
-    profile: Profile, bounds: Values, action_type: str, context: Values, usage: Usage
+    profile: Profile,
+    bounds: Values,
+    action_type: str,
+    context: Values,
+    usage: Usage,
+    others: OtherUsage = NO_OTHERS,
 ) -> Iterator[Check]:
     for bound in profile.bounds.values():
         if bound.window and bound.name in bounds and bound.governs(action_type):
-            yield cumulative_check(bound, bounds, context, usage)
+            yield cumulative_check(bound, bounds, context, together(bound, usage, others))
+
+
+def together(bound: Bound, usage: Usage, others: OtherUsage) -> Usage:
+    """HAP 0.8: a bound counts all the action types that it governs. `usage` is a call's own."""
+    for action_type, more in others.items():
+        if bound.governs(action_type):
+            usage = {window: totals + more[window] for window, totals in usage.items()}
+    return usage
 
 
 def cumulative_check(bound: Bound, bounds: Values, context: Values, usage: Usage) -> Check:
@@ -93,14 +129,19 @@ def cumulative_check(bound: Bound, bounds: Values, context: Values, usage: Usage
 
 
 def cap_checks(
-    profile: Profile, caps: Values, action_type: str, context: Values, usage: Usage
+    profile: Profile,
+    caps: Values,
+    action_type: str,
+    context: Values,
+    usage: Usage,
+    others: OtherUsage = NO_OTHERS,
 ) -> Iterator[Check]:
     """HAP, "Commitment Modes": above a cap a call is not forbidden, it needs a person."""
     for name, cap in caps.items():
         bound = profile.bounds[name]
         if not bound.governs(action_type):
             continue
-        value = reached(bound, context, usage)
+        value = reached(bound, context, together(bound, usage, others))
         if value > exact(cap):
             detail = f"{bound.label}: {plain(value)} is above the cap of {cap}."
             yield Check(name, "ask", detail, Code.APPROVAL_REQUIRED)

@@ -55,6 +55,11 @@ class Grant:
     issued_at: int
     expires_at: int
 
+    @property
+    def limited(self) -> set[str]:
+        """The bounds that it sets, or caps."""
+        return {*self.bounds, *self.caps}
+
 
 def unenforced_demands(profile: Profile) -> Iterator[Problem]:
     """What a profile asks for and this implementation cannot do. It is never half obeyed."""
@@ -83,6 +88,10 @@ def request_problems(request: MandateRequest, profile: Profile) -> Iterator[Prob
         message = "differs from the authority's copy. Raise its version."
         yield Problem("profile", message, Code.PROFILE_HASH_MISMATCH)
     yield from unenforced_demands(profile)
+    if not profile.allows_mode(request.mode):
+        allowed = " or ".join(filter(profile.allows_mode, Mode))
+        message = f"cannot be {request.mode} under {profile.id}. Set it to {allowed}."
+        yield Problem("commitment_mode", message, Code.COMMITMENT_MODE_NOT_ALLOWED)
     if "profile" not in request.bounds:
         yield Problem("bounds", "are missing, or name no profile.", Code.MALFORMED_MANDATE)
     if wrong := list(bounds_problems(profile, request.bounds)):

@@ -59,6 +59,8 @@ class Bound(Field):
     applies_to: tuple[str, ...] | None
     unit: str
     default: Value | None
+    maximum: int | float | None = None
+    """The most that a mandate may set."""
 
     def governs(self, action_type: str) -> bool:
         return self.applies_to is None or action_type in self.applies_to
@@ -70,6 +72,16 @@ class ScopeField(Field):
     format: str | None
     pattern: str | None
     binds_reads: bool
+
+    @property
+    def names_sources(self) -> bool:
+        """Whether it lists where documents may be taken from."""
+        return self.format == "connector:kind"
+
+    @property
+    def unset_allows_nothing(self) -> bool:
+        """Any other field allows everything until a mandate sets it."""
+        return "enum" in self.kinds or self.names_sources
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +121,30 @@ class Profile:
     def summed_fields(self) -> tuple[str, ...]:
         summed = (b.of for b in self.bounds.values() if b.kind is Kind.SUM and b.of)
         return tuple(dict.fromkeys(summed))
+
+    @cached_property
+    def counted_with(self) -> Mapping[str, tuple[str, ...]]:
+        """For each action type, the others that share a cumulative bound with it."""
+        cumulative = [bound for bound in self.bounds.values() if bound.window]
+        return {
+            action: tuple(
+                other
+                for other in self.action_types
+                if other != action
+                and any(b.governs(action) and b.governs(other) for b in cumulative)
+            )
+            for action in self.action_types
+        }
+
+    def summed_for(self, action_type: str) -> set[str]:
+        """The fields that every call of this action type has, since a sum adds them up."""
+        sums = (b for b in self.bounds.values() if b.kind is Kind.SUM and b.governs(action_type))
+        return {bound.of for bound in sums if bound.of}
+
+    def allows_mode(self, mode: str) -> bool:
+        """HAP 0.8: review_above_cap is allowed exactly where automatic is."""
+        listed = self.document.get("commitment_modes")
+        return listed is None or ("review" if mode == "review" else "automatic") in listed
 
 
 def parse_profile(document: Any) -> Profile:
@@ -163,6 +199,7 @@ def _bound(name: str, field: Mapping[str, Any]) -> Bound:
         applies_to=tuple(field["appliesTo"]) if "appliesTo" in field else None,
         unit=field.get("unit", ""),
         default=field.get("default"),
+        maximum=field.get("maximum"),
     )
 
 
@@ -203,6 +240,9 @@ def _contradictions(document: Any, misshapen: Collection[str]) -> Iterator[Contr
         yield "contextSchema", "is the earlier name of scopeSchema. Keep only scopeSchema."
     if bounds["keyOrder"][0] != "profile":
         yield "boundsSchema.keyOrder", "must start with 'profile'."
+    modes = None if "commitment_modes" in parts else document.get("commitment_modes")
+    if modes and set(modes) == {"review_above_cap"}:
+        yield "commitment_modes", "allows no mode. List automatic, which allows review_above_cap."
     if "ttl" not in parts and document["ttl"]["default"] > document["ttl"]["max"]:
         yield "ttl.default", "is longer than ttl.max. Shorten it."
     for key in ("boundsSchema", scope_key):
@@ -240,6 +280,8 @@ def _bound_contradictions(
             yield f"{path}.boundType.{parameter}", f"a {kind} bound {verdict}."
     if field["type"] != (wanted := "string" if kind is Kind.ENUM else "number"):
         yield f"{path}.type", f"must be {wanted!r} for a {kind} bound."
+    if kind is Kind.ENUM and "maximum" in field:
+        yield f"{path}.maximum", "is not allowed on an enum bound. Remove it."
     if kind is Kind.COUNT and "appliesTo" not in field:
         yield f"{path}.appliesTo", "is missing. List the action types that this bound counts."
     if kind in (Kind.PER_TRANSACTION, Kind.ENUM) and "appliesTo" in field:

@@ -38,6 +38,8 @@ def scope_problems(profile: Profile, scope: Scope) -> Iterator[Problem]:
 def _value_problems(field: ScopeField, value: str) -> Iterator[str]:
     if "\n" in value or "\r" in value:
         yield "holds a line break. Separate values with commas, or give a list."
+    elif not items(value) and field.names_sources:
+        yield "is empty. List what is allowed, or leave it out to allow nothing."
     elif not items(value):
         yield "is empty, which HAP reads as 'anyone'. List what is allowed, or leave it out."
     elif takes_a_pattern(field):
@@ -77,9 +79,11 @@ def _outside(field: ScopeField, allowed: str, value: str) -> list[str]:
 
     Left unset, a subset or a pattern allows anything and an enum nothing, as in hap-core.
     """
+    parts = items(value) if "subset" in field.kinds else [value]
+    if not allowed and field.unset_allows_nothing:
+        return parts
     if takes_a_pattern(field):
         return [value] if allowed and not matches(allowed, value) else []
-    parts = items(value) if "subset" in field.kinds else [value]
     outside = [part for part in parts if field.pattern and not matches(field.pattern, part)]
     if "enum" in field.kinds or (allowed and "subset" not in field.kinds):
         choices = set(items(allowed))

@@ -9,7 +9,7 @@ from gateway.hap import bounds, signatures
 from gateway.hap.canonical import Values
 from gateway.hap.mandates import VERSION, Grant, Mode
 from gateway.hap.profiles import Profile
-from gateway.hap.windows import Usage, plain
+from gateway.hap.windows import NO_OTHERS, OtherUsage, Usage, plain
 
 Ticket = Mapping[str, Any]
 """A ticket in its wire form, which is what is signed, stored and forwarded."""
@@ -46,22 +46,40 @@ def action_type_checks(profile: Profile, action_type: str) -> Iterator[Check]:
         yield Check("action_type", "fail", detail, Code.INVALID_ACTION_TYPE)
 
 
-def mode_checks(grant: Grant, action_type: str, context: Values, usage: Usage) -> Iterator[Check]:
+def mode_checks(
+    grant: Grant, action_type: str, context: Values, usage: Usage, others: OtherUsage = NO_OTHERS
+) -> Iterator[Check]:
     if grant.mode is Mode.REVIEW:
         detail = "Under this mandate a person approves every change."
         yield Check("commitment_mode", "ask", detail, Code.PROPOSAL_REQUIRED)
-    yield from bounds.cap_checks(grant.profile, grant.caps, action_type, context, usage)
+    yield from bounds.cap_checks(grant.profile, grant.caps, action_type, context, usage, others)
 
 
-def authorize(grant: Grant, revoked: bool, request: TicketRequest, usage: Usage, now: int) -> None:
-    """HAP, "Ticket Issuance", in the order listed there. Raises the first refusal."""
-    for check in _issuance_checks(grant, revoked, request, usage, now):
+def authorize(
+    grant: Grant,
+    revoked: bool,
+    request: TicketRequest,
+    usage: Usage,
+    now: int,
+    others: OtherUsage | None = None,
+) -> None:
+    """HAP, "Ticket Issuance", in the order listed there. Raises the first refusal.
+
+    With `others`, sums and counts are checked as HAP 0.8 says. Without, they are checked as 0.7
+    says, which older tickets were held to: each action type apart, and an absent value as 0.
+    """
+    for check in _issuance_checks(grant, revoked, request, usage, now, others):
         if check.result != "pass":
             raise check.refusal()
 
 
 def _issuance_checks(
-    grant: Grant, revoked: bool, request: TicketRequest, usage: Usage, now: int
+    grant: Grant,
+    revoked: bool,
+    request: TicketRequest,
+    usage: Usage,
+    now: int,
+    others: OtherUsage | None,
 ) -> Iterator[Check]:
     profile, action_type, context = grant.profile, request.action_type, request.context
     if (request.mandate_id, request.bounds_hash) != (grant.id, grant.bounds_hash):
@@ -71,9 +89,12 @@ def _issuance_checks(
     yield from bounds.per_transaction_checks(
         profile, grant.bounds, action_type, context, (), grant.caps
     )
-    yield from bounds.cumulative_checks(profile, grant.bounds, action_type, context, usage)
+    if others is not None:
+        yield from bounds.unmapped_checks(profile, grant.limited, action_type, context)
+    others = others or NO_OTHERS
+    yield from bounds.cumulative_checks(profile, grant.bounds, action_type, context, usage, others)
     if request.proposal_id is None:
-        yield from mode_checks(grant, action_type, context, usage)
+        yield from mode_checks(grant, action_type, context, usage, others)
 
 
 def cumulative_state(profile: Profile, usage: Usage) -> dict[str, dict[str, int | float]]:

@@ -54,6 +54,10 @@ class Totals:
 Usage = Mapping[Window, Totals]
 UNUSED: Usage = dict.fromkeys(Window, Totals())
 
+OtherUsage = Mapping[str, Usage]
+"""By action type: what was used of those that share a bound with a call's own."""
+NO_OTHERS: OtherUsage = {}
+
 
 def exact(number: object) -> Decimal:
     """The decimal that was written, so that 0.1 + 0.2 is 0.3."""

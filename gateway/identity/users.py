@@ -49,7 +49,11 @@ class User:
 
     @property
     def did(self) -> str:
-        return f"did:hap:user:{self.id}"
+        return user_did(self.id)
+
+
+def user_did(user_id: str) -> str:
+    return f"did:hap:user:{user_id}"
 
 
 def all_users(tx: Transaction) -> Mapping[str, User]:

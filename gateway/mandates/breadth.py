@@ -45,7 +45,7 @@ def _bounds_cover(wide: Draft, narrow: Draft, manifests: Sequence[Manifest]) -> 
 def _scope_covers(wide: Draft, narrow: Draft) -> bool:
     for name, field in wide.profile.scope.items():
         outer, inner = wide.scope.get(name), narrow.scope.get(name)
-        if "enum" in field.kinds:  # left out, it allows nothing
+        if field.unset_allows_nothing:
             outer, inner = outer or "", inner or ""
         if outer in (None, inner):
             continue

@@ -20,6 +20,9 @@ from gateway.hap.scope import Scope, items, scope_problems, takes_a_pattern
 from gateway.mandates.addresses import read_address, read_allowed_domain
 from gateway.mandates.characters import folded, hidden_in
 
+ALL_APPROVERS = "all_above_cap_approvers"
+"""Its hash is in a signed mandate exactly if every cap approver must say yes."""
+
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _DURATION = re.compile(
     r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([smhd]?|(?:sec|second|min|minute|hour|day)s?)"
@@ -116,8 +119,26 @@ class MandateFile(Document):
     """With review_above_cap: from a bound to the value above which a person is asked."""
     above_cap_approvers: Names = ()
     """With review_above_cap: the users who decide above a cap."""
+    above_cap_approvals: Annotated[Literal["any", "all"], AnyCase] = "any"
+    """Whether the yes of one of above_cap_approvers is enough, or each of them must give theirs."""
     disclose_fields: Names | None = None
     """Narrows the profile's list of context fields that may be shown publicly."""
+
+    def gate_contents(self) -> dict[str, Any]:
+        """What the mandate signs in `gate_content_hashes`. What has its default is left out."""
+        contents: dict[str, Any] = {"intent": self.intent}
+        if rules := self.rules.model_dump(mode="json", exclude_defaults=True):
+            contents["rules"] = rules
+        if self.above_cap_approvals == "all":
+            contents[ALL_APPROVERS] = True
+        return contents
+
+
+def gate_content_hashes(contents: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        name: canonical.intent_hash(value) if name == "intent" else canonical.json_hash(value)
+        for name, value in contents.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -137,16 +158,13 @@ class Draft:
         return allows(self.profile, self.bounds, action_type)
 
     def request(self, owner_did: str, cap_approvers: tuple[str, ...]) -> MandateRequest:
-        hashes = {"intent": canonical.intent_hash(self.file.intent)}
-        if rules := self.file.rules.model_dump(mode="json", exclude_defaults=True):
-            hashes["rules"] = canonical.json_hash(rules)
         return MandateRequest(
             profile_id=self.profile.id,
             profile_hash=self.profile.hash,
             bounds=self.bounds,
             bounds_hash=canonical.bounds_hash(self.bounds, self.profile.bounds_order),
             scope_hash=canonical.scope_hash(self.scope, tuple(self.profile.scope)),
-            gate_content_hashes=hashes,
+            gate_content_hashes=gate_content_hashes(self.file.gate_contents()),
             owner_did=owner_did,
             mode=self.file.commitment_mode,
             ttl=self.ttl,
@@ -306,6 +324,9 @@ def _paired_fields(profile: Profile, catalog: Catalog) -> set[tuple[str, str]]:
 def _rule_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
     """A rule that nothing can enforce is refused, never half obeyed."""
     rules = draft.file.rules
+    if draft.file.above_cap_approvals == "all" and not draft.file.above_cap_approvers:
+        message = "only works with above_cap_approvers. Name some, or remove it."
+        yield Problem("above_cap_approvals", message, Code.ABOVE_CAP_CONFIG_INVALID)
     fetchers = [
         manifest.tools[rule.answers.tool]
         for manifest in catalog.manifests_of(draft.profile)

@@ -11,13 +11,14 @@ from gateway.authority.tickets import read_bucket, ticket_bucket
 from gateway.catalog.catalog import Catalog
 from gateway.errors import Code, Refusal, nearest, quote
 from gateway.hap import canonical
-from gateway.hap.bounds import used
+from gateway.hap.bounds import together, used
+from gateway.hap.canonical import Json
 from gateway.hap.mandates import Grant
 from gateway.hap.profiles import Bound
-from gateway.hap.windows import exact, plain
+from gateway.hap.windows import UNUSED, exact, plain
 from gateway.identity.agents import Status, agent_by_id
-from gateway.identity.users import User, all_users, handle
-from gateway.mandates.drafts import Draft, MandateFile
+from gateway.identity.users import User, all_users, handle, user_did
+from gateway.mandates.drafts import Draft, MandateFile, gate_content_hashes
 from gateway.store.database import Transaction
 from gateway.store.tables.authority import mandate_agents, mandate_terms, mandates
 
@@ -53,6 +54,10 @@ class Mandate:
     def name(self) -> str:
         return self.terms.file.name
 
+    @property
+    def needs_every_cap_approver(self) -> bool:
+        return self.terms.file.above_cap_approvals == "all"
+
     def status(self, now: float) -> str:
         if self.revoked_at is not None:
             return "replaced" if self.replaced_by else "revoked"
@@ -72,9 +77,7 @@ def mandate_by_id(tx: Transaction, mandate_id: str) -> Mandate:
     def load() -> Mandate:
         stored = stored_grant(tx, mandate_id)
         grant, payload = stored.grant, stored.signed["payload"]
-        own = select(mandate_terms).where(mandate_terms.c.mandate_id == mandate_id)
-        row = tx.execute(own).one()
-        kept = tx.vault.decrypt(row.sealed, mandate_id)
+        kept, replaced_by = stored_terms(tx, mandate_id)
         terms = Draft(
             MandateFile.model_validate(kept["file"]), grant.profile, grant.bounds, kept["scope"]
         )
@@ -82,9 +85,28 @@ def mandate_by_id(tx: Transaction, mandate_id: str) -> Mandate:
             raise Refusal(Code.SCOPE_HASH_MISMATCH, "This is not the scope that was signed.")
         named = (tuple(kept[key]) for key in ("agents", "approvers", "cap_approvers"))
         parties = Parties(stored.user_id, *named)
-        return Mandate(grant, terms, parties, stored.signed, stored.revoked_at, row.replaced_by)
+        hashes, signed = (
+            gate_content_hashes(terms.file.gate_contents()),
+            payload["gate_content_hashes"],
+        )
+        differing = sorted(n for n in hashes | signed if hashes.get(n) != signed.get(n))
+        if list(map(user_did, parties.cap_approvers)) != payload.get("above_cap_approvers", []):
+            differing.append("above_cap_approvers")
+        if differing:
+            message = (
+                f"What is stored of mandate {mandate_id} is not what was signed: "
+                f"{', '.join(differing)}. The database was altered, so an operator must restore it."
+            )
+            raise Refusal(Code.MALFORMED_MANDATE, message, differing[0])
+        return Mandate(grant, terms, parties, stored.signed, stored.revoked_at, replaced_by)
 
     return tx.cached(("mandate", mandate_id), load)
+
+
+def stored_terms(tx: Transaction, mandate_id: str) -> tuple[Json, str | None]:
+    """Unchecked: the mandate's file, scope and parties, and the id of the one that replaced it."""
+    row = tx.execute(select(mandate_terms).where(mandate_terms.c.mandate_id == mandate_id)).one()
+    return tx.vault.decrypt(row.sealed, mandate_id), row.replaced_by
 
 
 def mandates_of(tx: Transaction, agent_id: str) -> Sequence[Mandate]:
@@ -158,7 +180,7 @@ def find_mandate(tx: Transaction, reference: str) -> Mandate:
 class Allowance(NamedTuple):
     bound: Bound
     action_type: str | None
-    """HAP counts each action type by itself. None for reads."""
+    """None for reads. A bound that governs several has the same figures for each of them."""
     limit: int | float
     used: int | float
     left: int | float
@@ -170,12 +192,10 @@ def allowances(tx: Transaction, mandate: Mandate) -> Iterator[Allowance]:
         if bound.window is None or name not in mandate.grant.bounds:
             continue
         limit = exact(mandate.grant.bounds[name])
-        actions: list[str | None] = [*filter(bound.governs, profile.action_types)]
-        for action in actions or [None]:
-            if action:
-                bucket = ticket_bucket(tx, owner, profile.id, action)
-            else:
-                bucket = read_bucket(tx, owner, profile.id, name)
-            spent = used(bound, bucket.usage)
-            left = plain(limit - min(spent, limit))
+        actions = list(filter(bound.governs, profile.action_types))
+        usages = {each: ticket_bucket(tx, owner, profile.id, each).usage for each in actions}
+        reads = UNUSED if actions else read_bucket(tx, owner, profile.id, name).usage
+        spent = used(bound, together(bound, reads, usages))
+        left = plain(limit - min(spent, limit))
+        for action in (*actions,) or (None,):
             yield Allowance(bound, action, plain(limit), plain(spent), left)

@@ -82,6 +82,8 @@ def _bound_line(
         return Line(label, "no limit", True)
     if bound.kind is Kind.ENUM:
         return Line(label, str(value))
+    if bound.name in idle and _is_summed(draft, bound):
+        return Line(label, f"{value}, but no tool gives its {bound.of}, so those are refused", True)
     if (bound.applies_to == () and not counts_reads) or (bound.of and bound.name in idle):
         return Line(label, f"{value}, but no tool counts toward it: no limit", True)
     if value == 0 and bound.window:
@@ -91,8 +93,11 @@ def _bound_line(
         return Line(label, f"at most {value}{unit}")
     text = f"at most {value}{unit} {bound.window.words}"
     actions = [action for action in draft.profile.action_types if bound.governs(action)]
-    # HAP counts each action type by itself, so the total can be a multiple of the bound.
-    return Line(label, f"{text}, for each of {', '.join(actions)}" if actions[1:] else text)
+    return Line(label, f"{text}, for {', '.join(actions)} together" if actions[1:] else text)
+
+
+def _is_summed(draft: Draft, bound: Bound) -> bool:
+    return any(bound.of in draft.profile.summed_for(each) for each in draft.profile.action_types)
 
 
 def _scope_lines(draft: Draft, idle: set[str]) -> Iterator[Line]:
@@ -107,10 +112,14 @@ def _scope_lines(draft: Draft, idle: set[str]) -> Iterator[Line]:
         if name in draft.scope:
             value = draft.scope[name]
             listed = f"what matches {value}" if takes_a_pattern(field) else ", ".join(items(value))
-            if name in idle and not field.required_for:
+            if name in idle and field.names_sources:
+                yield Line(label, f"{listed}, but no tool gives this value: none can be used", True)
+            elif name in idle and not field.required_for:
                 yield Line(label, f"{listed}, but no tool gives this value: no limit", True)
             else:
                 yield Line(label, f"only {listed}")
+        elif field.names_sources:
+            yield Line(label, "none")
         elif "enum" in field.kinds:
             yield Line(label, "not set, so calls that give one are refused", True)
         elif field.required_for and not any(map(draft.allows, field.required_for)):
@@ -141,7 +150,9 @@ def _review_lines(draft: Draft, owner: str) -> Iterator[Line]:
         yield Line("Review", f"automatic: changes go without a person{unless}")
     else:
         caps = ", ".join(f"{name} {cap}" for name, cap in file.above_cap_caps.items())
-        who = " or ".join(file.above_cap_approvers)
-        yield Line("Review", f"automatic up to {caps}; above that, {who} decides")
+        who = f"{' or '.join(file.above_cap_approvers)} decides"
+        if file.above_cap_approvals == "all" and file.above_cap_approvers[1:]:
+            who = f"{' and '.join(file.above_cap_approvers)} must each say yes"
+        yield Line("Review", f"automatic up to {caps}; above that, {who}")
     who = " or ".join(dict.fromkeys((owner, *file.approvers)))
     yield Line("Approvers", f"{who}; a proposal waits {duration(file.approval_timeout)}")

@@ -9,13 +9,15 @@ that it has gathered. Outside it, a call is stopped only in these ways:
 - While it waits: a person rejects it. It expires, since its time is up, its mandate or agent was
   revoked, or its tool's `pin` has changed. A restore leaves it to a person. A yes, an edit or a
   reopening does not count if it comes from none of the `deciders`, or names an outdated version.
-  A proposal cannot be reopened once its text is erased, or its tool no longer `has_mode_of` it.
-- After: a connector that is down gets no ticket. The authority checks the mandate's numbers
-  again (`hap.tickets.authorize`). The connector may refuse, be busy, or fail. A call whose
-  outcome is unknown goes again only while its connector remembers its key, and no person took over.
+  Its agent withdraws it. A proposal cannot be reopened once its text is erased, or its tool no
+  longer `has_mode_of` it.
+- After: a connector that is down, or whose server is, gets no ticket. The authority checks the
+  mandate's numbers again (`hap.tickets.authorize`). The connector may refuse, be busy, or fail. An
+  approved call that provably did not go is decided and tried again, a few times. A call that may
+  have run goes again only while its connector remembers its key, and no person took over.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from gateway.errors import Check, Code, Refusal
@@ -72,7 +74,7 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
         return _stopped(stop)
 
     # 5. The message that the call answers was looked up, if a mandate needs it.
-    missing = stage is Stage.ARRIVAL and snapshot.message is None
+    missing = stage in (Stage.ARRIVAL, Stage.EDIT, Stage.REOPENING) and snapshot.message is None
     if missing and needs_look_up(snapshot.mandates, tool, call.arguments):
         return _stopped(_not_looked_up() if call.reachable else unreachable(tool))
 
@@ -88,10 +90,13 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
     if _sent_before_restore(mandate, call, snapshot):
         return Decision("refuse", mandate, (*decision.checks, _ALREADY_SENT))
 
-    # 8. A yes answers every check that asked. Above a cap, only a cap approver's yes does.
+    # 8. A yes answers every check that asked. Above a cap, only a cap approver's yes does,
+    # or that of each of them, if the mandate asks for all.
     if stage is Stage.APPROVAL:
         above_cap = any(check.code is Code.APPROVAL_REQUIRED for check in decision.checks)
         if above_cap and not may_approve(mandate.parties, snapshot.approver, above_cap=True):
+            return decision
+        if above_cap and missing_approvers(mandate, snapshot.yeses):
             return decision
         return decision._replace(verdict="allow")
 
@@ -139,13 +144,19 @@ def needs_look_up(mandates: Sequence[Mandate], tool: Tool, arguments: Arguments)
 
 
 def deciders(parties: Parties, *, above_cap: bool) -> tuple[str, ...]:
-    """The users of whom any one may decide. Above a cap, HAP admits only the signed list."""
+    """The users who may decide. Above a cap, HAP admits only the signed list."""
     return parties.cap_approvers if above_cap else (parties.owner, *parties.approvers)
 
 
 def may_approve(parties: Parties, user_id: str | None, *, above_cap: bool) -> bool:
     """None is the approval webhook. It cannot say who answered, so it is on no signed list."""
     return not above_cap if user_id is None else user_id in deciders(parties, above_cap=above_cap)
+
+
+def missing_approvers(mandate: Mandate, yeses: Collection[str]) -> list[str]:
+    """Whose yes a call above a cap still needs, where the mandate asks for that of all."""
+    needed = mandate.parties.cap_approvers if mandate.needs_every_cap_approver else ()
+    return [user_id for user_id in needed if user_id not in yeses]
 
 
 def room_refusal(open_proposals: int, limit: int) -> Refusal | None:
@@ -193,6 +204,6 @@ def _stopped(stop: Refusal) -> Decision:
 
 
 def _not_looked_up() -> Refusal:
-    """Rare: between the look-up and the decision, a mandate was signed or a pause ended."""
-    message = "The message that the call answers was not looked up in time. Make the call again."
-    return Refusal(Code.CONNECTOR_UNAVAILABLE, message, None, 1)
+    """The look-up met an outage. Or, rarely, a mandate was signed or a pause ended meanwhile."""
+    message = "The message that the call answers could not be looked up just now. Try again later."
+    return Refusal(Code.CONNECTOR_UNAVAILABLE, message, None, 5)

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
+from gateway.catalog.manifests import fed_by
 from gateway.errors import Check, Code, Refusal, quote
 from gateway.hap import bounds, content, tickets
-from gateway.hap.canonical import Json
-from gateway.hap.profiles import Kind
-from gateway.hap.scope import scope_checks
+from gateway.hap.canonical import Json, as_text
+from gateway.hap.profiles import Kind, Profile
+from gateway.hap.scope import items, scope_checks
 from gateway.mandates.addresses import Address, read_address
 from gateway.mandates.characters import folded
 from gateway.mandates.drafts import Rules
@@ -18,6 +19,9 @@ from gateway.policy.reads import date_at, oldest_readable, value_at
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import REVIEW, Tool
 from gateway.store.calls.call import AnsweredMessage
+
+ATTACHMENTS = "attachments"
+"""The argument, as HAP's profiles name it."""
 
 
 def governing(mandates: Sequence[Mandate], tool: Tool) -> list[Mandate]:
@@ -46,12 +50,14 @@ def mandate_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> It
 def _change_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Iterator[Check]:
     grant, rule, context = mandate.grant, call.tool.rule, call.arguments.context
     profile, action = grant.profile, rule.action_type
-    mapped = {feed.field for feeds in rule.execution_mapping.values() for feed in feeds}
+    mapped = fed_by(rule)
     yield from tickets.action_type_checks(profile, action)
+    yield from bounds.unmapped_checks(profile, grant.limited, action, mapped)
     yield from bounds.per_transaction_checks(
         profile, grant.bounds, action, context, mapped, grant.caps
     )
     yield from scope_checks(profile, mandate.terms.scope, action, context)
+    yield from _attachment_checks(profile, call.arguments)
     try:
         if snapshot.known_hash and snapshot.known_hash[0] == profile.binding:
             yield Check("content", "pass", snapshot.known_hash[1])
@@ -61,14 +67,25 @@ def _change_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> It
         yield Check(error.field or "content", "fail", error.message, error.code)
     if not rule.is_setup:  # loading or clearing test data answers no one
         yield from rule_checks(mandate, call, snapshot)
-    usage = snapshot.usage(mandate)
-    yield from bounds.cumulative_checks(profile, grant.bounds, action, context, usage)
-    yield from tickets.mode_checks(grant, action, context, usage)
+    usage, others = snapshot.usage(mandate), snapshot.other_usage(mandate)
+    yield from bounds.cumulative_checks(profile, grant.bounds, action, context, usage, others)
+    yield from tickets.mode_checks(grant, action, context, usage, others)
     if rule.permission == "ask":
         detail = "A person approves every call of this tool."
         yield Check("permission", "ask", detail, Code.PROPOSAL_REQUIRED)
     if call.arguments.review_reason:
         yield Check(REVIEW, "ask", "The agent asked for a person.", Code.PROPOSAL_REQUIRED)
+
+
+def _attachment_checks(profile: Profile, arguments: Arguments) -> Iterator[Check]:
+    """Where a profile limits the sources of attachments, none goes whose source is not known."""
+    for name, field in profile.scope.items() if arguments.values.get(ATTACHMENTS) else ():
+        if field.names_sources and not items(as_text(arguments.context.get(name, ""))):
+            detail = (
+                f"The call does not show where its {ATTACHMENTS} come from, so {name} cannot be "
+                "checked. Leave them out, or ask the operator to map them in the manifest."
+            )
+            yield Check(name, "fail", detail, Code.BOUND_EXCEEDED)
 
 
 def _read_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Iterator[Check]:
@@ -123,7 +140,7 @@ def rule_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Itera
 def read_answered(tool: Tool, fetched: Any) -> AnsweredMessage:
     """What counts of the message that the gateway fetched. The agent's word on it never does.
 
-    A message that was not found, or whose fetch failed, has a `problem` too.
+    A message that was not found has a `problem` too.
     """
     answers = tool.rule.answers
     assert answers

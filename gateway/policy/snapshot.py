@@ -1,6 +1,6 @@
 """What a decision rests on: the call as it was parsed, and a snapshot of everything else."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gateway.errors import Refusal
 from gateway.hap.canonical import Json, Values
 from gateway.hap.content import Binding
-from gateway.hap.windows import Usage
+from gateway.hap.windows import NO_OTHERS, OtherUsage, Usage
 from gateway.identity.agents import Status
 from gateway.mandates.addresses import Address
 from gateway.mandates.signed import Mandate
@@ -54,7 +54,8 @@ class Stage(Enum):
     """A person has said yes. The policy is asked then, and again just before the ticket."""
     RETRY = auto()
     """The gateway forwards a call again under its old ticket, as it was: its connector was busy,
-    or takes an idempotency key and gave no answer. An agent's own retry is an arrival."""
+    or takes an idempotency key and gave no answer or an error. An agent's own retry is an
+    arrival, and an approved call that gets a new ticket is an approval."""
     WHAT_IF = auto()
     """Only the mandates are asked, as `replay` does with a draft. Nothing is ever forwarded."""
 
@@ -75,8 +76,8 @@ class Snapshot(NamedTuple):
     is approved, a proposal that waits counts as well."""
     duplicate_of: str | None = None
     """The agent's other change with the same arguments or, if this one has an idempotency key,
-    the same key. It counts while it is open, and for a day after it ran, was rejected or
-    expired. A setup tool has no duplicates."""
+    the same key. It counts while it is open, and for a day after it ran, errored, was
+    rejected or expired. A setup tool has no duplicates."""
     key_reused: bool = False
     """Whether that call has the same key, but other arguments."""
     agent_status: Status = Status.ACTIVE
@@ -91,3 +92,7 @@ class Snapshot(NamedTuple):
     """At an approval, the id of the user who said yes. None for the approval webhook."""
     known_hash: tuple[Binding, str] | None = None
     """The arguments' content hash under one binding, where `replay` has it from the record."""
+    other_usage: Callable[[Mandate], OtherUsage] = lambda _: NO_OTHERS
+    """Like `usage`, for the action types that share a bound with this tool's."""
+    yeses: Collection[str] = ()
+    """At an approval that needs every cap approver, the ids of all who have said yes."""

@@ -159,6 +159,8 @@ class Tool:
 def unreachable(tool: Tool) -> Refusal:
     """An outage, and no refusal: the call is recorded as failed, and can be made again."""
     reason = replies.SIGN_IN if tool.listing.needs_sign_in else replies.UNREACHABLE
+    if tool.listing.outages:
+        reason = "a server behind the connector is down"
     return Refusal(Code.CONNECTOR_UNAVAILABLE, f"{reason.capitalize()}. Try again later.", None, 5)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import select
 
 from gateway.authority.tickets import bucket_name, stored_totals
-from gateway.hap.windows import DAY, UNUSED, Meter, Totals, Usage, Window
+from gateway.hap.windows import DAY, UNUSED, Meter, OtherUsage, Totals, Usage, Window
 from gateway.mandates.signed import Mandate
 from gateway.policy.tools import Tool
 from gateway.store.calls.call import OPEN, TICKETED
@@ -60,6 +60,14 @@ class Ledger:
 
     def usage(self, bucket: BucketKey | None, now: float) -> Usage:
         return self._meter(bucket).usage(int(now)) if bucket else UNUSED
+
+    def other_usage(self, mandate: Mandate, tool: Tool, now: float) -> OtherUsage:
+        """Of the action types that share a bound with the tool's."""
+        prefix, others = _bucket_prefix(mandate), mandate.grant.profile.counted_with
+        return {
+            other: self.usage((True, prefix + other), now)
+            for other in others.get(tool.rule.action_type, ())
+        }
 
     def spend(self, bucket: BucketKey | None, now: float, consumed: Totals) -> None:
         if bucket:

@@ -67,7 +67,7 @@ class LateLookUps:
 
     async def _facts(self, tool: Tool, values: Json) -> AnsweredMessage | None:
         facts = await look_up(self._connectors, tool, values)
-        if facts.problem:
+        if facts and facts.problem:
             # A message that is gone today may have been there then. One that is unfit was unfit.
             try:
                 await fetch_answered(self._connectors, tool, values)

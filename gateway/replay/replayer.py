@@ -179,6 +179,7 @@ class Replayer:
             lambda _: ledger.usage(bucket_key(mandate, tool), call.at),
             is_answered=partial(ledger.is_answered, answers, call.id, call.at, proposals=True),
             known_hash=(binding, "as recorded") if binding else None,
+            other_usage=lambda _: ledger.other_usage(mandate, tool, call.at),
         )
         decision = decide(parsed, snapshot)
         if decision.verdict == "allow":
@@ -346,6 +347,7 @@ class Replayer:
                 message,
                 is_answered,
                 known_hash=self._known_hash(call, tool) if tool.rule.is_change else None,
+                other_usage=lambda mandate: ledger.other_usage(mandate, tool, at),
             )
             return decide(parsed, snapshot)
 

@@ -25,6 +25,7 @@ RELIST_SECONDS = 2.0
 HOSTED_RELIST_SECONDS = 60.0  # a service behind https may count requests against a budget
 RESTART_SECONDS = 10.0  # the longest pause between starts of a child that keeps failing
 LONGEST_BUDGET_PAUSE = 300.0
+CHECK = "hap/check"
 CHANGED = "the connector changed while the call was on its way"
 
 log = logging.getLogger(__name__)
@@ -83,6 +84,12 @@ class Connector:
         doubts = self._doubts
         while self._doubts_cleared < doubts and not self._closed:
             await asyncio.wait([self._checking()])
+
+    async def check_servers(self) -> None:
+        """Have a live mailbox try its servers now. Its tool list only has what it last found."""
+        if self.listing.up and self.listing.mode == "live":
+            await self.request(CHECK, {})
+            await self.refresh()
 
     async def request(
         self, method: str, params: dict[str, Any], on_progress: OnProgress | None = None
@@ -149,6 +156,8 @@ class Connector:
             link.calls_in_flight -= 1
         if isinstance(reply, Answered):
             return reply
+        if isinstance(reply, MaybeRun):
+            reply = replace(reply, words=one_line(link.address.redacted(reply.words)))
         return replace(reply, detail=one_line(link.address.redacted(reply.detail)))
 
     async def _watch(self) -> None:
@@ -167,7 +176,7 @@ class Connector:
             usual = REREAD_SECONDS  # such a check asks only the database
         elif not isinstance(endpoint, HttpEndpoint):
             usual = RELIST_SECONDS if self._link else RESTART_SECONDS
-        elif endpoint.url.lower().startswith("https:"):
+        elif endpoint.url.lower().startswith("https:") and not self.listing.target:
             usual = HOSTED_RELIST_SECONDS
         else:
             usual = RELIST_SECONDS
@@ -227,9 +236,13 @@ class Connector:
         self._answered_at, self._timed_out, self._failures = monotonic(), False, 0
         self._down = NotRun(replies.UNREACHABLE)
         mode, target = member(hap, "mode"), member(hap, "target")
+        said = ((kind, member(hap, "outages", kind)) for kind in ("read", "change"))
+        outages = {kind: one_line(link.address.redacted(str(why))) for kind, why in said if why}
         listing = Listing(
             id=self.listing.id,
             up=True,
+            problem=" ".join(outages.values()) or None,
+            outages=tuple(outages),
             tools=tools,
             address=link.address.digest,
             mode=mode if isinstance(mode, str) else None,
@@ -249,7 +262,9 @@ class Connector:
         self._pause = min(wait or 0, LONGEST_BUDGET_PAUSE)
         self._failures += 1
         self._retire_link(drain=True)
-        listing = replace(self.listing, up=False, problem=problem, needs_sign_in=needs_sign_in)
+        listing = replace(
+            self.listing, up=False, problem=problem, outages=(), needs_sign_in=needs_sign_in
+        )
         if listing != self.listing:
             self._publish(listing)
 

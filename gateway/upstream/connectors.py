@@ -16,7 +16,7 @@ from gateway.upstream.connector import Connector
 from gateway.upstream.links import OnProgress
 from gateway.upstream.listings import Listing, store_listing, stored_listings
 from gateway.upstream.messages import is_tool_result
-from gateway.upstream.replies import Answered, MaybeRun, NotRun, Reply
+from gateway.upstream.replies import Answered, MaybeRun, NotRun, Reply, TurnedDown
 from gateway.upstream.tokens import Tokens
 
 TRY_SECONDS = 10.0
@@ -56,7 +56,7 @@ class Connectors:
             if id not in self._connectors:
                 listing = known.get(id) or Listing(id, problem=NOT_TRIED)
                 if watch:
-                    listing = replace(listing, up=False, problem=NOT_TRIED)
+                    listing = replace(listing, up=False, problem=NOT_TRIED, outages=())
                 tokens = Tokens(self._database, id)
                 self._connectors[id] = Connector(
                     endpoint, listing, self._settings, tokens, self._changed
@@ -83,6 +83,14 @@ class Connectors:
         connector = self._connectors.get(id)
         return connector is not None and await connector.ready()
 
+    async def healthy(self, id: str) -> bool:
+        """Like `ready`, and the servers behind the connector are tried as well."""
+        connector = self._connectors.get(id)
+        if connector is None or not await connector.ready():
+            return False
+        await connector.check_servers()
+        return connector.listing.healthy
+
     async def call(
         self,
         id: str,
@@ -103,14 +111,25 @@ class Connectors:
         return reply
 
     async def request(self, id: str, method: str, params: dict[str, Any]) -> Reply:
+        """For a method that runs no tool, so that its refusal can be taken at its word."""
         if (connector := self._connectors.get(id)) is None:
             return NotRun(replies.UNREACHABLE)
-        return await connector.request(method, params)
+        reply = await connector.request(method, params)
+        if isinstance(reply, TurnedDown):
+            return NotRun(reply.reason, error_code=reply.error_code, detail=reply.detail)
+        return reply
 
     async def refresh(self, id: str) -> None:
         """List the connector's tools again now."""
         if connector := self._connectors.get(id):
             await connector.refresh()
+            await self._written()
+
+    async def examine(self, id: str) -> None:
+        """Like `refresh`, and the servers behind the connector are tried as well."""
+        if connector := self._connectors.get(id):
+            await connector.refresh()
+            await connector.check_servers()
             await self._written()
 
     async def close(self) -> None:
@@ -129,7 +148,9 @@ class Connectors:
         if self._connectors.get(listing.id) is not connector:
             return
         self.listings = {**self.listings, listing.id: listing}
-        if self._watching and listing.up:
+        if self._watching and listing.outages:
+            log.warning("a server behind connector %s fails: %s", listing.id, listing.problem)
+        elif self._watching and listing.up:
             log.info("connector %s is up, with %d tools", listing.id, len(listing.tools or ()))
         elif self._watching:
             log.warning("connector %s is down: %s", listing.id, listing.problem)

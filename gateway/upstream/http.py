@@ -15,7 +15,7 @@ from yarl import URL
 from gateway.catalog.manifests import HttpEndpoint
 from gateway.upstream import messages, replies
 from gateway.upstream.messages import Listener, Message, member
-from gateway.upstream.replies import MaybeRun, NoAnswer, NotRun
+from gateway.upstream.replies import MaybeRun, NoAnswer, NotRun, TurnedDown
 from gateway.upstream.streams import Events, oversize
 from gateway.upstream.tokens import Tokens
 
@@ -141,7 +141,7 @@ class HttpTransport:
                 if response.status >= 300:
                     if self._moved(request, response):
                         return await self._post(request, body, extra, listener, seconds)
-                    return await self._refusal(response)
+                    return await self._refusal(response, request, headers)
                 if request["method"] == "initialize" and _SESSION in response.headers:
                     self._headers[_SESSION] = response.headers[_SESSION]
                 if "id" not in request:
@@ -179,39 +179,61 @@ class HttpTransport:
         self._url = given.with_path(other, keep_query=True)
         return self._url != given
 
-    async def _refusal(self, response: aiohttp.ClientResponse) -> Message:
-        status, answer = response.status, None
-        if status == 401:
+    async def _refusal(
+        self, response: aiohttp.ClientResponse, request: Message, headers: CIMultiDict[str]
+    ) -> Message:
+        status, body = response.status, bytearray()
+        if status == 401 and (
+            "WWW-Authenticate" in response.headers or await self._hits_all(401, request, headers)
+        ):
             raise _Unauthorized
         with suppress(NoAnswer, aiohttp.ClientError):
-            answer = messages.decode(await _body(response, _LONGEST_REFUSAL))
+            body = await _body(response, _LONGEST_REFUSAL)
+        answer = messages.decode(body)
         if answer and (messages.budget_wait(answer) is not None or messages.blames_result(answer)):
             return answer
-        words = member(answer, "error", "message") or response.reason
-        detail = f"it answered HTTP {status}: {words}"
+        words = str(member(answer, "error", "message") or _plain_text(response, body))
+        detail = f"it answered HTTP {status}: {words or response.reason}"
         if status < 400:
             detail += "; redirects are not followed, so give the final URL"
         if not 400 <= status < 500 or status in _STILL_RUNNING:
-            raise NoAnswer(MaybeRun(f"the connector answered with HTTP status {status}", detail))
+            reason = f"the connector answered with HTTP status {status}"
+            raise NoAnswer(MaybeRun(reason, detail, words))
         code = member(answer, "error", "code")
         if answer and code == messages.METHOD_NOT_FOUND:
             return answer
-        # The specification says 404 for an unknown session; many servers say 400.
-        was_read = answer is not None and answer.get("id") is not None
-        no_session = status == 404 or (
-            status == 400 and (not was_read or "session" in str(words).lower())
-        )
-        if no_session and _SESSION in self._headers:
+        # The specification says 404 for an unknown session; many servers say 400, and name it.
+        no_session = status == 404 or (status == 400 and b"session" in body.lower())
+        if no_session and _SESSION in headers and await self._hits_all(status, request, headers):
             raise NoAnswer(NotRun(replies.SESSION_ENDED, detail=detail))
         wait = response.headers.get("Retry-After", "")
         if status == 429 and wait.isdecimal() and len(wait) < 10:
             raise NoAnswer(NotRun(messages.OVER_BUDGET, retry_after=float(wait), detail=detail))
-        # A server that gives the request's id has read it, so its error code says whether it ran.
-        if answer and was_read and status not in (403, 404, 429):
+        # A server that gives the request's id has read it, so its error code says more.
+        if answer and answer.get("id") is not None and status not in (401, 403, 404, 429):
             return answer
         reason = f"the connector refused the request with HTTP status {status}"
-        error_code = code if type(code) is int else None
-        raise NoAnswer(NotRun(reason, error_code=error_code, detail=detail))
+        raise NoAnswer(TurnedDown(reason, detail, words, code if type(code) is int else None))
+
+    async def _hits_all(self, status: int, request: Message, headers: CIMultiDict[str]) -> bool:
+        """Whether the status is about the session or the credentials, and not about this call.
+
+        Such a call is sent again, so a ping must first get the same status: a front end may pass
+        on a status that the tool got from its own API, after it had acted.
+        """
+        if request["method"] != "tools/call":
+            return True
+        headers = headers.copy()
+        if "Mcp-Method" in headers:
+            headers["Mcp-Method"] = "ping"
+        ping = messages.encode({"jsonrpc": "2.0", "id": f"ping-{request['id']}", "method": "ping"})
+        # A failure here must not escape: it would read as if the call itself had not been sent.
+        with suppress(aiohttp.ClientError, OSError):
+            async with self._pool.post(
+                self._url, data=ping, headers=headers, allow_redirects=False
+            ) as response:
+                return response.status == status
+        return False
 
     async def _streamed_answer(
         self,
@@ -281,6 +303,11 @@ async def _body(response: aiohttp.ClientResponse, limit: int) -> bytearray:
         if len(body) > limit:
             raise oversize(limit)
     return body
+
+
+def _plain_text(response: aiohttp.ClientResponse, body: bytearray) -> str:
+    """A front end's page of HTML says no more than its status."""
+    return "" if "html" in response.content_type else body.decode(errors="replace")
 
 
 async def _finish(response: aiohttp.ClientResponse) -> None:

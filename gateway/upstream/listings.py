@@ -34,6 +34,19 @@ class Listing:
     address: str = ""  # a hash of the place that `tools` came from
     mode: str | None = None
     target: str | None = None
+    outages: tuple[str, ...] = ()
+    """The kinds of call, "read" or "change", whose server fails while the connector is up."""
+
+    @property
+    def healthy(self) -> bool:
+        """Whether it answers, and so does every server behind it."""
+        return self.up and not self.outages
+
+    @property
+    def effect(self) -> str:
+        """Of its outages, in words for people."""
+        verbs = [{"read": "read", "change": "sent"}[kind] for kind in self.outages]
+        return f"Nothing can be {' or '.join(verbs)} through it."
 
     def tool(self, name: str) -> dict[str, Any] | None:
         return next((tool for tool in self.tools or () if tool["name"] == name), None)
@@ -44,12 +57,20 @@ def stored_listings(connection: Connection) -> dict[str, Listing]:
     for row in connection.execute(select(connector_listings).order_by(connector_listings.c.id)):
         offer, state = json.loads(row.offer), (row.id, row.up, row.problem, row.needs_sign_in)
         tools = None if offer["tools"] is None else tuple(offer["tools"])
-        listings[row.id] = Listing(*state, tools, row.address, offer["mode"], offer["target"])
+        about = offer["mode"], offer["target"], tuple(offer.get("outages", ()))
+        listings[row.id] = Listing(*state, tools, row.address, *about)
     return listings
 
 
+def stored_with_a_problem(connection: Connection) -> set[str]:
+    """The ids of those that a server last found down, or with an outage."""
+    found = select(connector_listings.c.id).where(connector_listings.c.problem.is_not(None))
+    return set(connection.scalars(found))
+
+
 def store_listing(connection: Connection, listing: Listing) -> None:
-    offer = {"tools": listing.tools, "mode": listing.mode, "target": listing.target}
+    offer: dict[str, Any] = {"tools": listing.tools, "mode": listing.mode, "target": listing.target}
+    offer |= {"outages": listing.outages} if listing.outages else {}
     state = {"up": listing.up, "problem": listing.problem, "needs_sign_in": listing.needs_sign_in}
     row = {"id": listing.id, "address": listing.address, "offer": json.dumps(offer), **state}
     connection.execute(delete(connector_listings).where(connector_listings.c.id == listing.id))

@@ -5,7 +5,15 @@ import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from gateway.upstream.replies import MALFORMED, Answered, MaybeRun, NoAnswer, NotRun, Reply
+from gateway.upstream.replies import (
+    MALFORMED,
+    Answered,
+    MaybeRun,
+    NoAnswer,
+    NotRun,
+    Reply,
+    TurnedDown,
+)
 
 Message = dict[str, Any]
 Listener = Callable[[Message], Awaitable[None]]
@@ -13,11 +21,12 @@ Listener = Callable[[Message], Awaitable[None]]
 RESERVED_META = "io.modelcontextprotocol/"
 BUDGET_REFUSAL = -32000
 METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
 OVER_BUDGET = "the connector's budget is used up for now"
-_REFUSED_UNREAD = {
+_TURNED_DOWN = {
     -32600: "the connector refused the request as invalid",
     METHOD_NOT_FOUND: "the connector does not know this request",
-    -32602: "the connector refused the tool's name or its arguments",
+    INVALID_PARAMS: "the connector refused the tool's name or its arguments",
     -32020: "the connector refused the request's headers",
     -32022: "the connector no longer speaks this MCP revision",
 }
@@ -96,12 +105,13 @@ def reply_from(answer: Message) -> Reply:
     code = member(error, "code")
     if result is not None or type(code) is not int:
         return MaybeRun(MALFORMED)
-    detail = f"it answered with error {code}: {member(error, 'message')}"
+    words = str(member(error, "message") or "")
+    detail = f"it answered with error {code}: {words}"
     if (wait := budget_wait(answer)) is not None:
         return NotRun(OVER_BUDGET, retry_after=wait, error_code=code, detail=detail)
-    if code in _REFUSED_UNREAD and not blames_result(answer):
-        return NotRun(_REFUSED_UNREAD[code], error_code=code, detail=detail)
-    return MaybeRun(f"the connector answered with error {code}", detail)
+    if code in _TURNED_DOWN and not blames_result(answer):
+        return TurnedDown(_TURNED_DOWN[code], detail, words, code)
+    return MaybeRun(f"the connector answered with error {code}", detail, words)
 
 
 def _answered(result: dict[str, Any]) -> Reply:
@@ -115,6 +125,12 @@ def _answered(result: dict[str, Any]) -> Reply:
         else:
             del result["_meta"]
     return Answered(result)
+
+
+def retry_after(result: dict[str, Any]) -> float | None:
+    """Set where a connector says that the cause of its error may pass."""
+    wait = member(result, "_meta", "hap", "retry_after")
+    return float(wait) if is_number(wait) and wait >= 0 else None
 
 
 def is_tool_result(result: dict[str, Any]) -> bool:

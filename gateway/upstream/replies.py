@@ -1,6 +1,7 @@
 """What can come of a request to a connector.
 
-`reason` is safe to show an agent: no URL, secret or connector id. `detail` is for operators.
+`reason` is safe to show an agent: no URL, secret or connector id. `words` are the connector's own
+error message, which an agent is shown as well. `detail` is for operators.
 """
 
 from dataclasses import dataclass, field
@@ -14,7 +15,11 @@ class Answered:
 
 @dataclass(frozen=True, slots=True)
 class NotRun:
-    """The request certainly did not run, and never will."""
+    """The request did not run, and never will.
+
+    It never left, or it was refused in one of the three ways that are defined to come before any
+    work: its credentials, its session or the budget. docs/connectors.md says what these assume.
+    """
 
     reason: str
     retry_after: float | None = None
@@ -28,6 +33,15 @@ class MaybeRun:
 
     reason: str
     detail: str = field(default="", compare=False)
+    words: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class TurnedDown(MaybeRun):
+    """An error that reads as "it did not run". Real servers also give it after the tool ran."""
+
+    error_code: int | None = None
+    """JSON-RPC's. None for a bare HTTP status."""
 
 
 Reply = Answered | NotRun | MaybeRun

@@ -34,9 +34,11 @@ class _Gauges(Collector):
         self._app = app
 
     def collect(self) -> Iterable[Metric]:
-        up = GaugeMetricFamily("hap_connector_up", "Whether it answers.", labels=["connector"])
+        up = GaugeMetricFamily(
+            "hap_connector_up", "Whether it answers, and its servers do.", labels=["connector"]
+        )
         for listing in self._app.connectors.listings.values():
-            up.add_metric([listing.id], listing.up)
+            up.add_metric([listing.id], listing.healthy)
         counts = None
         with suppress(SQLAlchemyError), self._app.database.view() as tx:
             counts = count_open(tx)
@@ -96,7 +98,7 @@ def health_routes(app: App) -> list[Route]:
             held = await asyncio.shield(probe)
         except SQLAlchemyError:
             return JSONResponse({"status": "the database cannot be written"}, 503)
-        down = sum(not listing.up for listing in app.connectors.listings.values())
+        down = sum(not listing.healthy for listing in app.connectors.listings.values())
         return JSONResponse({"status": "held" if held else "ready", "connectors_down": down})
 
     return [Route("/healthz", healthz), Route("/readyz", readyz)]

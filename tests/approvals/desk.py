@@ -12,6 +12,8 @@ from gateway.app import open_app
 from gateway.approvals import decisions
 from gateway.approvals.decisions import Decider
 from gateway.approvals.views import view_call
+from gateway.audit.exporting import Export
+from gateway.audit.verifying import Verification
 from gateway.authority.keys import open_storage
 from gateway.authority.tickets import all_tickets
 from gateway.catalog.catalog import SHIPPED, LiveCatalog
@@ -32,9 +34,9 @@ USERS = ("admin", "olga", "ali", "cap")
 class Desk:
     """olga gives the mandates, by default to the agent `bot`."""
 
-    def __init__(self, folder, database_url="", mailbox=(), send_rule=(), **settings):
+    def __init__(self, folder, database_url="", mailbox=(), send_rule=(), manifest=(), **settings):
         self.now = 1_800_000_000.0
-        self.folder, self._send_rule = folder, dict(send_rule)
+        self.folder, self._send_rule, self._manifest = folder, dict(send_rule), dict(manifest)
         self._exits = ExitStack()
         self._loop = self._exits.enter_context(asyncio.Runner())
         self.mailbox = self._exits.enter_context(Mailbox(**dict(mailbox)))
@@ -68,7 +70,7 @@ class Desk:
 
     def _write_manifest(self, folder, **changes):
         manifest = json.loads((SHIPPED / "email.manifest.json").read_bytes())
-        manifest["mcp"] = {"url": self.mailbox.url}
+        manifest |= {"mcp": {"url": self.mailbox.url}} | self._manifest
         manifest["tools"]["send_message"] |= self._send_rule | changes
         folder.mkdir(exist_ok=True)
         (folder / "email.manifest.json").write_text(json.dumps(manifest))
@@ -154,6 +156,10 @@ class Desk:
 
     def state(self, call_id):
         return self.seen(call_id).call.state
+
+    def verified(self):
+        """The entries of the log, which `audit verify` has to accept."""
+        return list(Verification().entries(Export(self.database, with_content=True).lines()))
 
     def tickets(self):
         with self.database.view() as tx:

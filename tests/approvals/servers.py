@@ -125,6 +125,15 @@ TOOLS = [
         **dict.fromkeys(["subject", "body", "in_reply_to", "ticket_id", "idempotency_key"], TEXT),
     ),
 ]
+_TRY_LATER = {
+    "result": _result({"error": "Not now."}, isError=True, _meta={"hap": {"retry_after": 1}})
+}
+WORDS = "The API's answer made no sense"
+ERRORS_AFTER_ACTING = {
+    "isError": {"result": _result(WORDS, isError=True)},
+    **{str(code): {"error": {"code": code, "message": WORDS}} for code in (-32600, -32601, -32602)},
+    **{f"HTTP {n}": (n, WORDS.encode(), {"Content-Type": "text/plain"}) for n in (400, 403, 424)},
+}
 
 
 class Mailbox(Server):
@@ -135,7 +144,8 @@ class Mailbox(Server):
         self.settles, self.honours_keys = settles, honours_keys
         self.mode, self.target, self.up = "simulation", "first", True
         self.messages, self.sent, self.look_ups, self.faults = {}, [], [], []
-        self.doubts = False
+        self.doubts = False  # or True, or "in flight"
+        self.outages = {}
         super().__init__()
 
     def receive(self, id, sender, at, folder="inbox"):
@@ -157,6 +167,7 @@ class Mailbox(Server):
                 answer = {"result": {"protocolVersion": "2025-06-18", "capabilities": {}}}
             case "tools/list", _:
                 hap = {"mode": self.mode, "target": self.target} if self.settles else {}
+                hap |= {"outages": self.outages} if self.outages else {}
                 answer = {"result": {"tools": TOOLS, "_meta": {"hap": hap}}}
             case "tools/call", "get_message":
                 self.look_ups.append(id := params["arguments"]["id"])
@@ -164,13 +175,16 @@ class Mailbox(Server):
                 answer = (
                     found if found == HANG_UP else {"result": _result(found, isError=not found)}
                 )
+                answer = _TRY_LATER if "read" in self.outages else answer
             case "tools/call", "send_message":
                 answer = self._send(params)
             case "hap/settle", _ if self.settles:
                 answer = {"result": self._settle(params["ticket"]["id"])}
             case _:
                 answer = {"error": {"code": -32601, "message": "Method not found"}}
-        return answer if answer == HANG_UP else {"jsonrpc": "2.0", "id": message["id"], **answer}
+        if answer == HANG_UP or isinstance(answer, tuple):
+            return answer
+        return {"jsonrpc": "2.0", "id": message["id"], **answer}
 
     def _send(self, call):
         fault = self.faults.pop(0) if self.faults else None
@@ -178,16 +192,20 @@ class Mailbox(Server):
             return HANG_UP
         if fault == "refuse":
             return {"result": _result("No.", isError=True)}
+        if fault == "say later":
+            return _TRY_LATER
         if fault == "be busy":
             return {"error": {"code": -32000, "message": "Wait", "data": {"retryAfter": 30}}}
         keys = [each["arguments"]["idempotency_key"] for each in self.sent if self.honours_keys]
         if call["arguments"].get("idempotency_key") not in keys:
             self.sent.append(call)
+        if fault in ERRORS_AFTER_ACTING:
+            return ERRORS_AFTER_ACTING[fault]
         return HANG_UP if fault == "lose the answer" else {"result": _result({"sent": True})}
 
     def _settle(self, ticket_id):
         if self.doubts:
-            return {"outcome": "unknown"}
+            return {"outcome": "unknown", "in_flight": self.doubts == "in flight"}
         if any(call["arguments"]["ticket_id"] == ticket_id for call in self.sent):
             return {"outcome": "executed", "result": _result({"sent": True})}
         return {"outcome": "void"}

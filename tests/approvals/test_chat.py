@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway.approvals.chat import GATHER_SECONDS, QUIET_SECONDS, ChatNotifier
+from gateway.approvals.chat import GATHER_SECONDS, OVERDUE_SECONDS, QUIET_SECONDS, ChatNotifier
 from tests.approvals.desk import DAY, HOUR
 from tests.approvals.servers import SILENCE, ChatHook
 from tests.processes import eventually
@@ -173,3 +173,48 @@ def test_calls_go_on_while_the_chat_hangs(new_stack, hook):
     ]
     assert agent.send().status == "ok"
     hook.closed.set()
+
+
+def test_an_approved_call_that_comes_back_is_told_without_the_connectors_words(desk, news):
+    desk.give(commitment_mode="review")
+    desk.approve(desk.propose())
+    desk.mailbox.faults = ["refuse"]
+    desk.work()
+    assert news() == [f"{WAITS}: it was approved, but did not go. {CONSOLE}/"]
+
+
+@pytest.mark.parametrize("code", ["PROPOSAL_EXPIRED", "MANDATE_EXPIRED"])
+def test_an_approved_call_that_waits_long_is_told_and_so_is_its_end(desk, news, code):
+    mandate_id = desk.give(commitment_mode="review")
+    desk.approve(desk.propose())
+    assert news(OVERDUE_SECONDS - 60) == []
+    assert "was approved over 15 minutes ago, and has not gone" in news(60)[0]
+
+    desk.revoke(mandate_id) if code == "PROPOSAL_EXPIRED" else desk.work(after=31 * DAY)
+    said = f"send_message by bot was approved, but did not go, and is not tried again ({code})."
+    assert (news(), news(HOUR), news(2 * DAY)) == ([f"{said} {CONSOLE}/"], [], [])
+
+
+def test_an_outage_is_told_once_and_so_is_its_end_but_a_blip_is_not(desk, hook):
+    app = desk.another_app(notify_url=hook.url)
+    chats = [
+        ChatNotifier(app.settings, app.database, app.spawn, CONSOLE, app.connectors) for _ in "ab"
+    ]
+
+    def news(seconds, **mailbox):
+        known = len(hook.texts)
+        vars(desk.mailbox).update(mailbox)
+        desk.run(app.connectors.refresh("email"))
+        for _ in range(seconds):
+            desk.now += 1
+            for chat in chats:
+                desk.run(chat.tick())
+        return [text.removesuffix(f" {CONSOLE}/connectors") for text in hook.texts[known:]]
+
+    assert news(3, up=False) == news(10, up=True) == []
+    both = {"read": "IMAP is away.", "change": "SMTP is away."}
+    down = "The server behind the connector email is down. Nothing can be read or sent through it."
+    for _ in range(2):
+        assert news(10, outages=both) == [down]
+        assert news(5, outages={}) == ["The connector email works again."]
+    assert news(10, up=False) == ["The connector email is down."]

@@ -201,9 +201,8 @@ def test_a_decision_on_a_version_that_is_no_longer_the_version_fails(desk):
     desk.give(**REVIEW)
     shown = desk.seen(id := desk.propose()).call.request.version
     desk.edit(id, body="Edited.")
-    desk.mailbox.faults = ["lose the request"]
+    desk.mailbox.faults = ["refuse"]
     desk.work()
-    desk.work(after=1)
 
     assert desk.state(id) == "pending"
     assert refusal(desk.approve, id, version=shown).code == "PROPOSAL_MISMATCH"

@@ -178,7 +178,7 @@ def test_each_round_of_a_proposal_needs_a_yes_of_its_own(desk, service, turn, ho
         turn(72 * HOUR)
         desk.reopen(id)
     else:
-        desk.mailbox.faults = ["lose the request"]
+        desk.mailbox.faults = ["refuse"]
         turn()
     for _ in range(3):
         turn()

@@ -54,8 +54,11 @@ def test_a_restored_backup_verifies_resends_nothing_and_serves_once_resumed(stac
     assert agent.send(**after).json["code"] == "GATEWAY_HELD"
     assert agent.call("list_messages").status == "ok"
     assert approve(stack, careful, proposal_id).returncode == 1
-    (stack.folder / "record.json").write_text(json.dumps(stack.export()))
-    assert stack.json("backup", "resume", "--record", "record.json")["recovered_tickets"] == 2
+    record, options = stack.export(), []
+    for n, spent in enumerate(record["spent_tickets"]):  # as if each were another mailbox's
+        (stack.folder / f"{n}.json").write_text(json.dumps(record | {"spent_tickets": [spent]}))
+        options += ["--record", f"{n}.json"]
+    assert stack.json("backup", "resume", *options)["recovered_tickets"] == 2
     assert agent.send(**before).hap == first.hap | {"replayed": True}
     assert careful.send(**proposed).status == "unknown"
     assert agent.send(**after).json["code"] == "ALREADY_SENT"

@@ -66,7 +66,7 @@ class TestTheExample(Scene):
     def test_received_mail_is_neither_offered_nor_given(self):
         tools = self.agent.tools()
         changes = {"send_email", "send_broadcast", "delete_contact", "delete_webhook"}
-        assert tools.keys() - {"my_mandates", "check_approval"} == changes
+        assert tools.keys() - {"my_mandates", "check_approval", "withdraw_proposal"} == changes
         assert "from" in tools["send_email"]["inputSchema"]["required"]
         assert self.agent.call("list_received_emails").json["code"] == "TOOL_DENIED"
         assert self.agent.call("get_received_email", id="1").json["code"] == "TOOL_DENIED"

@@ -6,6 +6,7 @@ from os import kill
 import pytest
 
 from gateway.approvals.views import view_call
+from gateway.authority.tickets import all_tickets
 from tests.approvals.servers import Relay
 from tests.conftest import free_port
 from tests.processes import eventually
@@ -38,14 +39,11 @@ class Scene:
         self.stack.gateway.kill()
         self.stack.start_gateway()
 
-    def ends(self, state):
-        """The record agrees with the mailbox, and in the end the mail has gone exactly once."""
-        eventually(lambda: self.state() in ("executed", "pending"))
-        assert self.state() == state
-        if state == "pending":
-            assert self.copies() == []
-            assert self.agent.send(**self.mail).json["proposal_id"] == self.id
-            self.approve()
+    def ends(self, tickets):
+        """With no second yes, the mail has gone exactly once, under the last of its tickets."""
+        eventually(lambda: self.state() == "executed")
+        with self.stack.database.view() as tx:
+            assert sum(each.get("proposalId") == self.id for each in all_tickets(tx)) == tickets
         ticket_id = self.agent.check(self.id).hap["ticket_id"]
         assert self.agent.send(**self.mail).hap == {"ticket_id": ticket_id, "replayed": True}
         assert self.copies() == [ticket_id]
@@ -57,7 +55,7 @@ class Scene:
 def before_the_yes(scene):
     scene.restart()
     scene.approve()
-    return "executed"
+    return 1
 
 
 def before_the_ticket(scene):
@@ -65,23 +63,23 @@ def before_the_ticket(scene):
     scene.approve()
     assert scene.state() == "approved"
     scene.stack.start_gateway()
-    return "executed"
+    return 1
 
 
 def before_the_request_arrives(scene):
     """It arrives after all, once its ticket has been voided."""
     hold = scene.approve_until("request")
     scene.restart()
-    eventually(lambda: scene.state() == "pending")
+    eventually(lambda: scene.state() in ("approved", "executed"))
     hold.release(goes_on=True)
-    return "pending"
+    return 2
 
 
 def before_the_answer_arrives(scene):
     hold = scene.approve_until("answer")
     scene.restart()
     hold.release(goes_on=False)
-    return "executed"
+    return 1
 
 
 def before_the_outcome_is_recorded(scene):
@@ -91,10 +89,10 @@ def before_the_outcome_is_recorded(scene):
         scene.stack.gateway.kill()
     assert scene.state() == "executing"
     scene.stack.start_gateway()
-    return "executed"
+    return 1
 
 
-def and_again_while_settling(scene, part, state):
+def and_again_while_settling(scene, part, tickets):
     call, settling = scene.approve_until(part), scene.relay.hold("hap/settle", "answer")
     scene.restart()
     assert settling.reached.wait(30)
@@ -102,7 +100,7 @@ def and_again_while_settling(scene, part, state):
     scene.restart()
     for hold in (call, settling):
         hold.release(goes_on=False)
-    return state
+    return tickets
 
 
 @pytest.fixture
@@ -122,8 +120,8 @@ def test_killed_at_any_step_the_mail_goes_once_and_the_record_ends_up_true(scene
         [before_the_yes],
         [before_the_ticket],
         [before_the_answer_arrives],
-        [and_again_while_settling, "request", "pending"],
-        [and_again_while_settling, "answer", "executed"],
+        [and_again_while_settling, "request", 2],
+        [and_again_while_settling, "answer", 1],
     ]
     steps = steps[:2] if database_url else steps  # on Postgres, one of each ending
     for step, *arguments in steps:
@@ -144,10 +142,8 @@ def test_a_replica_that_wakes_after_its_lease_cannot_spoil_the_record(scene):
     with stack.database.write():
         kill(frozen.pid, signal.SIGSTOP)
     try:
-        eventually(lambda: scene.state() == "pending")
-        scene.approve()
         eventually(lambda: scene.state() == "executed")
     finally:
         kill(frozen.pid, signal.SIGCONT)
     hold.release(goes_on=True)
-    scene.ends("executed")
+    scene.ends(2)

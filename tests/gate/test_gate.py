@@ -102,7 +102,7 @@ def test_an_agent_sees_only_its_tools_and_nothing_of_the_simulation(stack):
     agent = stack.agent(bounds={"send_daily_max": 5})
     agent.send()
     tools, own = agent.tools(), agent.call("my_mandates").json
-    own_tools = {"my_mandates", "check_approval"}
+    own_tools = {"my_mandates", "check_approval", "withdraw_proposal"}
     assert set(tools) == {"list_messages", "get_message", "send_message"} | own_tools
     assert own["mandates"][0]["left"] == {"send_daily_max": 4}
     for word in ("simulat", "setup", "ticket_id", "example.com"):

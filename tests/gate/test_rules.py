@@ -8,7 +8,6 @@ from dataclasses import replace
 import pytest
 
 from tests.approvals.desk import DAY, HOUR, refusal
-from tests.approvals.servers import HANG_UP
 from tests.conftest import ROOT, free_port
 
 ANA, BEN, STRANGER = "ana@example.com", "ben@example.org", "eve@stranger.example"
@@ -76,13 +75,12 @@ def test_rules_only_narrow_the_scope(desk):
     assert desk.send(to=["boss@ours.example"]).json["code"] == "BOUND_EXCEEDED"
 
 
-def test_a_message_that_is_old_or_cannot_be_looked_up_cannot_be_answered(desk):
+def test_a_message_that_is_old_unfit_or_missing_cannot_be_answered(desk):
     desk.give(rules={"reply_only": True})
     desk.mailbox.receive("old", ANA, desk.now - 30 * DAY - 1)
     desk.mailbox.receive("two senders", f"{ANA}, {STRANGER}", desk.now)
     desk.mailbox.messages["undated"] = {"folder": "inbox", "from": {"email": ANA}}
-    desk.mailbox.messages["lost"] = HANG_UP
-    for id in ("old", "two senders", "undated", "lost"):
+    for id in ("old", "two senders", "undated", "missing"):
         assert desk.send(to=[ANA], in_reply_to=id).json["code"] == "NOT_A_REPLY", id
 
 
@@ -119,7 +117,11 @@ def test_an_edit_is_held_to_the_rules(desk):
 def test_an_answer_counts_unless_it_is_rejected_expired_or_failed(desk, first, counts):
     desk.give(["bot", "other"], rules={"second_reply": "refuse"}, approval_timeout="1h")
     id = desk.propose("other", in_reply_to="from-ana", request_review="Unsure.")
-    faults = {"unknown": ["lose the answer"], "delayed": ["be busy"], "failed": ["refuse"]}
+    faults = {
+        "unknown": ["lose the answer"],
+        "delayed": ["be busy"],
+        "failed": ["lose the request"],
+    }
     desk.mailbox.faults = faults.get(first, [])
     if first == "rejected":
         desk.reject(id)
@@ -127,6 +129,9 @@ def test_an_answer_counts_unless_it_is_rejected_expired_or_failed(desk, first, c
         desk.approve(id)
     if first not in ("pending", "approved"):
         desk.work(after=HOUR)
+    if first == "failed":
+        desk.mailbox.doubts = True
+        desk.settle(id, sent=False)
 
     assert desk.state(id) == first
     assert desk.send(in_reply_to="from-ana").status == ("refused" if counts else "ok")

@@ -5,6 +5,7 @@ from sqlalchemy import text
 
 from gateway.approvals.views import unknown_calls
 from gateway.errors import Code
+from gateway.gate.outcomes import AttemptResult
 from gateway.gate.resumption import take_up
 from gateway.gate.waiting import OutcomeWaiter
 from gateway.store.calls.call import State
@@ -44,19 +45,6 @@ def test_a_lost_request_is_voided_and_may_then_be_made_again(desk):
     assert desk.check(id).json["code"] == "NOT_SENT"
     assert desk.send(body="Hello").status == "ok"
     assert desk.mailbox.bodies == ["Hello"]
-
-
-@pytest.mark.parametrize("by", ["worker", "person"])
-def test_an_approved_call_that_never_ran_goes_back_to_its_approver(desk, by):
-    desk.give(commitment_mode="review")
-    desk.approve(id := desk.propose())
-    desk.mailbox.faults = ["lose the request"]
-    desk.work()
-    desk.work(after=1) if by == "worker" else desk.settle(id, sent=False)
-    desk.work(after=HOUR)
-
-    assert (desk.state(id), desk.mailbox.sent) == ("pending", [])
-    assert "It was approved, but did not go." in desk.seen(id).why[0]
 
 
 def test_a_database_failure_does_not_make_an_unknown_call_pass_for_unsent(desk):
@@ -165,3 +153,52 @@ def test_not_sent_is_believed_only_after_the_gateway_has_stopped_repeating(new_d
     desk.work(after=HOUR)
     assert desk.mailbox.sent == []
     assert desk.settle(id, sent=False).call.state == "failed"
+
+
+@pytest.mark.parametrize("connector", [{"up": False}, {"doubts": "in flight"}])
+@pytest.mark.parametrize(
+    ("fault", "end"), [("lose the answer", "executed"), ("lose the request", "failed")]
+)
+def test_not_sent_frees_nothing_while_the_connector_could_still_send_it(
+    desk, connector, fault, end
+):
+    desk.give()
+    id = interrupted(desk, fault)
+    desk.change_mailbox(**connector)
+    for after in (0, 2 * HOUR):
+        desk.work(after=after)
+        assert "may go through yet" in refusal(desk.settle, id, sent=False).message
+        assert desk.send(body="Hello").status == "unknown"
+
+    desk.change_mailbox(up=True, doubts=False)
+    desk.work(after=60)
+    assert desk.state(id) == end
+    assert desk.send(body="Hello").status == "ok"
+    assert desk.mailbox.bodies == ["Hello"]
+
+
+def test_a_person_decides_once_the_connector_has_finished_and_does_not_know(desk):
+    desk.give(commitment_mode="review")
+    desk.approve(id := desk.propose(body="Hello"))
+    desk.mailbox.faults, desk.mailbox.doubts = ["lose the request"], True
+    desk.work()
+    assert desk.settle(id, sent=False, user="admin").call.state == "failed"
+    desk.work(after=HOUR)
+    assert desk.mailbox.sent == []
+
+    desk.reopen(id)
+    desk.approve(id)
+    desk.work()
+    assert desk.mailbox.bodies == ["Hello"]
+
+
+def test_a_late_answer_corrects_a_person_and_puts_the_guard_back(new_desk):
+    desk = new_desk(**MUTE)
+    desk.give()
+    call = desk.seen(interrupted(desk, "lose the answer")).call
+    desk.settle(call.id, sent=False)
+    desk.run(desk.app.forwarder.record_attempt(AttemptResult(call, State.EXECUTED)))
+
+    assert desk.state(call.id) == "executed"
+    assert desk.send(body="Hello").hap["replayed"]
+    assert desk.mailbox.bodies == ["Hello"]

@@ -56,3 +56,18 @@ def test_a_damaged_profile_is_read_or_refused_and_never_crashes():
         except Invalid:
             refused += 1
     assert refused > 100
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        *(
+            ("commitment_modes", each)
+            for each in ([], "review", ["manual"], ["review_above_cap"], [[]])
+        ),
+        *(("boundsSchema.fields.amount_max.maximum", each) for each in ("5", -1, True)),
+        ("boundsSchema.fields.access.maximum", 5),
+    ],
+)
+def test_malformed_modes_and_maxima_are_refused(path, value):
+    assert all(each.startswith(path) for each in problems(changed(payments_profile(), path, value)))

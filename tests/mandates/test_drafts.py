@@ -9,7 +9,7 @@ from gateway.catalog.catalog import load_catalog
 from gateway.errors import Invalid
 from gateway.mandates.drafts import parse_draft
 from gateway.mandates.words import plain_words
-from tests.catalog.documents import damaged
+from tests.catalog.documents import changed, damaged, payments_mandate, payments_profile, saved
 from tests.stack import mandate_file
 
 CATALOG = load_catalog(None)
@@ -126,3 +126,46 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes():
         else:
             assert sound.request("did:x", ()) and plain_words(sound, CATALOG, "ana")
     assert refused > 400
+
+
+def signing_problems(folder, profile, mandate):
+    saved(folder / "p.profile.json", profile)
+    try:
+        parse_draft(mandate, load_catalog(folder))
+    except Invalid as error:
+        return [(problem.path, problem.code) for problem in error.problems]
+    return []
+
+
+@pytest.mark.parametrize(
+    ("listed", "allowed"),
+    [
+        (["review"], {"review"}),
+        (["automatic"], {"automatic", "review_above_cap"}),
+        (["review", "review_above_cap"], {"review"}),
+    ],
+)
+def test_a_profile_says_which_modes_a_mandate_may_have(tmp_path, listed, allowed):
+    profile = changed(payments_profile(), "scopeSchema.fields.regions.valuesFrom", "profiles")
+    caps = {"above_cap_caps": {"amount_max": 5}, "above_cap_approvers": ["cap"]}
+    for mode in ("review", "automatic", "review_above_cap"):
+        mandate = payments_mandate() | {"commitment_mode": mode} | (caps if "cap" in mode else {})
+        refused = [("commitment_mode", "COMMITMENT_MODE_NOT_ALLOWED")] * (mode not in allowed)
+        assert (
+            signing_problems(tmp_path, profile | {"commitment_modes": listed}, mandate) == refused
+        )
+
+
+@pytest.mark.parametrize(
+    ("bounds", "fits"),
+    [
+        ({"amount_daily_max": 366}, True),
+        ({"amount_daily_max": 366.01}, False),
+        ({"amount_daily_max": "367"}, False),
+        ({}, False),
+    ],
+)
+def test_a_bound_is_set_and_stays_within_the_profiles_maximum(tmp_path, bounds, fits):
+    profile = changed(payments_profile(), "boundsSchema.fields.amount_daily_max.maximum", 366)
+    refused = [] if fits else [("bounds.amount_daily_max", "BOUNDS_INVALID_VALUE")]
+    assert signing_problems(tmp_path, profile, payments_mandate(**bounds)) == refused

@@ -46,7 +46,7 @@ def test_a_limit_that_is_weaker_than_it_looks_says_so(tmp_path):
     saved(tmp_path / "p.profile.json", payments_profile())
     saved(tmp_path / "p.manifest.json", PAYMENTS_MANIFEST)
     said = words(changed(payments_mandate(), "scope.regions", ["eu"]), tmp_path)
-    assert said["amount_monthly_max"] == "at most 1000 in the month, for each of charge, refund"
+    assert said["amount_monthly_max"] == "at most 1000 in the month, for charge, refund together"
     assert said["regions"] == "!eu, but no tool gives this value: no limit"
     assert (said["currency"], said["account"]) == ("only EUR", "!no limit")
 
@@ -54,4 +54,6 @@ def test_a_limit_that_is_weaker_than_it_looks_says_so(tmp_path):
         tmp_path / "p.manifest.json",
         changed(PAYMENTS_MANIFEST, "tools.charge.executionMapping", {}),
     )
-    assert words(payments_mandate(), tmp_path)["amount_max"].endswith("counts toward it: no limit")
+    assert words(payments_mandate(), tmp_path)["amount_max"].endswith(
+        "gives its amount, so those are refused"
+    )

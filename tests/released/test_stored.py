@@ -130,8 +130,8 @@ def holds(now, then):
 
 
 def test_both_programs_read_what_the_release_read(upgraded):
-    facts = upgraded.facts
-    assert {call["state"] for call in facts["as_listed"]} == set(State) - {State.NEW}
+    facts, later = upgraded.facts, (State.ERRORED, State.WITHDRAWN)
+    assert {call["state"] for call in facts["as_listed"]} == set(State) - {State.NEW, *later}
     assert holds(upgraded.listed(), facts["as_listed"])
     del facts["mailbox"]["exported_at"]
     assert holds(json.loads(upgraded.command("email-mcp", "export")), facts["mailbox"])
@@ -174,10 +174,10 @@ def test_work_goes_on_where_the_release_left_it(upgraded):
         upgraded.run(upgraded.app.approvals.approve(upgraded.ids[name], olga))
     upgraded.work(after=60)
     upgraded.work(after=1)
-    went, back = ("pending", "expired", "approved", "delayed"), ("executing", "unknown")
-    states = [upgraded.stored(name).state for name in (*went, *back)]
-    # The mailbox voids the tickets of the last two, so they go back to their approver.
-    assert states == ["executed"] * 4 + ["pending"] * 2
+    upgraded.work(after=2)
+    # The mailbox voids the tickets of the last two, so they go under new ones.
+    names = ("pending", "expired", "approved", "delayed", "executing", "unknown")
+    assert [upgraded.stored(name).state for name in names] == ["executed"] * 6
 
     with upgraded.database.write() as tx:
         form = {"client_id": "app", "grant_type": "refresh_token"}
@@ -187,10 +187,10 @@ def test_work_goes_on_where_the_release_left_it(upgraded):
         new = first.request.arguments | {"body": tokens["access_token"][-8:]}
         assert upgraded.call("send_message", new, tokens["access_token"]).status == "ok"
     [mandate] = upgraded.call("my_mandates", {}).json["mandates"]
-    assert mandate["left"]["send_daily_max"] == 20 - 7 - 5
+    assert mandate["left"]["send_daily_max"] == 20 - 7 - 7
 
     sent = json.loads(upgraded.command("email-mcp", "export"))["sent"]
-    assert len({mail["body"] for mail in sent}) == len(sent) == 3 + 6
+    assert len({mail["body"] for mail in sent}) == len(sent) == 3 + 8
     (upgraded.folder / "audit.jsonl").write_text(upgraded.command("hap-gateway", "audit", "export"))
     assert "whole and valid" in upgraded.command("hap-gateway", "audit", "verify", "audit.jsonl")
 

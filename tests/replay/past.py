@@ -14,7 +14,7 @@ from gateway.catalog.catalog import LiveCatalog
 from gateway.errors import Code
 from gateway.gate.admission import Admission, ArrivingCall
 from gateway.gate.arguments import read_arguments
-from gateway.gate.forwarding import AttemptResult, record_attempts
+from gateway.gate.outcomes import AttemptResult, record_attempts
 from gateway.gate.resumption import take_up
 from gateway.gate.snapshots import fingerprint
 from gateway.gate.toolbox import Toolbox

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from gateway.catalog.manifests import HttpEndpoint
 from gateway.upstream import replies
-from gateway.upstream.replies import Answered, MaybeRun, NotRun
+from gateway.upstream.replies import Answered, MaybeRun, NotRun, TurnedDown
 from tests.upstream.scripted import DONE, error, result, stream
 
 pytestmark = pytest.mark.anyio
@@ -52,11 +52,14 @@ MAY_HAVE_RUN = {
     "a stream with no answer": lambda m, _: stream(": keep-alive\n\n"),
     "a stream that cannot be resumed": lambda m, _: stream("id: 1\nretry: 1\ndata:\n\n"),
 }
+TURNED_DOWN = {
+    **{str(code): lambda m, _, c=code: error(m, c) for code in (-32600, -32601, -32602)},
+    "bad params under 400": lambda m, _: error(m, -32602, status=400),
+    "an error under 403": lambda m, _: error(m, -32001, status=403),
+    "400 that speaks of a session": raw("The API's session has ended", status=400),
+    **{f"a bare {n}": raw("", status=n) for n in (400, 401, 403, 404, 413, 424, 429)},
+}
 DID_NOT_RUN = {
-    "bad params": (lambda m, _: error(m, -32602), None),
-    "bad params under 400": (lambda m, _: error(m, -32602, status=400), None),
-    "403": (lambda m, _: error(m, -32001, status=403), None),
-    "413": (raw("", status=413), None),
     "429": (raw("", status=429, headers={"Retry-After": "7"}), 7),
     "the budget refusal": (lambda m, _: error(m, -32000, data={"retryAfter": 1.5}), 1.5),
     "the same under 429": (lambda m, _: error(m, -32000, status=429, data={"retryAfter": 0}), 0),
@@ -77,8 +80,29 @@ async def test_a_call_that_may_have_run_is_reported_so_and_sent_once(
     assert await connectors.call("mail", "send", {}) == Answered(DONE)
 
 
+@pytest.mark.parametrize("in_session", [False, True])
+async def test_an_error_that_reads_as_not_run_proves_nothing_and_is_sent_once(
+    connect, server, in_session
+):
+    server.sessions = set() if in_session else None
+    connectors = await connect(mail=server.endpoint)
+    for count, (name, server.on["tools/call"]) in enumerate(TURNED_DOWN.items(), 1):
+        assert isinstance(await connectors.call("mail", "send", {}), TurnedDown), name
+        assert len(server.calls) == count, name
+
+
+async def test_a_connectors_words_are_kept_without_secrets_or_control_characters(
+    connect, server, settings
+):
+    settings.connectors_file.write_text("MAIL_TEST_KEY=open-sesame\n")
+    endpoint = HttpEndpoint(url=server.url, headers={"Authorization": "Bearer ${MAIL_TEST_KEY}"})
+    connectors = await connect(mail=endpoint)
+    server.on["tools/call"] = lambda m, r: error(m, -32602, f"No\n{r.headers['Authorization']}")
+    assert (await connectors.call("mail", "send", {})).words == "No Bearer ${MAIL_TEST_KEY}"
+
+
 @pytest.mark.parametrize("answer", DID_NOT_RUN)
-async def test_a_call_that_was_turned_away_did_not_run(connect, server, answer):
+async def test_a_call_that_was_told_to_wait_did_not_run(connect, server, answer):
     connectors = await connect(mail=server.endpoint)
     server.on["tools/call"], wait = DID_NOT_RUN[answer]
     reply = await connectors.call("mail", "send", {})

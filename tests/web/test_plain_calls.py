@@ -123,6 +123,8 @@ def test_every_kind_of_result_arrives_untouched(stack, revision):
             got = relayed(stack, revision, tool, result)
             meta = got.pop("_meta", {})
             assert (meta.pop("hap", None) is None) == (tool == "answer")
+            if tool == "write_answer" and result.get("isError"):
+                assert "may have run" in got["content"].pop()["text"]
             assert bool(meta.pop(f"{RESERVED}serverInfo", None)) == (revision == MODERN)
             assert got.pop("resultType", None) == ("complete" if revision == MODERN else None)
             assert got | ({"_meta": meta} if meta else {}) == {"isError": False} | result

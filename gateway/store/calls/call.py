@@ -27,7 +27,10 @@ class State(StrEnum):
     FAILED = "failed"
     """No attempt ran, and none still can."""
     UNKNOWN = "unknown"
-    """It may have run."""
+    """It may have run. The gateway, or a person, has to find out."""
+    ERRORED = "errored"
+    """Its connector answered with an error, and it may have run. Only its agent is told."""
+    WITHDRAWN = "withdrawn"
 
 
 S = State
@@ -42,6 +45,7 @@ TRANSITIONS: Mapping[tuple[State, State], str] = {
     (S.PENDING, S.PENDING): "edited",
     (S.PENDING, S.APPROVED): "yes",
     (S.PENDING, S.REJECTED): "no",
+    (S.PENDING, S.WITHDRAWN): "its agent takes it back",
     (S.PENDING, S.EXPIRED): "timeout, revoked, connector changed",
     (S.PENDING, S.UNKNOWN): "backup restored",
     (S.APPROVED, S.EXECUTING): "ticket issued",
@@ -51,10 +55,14 @@ TRANSITIONS: Mapping[tuple[State, State], str] = {
     (S.APPROVED, S.UNKNOWN): "backup restored",
     (S.EXPIRED, S.PENDING): "reopened",
     (S.REFUSED, S.PENDING): "proposal reopened",
+    (S.FAILED, S.PENDING): "proposal reopened",
+    (S.FAILED, S.EXECUTED): "a late answer corrects a person",
     (S.EXECUTING, S.EXECUTED): "the connector did it",
     (S.EXECUTING, S.FAILED): "refused or not reached",
     (S.EXECUTING, S.REFUSED): "a read, outside the window",
-    (S.EXECUTING, S.PENDING): "approved, but not reached",
+    (S.EXECUTING, S.APPROVED): "approved, did not go, tried again",
+    (S.EXECUTING, S.PENDING): "approved, cannot go",
+    (S.EXECUTING, S.ERRORED): "an error that proves nothing",
     (S.EXECUTING, S.DELAYED): "the connector says wait",
     (S.EXECUTING, S.UNKNOWN): "no answer, lease ran out",
     (S.DELAYED, S.EXECUTING): "waited",
@@ -63,7 +71,11 @@ TRANSITIONS: Mapping[tuple[State, State], str] = {
     (S.UNKNOWN, S.UNKNOWN): "backup restored",
     (S.UNKNOWN, S.EXECUTED): "settled: it ran",
     (S.UNKNOWN, S.FAILED): "settled: it never ran",
-    (S.UNKNOWN, S.PENDING): "settled: approved, never ran",
+    (S.UNKNOWN, S.APPROVED): "settled: approved, never ran",
+    (S.UNKNOWN, S.PENDING): "the same, after the last try",
+    (S.ERRORED, S.EXECUTING): "repeated with its first key",
+    (S.ERRORED, S.EXECUTED): "a person says it ran",
+    (S.ERRORED, S.FAILED): "a person says it never ran",
 }
 
 OPEN = frozenset({S.PENDING, S.APPROVED, S.EXECUTING, S.DELAYED, S.UNKNOWN})
@@ -72,12 +84,15 @@ OPEN = frozenset({S.PENDING, S.APPROVED, S.EXECUTING, S.DELAYED, S.UNKNOWN})
 WAITING = (S.PENDING, S.APPROVED)
 """A proposal that has no ticket yet."""
 
-MAY_LAPSE = frozenset({S.PENDING, S.EXPIRED, S.REFUSED})
+MAY_LAPSE = frozenset({S.PENDING, S.EXPIRED, S.REFUSED, S.FAILED})
 
-REMEMBERED = frozenset({S.EXECUTED, S.REJECTED, S.EXPIRED})
+IN_DOUBT = (S.UNKNOWN, S.ERRORED)
+"""It may have run, and a person can settle it."""
+
+REMEMBERED = frozenset({S.EXECUTED, S.ERRORED, S.REJECTED, S.EXPIRED})
 """For a day, a duplicate gets this answer. After a refusal or a failure it is tried afresh."""
 
-TICKETED = frozenset({S.EXECUTING, S.DELAYED, S.EXECUTED, S.UNKNOWN})
+TICKETED = frozenset({S.EXECUTING, S.DELAYED, S.EXECUTED, *IN_DOUBT})
 """A change that has run, or may."""
 
 
@@ -112,6 +127,10 @@ class Request:
     facts: AnsweredMessage | None = None
     """The message that the call answers, as it was looked up."""
     checks: tuple[Check, ...] = ()
+    failed_tries: int = 0
+    """How many tickets came to nothing since it was last approved."""
+    yeses: tuple[str, ...] = ()
+    """Where every cap approver must say yes, the ids of those who have, since it was proposed."""
 
     @property
     def version(self) -> str:
@@ -178,7 +197,7 @@ class Call:
     """The name that the agent used."""
     connector: str | None = None
     kind: str | None = None
-    """read, change, or own (the gateway's two tools); None for a tool that does not exist."""
+    """read, change, or own (the gateway's own tools); None for a tool that does not exist."""
     decision: str | None = None
     """allow, review or refuse, as first decided; None where no decision was needed."""
     state: State = State.NEW
@@ -216,7 +235,7 @@ class Call:
         return self.state is State.PENDING and (self.expires_at or 0) > now
 
     def lapsed(self, now: float) -> bool:
-        """Whether it is a proposal that ended with neither a ticket nor a person's no.
+        """Whether it is a proposal that ended unsent, without a person's no.
 
         A person can reopen such a one. `history.lapsed` asks the database the same.
         """

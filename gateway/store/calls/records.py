@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple, Unpack
 
-from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
+from sqlalchemy import ColumnElement, Row, bindparam, delete, func, insert, select, update
 
 from gateway.errors import Check, Code
 from gateway.hap.canonical import Json
+from gateway.hap.windows import DAY
 from gateway.store.calls.call import (
+    MAY_LAPSE,
     OPEN,
     WAITING,
     AnsweredMessage,
@@ -20,6 +22,7 @@ from gateway.store.calls.call import (
     with_state,
 )
 from gateway.store.database import Transaction
+from gateway.store.tables.base import notices
 from gateway.store.tables.calls import calls, decisions
 from gateway.store.vault import Vault
 
@@ -38,6 +41,7 @@ class Summary(NamedTuple):
     pin: str | None
     proposed_at: float
     expires_at: float
+    due_at: float | None
 
 
 _FIXED = ("id", "at", "agent_id", "tool", "connector", "kind", "decision", "repeat_of")
@@ -45,6 +49,8 @@ _MOVING = (
     *("state", "code", "mandate_id", "ticket_id", "pin", "answers"),
     *("proposed_at", "expires_at", "due_at", "settled_at"),
 )
+_AFTER_A_YES = (State.APPROVED, State.EXECUTING, State.DELAYED, State.UNKNOWN)
+_DROPPED = "dropped "
 _INSERT = insert(calls)
 _UPDATE = update(calls).where(calls.c.id == bindparam("call_id"))
 _BY_IDS = select(calls).where(calls.c.id.in_(bindparam("ids", expanding=True)))
@@ -70,9 +76,30 @@ def save_transition(tx: Transaction, call: Call, state: State, **changes: Unpack
     else:
         tx.execute(_UPDATE, row | {"sealed_request": _encrypt_request(tx.vault, after)})
     # For these two states, the log has the ticket's or the person's own entry.
-    if state not in (State.EXECUTING, State.APPROVED):
+    if state is not State.EXECUTING and (call.state, state) != (State.PENDING, State.APPROVED):
         _record_event(tx, after, call.ticket_id)
+    if call.proposed_at and call.state in _AFTER_A_YES and state in MAY_LAPSE and state not in OPEN:
+        _note_dropped(tx, call)
     return after
+
+
+def save_request(tx: Transaction, call: Call) -> Call:
+    """Store a changed request, where the call's state stays as it is."""
+    tx.execute(_UPDATE, {"call_id": call.id, "sealed_request": _encrypt_request(tx.vault, call)})
+    return call
+
+
+def _note_dropped(tx: Transaction, call: Call) -> None:
+    """No index finds a call that has ended, so the chat is left a note of it, for a day."""
+    key = f"{_DROPPED}{call.id}"
+    tx.execute(delete(notices).where((notices.c.key == key) | (notices.c.until <= tx.now)))
+    tx.execute(insert(notices), {"key": key, "until": tx.now + DAY})
+
+
+def dropped(tx: Transaction) -> dict[str, float]:
+    """The calls that were approved and then ended unsent, in the last day, and when they did."""
+    noted = select(notices).where(notices.c.key.startswith(_DROPPED), notices.c.until > tx.now)
+    return {row.key.removeprefix(_DROPPED): row.until - DAY for row in tx.execute(noted)}
 
 
 def extend_lease(tx: Transaction, ids: Collection[str], due_at: float | None) -> None:
@@ -177,7 +204,7 @@ def from_row(vault: Vault, row: Row[Any]) -> Call:
 
 def _encrypt_request(vault: Vault, call: Call) -> bytes:
     request, message = call.request, call.request.facts
-    stored = {
+    stored: Json = {
         "arguments": request.arguments,
         "original": request.original,
         "key": request.key,
@@ -185,6 +212,8 @@ def _encrypt_request(vault: Vault, call: Call) -> bytes:
         "facts": message and [message.sender, message.date, message.problem],
         "checks": [[c.name, c.result, c.detail, c.code] for c in request.checks],
     }
+    later_keys = {"failed_tries": request.failed_tries, "yeses": request.yeses}
+    stored |= {key: value for key, value in later_keys.items() if value}
     return vault.encrypt(stored, call.id)
 
 
@@ -201,6 +230,8 @@ def decrypt_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
             Check(name=name, result=result, detail=detail, code=code and Code(code))
             for name, result, detail, code in stored["checks"]
         ),
+        failed_tries=stored.get("failed_tries", 0),
+        yeses=tuple(stored.get("yeses", ())),
     )
 
 

@@ -60,7 +60,8 @@ recovered_tickets = Table(
 )
 
 
-# What the chat has been told, so that no replica tells it again.
+# What the chat has been told, so that no replica tells it again. `records.dropped` also keeps
+# here what it has yet to be told.
 notices = Table(
     "notices",
     metadata,

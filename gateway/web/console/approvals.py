@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from starlette.responses import JSONResponse, Response
 
-from gateway.admin.calls import LAPSED_DAYS, Queue, lapsed_for, queue_of
+from gateway.admin.calls import LAPSED_DAYS, Queue, lapsed_for, next_step, queue_of
 from gateway.admin.permissions import call_in_sight
 from gateway.approvals import decisions
 from gateway.approvals.decisions import Decider
@@ -17,6 +17,7 @@ from gateway.hap.canonical import Json
 from gateway.identity.agents import Status
 from gateway.mandates.characters import hidden_in, visible
 from gateway.policy.tools import Tool
+from gateway.store.calls.call import State
 from gateway.store.database import Transaction
 from gateway.web.console.cards import LABELS, TEXTS, Card, as_text, card, with_answered_message
 from gateway.web.console.pages import Pages, Visit
@@ -109,8 +110,15 @@ async def _approve(visit: Visit, arguments: dict[str, object] | None) -> Respons
         arguments=arguments,
         proposed_at=_round(visit),
     )
+    if seen.call.state is State.PENDING:
+        return visit.redirect(
+            "/approvals", f"Your yes is recorded. It still waits for {seen.waits_for}."
+        )
+    listing = visit.app.connectors.listings.get(seen.call.connector or "")
     if seen.agent.status is Status.PAUSED:
         when = f"It is sent when {seen.agent.name} is resumed."
+    elif listing and not listing.healthy:
+        when = "It has not gone yet, since its connector is down. It goes when that is back."
     else:
         when = "Activity shows when it has gone through."
     return visit.redirect("/approvals", f"Approved. {when}")
@@ -145,11 +153,11 @@ async def settle(visit: Visit) -> Response:
     if (said := visit.field("outcome")) not in ("sent", "not_sent"):
         raise Refusal(Code.INVALID_INPUT, "Say whether it went through or not.", "outcome")
     try:
-        await visit.app.settlements.settle(visit.id, _by(visit), sent=said == "sent")
+        seen = await visit.app.settlements.settle(visit.id, _by(visit), sent=said == "sent")
     except Refusal as refusal:
         return await one(visit, refusal)
     outcome = "it went through" if said == "sent" else "it did not go through"
-    return visit.redirect("/approvals", f"Settled: {outcome}.")
+    return visit.redirect("/approvals", f"Settled: {outcome}. {next_step(seen)}".strip())
 
 
 async def _card(visit: Visit) -> Card:

@@ -15,7 +15,7 @@ from gateway.mandates.addresses import read_address
 from gateway.mandates.signed import Allowance, allowances
 from gateway.policy.reads import date_at, value_at
 from gateway.policy.tools import Tool
-from gateway.store.calls.call import Call
+from gateway.store.calls.call import IN_DOUBT, Call
 from gateway.store.database import Transaction
 
 LABELS = {
@@ -124,6 +124,12 @@ class Card:
     lapsed: bool
     answered: Letter | None = None
     answered_problem: str | None = None
+    said_yes: bool = False
+    """Whether the user has said yes, and it waits for others."""
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.call.state in IN_DOUBT
 
     @property
     def call(self) -> Call:
@@ -157,6 +163,7 @@ def card(tx: Transaction, toolbox: Toolbox, user: User, seen: CallView) -> Card:
         may_decide(seen, user),
         waits,
         call.lapsed(tx.now),
+        said_yes=waits and user.id in call.request.yeses,
     )
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from gateway.admin.calls import queue_of
+from gateway.admin.calls import NOT_SENT_WARNING, queue_of
 from gateway.app import App
 from gateway.errors import Code
 from gateway.gate.toolbox import Toolbox
@@ -81,7 +81,7 @@ TEMPLATES.filters |= {
     "as_text": as_text,
     "number": "{:,}".format,
 }
-TEMPLATES.globals |= {"static": _static, "LABELS": LABELS}
+TEMPLATES.globals |= {"static": _static, "LABELS": LABELS, "NOT_SENT_WARNING": NOT_SENT_WARNING}
 
 
 class Banner(NamedTuple):
@@ -100,6 +100,7 @@ class Frame(NamedTuple):
 def page_frame(app: App, toolbox: Toolbox, user: User) -> Frame:
     with app.database.view() as tx:
         banners = [*_for_everyone(tx, toolbox), *_for_owner(tx, user)]
+        banners += _outages(toolbox, user)
         if user.admin:
             banners += _for_admins(tx, app, toolbox)
         return Frame(len(queue_of(tx, user).ids), banners)
@@ -112,6 +113,19 @@ def _for_everyone(tx: Transaction, toolbox: Toolbox) -> Iterator[Banner]:
     if tx.held:
         text = "A backup was restored. Nothing is sent until an operator resumes them."
         yield Banner("bad", "Changes are held.", text)
+
+
+def _outages(toolbox: Toolbox, user: User) -> Iterator[Banner]:
+    """Everyone learns of a mailbox's, since the replies that they approve wait for it."""
+    link = _MORE if user.admin else None
+    for id, listing in toolbox.listings.items():
+        if listing.outages:
+            text = f"{listing.effect} What was approved waits, and goes when it is back."
+            yield Banner("warn", f"The server behind the connector {id} is down.", text, link)
+        elif listing.needs_sign_in and user.admin:
+            yield Banner("warn", f"Sign in to the connector {id}.", "Until then it is down.", link)
+        elif not listing.up and (user.admin or listing.mode == "live"):
+            yield Banner("warn", f"The connector {id} is down.", "Its calls fail.", link)
 
 
 def _for_owner(tx: Transaction, user: User) -> Iterator[Banner]:
@@ -129,11 +143,6 @@ def _for_admins(tx: Transaction, app: App, toolbox: Toolbox) -> Iterator[Banner]
     if edited_profiles(tx, toolbox.catalog):
         text = "The signed version stays in force."
         yield Banner("warn", "A profile was edited after signing.", text, _MORE)
-    for id, listing in toolbox.listings.items():
-        if listing.needs_sign_in:
-            yield Banner("warn", f"Sign in to the connector {id}.", "Until then it is down.", _MORE)
-        elif not listing.up:
-            yield Banner("warn", f"The connector {id} is down.", "Its calls fail.", _MORE)
     tools = toolbox.tools.values()
     if drifted := [t.name for t in tools if t.withheld and t.withheld.code is Code.TOOL_CHANGED]:
         yield Banner("warn", "Withheld from agents:", f"{', '.join(drifted)}.", _MORE)

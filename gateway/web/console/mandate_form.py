@@ -23,11 +23,13 @@ _LABELS = {
     "commitment_mode": "Review",
     "above_cap_caps": "Caps",
     "above_cap_approvers": "Who decides above a cap",
+    "above_cap_approvals": "How many must say yes",
 }
 # Where the message for a file names keys that the form does not show.
 _IN_FORM_WORDS = {
     "above_cap_caps": "Set at least one cap.",
     "above_cap_approvers": "Choose at least one user.",
+    "above_cap_approvals": "Choose the users who must all say yes.",
     "scope": "Nothing limits whom the agents reach. Set a limit, or tick “Unrestricted scope”.",
 }
 _DURATIONS = ("ttl", "approval_timeout")
@@ -41,7 +43,7 @@ def blank_fields(profile: Profile, agents: Iterable[str], *, answers: bool) -> F
     """A new mandate starts cautious. `answers` says whether the rules about replies can apply."""
     pairs = [
         *(("agents", name) for name in agents),
-        ("commitment_mode", "review"),
+        ("commitment_mode", "review" if profile.allows_mode("review") else "automatic"),
         *_duration_fields("ttl", profile.ttl_default),
         *_duration_fields("approval_timeout", MandateFile.model_fields["approval_timeout"].default),
         *(
@@ -67,6 +69,7 @@ def fields_of(
         *_duration_fields("approval_timeout", file.approval_timeout),
         *((f"bounds.{name}", str(value)) for name, value in bounds.items()),
         *((f"above_cap_caps.{name}", str(cap)) for name, cap in file.above_cap_caps.items()),
+        ("above_cap_approvals", file.above_cap_approvals),
         ("unrestricted_scope", "on" if file.unrestricted_scope else ""),
         ("rules.reply_only", "on" if rules.reply_only else ""),
         ("rules.also_allowed", "\n".join(rules.also_allowed)),
@@ -115,6 +118,7 @@ def document_of(form: FormData, profile: Profile) -> Document:
     if document["commitment_mode"] == "review_above_cap":
         document["above_cap_caps"] = numbers("above_cap_caps", cappable(profile))
         document["above_cap_approvers"] = form.getlist("above_cap_approvers")
+        document["above_cap_approvals"] = text("above_cap_approvals") or "any"
     if "disclose_fields" in form:
         document["disclose_fields"] = text("disclose_fields")
     return document

@@ -77,7 +77,7 @@ def test_a_proposal_made_against_the_simulator_is_never_sent_live(
     stack.start()
     stack.run("approvals", "approve", proposal, "--as", reviewed.owner, "--yes")
     assert reviewed.check(proposal).status == "expired"
-    assert office.smtp.commands == []
+    assert "MAIL" not in office.smtp.commands
     # What the trial sent never reached anyone, so it is no duplicate.
     assert trusted.send(body="Tried in the trial").status == "ok"
     assert len(office.smtp.accepted) == 1

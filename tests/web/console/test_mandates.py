@@ -182,3 +182,28 @@ def test_a_mandate_near_its_end_is_pointed_out_on_every_page(office, lead, agent
     assert "Your mandate support expires in 2 days" in words(lead.get("/approvals"))
     sign(office, lead, lead.get(f"/mandates/{mandate.id}/renew"))
     assert "xpires in" not in words(lead.get("/mandates"))
+
+
+def test_a_mandate_that_asks_for_every_approver_is_signed_and_decided_in_the_console(
+    office, lead, agent
+):
+    first, second = (Person(office, f"{n} of {agent.name}") for n in ("first", "second"))
+    typed = {
+        "commitment_mode": "review_above_cap",
+        "above_cap_caps.send_daily_max": "0",
+        "above_cap_approvers": [f"first of {agent.name}", f"second of {agent.name}"],
+        "above_cap_approvals": "all",
+        "rules.reply_only": "",
+        "scope.allowed_domains": "example.com",
+    }
+    review = lead.submit(NEW, filled(lead, agent, typed), step="review")
+    assert "must each say yes" in words(review)
+    mandate = sign(office, lead, review)
+    assert fields_in(lead.get(f"/mandates/{mandate.id}/replace"))["above_cap_approvals"] == ["all"]
+
+    page = f"/approvals/{agent.send().json['proposal_id']}"
+    said = first.submit(f"{page}/approve", fields_in(first.get(page), "approve"))
+    assert f"still waits for second of {agent.name}" in words(said)
+    assert f"{page}/approve" not in first.get(page).text
+    second.submit(f"{page}/approve", fields_in(second.get(page), "approve"))
+    assert agent.check(page.rpartition("/")[2]).status == "ok"
