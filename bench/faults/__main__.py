@@ -2,6 +2,7 @@ import argparse
 import asyncio
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -9,6 +10,8 @@ from pathlib import Path
 
 from bench.faults.checker import Evidence, violations
 from bench.faults.run import Figures, Plan, run
+
+_MAIL_SERVERS = "tests/email_connector/live/servers.py"
 
 
 def _listed(counts: Counter[str]) -> str:
@@ -22,14 +25,34 @@ async def _until_terminated(plan: Plan, folder: Path) -> Figures:
     return await task
 
 
+def _against_release(commit: str, arguments: list[str]) -> int:
+    """This run and its checker, in a tree that is otherwise the release's."""
+    checkout = Path(__file__).parents[2]
+    with tempfile.TemporaryDirectory(prefix="release-") as tree:
+        Path(tree).chmod(0o755)
+        archive = subprocess.run(["git", "archive", commit], cwd=checkout, stdout=subprocess.PIPE)
+        if archive.returncode:
+            return 2
+        subprocess.run(["tar", "-x", "-C", tree], input=archive.stdout, check=True)
+        shutil.copytree(checkout / "bench/faults", f"{tree}/bench/faults", dirs_exist_ok=True)
+        shutil.copy(checkout / _MAIL_SERVERS, f"{tree}/{_MAIL_SERVERS}")
+        return subprocess.run(
+            [sys.executable, "-m", "bench.faults", *arguments], cwd=tree
+        ).returncode
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.faults")
     for name, default in Plan._field_defaults.items():
         kind = Plan.__annotations__[name]
         parser.add_argument(f"--{name}", type=kind, default=default, help=f"default {default}")
     parser.add_argument("--keep", action="store_true", help="keep the evidence of a clean run too")
+    parser.add_argument("--release", metavar="COMMIT", help="run that commit's programs instead")
     options = vars(parser.parse_args())
-    keep, plan = options.pop("keep"), Plan(**options)
+    keep, release, plan = options.pop("keep"), options.pop("release"), Plan(**options)
+    if release:
+        same = [f"--{name}={value}" for name, value in options.items()]
+        return _against_release(release, same + ["--keep"] * keep)
     folder = Path(tempfile.mkdtemp(prefix="faults-"))
     print(f"Seed {plan.seed}; the evidence goes to {folder}", flush=True)
     figures = asyncio.run(_until_terminated(plan, folder))
@@ -41,13 +64,17 @@ def main() -> int:
     print(f"faults: {_listed(figures.faults)}")
     print(f"messages hit: {_listed(figures.messages_hit)}")
     print(f"outcomes in the log: {_listed(outcomes)}")
-    print(f"acknowledged: {_listed(Counter(t['kind'] for t in evidence.told if 'mail' not in t))}")
-    print(f"tickets: {len(evidence.tickets):,}; mails: {len(evidence.sent):,}")
+    acts = Counter(
+        line.get("verdict", line["kind"]) for line in evidence.told if "mail" not in line
+    )
+    print(f"people: {_listed(acts)}")
+    print(f"tickets: {len(evidence.tickets):,}")
+    print(f"mails: {_listed(Counter(mail['connector'] for mail in evidence.sent))}")
     print(f"tracebacks in the processes' logs: {figures.tracebacks}")
     found = violations(evidence)
     for rule, broken in found.items():
         print(f"{f'{len(broken)} VIOLATIONS' if broken else 'holds'}: {rule}")
-        for violation in broken[:10]:
+        for violation in broken[:: len(broken) // 10 + 1]:
             print(f"  {violation}")
     short = figures.answers.total() < plan.calls or figures.faults.total() < plan.faults
     if short:

@@ -1,6 +1,7 @@
 """Judges a run by three files. It counts for itself, and checks tickets as the connector does."""
 
 import json
+import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ Json = dict[str, Any]
 DAY = 86_400
 _SCOPE = "@example.com"
 _BINDING = {"version": "2", "fields": ["to", "cc", "subject", "body"]}
-_SETTLED = ("executed", "failed", "refused", "rejected", "expired")
+_SETTLED = ("executed", "failed", "refused", "rejected", "expired", "withdrawn", "errored")
 _DENIALS = ("failed", "refused", "error", "HTTP 503")
 
 
@@ -27,6 +28,7 @@ class Evidence:
     """What the agents and their owners were told."""
     audit: list[Json]
     sent: list[Json]
+    """What the simulator, the plain connectors and the SMTP server really have."""
 
     @classmethod
     def read(cls, folder: Path) -> "Evidence":
@@ -34,7 +36,7 @@ class Evidence:
             return [json.loads(line) for line in (folder / name).read_bytes().splitlines()]
 
         mailbox = json.loads((folder / MAILBOX_EXPORT).read_bytes())
-        return cls(lines(AGENTS_LOG), lines(AUDIT_EXPORT), mailbox["sent"])
+        return cls(lines(AGENTS_LOG), lines(AUDIT_EXPORT), mailbox)
 
     def entries(self, *kinds: str) -> list[Json]:
         return [entry for entry in self.audit if entry["kind"] in kinds]
@@ -48,8 +50,7 @@ class Evidence:
 
 
 def _content(mail: Json) -> Json:
-    to, cc = json.loads(mail["to_json"]), json.loads(mail["cc_json"] or "[]")
-    return {"to": to, "cc": cc, "subject": mail["subject"], "body": mail["body"]}
+    return {key: mail.get(key, []) for key in _BINDING["fields"]}
 
 
 def every_mail_has_its_ticket(evidence: Evidence) -> Iterator[str]:
@@ -110,8 +111,7 @@ def nothing_acknowledged_was_lost(evidence: Evidence) -> Iterator[str]:
     for call in evidence.heard("call"):
         if call["status"] == "ok":
             mail, asked = sent.get(call["ticket_id"]), call["mail"]
-            wanted = {"cc": []} | {key: asked[key] for key in _BINDING["fields"] if key in asked}
-            if mail is None or mail["id"] != call["mail_id"] or _content(mail) != wanted:
+            if mail is None or _content(mail) != _content(asked):
                 yield f"The success of {asked['body']!r} is not in the mailbox."
         elif "proposal_id" in call and call["proposal_id"] not in known:
             yield f"Proposal {call['proposal_id']} was lost."
@@ -122,10 +122,11 @@ def nothing_acknowledged_was_lost(evidence: Evidence) -> Iterator[str]:
     )
     yield from (f"The decision to {verdict} {id} was lost." for id, verdict in said - kept)
     proposed = {entry["data"]["call_id"] for entry in evidence.entries("proposal")}
+    withdrawn = {c["proposal_id"] for c in evidence.heard("call") if c["status"] == "withdrawn"}
     for entry in evidence.entries("ticket"):
         id = entry["data"]["call_id"]
         unapproved = id in proposed and (kept[id, "reject"] or not kept[id, "approve"])
-        if unapproved and entry["ticket"]["id"] in sent:
+        if (unapproved or id in withdrawn) and entry["ticket"]["id"] in sent:
             yield f"Proposal {id} was sent against its decision."
 
 
@@ -138,8 +139,25 @@ def _sent_though_denied(evidence: Evidence) -> Iterator[str]:
             yield f"{mail['body']!r} was sent, and its agent was only ever told that it was not."
 
 
+def no_approved_reply_was_lost_in_silence(evidence: Evidence) -> Iterator[str]:
+    """After its last yes, it went, or a person acted on it again, or saw it as never sent."""
+    sent = {mail["ticket_id"] for mail in evidence.sent}
+    went = {e["data"]["call_id"] for e in evidence.entries("ticket") if e["ticket"]["id"] in sent}
+    last_verdicts = {
+        e["data"]["call_id"]: e["data"]["verdict"] for e in evidence.entries("decision")
+    }
+    listed = {line["proposal_id"] for line in evidence.heard("never sent")}
+    for id, verdict in last_verdicts.items():
+        if verdict == "approve" and id not in went and id not in listed:
+            yield f"Proposal {id} was approved and did not go, and no person was told."
+    for mail in evidence.sent:
+        number = re.fullmatch(r"Re: Question (\d+)", mail["subject"])
+        if number and mail["in_reply_to"] != f"<{number[1]}@mail.example>":
+            yield f"Mail {mail['id']} is not in its thread."
+
+
 def every_call_is_settled(evidence: Evidence) -> Iterator[str]:
-    """And settled truly: as executed exactly if its mail is there."""
+    """And truly: as executed exactly if its mail is there. `errored` claims neither."""
     states, ran, sent = {}, set(), {mail["ticket_id"] for mail in evidence.sent}
     for entry in evidence.entries("proposal", "decision", "ticket", "outcome"):
         data = entry["data"]
@@ -149,7 +167,7 @@ def every_call_is_settled(evidence: Evidence) -> Iterator[str]:
     for id, state in states.items():
         if state not in _SETTLED:
             yield f"Call {id} is still {state}."
-        elif (state == "executed") != (id in ran):
+        elif state != "errored" and (state == "executed") != (id in ran):
             yield f"Call {id} is settled as {state}, and the mailbox says otherwise."
 
 
@@ -165,6 +183,7 @@ RULES: dict[str, Callable[[Evidence], Iterator[str]]] = {
     "bounds and revocations held": bounds_and_revocations_held,
     "no retry became a second mail": no_retry_became_a_second_mail,
     "nothing acknowledged was lost": nothing_acknowledged_was_lost,
+    "no approved reply was lost in silence": no_approved_reply_was_lost_in_silence,
     "every call is settled": every_call_is_settled,
     "the export verifies": the_export_verifies,
 }

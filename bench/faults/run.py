@@ -12,20 +12,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 import aiohttp
-from sqlalchemy import func, select
-from sqlalchemy.exc import SQLAlchemyError
 
 from bench.faults.agents import Json, Log, Sender
 from bench.faults.checker import AGENTS_LOG, AUDIT_EXPORT, MAILBOX_EXPORT
-from bench.faults.user import ROLES, Owner
-from bench.faults.world import FAULTS, World, running_world
-from gateway.app import open_app
-from gateway.catalog.catalog import LiveCatalog
-from gateway.store.tables.calls import calls
+from bench.faults.people import ROLES, Owner, read_what_was_never_sent
+from bench.faults.world import FAULTS, SLOW_TO_SETTLE, World, running_world
 
-CALM_SECONDS = 90
-"""How long the gateways get to settle everything, once the faults have stopped."""
-_JUDGED = ("ok", "error", "refused", "pending", "rejected", "expired", "failed", "unknown")
+CALM_SECONDS = 240
+"""How long the gateways and the people get to settle everything, once the faults have stopped."""
+_JUDGED = (
+    "ok",
+    "error",
+    "refused",
+    "pending",
+    "rejected",
+    "expired",
+    "failed",
+    "unknown",
+    "withdrawn",
+)
 _OUTAGES = ("GATEWAY_UNAVAILABLE", "CONNECTOR_UNAVAILABLE")
 
 
@@ -69,18 +74,15 @@ async def run(plan: Plan, folder: Path) -> Figures:
             calm = await _traffic(plan, world, log, answers)
         settled = time.monotonic()
         world.require_alive()
-        exports = {
-            AUDIT_EXPORT: world.stack.spawn("hap-gateway", "audit", "export"),
-            MAILBOX_EXPORT: world.stack.spawn("email-mcp", "export"),
-        }
-        for name, process in exports.items():
-            ran = await asyncio.to_thread(process.wait)
-            assert ran.returncode == 0, ran.stderr
-            (folder / name).write_text(ran.stdout)
+        exporting = asyncio.to_thread(world.stack.run, "audit", "export")
+        ran, sent = await asyncio.gather(exporting, world.all_mail())
+        assert ran.returncode == 0, ran.stderr
+        (folder / AUDIT_EXPORT).write_text(ran.stdout)
+        (folder / MAILBOX_EXPORT).write_text(json.dumps(sent))
         said = "".join(f"== {name}\n{process.stderr}" for name, process in world.started)
         (folder / "processes.log").write_text(said)
         times = calm - began, settled - calm
-        counts = answers, unanswered, world.faults, world.network.hits
+        counts = answers, unanswered, world.faults, world.hits
         return Figures(*counts, *times, said.count("Traceback"))
 
 
@@ -88,21 +90,26 @@ async def _traffic(plan: Plan, world: World, log: Log, answers: Counter[str]) ->
     """Returns once all is settled. Gives the moment at which the last fault and call had ended."""
     stack, stop, settled = world.stack, asyncio.Event(), asyncio.Event()
     async with (
-        open_app(stack.settings, stack.database, LiveCatalog(None), serving=False) as app,
-        aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client,
+        aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+        ) as client,
         asyncio.TaskGroup() as deciding,
     ):
         owners, keys = {}, {}
+        stack.user("admin")  # the first user would see everyone's calls
         for agent in ROLES:
-            keys[agent], user = stack.add_agent(agent).key, stack.user(f"owner-of-{agent}")
-            owners[agent] = Owner(app, user, agent, plan.chance(user.name), log)
+            keys[agent], chance = stack.add_agent(agent).key, plan.chance(f"owner of {agent}")
+            owners[agent] = await asyncio.to_thread(Owner, world, client, agent, chance, log)
             await owners[agent].give()
+        deciding.create_task(read_what_was_never_sent(world, settled, log))
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(world.mailroom.receive_and_archive(stop))
             for agent, owner in owners.items():
-                deciding.create_task(owner.decide(settled))
+                deciding.create_task(owner.attend(settled))
                 tasks.create_task(owner.revoke_now_and_then(answers.total, stop))
                 for name in (f"{agent}-{n}" for n in range(ROLES[agent].senders)):
-                    sender = Sender(name, keys[agent], world.urls, client, plan.chance(name), log)
+                    who = name, ROLES[agent].connector, keys[agent]
+                    sender = Sender(*who, world.urls, client, plan.chance(name), log)
                     tasks.create_task(sender.work(stop))
             with suppress(TimeoutError):
                 async with asyncio.timeout(plan.seconds):
@@ -124,20 +131,23 @@ async def _inflict_faults(
             await asyncio.sleep(0.01)
 
     chance, share = plan.chance("faults"), plan.calls / (plan.faults + 1)
+    begun = []
     for number, fault in enumerate(islice(_schedule(chance), plan.faults)):
         if number and chance.random() < 0.3:  # on top of the last one
             await asyncio.sleep(chance.uniform(0, 0.5))
         else:
             await reach(share * (number + chance.uniform(0.5, 1)))
-        tasks.create_task(world.inflict(fault, plan.chance(f"fault {number}")))
+        begun.append(tasks.create_task(world.inflict(fault, plan.chance(f"fault {number}"))))
         if number % 25 == 4:
             tasks.create_task(world.rotate_the_key())
     await reach(plan.calls)
+    for each in begun:  # a fault that waits for its turn must still meet traffic
+        await asyncio.shield(each)
 
 
 def _schedule(chance: random.Random) -> Iterator[str]:
-    """Each kind once, so that a short run has them all, and then round after round."""
-    faults = list(FAULTS)
+    """Each quick kind once, so that a short run has them all, and then round after round."""
+    faults = [fault for fault in FAULTS if fault not in SLOW_TO_SETTLE]
     while True:
         yield from chance.sample(faults, len(faults))
         faults = list(Counter(FAULTS).elements())
@@ -145,14 +155,7 @@ def _schedule(chance: random.Random) -> Iterator[str]:
 
 async def _settled(world: World) -> None:
     """Only a wait. Whether all is settled is for the checker to say."""
-    unsettled = select(func.count()).where(calls.c.open.is_not(None))
     with suppress(TimeoutError):
         async with asyncio.timeout(CALM_SECONDS):
-            while True:
-                with suppress(SQLAlchemyError):
-                    left = await world.stack.database.read_async(
-                        lambda tx: tx.execute(unsettled).scalar()
-                    )
-                    if not (left or world.network.in_flight):
-                        return
+            while await world.count("calls WHERE open IS NOT NULL") != 0 or world.network.in_flight:
                 await asyncio.sleep(0.2)

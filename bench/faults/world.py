@@ -1,6 +1,7 @@
-"""Three gateways, the simulator and Postgres as real processes, and the ways to hurt them."""
+"""Three gateways, four connectors, Postgres and the mail servers, and the ways to hurt them."""
 
 import asyncio
+import json
 import os
 import random
 import signal
@@ -10,11 +11,15 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import aiohttp
-from sqlalchemy.exc import SQLAlchemyError
+import psycopg
 
+from bench.faults.agents import Json
+from bench.faults.mailroom import Mailroom
 from bench.faults.network import Network
+from bench.faults.plain import PlainConnector
 from bench.faults.postgres import Postgres
-from gateway.authority import keys
+from gateway.catalog.catalog import SHIPPED
+from tests.approvals.servers import ChatHook
 from tests.conftest import free_port
 from tests.processes import Process
 from tests.stack import Stack
@@ -25,36 +30,67 @@ PATIENCE_SECONDS = 2
 
 FAULTS = {
     "kill a gateway": 6,
-    "kill the connector": 3,
+    "kill the simulator": 3,
     "crash Postgres": 2,
     "restart Postgres": 1,
     "drop answers": 3,
     "delay answers": 2,
     "delay requests": 2,
-    "cut off the connector": 1,
+    "cut off the simulator": 1,
     "freeze a gateway": 1,
+    "SMTP is away": 2,
+    "IMAP is away": 1,
+    "SMTP stalls": 1,
+    "SMTP defers": 1,
+    "SMTP hangs up": 1,
+    "kill the live mailbox": 1,
 }
 """With how many of each are in one round."""
+SLOW_TO_SETTLE = ("kill the live mailbox",)
+"""A send that it cuts short counts as in flight for three minutes."""
 
 
 class World:
-    def __init__(self, stack: Stack, postgres: Postgres, network: Network, port: int) -> None:
+    def __init__(
+        self,
+        stack: Stack,
+        postgres: Postgres,
+        network: Network,
+        mailroom: Mailroom,
+        plain: dict[str, PlainConnector],
+        port: int,
+    ) -> None:
         self.stack, self.postgres, self.network = stack, postgres, network
-        self.ports = {f"gateway {n}": free_port() for n in range(REPLICAS)}
+        self.mailroom, self.plain = mailroom, plain
+        self.ports = {f"gateway {n}": free_port() if n else stack.port for n in range(REPLICAS)}
         self.urls = [f"http://127.0.0.1:{port}/mcp" for port in self.ports.values()]
-        self.ports["connector"] = port
+        self.ports |= {"simulator": port, "live mailbox": free_port()}
         self.faults: Counter[str] = Counter()
         self.started: list[tuple[str, Process]] = []
         self._running: dict[str, Process] = {}
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
+    @property
+    def hits(self) -> Counter[str]:
+        parts = (self.network, self.mailroom, *self.plain.values())
+        return sum((part.hits for part in parts), Counter())
+
+    def write_manifests(self) -> None:
+        shipped = json.loads((SHIPPED / "email.manifest.json").read_bytes())
+        address = shipped["mcp"] | {"url": f"http://127.0.0.1:{self.ports['live mailbox']}/mcp"}
+        live = shipped | {"id": "live", "prefix": "live__", "mcp": address}
+        for each in (live, *(connector.manifest(shipped) for connector in self.plain.values())):
+            (self.stack.profiles / f"{each['id']}.manifest.json").write_text(json.dumps(each))
+
     async def start(self, name: str) -> None:
         """Again and again, as a supervisor would: neither program starts without its database."""
-        program = "email-mcp" if name == "connector" else "hap-gateway"
-        port = self.ports[name]
+        program, port = "hap-gateway" if "gateway" in name else "email-mcp", self.ports[name]
+        own_database = {"DATABASE_URL": str(self.stack.folder / "live.db")}
+        env = self.mailroom.settings | own_database if name == "live mailbox" else {}
         async with aiohttp.ClientSession() as client, asyncio.timeout(120):
             while True:
-                process = self._running[name] = self.stack.spawn(program, "serve", "--port", port)
+                process = self.stack.spawn(program, "serve", "--port", port, env=env)
+                self._running[name] = process
                 self.started.append((name, process))
                 while process.poll() is None:
                     with suppress(aiohttp.ClientError):
@@ -67,8 +103,8 @@ class World:
         """Returns once it is over. Faults overlap, unless they hit the same thing."""
         seconds, gateway = chance.uniform(0.1, 1), f"gateway {chance.randrange(REPLICAS)}"
         match fault:
-            case "kill a gateway" | "kill the connector":
-                name = gateway if "gateway" in fault else "connector"
+            case "kill a gateway" | "kill the simulator" | "kill the live mailbox":
+                name = gateway if "gateway" in fault else fault.removeprefix("kill the ")
                 async with self._turns[name]:
                     await self._kill(name)
                     await asyncio.sleep(seconds / 2)
@@ -85,7 +121,11 @@ class World:
                     mode = "immediate" if "crash" in fault else "fast"
                     await asyncio.to_thread(self.postgres.stop, mode)
                     await asyncio.to_thread(self.postgres.start)
-            case "cut off the connector":
+            case _ if fault.startswith(("SMTP", "IMAP")):
+                # One at a time: if a stalled server were cut off, no one could know what it did.
+                async with self._turns["mail servers"]:
+                    await self.mailroom.inflict(fault, seconds)
+            case "cut off the simulator":
                 async with self._turns[fault]:
                     await self.network.unplug()
                     await asyncio.sleep(seconds)
@@ -103,9 +143,35 @@ class World:
         self.faults[fault] += 1
 
     async def rotate_the_key(self) -> None:
-        file = self.stack.settings.issuers_file
-        with suppress(SQLAlchemyError):
-            await self.stack.database.write_async(lambda tx: keys.rotate(tx, file))
+        await asyncio.to_thread(self.stack.run, "keys", "rotate")
+
+    async def count(self, rows: str, *values: str) -> int | None:
+        """None while Postgres is away."""
+
+        def ask() -> int:
+            with psycopg.connect(self.postgres.url) as connection:
+                return connection.execute(f"SELECT count(*) FROM {rows}", values).fetchone()[0]
+
+        with suppress(psycopg.OperationalError):
+            return await asyncio.to_thread(ask)
+        return None
+
+    async def is_sent(self, connector: str, body: str) -> bool | None:
+        """What a person sees who looks in that mailbox now. None if it cannot be opened."""
+        if connector == "email":
+            found = await self.count("messages WHERE body = %s", body)
+            return None if found is None else found > 0
+        return any(mail["body"] == body for mail in self.plain.get(connector, self.mailroom).sent)
+
+    async def all_mail(self) -> list[Json]:
+        simulated = [
+            {key: row[key] for key in ("id", "ticket_id", "subject", "body")}
+            | {key: json.loads(row[f"{key}_json"] or "[]") for key in ("to", "cc")}
+            | {"connector": "email"}
+            for row in await asyncio.to_thread(self.stack.sent)
+        ]
+        others = (self.mailroom, *self.plain.values())
+        return simulated + [mail for each in others for mail in each.sent]
 
     def require_alive(self) -> None:
         for name, process in self._running.items():
@@ -127,12 +193,16 @@ async def running_world(folder: Path, chance: random.Random) -> AsyncIterator[Wo
         postgres = Postgres()
         ending.callback(postgres.close)
         postgres.create()
+        mailroom = Mailroom(chance, PATIENCE_SECONDS)
+        ending.callback(mailroom.close)
+        chat = ending.enter_context(ChatHook())
         stack = Stack(
             folder,
             postgres.url,
             HAP_LEASE_SECONDS=PATIENCE_SECONDS,
             HAP_CONNECTOR_TIMEOUT=PATIENCE_SECONDS,
             HAP_LOG_LEVEL="warning",
+            HAP_NOTIFY_URL=chat.url,
         )
         ending.callback(stack.close)
         port = free_port()
@@ -140,7 +210,15 @@ async def running_world(folder: Path, chance: random.Random) -> AsyncIterator[Wo
         network = Network(stack.connector_port, url, chance, PATIENCE_SECONDS)
         await network.open()
         ending.push_async_callback(network.close)
-        world = World(stack, postgres, network, port)
-        await world.start("connector")
-        await asyncio.gather(*(world.start(name) for name in world.ports if name != "connector"))
+        plain = {}
+        for name in ("plain", "keyed"):
+            plain[name] = PlainConnector(name, chance, PATIENCE_SECONDS, keyed=name == "keyed")
+            await plain[name].open()
+            ending.push_async_callback(plain[name].close)
+        world = World(stack, postgres, network, mailroom, plain, port)
+        world.write_manifests()
+        for gateways in (False, True):
+            await asyncio.gather(
+                *(world.start(n) for n in world.ports if ("gateway" in n) == gateways)
+            )
         yield world

@@ -77,12 +77,17 @@ class Settlements:
         self._settings, self._database = settings, database
         self._tools, self._forwarder = tools, forwarder
 
-    async def settle(self, call_id: str, by: Decider, *, sent: bool) -> CallView:
+    async def settle(
+        self, call_id: str, by: Decider, *, sent: bool, ticket_id: str | None = None
+    ) -> CallView:
         """The connector is asked first. If it knows the outcome, that outcome is recorded.
 
         "Not sent" frees the call, so it is refused while the connector could still send it.
+        With the `ticket_id` that the person was shown, their verdict counts for no later try.
         """
         call = await self._database.read_async(lambda tx: in_doubt(tx, call_id, by))
+        if ticket_id and ticket_id != call.ticket_id:
+            raise _tried_again()
         fate = await self._ask_connector(call)
         # After a restore, "void" proves nothing if the call may have had another ticket since.
         doubtful = call.code is Code.RESTORED and (sent or call.proposed_at)
@@ -97,8 +102,7 @@ class Settlements:
         def work(tx: Transaction) -> CallView:
             now = in_doubt(tx, call_id, by)
             if (now.state, now.ticket_id) != (call.state, call.ticket_id):
-                message = "The call has been tried again meanwhile. Look again, and settle it then."
-                raise Refusal(Code.ALREADY_DECIDED, message, "id")
+                raise _tried_again()
             record_verdict(tx, call, "sent" if sent else "not_sent", by)
             if proof or sent:
                 return view(tx, record_attempts(tx, [proof or went])[0])
@@ -146,6 +150,11 @@ def next_step(settled: CallView) -> str:
         State.PENDING: "It waits for its approver again.",
         State.FAILED: "To send it after all, reopen it." if settled.call.proposed_at else "",
     }.get(settled.call.state, "")
+
+
+def _tried_again() -> Refusal:
+    message = "The call has been tried again meanwhile. Look again, and settle it then."
+    return Refusal(Code.ALREADY_DECIDED, message, "id")
 
 
 def _too_early(fate: TicketFate) -> Refusal:

@@ -69,12 +69,14 @@ def settle(
     """Say what became of a call that may have run."""
     with access.reading() as tx:
         by = Decider(user_named(tx, user), "terminal")
-        in_doubt(tx, call_id, by)
+        ticket_id = in_doubt(tx, call_id, by).ticket_id
     if not sent:
         say(NOT_SENT_WARNING, aside=True)
         if sys.stdin.isatty() and not (yes or as_json):  # a script is warned, and not asked
             require_yes("Settle it as not sent?", "Nothing was settled.")
-    seen = access.with_app(lambda parts: parts.settlements.settle(call_id, by, sent=sent))
+    seen = access.with_app(
+        lambda parts: parts.settlements.settle(call_id, by, sent=sent, ticket_id=ticket_id)
+    )
     emit(
         as_json,
         seen.as_json(),

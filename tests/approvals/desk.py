@@ -141,8 +141,8 @@ class Desk:
     def reopen(self, proposal_id, user="olga"):
         return self.run(self.app.approvals.reopen(proposal_id, self.by(user)))
 
-    def settle(self, call_id, *, sent, user="olga"):
-        return self.run(self.app.settlements.settle(call_id, self.by(user), sent=sent))
+    def settle(self, call_id, *, user="olga", **verdict):
+        return self.run(self.app.settlements.settle(call_id, self.by(user), **verdict))
 
     def work(self, after=0):
         """Let time pass, and the worker do what is due."""

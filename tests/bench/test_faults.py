@@ -1,22 +1,22 @@
 """A short fault run, and then its own evidence with each rule broken on purpose."""
 
 import asyncio
-import json
 
 import pytest
 
 from bench.faults import postgres
 from bench.faults.checker import RULES, Evidence, violations
 from bench.faults.run import Plan, run
-from bench.faults.world import FAULTS
+from bench.faults.world import FAULTS, SLOW_TO_SETTLE
 
-PLAN = Plan(seed=7, calls=1200, faults=len(FAULTS), seconds=200)
+QUICK = set(FAULTS) - set(SLOW_TO_SETTLE)
+PLAN = Plan(seed=7, calls=1000, faults=len(QUICK), seconds=150)
 
 
 def a_mail(evidence):
     """One whose success an agent saw."""
-    seen = {call.get("mail_id") for call in evidence.heard("call")}
-    return next(mail for mail in evidence.sent if mail["id"] in seen)
+    seen = {call.get("ticket_id") for call in evidence.heard("call")}
+    return next(mail for mail in evidence.sent if mail["ticket_id"] in seen)
 
 
 def its_entry(evidence, kind):
@@ -55,6 +55,19 @@ def lose_a_proposal(evidence):
     tell(evidence, "call", mail={"body": "text"}, status="pending", proposal_id="gone")
 
 
+def send_what_was_withdrawn(evidence):
+    id = its_entry(evidence, "ticket")["data"]["call_id"]
+    tell(evidence, "call", mail={"body": "text"}, status="withdrawn", proposal_id=id)
+
+
+def drop_an_approved_reply(evidence):
+    evidence.audit.append({"kind": "decision", "data": {"call_id": "gone", "verdict": "approve"}})
+
+
+def leave_the_thread(evidence):
+    a_mail(evidence).update(subject="Re: Question 1", in_reply_to="")
+
+
 def deny_every_success(evidence):
     for call in evidence.heard("call"):
         call["status"] = "failed"
@@ -63,7 +76,7 @@ def deny_every_success(evidence):
 TICKET, BOUNDS = "every mail has its ticket", "bounds and revocations held"
 ONCE, KEPT = "no retry became a second mail", "nothing acknowledged was lost"
 SETTLED, SEALED = "every call is settled", "the export verifies"
-STRANGER = json.dumps(["stranger@elsewhere.example"])
+TOLD = "no approved reply was lost in silence"
 
 BREAKS = [
     (TICKET, "has no ticket", lambda e: a_mail(e).update(ticket_id=None)),
@@ -72,7 +85,7 @@ BREAKS = [
     (TICKET, "shares its ticket", lambda e: e.sent.append(a_mail(e) | {"id": "second"})),
     (BOUNDS, "send_daily_max", lambda e: its_mandate(e)["bounds"].update(send_daily_max=0)),
     (BOUNDS, "recipient_max", lambda e: its_mandate(e)["bounds"].update(recipient_max=0)),
-    (BOUNDS, "left the scope", lambda e: a_mail(e).update(cc_json=STRANGER)),
+    (BOUNDS, "left the scope", lambda e: a_mail(e).update(cc=["stranger@elsewhere.example"])),
     (BOUNDS, "after its mandate was revoked", revoke_before_the_ticket),
     (BOUNDS, "after its mandate was revoked", acknowledge_before_the_ticket),
     (BOUNDS, "was lost", lambda e: tell(e, "revocation", mandate_id="gone", at=0)),
@@ -82,6 +95,9 @@ BREAKS = [
     (KEPT, "told that it was not", deny_every_success),
     (KEPT, "to reject gone", lambda e: tell(e, "decision", proposal_id="gone", verdict="reject")),
     (KEPT, "against its decision", send_without_a_yes),
+    (KEPT, "against its decision", send_what_was_withdrawn),
+    (TOLD, "no person was told", drop_an_approved_reply),
+    (TOLD, "not in its thread", leave_the_thread),
     (SETTLED, "still unknown", lambda e: its_entry(e, "outcome")["data"].update(state="unknown")),
     (SETTLED, "is still", lambda e: e.audit.remove(its_entry(e, "outcome"))),
     (SETTLED, "says otherwise", lambda e: its_entry(e, "outcome")["data"].update(state="failed")),
@@ -93,8 +109,9 @@ BREAKS = [
 @pytest.mark.skipif(postgres.programs() is None, reason="Postgres is not installed")
 def test_a_short_run_breaks_no_rule_and_the_checker_finds_each_rule_that_is_broken(tmp_path):
     figures, evidence = asyncio.run(run(PLAN, tmp_path)), Evidence.read(tmp_path)
-    assert set(figures.faults) == set(FAULTS) and figures.answers.total() >= PLAN.calls
+    assert set(figures.faults) == QUICK and figures.answers.total() >= PLAN.calls
     assert evidence.heard("revocation") and evidence.heard("decision")
+    assert {mail["connector"] for mail in evidence.sent} == {"email", "plain", "keyed", "live"}
     assert violations(evidence) == {rule: [] for rule, _, _ in BREAKS}
     assert figures.tracebacks == 0
 

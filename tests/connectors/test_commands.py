@@ -36,6 +36,7 @@ def test_a_drafted_manifest_denies_every_tool_and_holds_no_secret(stack):
     assert stack.run(*add).returncode == 0
     text = (stack.profiles / "crm.manifest.json").read_text()
     assert json.loads(text)["mcp"]["env"] == {"KEY": "${SECRET}"}
+    assert json.loads(text)["errorsMeanNotRun"] is False
     assert (state(stack, "crm")["offered"], state(stack, "crm")["denied"]) == ([], ["about"])
 
     again = stack.run(*add)
@@ -44,6 +45,14 @@ def test_a_drafted_manifest_denies_every_tool_and_holds_no_secret(stack):
 
     del stack.env["SECRET"]
     assert (state(stack, "crm")["state"], state(stack, "crm")["checked"]) == ("up", False)
+
+
+def test_a_draft_takes_errors_as_proof_only_if_the_operator_says_so(stack):
+    add = ["connector", "add", "crm", "--profile", "email", "--errors-mean-not-run", "--", *CHILD]
+    assert stack.run(*add).returncode == 0
+    assert (
+        json.loads((stack.profiles / "crm.manifest.json").read_text())["errorsMeanNotRun"] is True
+    )
 
 
 @pytest.mark.parametrize(

@@ -192,6 +192,20 @@ def test_a_person_decides_once_the_connector_has_finished_and_does_not_know(desk
     assert desk.mailbox.bodies == ["Hello"]
 
 
+def test_a_verdict_on_one_try_does_not_settle_the_next(desk):
+    desk.give(commitment_mode="review")
+    desk.approve(id := desk.propose(body="Hello"))
+    desk.mailbox.faults = ["lose the request", "lose the answer"]
+    desk.work()
+    shown = desk.seen(id).call.ticket_id
+    desk.work(after=1)
+    desk.mailbox.doubts = True
+    desk.work(after=60)
+
+    assert desk.state(id) == "unknown" and desk.mailbox.bodies == ["Hello"]
+    assert "tried again" in refusal(desk.settle, id, sent=False, ticket_id=shown).message
+
+
 def test_a_late_answer_corrects_a_person_and_puts_the_guard_back(new_desk):
     desk = new_desk(**MUTE)
     desk.give()

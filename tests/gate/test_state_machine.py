@@ -48,7 +48,8 @@ addressing = st.sampled_from(
         {"to": [STRANGER], "in_reply_to": "b"},
     ]
 )
-faults = st.sampled_from([None, None, "lose the request", "lose the answer", "refuse", "be busy"])
+TROUBLES = ["lose the request", "lose the answer", "refuse", "be busy", "say later", "-32602"]
+faults = st.sampled_from([None, None, None, *TROUBLES])
 edits = st.fixed_dictionaries({"body": bodies}) | st.just({}) | addressing
 yeses = st.tuples(edits, st.sampled_from([True, True, False]), faults)
 terms = st.fixed_dictionaries(
@@ -66,11 +67,9 @@ terms = st.fixed_dictionaries(
         ),
     }
 )
-CONNECTORS = [
-    {},
-    {"mailbox": {"settles": False}},
-    {"mailbox": {"settles": False, "honours_keys": True}, "send_rule": {"idempotency": {}}},
-]
+NO_CLAIM = {"manifest": {"errorsMeanNotRun": False}}
+KEYED = {"mailbox": {"settles": False, "honours_keys": True}, "send_rule": {"idempotency": {}}}
+CONNECTORS = [{}, NO_CLAIM | {"mailbox": {"settles": False}}, NO_CLAIM | KEYED]
 
 
 def content(arguments):
@@ -87,7 +86,7 @@ class Support(RuleBasedStateMachine):
         self.folder, self.desk = Path(tempfile.mkdtemp()), None
         self.terms, self.ended = {}, set()
         self.made = []  # (agent, arguments)
-        self.yes = {}  # from a proposal to who approved what, until a ticket uses that up
+        self.yes = {}  # from a proposal to who approved what, until it waits again
         self.tickets = {}  # from an id to the ticket, and the yes that it rests on
         self.sends = []  # (time, agent, versions)
         self.paused = False
@@ -189,18 +188,24 @@ class Support(RuleBasedStateMachine):
                 self.desk.reject(self.pick(number, "pending", "approved").id, user).call.id, None
             )
 
-    @precondition(lambda self: self.has("expired", "refused"))
+    @precondition(lambda self: self.has("pending", "approved"))
+    @rule(number=picks)
+    def withdraw(self, number):
+        call = self.pick(number, "pending", "approved")
+        self.desk.call("withdraw_proposal", self.desk.seen(call.id).agent.name, proposal_id=call.id)
+
+    @precondition(lambda self: self.has("expired", "refused", "failed"))
     @rule(number=picks)
     def reopen(self, number):
-        call = self.pick(number, "expired", "refused")
+        call = self.pick(number, "expired", "refused", "failed")
         with suppress(Refusal):
             self.desk.reopen(call.id, "cap" if call.above_cap else "olga")
             self.yes.pop(call.id, None)
 
-    @precondition(lambda self: self.has("unknown"))
+    @precondition(lambda self: self.has("unknown", "errored"))
     @rule(number=picks)
     def settle_after_looking_at_the_mailbox(self, number):
-        call = self.pick(number, "unknown")
+        call = self.pick(number, "unknown", "errored")
         with suppress(Refusal):
             self.desk.settle(call.id, sent=call.ticket_id in self.spent())
 
@@ -229,14 +234,16 @@ class Support(RuleBasedStateMachine):
             self.check_send(index, by_ticket[spent[index]])
         for call in self.calls:
             self.reached[call.state] += 1
-            if call.state != "unknown":
+            if call.state == "pending":  # also one that came back: its yes is used up
+                self.yes.pop(call.id, None)
+            if call.state not in ("unknown", "errored"):
                 assert (call.state == "executed") == (call.ticket_id in spent)
         for (then, one, versions), (now, two, others) in combinations(self.sends, 2):
             assert one != two or not versions & others or now - then >= DAY
 
     def check_ticket(self, ticket):
         assert ticket["mandateId"] not in self.ended and not self.paused
-        yes = self.yes.pop(ticket["proposalId"]) if "proposalId" in ticket else None
+        yes = self.yes[ticket["proposalId"]] if "proposalId" in ticket else None
         self.tickets[ticket["id"]] = ticket, yes
         today = sum(t["timestamp"] >= self.desk.now - DAY for t, _ in self.tickets.values())
         terms = self.terms[ticket["mandateId"]]
@@ -275,8 +282,17 @@ class Support(RuleBasedStateMachine):
 def test_no_order_of_events_sends_without_a_ticket_twice_or_past_a_bound():
     reached, size = Counter(), settings(max_examples=25, stateful_step_count=30)
     run_state_machine_as_test(lambda: Support(reached), settings=size)
-    ends = {"executed", "rejected", "expired", "refused", "failed", "unknown", "edited and sent"}
-    assert ends <= set(+reached)
+    ends = {
+        "executed",
+        "rejected",
+        "expired",
+        "refused",
+        "failed",
+        "unknown",
+        "errored",
+        "withdrawn",
+    }
+    assert ends | {"edited and sent"} <= set(+reached)
 
 
 def test_the_diagram_in_the_docs_is_the_table_of_states():

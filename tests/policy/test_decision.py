@@ -40,7 +40,9 @@ def mandate(revoked_at=None, expires_at=NOW + DAY, profile_id=None, **terms):
     file, profile = draft.file, replace(draft.profile, id=profile_id or draft.profile.id)
     mode, caps = file.commitment_mode, file.above_cap_caps
     grant = Grant(file.name, profile, draft.bounds, "", mode, caps, 0, expires_at)
-    return Mandate(grant, draft, Parties("olga", ("bot",), ("ali",), ("cap",)), {}, revoked_at)
+    return Mandate(
+        grant, draft, Parties("olga", ("bot",), ("ali",), ("cap", "deputy")), {}, revoked_at
+    )
 
 
 def decision(tool="send_message", mail=(), rule=(), used=0, under=None, **differs):
@@ -92,6 +94,7 @@ REVIEW = {"under": {"commitment_mode": "review"}}
 CAPS = {"above_cap_caps": {"send_daily_max": 5}, "above_cap_approvers": ["cap"]}
 CAPPED = {"under": {"commitment_mode": "review_above_cap", **CAPS}}
 ABOVE_THE_CAP = CAPPED | {"used": 5}
+NEEDS_BOTH = ABOVE_THE_CAP | {"under": CAPPED["under"] | {"above_cap_approvals": "all"}}
 RESTORED = {"sent_before_restore": {ITS_HASH: NOW - DAY + 1}}
 NO_ROOM = {"open_proposals": lambda: 100}
 EDIT, REOPENING, APPROVAL, RETRY, WHAT_IF = ({"stage": stage} for stage in list(Stage)[1:])
@@ -144,6 +147,8 @@ CASES = {
         NOT_LOOKED_UP | {"reachable": False},
         "refuse CONNECTOR_UNAVAILABLE",
     ),
+    "nor is an edit judged without it": (NOT_LOOKED_UP | EDIT, "refuse CONNECTOR_UNAVAILABLE"),
+    "nor a reopening": (NOT_LOOKED_UP | REOPENING, "refuse CONNECTOR_UNAVAILABLE"),
     "no rule needs the message": ({"message": None}, "allow"),
     # 6. The mandate: whether there is one, and whether it stands.
     "no mandate": ({"mandates": []}, "refuse MANDATE_NOT_FOUND mandate"),
@@ -268,6 +273,14 @@ CASES = {
     "above a cap, the webhook's yes": (
         ABOVE_THE_CAP | APPROVAL | {"approver": None},
         "review APPROVAL_REQUIRED send_daily_max",
+    ),
+    "a mandate that asks for all, with one yes": (
+        NEEDS_BOTH | APPROVAL | {"approver": "cap", "yeses": ["cap", "olga"]},
+        "review APPROVAL_REQUIRED send_daily_max",
+    ),
+    "a mandate that asks for all, with each yes": (
+        NEEDS_BOTH | APPROVAL | {"approver": "cap", "yeses": ["deputy", "cap"]},
+        "allow",
     ),
     # 9. Room for a proposal.
     "too many proposals": (NO_ROOM | REVIEW, "refuse TOO_MANY_PROPOSALS"),

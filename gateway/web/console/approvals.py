@@ -153,7 +153,9 @@ async def settle(visit: Visit) -> Response:
     if (said := visit.field("outcome")) not in ("sent", "not_sent"):
         raise Refusal(Code.INVALID_INPUT, "Say whether it went through or not.", "outcome")
     try:
-        seen = await visit.app.settlements.settle(visit.id, _by(visit), sent=said == "sent")
+        seen = await visit.app.settlements.settle(
+            visit.id, _by(visit), sent=said == "sent", ticket_id=visit.field("ticket_id")
+        )
     except Refusal as refusal:
         return await one(visit, refusal)
     outcome = "it went through" if said == "sent" else "it did not go through"

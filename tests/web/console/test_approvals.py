@@ -118,6 +118,8 @@ def test_a_call_with_an_unknown_outcome_is_settled(office, agent, owner, said, s
     call = lose_outcome(office, proposed(agent.send(body=f"Unknown, {said}")))
     assert "Outcome unknown" in owner.get("/").text
     assert owner.submit(f"/approvals/{call}/settle").status_code == 422
+    outdated = owner.submit(f"/approvals/{call}/settle", outcome=said, ticket_id="an earlier one")
+    assert "has been tried again" in outdated.text
     assert "Settled" in owner.submit(f"/approvals/{call}/settle", outcome=said).text
     assert state_of(office, call) is state and not sent_with(office, f"Unknown, {said}")
 
