@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import threading
 from collections import Counter
 from contextlib import ExitStack, closing
 from email import message_from_bytes, policy
@@ -30,9 +29,9 @@ class Mailroom:
             self.close = opened.pop_all().close
         self.settings = office.settings_through(*self._wires.values())
         self.hits: Counter[str] = Counter()
-        self._trouble, self._awake = "", threading.Event()
+        self._trouble = ""
         self._sent: list[Json] = []
-        self._awake.set()
+        self._receive, office.smtp.handle_DATA = office.smtp.handle_DATA, self._receive_slowly
         office.smtp.on["RCPT"] = lambda to: "550 No such user" if NO_SUCH_USER in to else None
         office.smtp.on["received"] = lambda _: self._intervene("received")
         office.smtp.on["accepted"] = lambda _: self._intervene("accepted")
@@ -67,8 +66,6 @@ class Mailroom:
             await asyncio.to_thread(wire.plug_in)
             return
         self._trouble, before = fault, self.hits[fault]
-        if fault == "SMTP stalls":
-            self._awake.clear()
         try:
             for _ in range(50):  # until a mail has met it
                 if self.hits[fault] == before:
@@ -77,15 +74,18 @@ class Mailroom:
             await asyncio.sleep(seconds + (self._late + 1) * (fault == "SMTP stalls"))
         finally:
             self._trouble = ""
-            self._awake.set()
         await asyncio.sleep(0.5)
+
+    async def _receive_slowly(self, *conversation: object) -> str:
+        """A stalled server has the whole message, and has neither accepted nor refused it."""
+        self.hits["SMTP stalls"] += self._trouble == "SMTP stalls"
+        while self._trouble == "SMTP stalls":
+            await asyncio.sleep(0.02)
+        return await self._receive(*conversation)
 
     def _intervene(self, step: str) -> object:
         trouble = self._trouble
-        if step == "received" and not self._awake.is_set():
-            self.hits["SMTP stalls"] += 1
-            self._awake.wait()
-        elif (reply := _TROUBLES.get(trouble, {}).get(step)) and self._chance.random() < 0.6:
+        if (reply := _TROUBLES.get(trouble, {}).get(step)) and self._chance.random() < 0.6:
             self.hits[trouble] += 1
             return reply
         return None

@@ -41,8 +41,8 @@ ROLES = {
     "plain-reviewed": Role(3, "plain", "review"),
     "keyed": Role(4, "keyed"),
     "keyed-reviewed": Role(3, "keyed", "review"),
-    "live": Role(4, "live"),
-    "live-reviewed": Role(4, "live", "review", revoked_every=3000),
+    "live": Role(6, "live"),
+    "live-reviewed": Role(6, "live", "review", revoked_every=3000),
 }
 
 

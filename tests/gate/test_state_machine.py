@@ -192,7 +192,9 @@ class Support(RuleBasedStateMachine):
     @rule(number=picks)
     def withdraw(self, number):
         call = self.pick(number, "pending", "approved")
-        self.desk.call("withdraw_proposal", self.desk.seen(call.id).agent.name, proposal_id=call.id)
+        self.desk.call(
+            "withdraw_proposal", {"proposal_id": call.id}, self.desk.seen(call.id).agent.name
+        )
 
     @precondition(lambda self: self.has("expired", "refused", "failed"))
     @rule(number=picks)
