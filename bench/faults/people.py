@@ -62,6 +62,7 @@ class Owner:
         self._chance, self._log = chance, log
         self._limit = 0 if self._role.rationed else PLENTY
         self._first_seen: dict[str, float] = {}
+        self.busy = False
         with_browser = Person(world.stack, self._name)
         self._cookie = "; ".join(f"{name}={value}" for name, value in with_browser.cookies.items())
         self._csrf = with_browser.csrf
@@ -97,7 +98,9 @@ class Owner:
             waiting = json.loads(await self._get("/waiting") or '{"ids": []}')["ids"]
             for id in waiting:
                 if time.monotonic() - self._first_seen.get(id, -heeds) >= heeds:
+                    self.busy = True
                     await self._open(id, heeds)
+                    self.busy = False
             self._first_seen = {id: at for id, at in self._first_seen.items() if id in waiting}
             await asyncio.sleep(0.25 if self._role.mode == "review" else 0.5)
 

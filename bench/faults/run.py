@@ -5,7 +5,7 @@ import json
 import random
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -116,7 +116,7 @@ async def _traffic(plan: Plan, world: World, log: Log, answers: Counter[str]) ->
                     await _inflict_faults(plan, world, answers, tasks)
             stop.set()
         calm = time.monotonic()
-        await _settled(world)
+        await _settled(world, owners.values())
         settled.set()
     return calm
 
@@ -153,9 +153,13 @@ def _schedule(chance: random.Random) -> Iterator[str]:
         faults = list(Counter(FAULTS).elements())
 
 
-async def _settled(world: World) -> None:
+async def _settled(world: World, owners: Collection[Owner]) -> None:
     """Only a wait. Whether all is settled is for the checker to say."""
     with suppress(TimeoutError):
         async with asyncio.timeout(CALM_SECONDS):
-            while await world.count("calls WHERE open IS NOT NULL") != 0 or world.network.in_flight:
+            while (
+                await world.count("calls WHERE open IS NOT NULL") != 0
+                or world.network.in_flight
+                or any(owner.busy for owner in owners)  # one may be about to reopen a call
+            ):
                 await asyncio.sleep(0.2)
