@@ -54,6 +54,9 @@ class OnServers(Protocol):
     async def outages(self, *, afresh: bool) -> dict[str, str]:
         """Why no "read" or no "change" can succeed now. Only `afresh` waits for the servers."""
 
+    def untried(self) -> list[str]:
+        """Of "read" and "change", those whose server has not been tried since the start."""
+
 
 class Connector:
     def __init__(
@@ -95,13 +98,14 @@ class Connector:
             await self._mailbox.close()
         self._database.close()
 
-    def list_tools(self, outages: Mapping[str, str] | None = None) -> Result:
-        hap = {
-            "mode": self.mode,
-            "target": self.target,
-            **({"outages": outages} if outages else {}),
-        }
-        return {"tools": TOOLS, "_meta": {"hap": hap}}
+    def list_tools(self) -> Result:
+        return {"tools": TOOLS, "_meta": {"hap": {"mode": self.mode, "target": self.target}}}
+
+    async def list_tools_and_health(self) -> Result:
+        listed, outages = self.list_tools(), await self.outages()
+        health = {"outages": outages, "untried": self._servers and self._servers.untried()}
+        listed["_meta"]["hap"] |= {key: value for key, value in health.items() if value}
+        return listed
 
     async def outages(self, *, afresh: bool = False) -> dict[str, str]:
         return await self._servers.outages(afresh=afresh) if self._servers else {}

@@ -21,7 +21,7 @@ class _SettleParams(types.RequestParams):
 
 def mcp_server(connector: Connector) -> Server[Any]:
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult.model_validate(connector.list_tools(await connector.outages()))
+        return types.ListToolsResult.model_validate(await connector.list_tools_and_health())
 
     async def call_tool(context: Context, call: types.CallToolRequestParams) -> Any:
         hap = dict(context.meta or {}).get("hap")
@@ -33,9 +33,8 @@ def mcp_server(connector: Connector) -> Server[Any]:
             answer = await connector.settle(params.ticket, params.target)
         except Refused as refusal:
             raise MCPError(types.INVALID_PARAMS, str(refusal)) from None
-        in_doubt = answer["outcome"] == "unknown"
-        if in_doubt and await connector.may_still_act(params.ticket["id"], params.target):
-            answer["in_flight"] = True
+        if answer["outcome"] == "unknown":
+            answer["in_flight"] = await connector.may_still_act(params.ticket["id"], params.target)
         return answer
 
     async def check(context: Context, params: object) -> dict[str, Any]:

@@ -26,7 +26,10 @@ Ticket = Mapping[str, Any]
 FRESH_SECONDS = 300
 ACTION_TYPES = {"send_message": "send", "load_simulation": "setup", "clear_simulation": "setup"}
 
-_RETIREMENT = re.compile(r"#\s*retired\s+(\d\S*)", re.IGNORECASE)
+# A comment that starts with the word, or that has it just before a date.
+_RETIREMENT = re.compile(
+    r"#(?:\s*retired\b\D*|.*?\bretired\W+(?:(?:at|on)\s+)?(?=\d))(\S*)", re.IGNORECASE
+)
 _EMAIL_BINDING = {"version": "2", "kind": "jcs", "fields": ["to", "cc", "subject", "body"]}
 
 

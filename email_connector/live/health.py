@@ -28,7 +28,7 @@ class ServerHealth:
         self._glance: asyncio.Task[None] | None = None
         self._next_try = monotonic() + FIRST_TRY_SECONDS
         self._last_sign_in = self._failing_since = -math.inf
-        self._doubted = True
+        self._doubted, self.tried = True, False
 
     async def problem(self, *, afresh: bool) -> str | None:
         """None if all is well. With `afresh`, from a sign-in that began after this question."""
@@ -63,4 +63,5 @@ class ServerHealth:
                 self._problem = str(failure)
                 if not isinstance(failure, SignInRefused):  # soon at first, and then less often
                     pause = min(1 + (began - self._failing_since) / 10, TRY_SECONDS)
+            self.tried = True
             self._doubted, self._next_try = self._problem is not None, monotonic() + pause

@@ -91,6 +91,9 @@ class LiveMailbox:
         problems = await asyncio.gather(*(s.problem(afresh=afresh) for s in self._servers.values()))
         return {kind: said for kind, said in zip(self._servers, problems, strict=True) if said}
 
+    def untried(self) -> list[str]:
+        return [kind for kind, server in self._servers.items() if not server.tried]
+
     async def close(self) -> None:
         await self._sender.finish()
         self._imap.close()

@@ -123,6 +123,8 @@ class Settlements:
         """Asking voids a ticket that is unspent. A connector that has changed cannot be asked."""
         up = call.ticket_id and await self._tools.connectors.ready(call.connector or "")
         tool = self._tools.current.as_pinned(call.tool, call.pin)
+        if tool is None and call.ticket_id and call.due_at:
+            return TicketFate("out of reach")  # a gateway that cannot ask either clears `due_at`
         if not (call.ticket_id and tool and tool.listing.target):
             return TicketFate("unknown")
         if not up:
@@ -133,7 +135,7 @@ class Settlements:
     async def _stop_repeating(self, call: Call) -> None:
         """While the gateway may be repeating a call, "not sent" is refused. The repeats stop."""
         tool = self._tools.current.tools.get(call.tool)
-        if call.due_at and (tool is None or tool.rule.idempotency):
+        if call.due_at and tool and tool.rule.idempotency:
             await self._database.write_async(lambda tx: records.extend_lease(tx, [call.id], None))
             message = (
                 "The gateway was still repeating this call with its key, so it may go through yet. "
@@ -158,7 +160,14 @@ def _tried_again() -> Refusal:
 
 
 def _too_early(fate: TicketFate) -> Refusal:
-    cause = "is still working on this call" if fate.said == "in flight" else "does not answer"
+    if fate.said == "out of reach":
+        message = (
+            "The connector cannot be asked, since it is not set up as it was for this call. Settle "
+            "it in the console, or give this command the gateway's settings. If the connector has "
+            "really changed, wait until a running gateway has noticed that."
+        )
+        return Refusal(Code.IN_PROGRESS, message, "id")
+    cause = "may still be working on this call" if fate.said == "in flight" else "does not answer"
     message = (
         f"The connector {cause}, so it may go through yet. It stays unknown, and is not sent "
         "again. Once the connector can tell, the gateway settles it; if it is still here then, "

@@ -43,6 +43,8 @@ def terms_to_renew(tx: Transaction, mandate_id: str, user: User) -> Draft:
     """Without those who are gone, so that a newcomer who took an old name is not named."""
     mandate = mandate_in_sight(tx, user, mandate_id)
     require_may_renew(user, mandate)
+    if mandate.alteration:
+        raise mandate.alteration
     parties, known = mandate.parties, all_users(tx)
     holders = (agent_by_id(tx, id) for id in parties.agents)
     present = {

@@ -120,6 +120,10 @@ class Approvals:
         call, mandates = await self._database.read_async(lambda tx: _lapsed(tx, proposal_id, by))
         request = call.request
         fresh = await self._read_version(Stage.REOPENING, call, request.arguments or {}, mandates)
+        gone = fresh.message and fresh.message.problem and fresh.parsed.tool.pin == call.pin
+        if gone and await self._database.read_async(lambda tx: records.has_had_a_yes(tx, call.id)):
+            # An approved reply goes although a colleague has archived what it answers.
+            fresh = fresh._replace(message=request.facts or fresh.message)
 
         def work(tx: Transaction) -> CallView:
             call, _ = _lapsed(tx, proposal_id, by)

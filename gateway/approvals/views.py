@@ -33,6 +33,14 @@ class CallView:
         return tuple(user for user in self.deciders if user.id in ids)
 
     @property
+    def is_stuck(self) -> bool:
+        """Whether it waits for the yes of a user who was removed."""
+        call, mandate = self.call, self.mandate
+        if not (mandate and call.state is State.PENDING and call.above_cap):
+            return False
+        return len(missing_approvers(mandate, call.request.yeses)) > len(self.missing)
+
+    @property
     def waits_for(self) -> str:
         names = " and ".join(user.name for user in self.missing)
         if self.call.request.yeses:
@@ -45,10 +53,17 @@ class CallView:
         asks = [check.detail for check in self.call.request.checks if check.result == "ask"]
         again = self.call.outcome.message if self.call.state is State.PENDING else ""
         answered = "Another answer to this message has gone out." if self.answered else ""
+        edited = self.call.request.edited
         yeses = " and ".join(u.name for u in self.deciders if u.id in self.call.request.yeses)
         every = f"It needs the yes of {self.waits_for}." if self.missing[1:] else ""
         if yeses and self.call.state is State.PENDING:
             every = f"Approved by {yeses}. It still needs the yes of {self.waits_for}."
+            every = f"A person has changed {', '.join(edited)}. {every}" if edited else every
+        if self.is_stuck:
+            every = (
+                "It cannot be approved, since a user whose yes it needs was removed. Reject it, or "
+                "have the mandate's owner name other approvers, and then reopen it."
+            )
         return [reason for reason in (again, *asks, every, answered) if reason]
 
     def as_json(self) -> Json:

@@ -48,6 +48,11 @@ def _published_lines(reader: Reader) -> Iterator[str]:
         yield f"{key.did} # retired {retired:%Y-%m-%dT%H:%M:%SZ}" if retired else key.did
 
 
+def published_as_retired(file: Path) -> set[str]:
+    lines = file.read_text("latin-1").splitlines() if file.exists() else ()
+    return {line.split()[0] for line in lines if " # retired " in line}
+
+
 def ensure_key(tx: Transaction, file: Path) -> None:
     if issuers(tx):
         publish(tx, file)

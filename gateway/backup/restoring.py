@@ -40,6 +40,8 @@ class Restored(NamedTuple):
     """Calls that are left to a person."""
     recovered: int
     """Tickets that the replaced database had and the backup did not."""
+    new_issuer: str | None = None
+    """The key that was started, if the backup's had been retired since."""
 
 
 def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
@@ -60,6 +62,10 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
             raise Refusal(Code.NOT_PERMITTED, message, "replace")
         now = time.time()
         later = list(_tickets_that_may_have_run(connection, now - DAY))
+        retired = {
+            *keys.issuers(connection)[:-1],
+            *keys.published_as_retired(settings.issuers_file),
+        }
         backed_up_epoch = _load(connection, backup)
         # From the clock too, since the database that was lost may have been restored itself.
         moved = max(epoch or 0, backed_up_epoch, int(now) * RESTORE_EPOCHS) + RESTORE_EPOCHS
@@ -72,6 +78,8 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
         made = backup.header.created_at
         tx.record("restored", backup_at=made, known_until=min(last, made))
         restored = Restored(backup.header.created_at, _leave_to_a_person(tx), _recover(tx, later))
+        if keys.issuers(tx)[-1] in retired:  # perhaps because it had leaked
+            restored = restored._replace(new_issuer=keys.rotate(tx, settings.issuers_file))
         tx.flush()
         keys.publish(tx, settings.issuers_file)
     return restored

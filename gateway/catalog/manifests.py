@@ -62,7 +62,9 @@ class Feed(_Part):
     """How an argument feeds one field of the execution context."""
 
     field: str = Field(min_length=1)
-    transform: Annotated[Literal["length", "join", "join_domains"], AnyCase] | None = None
+    transform: (
+        Annotated[Literal["length", "join", "join_domains", "join_sources"], AnyCase] | None
+    ) = None
     divisor: PositiveFloat | None = Field(None, allow_inf_nan=False)
 
 
@@ -311,6 +313,18 @@ def unfed(profile: Profile, manifests: Sequence[Manifest]) -> Iterator[str]:
             if not any(_is_held_to(rule, bound) for rule in rules):
                 yield name
         yield from (name for name in profile.scope if not any(name in fed_by(r) for r in rules))
+
+
+def escapes(rule: ToolRule, bound: Bound, profile: Profile, manifests: Sequence[Manifest]) -> bool:
+    """Whether a tool gives no value for a limit on one call that other changes are held to."""
+    return (
+        bound.kind is Kind.PER_TRANSACTION
+        and rule.is_change
+        and not (rule.is_setup or rule.permission == "deny")
+        and bound.of not in {*fed_by(rule), *profile.summed_for(rule.action_type)}
+        and rule.action_type not in bound.required_for
+        and any(bound.of in fed_by(other) for each in manifests for other in each.tools.values())
+    )
 
 
 def _is_held_to(rule: ToolRule, bound: Bound) -> bool:

@@ -151,7 +151,11 @@ def _verified(file: Path, check: Verification) -> Iterator[Json]:
 
 
 def _dids(given: list[str] | None) -> list[str]:
-    dids = [did for each in given or () for did in re.findall(r"[^\s,;]+", each) or [each]]
+    dids = [
+        did
+        for each in given or ()
+        for did in re.findall(r"[^\s,;]+", re.sub("#.*", "", each)) or [each]
+    ]
     for did in dids:
         try:
             public_key(did)

@@ -60,8 +60,13 @@ def restore(
         "hap-gateway calls list --unknown\n"
         "3. email-mcp export > record.json; hap-gateway backup resume --record record.json"
     )
+    if done.new_issuer:
+        text += (
+            f"\n\nThe backup's signing key had been retired since, so {done.new_issuer} signs from "
+            "now on. Give it to any connector that does not read issuers.txt."
+        )
     found = {"backup_at": at, "unknown_calls": done.unknown, "recovered_tickets": done.recovered}
-    emit(as_json, found, text)
+    emit(as_json, found | ({"new_issuer": done.new_issuer} if done.new_issuer else {}), text)
 
 
 @app.command()

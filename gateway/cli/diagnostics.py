@@ -133,6 +133,8 @@ def _listed(checks: Iterable[Check]) -> str:
 
 def _text(said: Explanation) -> str:
     meaning = "The call would get an earlier one's answer." if said.repeat_of else ""
+    if said.checks and said.checks[-1].code == "CONNECTOR_UNAVAILABLE":
+        meaning = "The call would fail for now, and could be made again."
     under = f" Mandate: {said.mandate.name}." if said.mandate else ""
     parts = [f"{said.decision}: {meaning or _MEANINGS[said.decision]}{under}", _listed(said.checks)]
     for verdict, mandate, checks, *_ in said.others:

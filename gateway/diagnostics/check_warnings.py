@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
 
 from gateway.catalog.catalog import Catalog
-from gateway.catalog.manifests import HttpEndpoint, Manifest, ToolRule, fed_by, unfed
+from gateway.catalog.manifests import HttpEndpoint, Manifest, ToolRule, escapes, fed_by, unfed
 from gateway.errors import Code, Invalid, nearest, quote
 from gateway.gate.toolbox import Toolbox
 from gateway.hap.mandates import unenforced_demands
@@ -112,13 +112,11 @@ def _doubts(catalog: Catalog, manifest: Manifest, rule: ToolRule) -> Iterator[Do
         for name in (name for name in needed if name not in fed):
             message = f"gives no {name}, so a mandate that limits it refuses every call. Map it."
             yield f"missing:{name}", "executionMapping", message
-        alike = [other for other in manifest.tools.values() if other.action_type == action]
         for bound in profile.bounds.values():
-            unseen = bound.of not in fed and bound.of not in needed
-            if unseen and any(bound.of in fed_by(other) for other in alike):
+            if escapes(rule, bound, profile, catalog.manifests_of(profile)):
                 message = (
-                    f"gives no {bound.of}, as another {action} tool does, so {bound.name} does "
-                    "not limit it. Map it, or accept this warning."
+                    f"gives no {bound.of}, so {bound.name} does not limit it. Map it, or accept "
+                    "this warning."
                 )
                 yield f"unlimited:{bound.of}", "executionMapping", message
         binding = profile.binding

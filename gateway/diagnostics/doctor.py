@@ -111,7 +111,9 @@ def _mandates(tx: Transaction, catalog: LiveCatalog) -> Iterator[Diagnosis]:
         left, renew = grant.expires_at - tx.now, "Apply it again, or renew it in the console."
         current = catalog.current.profiles.get(grant.profile.id)
         cap_approvers = [all_users(tx)[user_id] for user_id in mandate.parties.cap_approvers]
-        if left <= 0:
+        if mandate.alteration:
+            yield Diagnosis(subject, "error", mandate.alteration.message)
+        elif left <= 0:
             yield Diagnosis(subject, "warning", f"It has expired. {renew}")
         elif gone := revoked_agents(tx, mandate):
             message = (

@@ -125,7 +125,7 @@ class Admission:
             waits = proposals.proposed(tx.now, mandate, request)
             return Admitted(records.add(tx, with_state(call, State.PENDING, tx.now, **waits)))
         # A ticket would count, though its call could only fail.
-        if not parsed.reachable or tool.kind in tool.listing.outages:
+        if not parsed.reachable or tool.meets_an_outage(parsed.arguments.values):
             return _refuse(tx, call, unreachable(tool))
         if not tool.rule.is_change:
             # A read is counted now, and recorded once, when it has ended.

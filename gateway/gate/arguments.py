@@ -1,6 +1,7 @@
 """Reading a call's arguments, once. The value read here is checked, shown and forwarded."""
 
 import json
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -25,6 +26,7 @@ from gateway.store.calls.call import Request
 
 MAX_KEY_LENGTH = 256
 MAX_REASON_LENGTH = 10_000
+_SOURCE_PART = re.compile(r"[^\s,:]+")
 _NOTHING = object()
 
 
@@ -252,6 +254,10 @@ def _part(feed: Feed, item: Any) -> Value:
         if feed.divisor and is_amount(number):
             return plain(EXACT.divide(exact(number), exact(feed.divisor)))
         return number
+    if feed.transform == "join_sources":
+        parts = [item.get(key) for key in ("connector", "kind")] if isinstance(item, dict) else [0]
+        named = all(isinstance(part, str) and _SOURCE_PART.fullmatch(part) for part in parts)
+        return ":".join(map(str, parts)) if named else "(no connector and kind)"
     if isinstance(item, dict) and isinstance(item.get("email"), str):
         item = item["email"]
     return item if isinstance(item, str) else json.dumps(item)

@@ -29,19 +29,21 @@ log = logging.getLogger(__name__)
 
 
 SETTLE = "hap/settle"
+FLIGHT_SECONDS = 600
+"""How long a call counts as in flight, where its connector says "unknown" and no more."""
 
 
 class TicketFate(NamedTuple):
     """What a connector says became of a ticket."""
 
-    said: Literal["executed", "void", "unknown", "in flight", "nothing"]
+    said: Literal["executed", "void", "unknown", "in flight", "nothing", "out of reach"]
     """`unknown` is its last word. A connector that cannot be asked at all counts as saying so."""
     proof: AttemptResult | None = None
 
     @property
     def may_still_run(self) -> bool:
         """Whether the ticket may be unspent, or its call in flight."""
-        return self.said in ("in flight", "nothing")
+        return self.said in ("in flight", "nothing", "out of reach")
 
 
 class Forwarder:
@@ -114,7 +116,9 @@ class Forwarder:
                 went = AttemptResult(call, State.EXECUTED, None, outcome, tool.rule.is_setup)
                 return TicketFate("executed", went)
             case "unknown":
-                return TicketFate("in flight" if answer.get("in_flight") else "unknown")
+                now = await self._database.read_async(lambda tx: tx.now)
+                in_flight = answer.get("in_flight", now - ticket["timestamp"] < FLIGHT_SECONDS)
+                return TicketFate("in flight" if in_flight else "unknown")
         return TicketFate("nothing")
 
     async def send(

@@ -45,6 +45,9 @@ def withdraw(tx: Transaction, call: Call) -> Call:
             "check_approval says what became of it."
         )
         raise Refusal(Code.ALREADY_DECIDED, message, "proposal_id")
+    if records.has_had_a_yes(tx, call.id):  # or it would vanish from before its approver's eyes
+        message = "A person has approved the call, so only a person can end it. Leave it to them."
+        raise Refusal(Code.ALREADY_DECIDED, message, "proposal_id")
     return records.save_transition(tx, call, State.WITHDRAWN, code=Code.PROPOSAL_WITHDRAWN)
 
 

@@ -16,7 +16,10 @@ _IN_DOUBT = (
 WITHDRAWN = "You withdrew the proposal. Nothing was sent, and it never will be."
 _WORDS = {
     State.PENDING: ("pending", "{why} Nothing was sent; a person will decide. " + _WAIT),
-    State.APPROVED: ("pending", "It is approved, and waits to go. Nothing was sent yet. " + _WAIT),
+    State.APPROVED: (
+        "pending",
+        "It is approved, and waits to go. {why}Nothing was sent yet. " + _WAIT,
+    ),
     State.EXECUTING: ("pending", "It is on its way. " + _WAIT),
     State.DELAYED: ("pending", "{why} Nothing was sent yet; it will be tried again. " + _WAIT),
     State.REJECTED: ("rejected", "A person rejected the call. " + _NOT_AGAIN + " {why}"),
@@ -82,6 +85,8 @@ def _words(call: Call) -> tuple[str, Code, str]:
     why, asks = call.outcome.message, (c.detail for c in call.request.checks if c.result == "ask")
     if call.state is State.PENDING:
         why = why or " ".join(asks)
+    if call.state is State.APPROVED:
+        why = f"{why} " if call.request.failed_tries else ""
     if call.state is State.REJECTED:
         why = why and f"Their reason: {why}"
     if call.code is Code.NOT_SENT and call.state is State.FAILED:

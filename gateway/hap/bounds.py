@@ -45,15 +45,20 @@ def bounds_problems(profile: Profile, bounds: Values) -> Iterator[Problem]:
 
 
 def unmapped_checks(
-    profile: Profile, limited: Collection[str], action_type: str, given: Collection[str]
+    profile: Profile,
+    limited: Collection[str],
+    action_type: str,
+    given: Collection[str],
+    arguments: Collection[str] = (),
 ) -> Iterator[Check]:
-    """A value that is summed for this action type must be given. Absent, it is not taken as 0.
+    """A limited value must be given if it is summed, or if an argument has its very name.
 
     `limited` are the bounds that a mandate sets or caps, and `given` the fields that a tool gives.
     """
-    missing = profile.summed_for(action_type).difference(given) if profile.summed_fields else ()
-    for bound in profile.bounds.values() if missing else ():
-        if bound.of in missing and bound.name in limited and bound.governs(action_type):
+    summed = profile.summed_for(action_type) if profile.summed_fields else ()
+    for bound in profile.bounds.values():
+        unseen = bound.of not in given and (bound.of in summed or bound.of in arguments)
+        if unseen and bound.name in limited and bound.governs(action_type):
             detail = (
                 f"The tool's manifest maps no {bound.of}, which {bound.name} limits, so no call "
                 "of it can be checked. Ask the operator to map it."

@@ -282,6 +282,10 @@ def _bound_contradictions(
         yield f"{path}.type", f"must be {wanted!r} for a {kind} bound."
     if kind is Kind.ENUM and "maximum" in field:
         yield f"{path}.maximum", "is not allowed on an enum bound. Remove it."
+    elif not isinstance(default := field.get("default", 0), str) and default > field.get(
+        "maximum", default
+    ):
+        yield f"{path}.default", "is above the bound's maximum. Lower it."
     if kind is Kind.COUNT and "appliesTo" not in field:
         yield f"{path}.appliesTo", "is missing. List the action types that this bound counts."
     if kind in (Kind.PER_TRANSACTION, Kind.ENUM) and "appliesTo" in field:

@@ -40,6 +40,8 @@ def _value_problems(field: ScopeField, value: str) -> Iterator[str]:
         yield "holds a line break. Separate values with commas, or give a list."
     elif not items(value) and field.names_sources:
         yield "is empty. List what is allowed, or leave it out to allow nothing."
+    elif field.names_sources and not all(":" in each for each in items(value)):
+        yield "must give each source as connector:kind, such as erp:invoice."
     elif not items(value):
         yield "is empty, which HAP reads as 'anyone'. List what is allowed, or leave it out."
     elif takes_a_pattern(field):

@@ -17,6 +17,7 @@ from gateway.hap.canonical import Values
 from gateway.hap.mandates import MandateRequest, Mode, request_problems
 from gateway.hap.profiles import Kind, Profile, ScopeField
 from gateway.hap.scope import Scope, items, scope_problems, takes_a_pattern
+from gateway.identity.users import handle
 from gateway.mandates.addresses import read_address, read_allowed_domain
 from gateway.mandates.characters import folded, hidden_in
 
@@ -324,8 +325,9 @@ def _paired_fields(profile: Profile, catalog: Catalog) -> set[tuple[str, str]]:
 def _rule_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
     """A rule that nothing can enforce is refused, never half obeyed."""
     rules = draft.file.rules
-    if draft.file.above_cap_approvals == "all" and not draft.file.above_cap_approvers:
-        message = "only works with above_cap_approvers. Name some, or remove it."
+    named = list(map(handle, draft.file.above_cap_approvers))
+    if draft.file.above_cap_approvals == "all" and not 0 < len(named) == len(set(named)):
+        message = "only works with above_cap_approvers. Name some, each once, or remove it."
         yield Problem("above_cap_approvals", message, Code.ABOVE_CAP_CONFIG_INVALID)
     fetchers = [
         manifest.tools[rule.answers.tool]

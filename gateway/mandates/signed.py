@@ -45,6 +45,9 @@ class Mandate:
     signed: Mapping[str, Any]
     revoked_at: float | None = None
     replaced_by: str | None = None
+    altered: tuple[str, ...] = ()
+    """The parts that are stored otherwise than they were signed. Such a mandate allows nothing.
+    It still loads, so that it can be shown and revoked, and stops no one else's work."""
 
     @property
     def id(self) -> str:
@@ -58,9 +61,23 @@ class Mandate:
     def needs_every_cap_approver(self) -> bool:
         return self.terms.file.above_cap_approvals == "all"
 
+    @property
+    def alteration(self) -> Refusal | None:
+        if not self.altered:
+            return None
+        message = (
+            f"What is stored of mandate {self.id} is not what was signed: "
+            f"{', '.join(self.altered)}. Tell the operator that the database was altered. The "
+            "mandate's owner can revoke it, and give a new one."
+        )
+        code = Code.SCOPE_HASH_MISMATCH if "scope" in self.altered else Code.MALFORMED_MANDATE
+        return Refusal(code, message, self.altered[0])
+
     def status(self, now: float) -> str:
         if self.revoked_at is not None:
             return "replaced" if self.replaced_by else "revoked"
+        if self.altered:
+            return "altered"
         return "expired" if now >= self.grant.expires_at else "active"
 
     def about_to_expire(self, now: float) -> bool:
@@ -81,26 +98,21 @@ def mandate_by_id(tx: Transaction, mandate_id: str) -> Mandate:
         terms = Draft(
             MandateFile.model_validate(kept["file"]), grant.profile, grant.bounds, kept["scope"]
         )
-        if canonical.scope_hash(terms.scope, tuple(grant.profile.scope)) != payload["scope_hash"]:
-            raise Refusal(Code.SCOPE_HASH_MISMATCH, "This is not the scope that was signed.")
         named = (tuple(kept[key]) for key in ("agents", "approvers", "cap_approvers"))
         parties = Parties(stored.user_id, *named)
-        hashes, signed = (
-            gate_content_hashes(terms.file.gate_contents()),
-            payload["gate_content_hashes"],
-        )
-        differing = sorted(n for n in hashes | signed if hashes.get(n) != signed.get(n))
-        if list(map(user_did, parties.cap_approvers)) != payload.get("above_cap_approvers", []):
-            differing.append("above_cap_approvers")
-        if differing:
-            message = (
-                f"What is stored of mandate {mandate_id} is not what was signed: "
-                f"{', '.join(differing)}. The database was altered, so an operator must restore it."
-            )
-            raise Refusal(Code.MALFORMED_MANDATE, message, differing[0])
-        return Mandate(grant, terms, parties, stored.signed, stored.revoked_at, replaced_by)
+        standing = stored.revoked_at, replaced_by, tuple(_altered(terms, parties, payload))
+        return Mandate(grant, terms, parties, stored.signed, *standing)
 
     return tx.cached(("mandate", mandate_id), load)
+
+
+def _altered(terms: Draft, parties: Parties, payload: Mapping[str, Any]) -> Iterator[str]:
+    if canonical.scope_hash(terms.scope, tuple(terms.profile.scope)) != payload["scope_hash"]:
+        yield "scope"
+    hashes, signed = gate_content_hashes(terms.file.gate_contents()), payload["gate_content_hashes"]
+    yield from sorted(name for name in hashes | signed if hashes.get(name) != signed.get(name))
+    if list(map(user_did, parties.cap_approvers)) != payload.get("above_cap_approvers", []):
+        yield "above_cap_approvers"
 
 
 def stored_terms(tx: Transaction, mandate_id: str) -> tuple[Json, str | None]:

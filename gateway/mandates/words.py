@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gateway.catalog.catalog import Catalog
-from gateway.catalog.manifests import unfed
+from gateway.catalog.manifests import escapes, unfed
 from gateway.hap.mandates import Mode
 from gateway.hap.profiles import Bound, Kind
 from gateway.hap.scope import items, takes_a_pattern
@@ -50,6 +50,7 @@ def plain_words(draft: Draft, catalog: Catalog, owner: str) -> list[Line]:
             _bound_line(draft, bound, bound.name in windows, bound.name in counted, idle)
             for bound in draft.profile.bounds.values()
         ),
+        *_exception_lines(draft, catalog),
         *_scope_lines(draft, idle),
         *_rule_lines(draft),
         *_review_lines(draft, owner),
@@ -94,6 +95,19 @@ def _bound_line(
     text = f"at most {value}{unit} {bound.window.words}"
     actions = [action for action in draft.profile.action_types if bound.governs(action)]
     return Line(label, f"{text}, for {', '.join(actions)} together" if actions[1:] else text)
+
+
+def _exception_lines(draft: Draft, catalog: Catalog) -> Iterator[Line]:
+    manifests = catalog.manifests_of(draft.profile)
+    for name, bound in draft.profile.bounds.items():
+        free = [
+            manifest.exposed(tool)
+            for manifest in manifests
+            for tool, rule in manifest.tools.items()
+            if escapes(rule, bound, draft.profile, manifests) and draft.allows(rule.action_type)
+        ]
+        if free and name in draft.bounds:
+            yield Line(f"Not limited by {name}", f"{', '.join(free)}: no {bound.of} is given", True)
 
 
 def _is_summed(draft: Draft, bound: Bound) -> bool:

@@ -34,6 +34,8 @@ def mandate_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> It
     """The caller stops at the first failure, so a later check may assume the earlier ones."""
     rule, grant = call.tool.rule, mandate.grant
     yield from tickets.standing_checks(grant, mandate.revoked_at is not None, int(snapshot.now))
+    if flaw := mandate.alteration:
+        yield Check(mandate.altered[0], "fail", flaw.message, flaw.code)
     if snapshot.stage is Stage.RETRY:
         return  # its ticket shows that it passed the rest, and has been counted
     if rule.bound_field:
@@ -52,7 +54,8 @@ def _change_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> It
     profile, action = grant.profile, rule.action_type
     mapped = fed_by(rule)
     yield from tickets.action_type_checks(profile, action)
-    yield from bounds.unmapped_checks(profile, grant.limited, action, mapped)
+    arguments = call.arguments.values
+    yield from bounds.unmapped_checks(profile, grant.limited, action, mapped, arguments)
     yield from bounds.per_transaction_checks(
         profile, grant.bounds, action, context, mapped, grant.caps
     )

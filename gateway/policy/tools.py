@@ -13,7 +13,7 @@ from referencing import Registry
 from gateway.catalog.catalog import Catalog
 from gateway.catalog.manifests import Manifest, ToolRule, definition_pin, pinned_mapping
 from gateway.errors import Code, Refusal
-from gateway.hap.canonical import sha256
+from gateway.hap.canonical import Json, sha256
 from gateway.hap.patterns import occurs, pattern_problem
 from gateway.upstream import replies
 from gateway.upstream.listings import Listing
@@ -154,6 +154,12 @@ class Tool:
     def unusable(self) -> Refusal | None:
         """Why no call of it can be read: it is withheld, or its connector has never listed it."""
         return self.withheld or (unreachable(self) if self.definition is None else None)
+
+    def meets_an_outage(self, values: Json) -> bool:
+        """To send a reply, a connector also has to read the message that it answers."""
+        outages, answers = self.listing.outages, self.rule.answers
+        is_reply = answers is not None and answers.argument in values
+        return self.kind in outages or (is_reply and "read" in outages)
 
 
 def unreachable(tool: Tool) -> Refusal:

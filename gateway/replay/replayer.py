@@ -36,7 +36,7 @@ _REFUSED, _ACCOUNTED_FOR = "refused", "ended"
 _OF_THE_TOOL = (Code.TOOL_CHANGED, Code.TOOL_DENIED, Code.INVALID_ARGUMENTS, Code.INVALID_ADDRESS)
 _OTHER_CAUSE = (
     "The mandates of that time do not give the recorded decision either. The manifest may "
-    "have changed since."
+    "have changed since, or an upgrade has corrected a check."
 )
 
 

@@ -43,8 +43,9 @@ class Connector:
         on_change: Callable[["Connector"], None],
     ) -> None:
         self.endpoint = endpoint
-        self.listing = listing
+        self.listing = listing if listing.up else replace(listing, outages=())
         self.tried = asyncio.Event()
+        self._last_outages = listing.outages
         self._settings = settings
         self._tokens = tokens
         self._on_change = on_change
@@ -238,6 +239,12 @@ class Connector:
         mode, target = member(hap, "mode"), member(hap, "target")
         said = ((kind, member(hap, "outages", kind)) for kind in ("read", "change"))
         outages = {kind: one_line(link.address.redacted(str(why))) for kind, why in said if why}
+        # A connector that has just been restarted knows of no outage, and has ended none.
+        untried = member(hap, "untried")
+        for kind in self._last_outages if isinstance(untried, list) else ():
+            if kind in untried:
+                outages.setdefault(kind, "A server was down, and has not been tried again yet.")
+        self._last_outages = tuple(outages)
         listing = Listing(
             id=self.listing.id,
             up=True,

@@ -56,7 +56,7 @@ class Connectors:
             if id not in self._connectors:
                 listing = known.get(id) or Listing(id, problem=NOT_TRIED)
                 if watch:
-                    listing = replace(listing, up=False, problem=NOT_TRIED, outages=())
+                    listing = replace(listing, up=False, problem=NOT_TRIED)
                 tokens = Tokens(self._database, id)
                 self._connectors[id] = Connector(
                     endpoint, listing, self._settings, tokens, self._changed

@@ -144,8 +144,8 @@ class Mailbox(Server):
         self.settles, self.honours_keys = settles, honours_keys
         self.mode, self.target, self.up = "simulation", "first", True
         self.messages, self.sent, self.look_ups, self.faults = {}, [], [], []
-        self.doubts = False  # or True, or "in flight"
-        self.outages = {}
+        self.doubts = False  # or True, "in flight", or "and says no more"
+        self.outages, self.untried = {}, []
         super().__init__()
 
     def receive(self, id, sender, at, folder="inbox"):
@@ -168,6 +168,7 @@ class Mailbox(Server):
             case "tools/list", _:
                 hap = {"mode": self.mode, "target": self.target} if self.settles else {}
                 hap |= {"outages": self.outages} if self.outages else {}
+                hap |= {"untried": self.untried} if self.untried else {}
                 answer = {"result": {"tools": TOOLS, "_meta": {"hap": hap}}}
             case "tools/call", "get_message":
                 self.look_ups.append(id := params["arguments"]["id"])
@@ -204,6 +205,8 @@ class Mailbox(Server):
         return HANG_UP if fault == "lose the answer" else {"result": _result({"sent": True})}
 
     def _settle(self, ticket_id):
+        if self.doubts == "and says no more":
+            return {"outcome": "unknown"}
         if self.doubts:
             return {"outcome": "unknown", "in_flight": self.doubts == "in flight"}
         if any(call["arguments"]["ticket_id"] == ticket_id for call in self.sent):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gateway.admin.accounts import remove_user
 from gateway.admin.calls import queue_of
 from gateway.audit.verifying import Broken
 from gateway.errors import Invalid
@@ -88,6 +89,15 @@ def test_verify_finds_a_ticket_above_the_cap_that_lacks_a_yes(desk):
     desk.work()
     with pytest.raises(Broken, match="not every approver had said yes"):
         desk.verified()
+
+
+def test_a_proposal_says_so_if_a_user_whose_yes_it_needs_was_removed(desk):
+    desk.give(**ALL)
+    id = desk.propose(**TWO)
+    assert not desk.seen(id).is_stuck
+    with desk.database.write() as tx:
+        remove_user(tx, desk.users["ali"])
+    assert "It cannot be approved" in " ".join(desk.seen(id).why)
 
 
 def test_asking_for_all_needs_some(desk):

@@ -37,3 +37,11 @@ def test_once_it_no_longer_waits_for_a_person_it_is_too_late(desk, state):
     if state != "approved":
         desk.work(after=HOUR)
     assert (withdraw(desk, id).json["code"], desk.state(id)) == ("ALREADY_DECIDED", state)
+
+
+def test_an_approved_call_that_came_back_stays_before_its_approver(desk):
+    desk.give(commitment_mode="review")
+    desk.approve(id := desk.propose())
+    desk.mailbox.faults = ["refuse"]
+    desk.work()
+    assert (withdraw(desk, id).json["code"], desk.state(id)) == ("ALREADY_DECIDED", "pending")

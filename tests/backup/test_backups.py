@@ -135,6 +135,25 @@ def test_every_open_call_is_left_to_a_person_and_no_sign_in_link_comes_back(book
         assert tx.held and not tx.execute(select(sign_in_links)).all()
 
 
+@pytest.mark.parametrize("lost", ["nothing", "the database", "the published keys"])
+def test_a_key_that_was_retired_after_the_backup_stays_retired(books, lost):
+    write_backup(books.database, books.file)
+    settings, file = books.settings, books.settings.issuers_file
+    leaked = file.read_text().strip()
+    if lost != "nothing":
+        books.rotate()
+    if lost == "the database":
+        settings, file = books.new, shutil.copy(file, books.new.issuers_file)
+    if lost == "the published keys":
+        file.unlink()
+
+    started = restore(settings, books.file, replace=True).new_issuer
+    assert (f"{leaked} # retired" in file.read_text()) == bool(started) == (lost != "nothing")
+    books.database.close()
+    books.database = open_storage(settings)
+    assert verified(books.export()).recount.tickets == 3
+
+
 def test_a_backup_moves_from_sqlite_to_postgres_and_back_with_the_same_chain(books, postgres_url):
     head = verified(books.export()).head.hash
     for step, url in enumerate((postgres_url, "")):

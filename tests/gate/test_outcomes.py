@@ -222,12 +222,39 @@ def test_a_look_up_that_meets_an_outage_is_a_failure_and_no_refusal(desk, outage
         desk.mailbox.outages = {"read": "IMAP is away."}
 
     said = desk.send(in_reply_to="m1", body="Hello").json
-    assert (said["status"], said["code"], said["retry_after"]) == (
-        "failed",
-        "CONNECTOR_UNAVAILABLE",
-        5,
-    )
+    assert (said["status"], said["code"]) == ("failed", "CONNECTOR_UNAVAILABLE")
+    assert said["retry_after"] == 5
     assert refusal(desk.reopen, lapsed).code == "CONNECTOR_UNAVAILABLE"
     desk.mailbox.receive("m1", "ana@example.com", desk.now)
     desk.change_mailbox(outages={})
     assert desk.send(in_reply_to="m1", body="Hello").status == "pending"
+
+
+def test_a_reply_gets_no_ticket_while_what_it_answers_cannot_be_read(desk):
+    desk.give()
+    desk.change_mailbox(outages={"read": "IMAP is away."})
+    assert desk.send(in_reply_to="m1").json["code"] == "CONNECTOR_UNAVAILABLE"
+    assert desk.tickets() == [] and desk.send().status == "ok"
+
+
+def test_a_restart_of_the_connector_ends_no_outage(desk):
+    def outages():
+        return desk.app.connectors.listings["email"].outages
+
+    desk.change_mailbox(outages={"change": "SMTP is away."})
+    desk.change_mailbox(up=False)
+    desk.change_mailbox(up=True, outages={}, untried=["read", "change"])
+    assert outages() == ("change",)
+    desk.change_mailbox(untried=[])
+    assert outages() == ()
+
+
+def test_a_reply_that_was_approved_can_be_reopened_after_its_original_was_archived(desk):
+    desk.give(**REVIEW, rules={"reply_only": True}, approval_timeout="1h")
+    desk.mailbox.receive("m1", "ana@example.com", desk.now)
+    came_back = approved(desk, "refuse", in_reply_to="m1")
+    never_approved = desk.propose(in_reply_to="m1")
+    desk.work(after=HOUR)
+    del desk.mailbox.messages["m1"]
+    assert refusal(desk.reopen, never_approved).code == "NOT_A_REPLY"
+    assert desk.reopen(came_back).call.state == "pending"

@@ -192,6 +192,29 @@ def test_a_person_decides_once_the_connector_has_finished_and_does_not_know(desk
     assert desk.mailbox.bodies == ["Hello"]
 
 
+def test_a_command_with_other_manifests_cannot_free_a_call_until_the_gateway_has_changed_too(desk):
+    desk.give()
+    id, other = interrupted(desk, "lose the request"), {"requiredArgs": ["subject"]}
+    desk.mailbox.doubts = "in flight"
+    settle = desk.another_app(other).settlements.settle
+    said = refusal(lambda: desk.run(settle(id, desk.by("olga"), sent=False)))
+    assert "the gateway's settings" in said.message and desk.seen(id).call.due_at
+
+    desk.remap(**other)
+    desk.work(after=60)
+    assert desk.settle(id, sent=False).call.state == "failed"
+
+
+def test_a_connector_that_does_not_say_whether_it_has_finished_gets_ten_minutes(desk):
+    desk.give()
+    id = interrupted(desk, "lose the request")
+    desk.mailbox.doubts = "and says no more"
+    desk.work(after=599)
+    assert refusal(desk.settle, id, sent=False).code == "IN_PROGRESS"
+    desk.work(after=2)
+    assert desk.settle(id, sent=False).call.state == "failed"
+
+
 def test_a_verdict_on_one_try_does_not_settle_the_next(desk):
     desk.give(commitment_mode="review")
     desk.approve(id := desk.propose(body="Hello"))

@@ -13,6 +13,7 @@ from gateway.diagnostics.check import check_files
 from gateway.errors import Refusal
 from gateway.hap.tickets import TicketRequest
 from gateway.mandates.drafts import parse_draft
+from gateway.mandates.words import plain_words
 from gateway.replay.report import replay
 from tests.approvals.desk import DAY, HOUR
 from tests.approvals.servers import Server
@@ -117,6 +118,28 @@ def test_a_tool_that_maps_no_amount_is_refused_and_check_says_so(shop):
     assert ("tools.unmapped.executionMapping", "missing:amount") in {
         (f.path, f.code) for f in found
     }
+
+
+def test_a_limit_for_one_call_refuses_its_unmapped_value_and_says_whom_it_misses(shop):
+    file = shop.folder / "profiles/0.5.profile.json"
+    profile = json.loads(file.read_bytes())
+    for name in ("amount_daily_max", "amount_monthly_max"):
+        del profile["boundsSchema"]["fields"][name]
+        profile["boundsSchema"]["keyOrder"].remove(name)
+    saved(file, profile)
+    shop.remap()
+    terms = TERMS | {"bounds": {"amount_max": 100, "transaction_count_daily_max": 50}}
+    shop.give(**terms)
+
+    assert shop.pay("unmapped", 5000).json["field"] == "amount_max"
+    assert shop.call("unmapped", {"order": 1}).status == "ok"
+    found = check_files([shop.folder / "profiles"], None).findings
+    assert [f.path for f in found if f.code == "unlimited:amount"] == [
+        "tools.unmapped.executionMapping"
+    ]
+    catalog = shop.app.catalog.current
+    shown = plain_words(parse_draft(mandate_file(["bot"], **terms), catalog), catalog, "olga")
+    assert ("Not limited by amount_max", "unmapped: no amount is given", True) in shown
 
 
 def issued(shop, mandate_id, action_type, **context):

@@ -6,10 +6,12 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from sqlalchemy import update
 
+from gateway.admin.mandates import terms_to_renew
 from gateway.audit.verifying import Broken
 from gateway.mandates.drafts import Rules
-from gateway.mandates.signed import stored_terms
+from gateway.mandates.signed import all_mandates, stored_terms
 from gateway.store.tables.authority import mandate_terms
+from tests.approvals.desk import refusal
 from tests.catalog.documents import changed
 
 TERMS = {
@@ -35,13 +37,26 @@ def alter(desk, mandate_id, path, value):
         ("file.rules", {}, "rules"),
         ("file.intent", "Do anything.", "intent"),
         ("file.above_cap_approvals", "any", "all_above_cap_approvers"),
+        ("scope", {}, "scope"),
         ("cap_approvers", [], "above_cap_approvers"),
     ],
 )
 def test_a_mandate_that_was_altered_allows_nothing(desk, path, value, field):
     alter(desk, desk.give(**TERMS), path, value)
     said = desk.send(body="A refund").json
-    assert (said["code"], said["field"], desk.tickets()) == ("MALFORMED_MANDATE", field, [])
+    code = "SCOPE_HASH_MISMATCH" if field == "scope" else "MALFORMED_MANDATE"
+    assert (said["code"], said["field"], desk.tickets()) == (code, field, [])
+
+
+def test_an_altered_mandate_stops_no_other_and_can_be_revoked_but_not_renewed(desk):
+    alter(desk, altered := desk.give(**TERMS), "file.rules", {})
+    with desk.database.view() as tx:
+        assert [mandate.status(tx.now) for mandate in all_mandates(tx)] == ["altered"]
+        assert refusal(terms_to_renew, tx, altered, desk.users["olga"]).field == "rules"
+    other = desk.give(name="other")
+    assert desk.send().status == "ok"
+    desk.revoke(altered)
+    assert [ticket["mandateId"] for ticket in desk.tickets()] == [other]
 
 
 @pytest.mark.parametrize(

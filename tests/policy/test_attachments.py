@@ -17,10 +17,13 @@ from gateway.policy.snapshot import Snapshot, Stage
 from gateway.upstream.listings import Listing
 from tests.catalog.documents import saved, shipped
 from tests.conftest import ROOT
-from tests.gate.email_tools import TEXTS, send_tool
+from tests.gate.email_tools import send_tool
 from tests.stack import BOUNDS, mail, mandate_file
 
 SOURCES = "allowed_attachment_sources"
+INVOICE, PAYSLIP = (
+    {"connector": c, "kind": k, "id": "1"} for c, k in [("erp", "invoice"), ("hr", "payslip")]
+)
 
 
 def draft_and_tool(folder, shared, allowed, mapped=True):
@@ -30,27 +33,29 @@ def draft_and_tool(folder, shared, allowed, mapped=True):
     )
     manifest = shipped("email.manifest.json")
     if mapped:
-        feed = {"field": SOURCES, "transform": "join"}
+        feed = {"field": SOURCES, "transform": "join_sources"}
         manifest["tools"]["send_message"]["executionMapping"]["attachments"] = feed
     saved(folder / "email.manifest.json", manifest)
     catalog = load_catalog(folder)
     scope = {"allowed_domains": "example.com"} | ({SOURCES: allowed} if allowed else {})
     draft = parse_draft(mandate_file(["bot"], BOUNDS, profile="email@0.12", scope=scope), catalog)
-    listing = Listing("email", True, tools=(send_tool(attachments=TEXTS).definition,))
+    listing = Listing("email", True, tools=(send_tool(attachments={"type": "array"}).definition,))
     return draft, Toolbox(catalog, {"email": listing}).find("send_message"), catalog
 
 
 @pytest.mark.parametrize(
     ("allowed", "mapped", "attachments", "verdict"),
     [
-        (None, True, ["erp:invoice"], "refuse"),
-        (None, False, ["erp:invoice"], "refuse"),
+        (None, True, [INVOICE], "refuse"),
+        (None, False, [INVOICE], "refuse"),
         (None, True, [","], "refuse"),
+        ("erp:invoice", True, [{"connector": "erp:invoice,erp", "kind": "invoice"}], "refuse"),
+        ("erp:invoice", True, [INVOICE, {}], "refuse"),
         (None, True, [], "allow"),
         (None, False, None, "allow"),
-        ("erp:invoice", True, ["erp:invoice"], "allow"),
-        ("erp:invoice", True, ["erp:invoice", "hr:payslip"], "refuse"),
-        ("erp:invoice", False, ["hr:payslip"], "refuse"),
+        ("erp:invoice", True, [INVOICE], "allow"),
+        ("erp:invoice", True, [INVOICE, PAYSLIP], "refuse"),
+        ("erp:invoice", False, [PAYSLIP], "refuse"),
     ],
 )
 def test_only_an_attachment_of_a_listed_source_goes(

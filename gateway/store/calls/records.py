@@ -102,6 +102,11 @@ def dropped(tx: Transaction) -> dict[str, float]:
     return {row.key.removeprefix(_DROPPED): row.until - DAY for row in tx.execute(noted)}
 
 
+def has_had_a_yes(tx: Transaction, call_id: str) -> bool:
+    """Also if the call has come back to its approver since."""
+    return any(each.verdict == "approve" for each in stored_verdicts(tx, call_id))
+
+
 def extend_lease(tx: Transaction, ids: Collection[str], due_at: float | None) -> None:
     """For calls that are being forwarded or settled. None leaves an unknown call to a person."""
     leased = (State.EXECUTING, State.UNKNOWN) if due_at else (State.UNKNOWN,)
