@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from email import message_from_bytes, policy
 from itertools import count
 
@@ -11,6 +11,7 @@ from bench.faults.agents import NO_SUCH_USER, Json
 from tests.email_connector.live.servers import Dovecot, Office, Smtp, Wire, letter
 
 _LETTERS_IN_THE_INBOX = 6
+_LONGEST_STALL_SECONDS = 15
 _TROUBLES = {
     "SMTP defers": {"received": "451 Try again later"},
     "SMTP hangs up": {"received": Smtp.HANG_UP, "accepted": Smtp.HANG_UP},
@@ -31,6 +32,8 @@ class Mailroom:
         self.hits: Counter[str] = Counter()
         self._trouble = ""
         self._sent: list[Json] = []
+        self._stalled_bodies: set[str] = set()
+        self._someone_looked = asyncio.Event()
         self._receive, office.smtp.handle_DATA = office.smtp.handle_DATA, self._receive_slowly
         office.smtp.on["RCPT"] = lambda to: "550 No such user" if NO_SUCH_USER in to else None
         office.smtp.on["received"] = lambda _: self._intervene("received")
@@ -42,6 +45,12 @@ class Mailroom:
         """What the SMTP server has accepted, whatever the connector believes."""
         self._sent += map(_mail, self._office.smtp.accepted[len(self._sent) :])
         return self._sent
+
+    def look_for(self, body: str) -> bool:
+        """Whether a person finds that mail now."""
+        if body in self._stalled_bodies:
+            self._someone_looked.set()
+        return any(mail["body"] == body for mail in self.sent)
 
     async def receive_and_archive(self, stop: asyncio.Event) -> None:
         """Each letter is archived a few seconds after it came, answered or not."""
@@ -70,18 +79,26 @@ class Mailroom:
             for _ in range(50):  # until a mail has met it
                 if self.hits[fault] == before:
                     await asyncio.sleep(0.1)
-            # A stall lasts until people have seen the unknown call, and the empty mailbox.
-            await asyncio.sleep(seconds + (self._late + 1) * (fault == "SMTP stalls"))
+            if self._stalled_bodies:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._someone_looked.wait(), _LONGEST_STALL_SECONDS)
+                # That person now says that it did not go, and the gateway asks the connector first.
+                await asyncio.sleep(self._late + 1)
+            await asyncio.sleep(seconds)
         finally:
             self._trouble = ""
+            self._stalled_bodies.clear()
+            self._someone_looked.clear()
         await asyncio.sleep(0.5)
 
-    async def _receive_slowly(self, *conversation: object) -> str:
+    async def _receive_slowly(self, server, session, envelope) -> str:
         """A stalled server has the whole message, and has neither accepted nor refused it."""
-        self.hits["SMTP stalls"] += self._trouble == "SMTP stalls"
+        if self._trouble == "SMTP stalls":
+            self._stalled_bodies.add(_mail(envelope)["body"])
+            self.hits["SMTP stalls"] += 1
         while self._trouble == "SMTP stalls":
             await asyncio.sleep(0.02)
-        return await self._receive(*conversation)
+        return await self._receive(server, session, envelope)
 
     def _intervene(self, step: str) -> object:
         trouble = self._trouble

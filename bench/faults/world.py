@@ -161,7 +161,9 @@ class World:
         if connector == "email":
             found = await self.count("messages WHERE body = %s", body)
             return None if found is None else found > 0
-        return any(mail["body"] == body for mail in self.plain.get(connector, self.mailroom).sent)
+        if connector == "live":
+            return self.mailroom.look_for(body)
+        return any(mail["body"] == body for mail in self.plain[connector].sent)
 
     async def all_mail(self) -> list[Json]:
         simulated = [
