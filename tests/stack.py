@@ -5,6 +5,8 @@ import signal
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 import httpx
 import pytest
@@ -16,6 +18,7 @@ from gateway.identity.agents import add_agent, new_key
 from gateway.identity.users import add_user, current_users
 from gateway.mandates.drafts import parse_draft
 from gateway.settings import Settings
+from gateway.store.engines import HEAD, open_engine, scratch_database
 from tests.conftest import free_port
 from tests.processes import Process, clean_environment, eventually
 
@@ -27,6 +30,22 @@ BOUNDS = {
     "setup_daily_max": 0,
 }
 _HTTP = httpx.Client(timeout=90, trust_env=False, limits=httpx.Limits(max_connections=None))
+
+
+@cache
+def _empty_tables():
+    with scratch_database(HEAD) as connection:
+        connection.commit()
+        return connection.connection.driver_connection.serialize()
+
+
+def with_tables(settings):
+    """Gives a new SQLite file a copy of tables that were migrated once, which saves time."""
+    if not settings.database_url:
+        file = Path(open_engine(settings).url.database)
+        if not file.stat().st_size:
+            file.write_bytes(_empty_tables())
+    return settings
 
 
 def mandate_file(agents, bounds=(), **more):
@@ -121,7 +140,7 @@ class Stack:
             EMAIL_MCP_URL=f"http://127.0.0.1:{self.connector_port}/mcp",
             EMAIL_MCP_TOKEN="token-of-the-test-simulator",
         ) | {name: str(value) for name, value in env.items()}
-        self.database = open_storage(self.settings)
+        self.database = open_storage(with_tables(self.settings))
         self.gateway = self.simulator = None
         self._processes = []
 

@@ -25,7 +25,7 @@ from gateway.mandates.drafts import parse_draft
 from gateway.mandates.signed import mandate_by_id
 from gateway.settings import Settings
 from tests.approvals.servers import Mailbox
-from tests.stack import Result, mail, mandate_file
+from tests.stack import Result, mail, mandate_file, with_tables
 
 HOUR, DAY = 3600, 86_400
 USERS = ("admin", "olga", "ali", "cap")
@@ -41,7 +41,7 @@ class Desk:
         self._loop = self._exits.enter_context(asyncio.Runner())
         self.mailbox = self._exits.enter_context(Mailbox(**dict(mailbox)))
         self.settings = Settings(data_dir=folder / "data", database_url=database_url, **settings)
-        self.database = open_storage(self.settings, lambda: self.now)
+        self.database = open_storage(with_tables(self.settings), lambda: self.now)
         self._exits.callback(self.database.close)
         self._callers = {}
         with self.database.write() as tx:

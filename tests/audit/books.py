@@ -17,7 +17,7 @@ from gateway.identity.users import add_user
 from gateway.mandates.drafts import parse_draft
 from gateway.settings import Settings
 from gateway.store.database import new_id
-from tests.stack import mandate_file
+from tests.stack import mandate_file, with_tables
 
 END_OF_JANUARY = 1_769_800_000.25
 
@@ -26,7 +26,7 @@ class Books:
     def __init__(self, folder, database_url="", profiles=None):
         self.now = END_OF_JANUARY
         self.settings = Settings(data_dir=folder, database_url=database_url)
-        self.database = open_storage(self.settings, lambda: self.now)
+        self.database = open_storage(with_tables(self.settings), lambda: self.now)
         self._catalog = load_catalog(profiles)
         with self.database.write() as tx:
             self.user, self.agent = add_user(tx, "admin"), add_agent(tx, "helpdesk")

@@ -106,6 +106,7 @@ BREAKS = [
 
 
 # One test, so that parallel workers do not each make a run of their own.
+@pytest.mark.long
 @pytest.mark.skipif(postgres.programs() is None, reason="Postgres is not installed")
 def test_a_short_run_breaks_no_rule_and_the_checker_finds_each_rule_that_is_broken(tmp_path):
     figures, evidence = asyncio.run(run(PLAN, tmp_path)), Evidence.read(tmp_path)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -281,6 +282,7 @@ class Support(RuleBasedStateMachine):
         self.sends.append((self.desk.now, call.agent_id, versions))
 
 
+@pytest.mark.long
 def test_no_order_of_events_sends_without_a_ticket_twice_or_past_a_bound():
     reached, size = Counter(), settings(max_examples=25, stateful_step_count=30)
     run_state_machine_as_test(lambda: Support(reached), settings=size)

@@ -21,6 +21,7 @@ from gateway.identity.users import add_user
 from gateway.settings import Settings
 from gateway.store.database import open_database
 from gateway.store.tables import metadata
+from tests.stack import with_tables
 
 URL, CALLBACK, VERIFIER = "https://gateway.example.com", "https://app.example.com/back", "v" * 43
 
@@ -28,7 +29,7 @@ URL, CALLBACK, VERIFIER = "https://gateway.example.com", "https://app.example.co
 class World:
     def __init__(self, settings):
         self.now = 1_800_000_000.0
-        self.database = open_database(settings, lambda: self.now)
+        self.database = open_database(with_tables(settings), lambda: self.now)
         with self.database.write() as tx:
             self.user, self.agent = add_user(tx, "ana"), add_agent(tx, "helpdesk")
             self.key = new_key(tx, self.agent)

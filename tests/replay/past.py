@@ -28,13 +28,14 @@ from gateway.store.calls import records
 from gateway.store.calls.call import Call, Outcome, Request, State, with_state
 from gateway.store.database import new_id
 from gateway.upstream.listings import Listing, store_listing
+from tests.stack import with_tables
 
 
 class Past:
     def __init__(self, folder, now, *, database_url="", profiles=None, listing=None):
         self.now = now
         self.settings = Settings(data_dir=folder, database_url=database_url)
-        self.database = open_storage(self.settings, lambda: self.now)
+        self.database = open_storage(with_tables(self.settings), lambda: self.now)
         self.catalog = LiveCatalog(profiles)
         listing = listing or Listing("email", up=True, tools=tuple(TOOLS), mode="simulation")
         self.toolbox = Toolbox(self.catalog.current, {listing.id: listing})

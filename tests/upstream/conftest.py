@@ -7,6 +7,7 @@ import pytest
 from gateway.settings import Settings
 from gateway.store.database import open_database
 from gateway.upstream.connectors import Connectors
+from tests.stack import with_tables
 from tests.upstream.scripted import Scripted
 
 
@@ -27,7 +28,7 @@ def settings(tmp_path):
 
 @pytest.fixture
 def database(settings):
-    database = open_database(settings)
+    database = open_database(with_tables(settings))
     yield database
     database.close()
 

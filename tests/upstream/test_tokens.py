@@ -17,6 +17,7 @@ from gateway.upstream.grants import (
 )
 from gateway.upstream.replies import Answered, NotRun
 from tests.connectors.hosted import Hosted
+from tests.stack import with_tables
 from tests.upstream.conftest import until
 
 pytestmark = pytest.mark.anyio
@@ -36,7 +37,7 @@ def clock():
 
 @pytest.fixture
 def database(settings, clock):
-    database = open_database(settings, clock)
+    database = open_database(with_tables(settings), clock)
     yield database
     database.close()
 

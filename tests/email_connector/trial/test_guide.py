@@ -3,6 +3,8 @@ import re
 import shlex
 import subprocess
 
+import pytest
+
 from tests.conftest import ROOT
 from tests.examples.scripted_model import reply_to, scripted_model
 from tests.processes import eventually
@@ -17,6 +19,7 @@ def generous_unless_told(message, chat):
     return reply_to(message, "Thank you. Take 15% off.")
 
 
+@pytest.mark.long
 def test_the_guides_commands_lead_from_old_mail_to_a_comparison(new_stack):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/trial.md").read_text(), re.DOTALL)
     importing, starting, *rest = blocks

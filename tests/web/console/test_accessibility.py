@@ -32,6 +32,7 @@ def findings(page):
 
 
 @pytest.mark.usefixtures("node")
+@pytest.mark.long
 def test_no_page_has_a_serious_finding(browser, stack):
     page, found = signed_in(browser, stack, "admin"), []
     for empty in ("/agents", "/approvals", "/mandates", "/activity"):
