@@ -1,5 +1,6 @@
 """What the tests need from the machine. Anything absent is a skip, and under CI=true a failure."""
 
+import gc
 import os
 import shutil
 import signal
@@ -16,6 +17,8 @@ from sqlalchemy import make_url
 pytest_plugins = ["tests.stack", "tests.approvals.desk"]
 
 ROOT = Path(__file__).parent.parent
+
+gc.set_threshold(50_000)  # each collection walks all that the tests have imported
 
 # A shell starts a background job with Ctrl-C ignored, which the programs under test would inherit.
 if threading.current_thread() is threading.main_thread():
