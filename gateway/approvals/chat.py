@@ -107,7 +107,7 @@ def _of_dropped_calls(tx: Transaction, told: Container[str]) -> Iterator[Notice]
 def of_connectors(
     tx: Transaction, listings: Mapping[str, Listing], told: Container[str]
 ) -> Iterator[Notice]:
-    """An outage, once a day, and its end, which the replica that last saw it must also see."""
+    """An outage is told once a day. Its end is told once the stored listing agrees with ours."""
     for id, listing in listings.items():
         failing = listing.outages if listing.up else ("connector",)
         for part in ("connector", "read", "change"):
@@ -117,9 +117,8 @@ def of_connectors(
                 text = text if listing.up else f"The connector {id} is down."
                 yield Notice(key, tx.now + DAY, text, "/connectors")
             elif key in told and not failing and id not in stored_with_a_problem(tx.connection):
-                yield Notice(
-                    key, None, f"The connector {id} works again.", "/connectors", ends=True
-                )
+                text = f"The connector {id} works again."
+                yield Notice(key, tx.now + DAY, text, "/connectors", ends=True)
 
 
 def of_ending_mandates(tx: Transaction) -> Iterator[Notice]:
@@ -263,13 +262,18 @@ def _claim(tx: Transaction, untold: list[Notice]) -> list[Notice]:
     tx.execute(delete(notices).where(notices.c.until <= tx.now))
     told = _told(tx)
     mine = [notice for notice in untold if (notice.key in told) == notice.ends]
-    if begun := [{"key": n.key, "until": n.until} for n in mine if not n.ends]:
-        tx.execute(insert(notices), begun)
-    _release(tx, [notice for notice in mine if notice.ends])
+    _store(tx, remember=[n for n in mine if not n.ends], forget=[n for n in mine if n.ends])
     return mine
 
 
 def _release(tx: Transaction, mine: list[Notice]) -> None:
-    own = delete(notices).where(notices.c.key == bindparam("own"))
-    if mine:
-        tx.execute(own, [{"own": notice.key} for notice in mine])
+    """Undo a claim whose post has failed, so that it is told later."""
+    _store(tx, remember=[notice for notice in mine if notice.ends], forget=mine)
+
+
+def _store(tx: Transaction, *, remember: list[Notice], forget: list[Notice]) -> None:
+    if forget:
+        own = delete(notices).where(notices.c.key == bindparam("own"))
+        tx.execute(own, [{"own": notice.key} for notice in forget])
+    if remember:
+        tx.execute(insert(notices), [{"key": n.key, "until": n.until} for n in remember])

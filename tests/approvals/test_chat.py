@@ -218,3 +218,6 @@ def test_an_outage_is_told_once_and_so_is_its_end_but_a_blip_is_not(desk, hook):
         assert news(10, outages=both) == [down]
         assert news(5, outages={}) == ["The connector email works again."]
     assert news(10, up=False) == ["The connector email is down."]
+
+    hook.faults.append((500, b"", {}))
+    assert news(30, up=True) == 2 * ["The connector email works again."]  # the first post failed
