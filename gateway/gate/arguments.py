@@ -255,7 +255,8 @@ def _part(feed: Feed, item: Any) -> Value:
             return plain(EXACT.divide(exact(number), exact(feed.divisor)))
         return number
     if feed.transform == "join_sources":
-        parts = [item.get(key) for key in ("connector", "kind")] if isinstance(item, dict) else [0]
+        source = item if isinstance(item, dict) else {}
+        parts = [source.get("connector"), source.get("kind")]
         named = all(isinstance(part, str) and _SOURCE_PART.fullmatch(part) for part in parts)
         return ":".join(map(str, parts)) if named else "(no connector and kind)"
     if isinstance(item, dict) and isinstance(item.get("email"), str):

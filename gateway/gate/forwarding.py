@@ -37,7 +37,9 @@ class TicketFate(NamedTuple):
     """What a connector says became of a ticket."""
 
     said: Literal["executed", "void", "unknown", "in flight", "nothing", "out of reach"]
-    """`unknown` is its last word. A connector that cannot be asked at all counts as saying so."""
+    """`unknown`: it has finished and does not know, or it has no way to settle tickets.
+    `nothing`: it did not answer. `out of reach`: this process has other settings for it than the
+    gateway has, and so could not ask."""
     proof: AttemptResult | None = None
 
     @property

@@ -280,11 +280,10 @@ def _bound_contradictions(
             yield f"{path}.boundType.{parameter}", f"a {kind} bound {verdict}."
     if field["type"] != (wanted := "string" if kind is Kind.ENUM else "number"):
         yield f"{path}.type", f"must be {wanted!r} for a {kind} bound."
+    default = field.get("default", 0)
     if kind is Kind.ENUM and "maximum" in field:
         yield f"{path}.maximum", "is not allowed on an enum bound. Remove it."
-    elif not isinstance(default := field.get("default", 0), str) and default > field.get(
-        "maximum", default
-    ):
+    elif "maximum" in field and not isinstance(default, str) and default > field["maximum"]:
         yield f"{path}.default", "is above the bound's maximum. Lower it."
     if kind is Kind.COUNT and "appliesTo" not in field:
         yield f"{path}.appliesTo", "is missing. List the action types that this bound counts."

@@ -184,7 +184,7 @@ class HttpTransport:
     ) -> Message:
         status, body = response.status, bytearray()
         if status == 401 and (
-            "WWW-Authenticate" in response.headers or await self._hits_all(401, request, headers)
+            "WWW-Authenticate" in response.headers or await self._ping_gets(401, request, headers)
         ):
             raise _Unauthorized
         with suppress(NoAnswer, aiohttp.ClientError):
@@ -204,7 +204,7 @@ class HttpTransport:
             return answer
         # The specification says 404 for an unknown session; many servers say 400, and name it.
         no_session = status == 404 or (status == 400 and b"session" in body.lower())
-        if no_session and _SESSION in headers and await self._hits_all(status, request, headers):
+        if no_session and _SESSION in headers and await self._ping_gets(status, request, headers):
             raise NoAnswer(NotRun(replies.SESSION_ENDED, detail=detail))
         wait = response.headers.get("Retry-After", "")
         if status == 429 and wait.isdecimal() and len(wait) < 10:
@@ -215,7 +215,7 @@ class HttpTransport:
         reason = f"the connector refused the request with HTTP status {status}"
         raise NoAnswer(TurnedDown(reason, detail, words, code if type(code) is int else None))
 
-    async def _hits_all(self, status: int, request: Message, headers: CIMultiDict[str]) -> bool:
+    async def _ping_gets(self, status: int, request: Message, headers: CIMultiDict[str]) -> bool:
         """Whether the status is about the session or the credentials, and not about this call.
 
         Such a call is sent again, so a ping must first get the same status: a front end may pass

@@ -72,7 +72,7 @@ TRANSITIONS: Mapping[tuple[State, State], str] = {
     (S.UNKNOWN, S.EXECUTED): "settled: it ran",
     (S.UNKNOWN, S.FAILED): "settled: it never ran",
     (S.UNKNOWN, S.APPROVED): "settled: approved, never ran",
-    (S.UNKNOWN, S.PENDING): "the same, after the last try",
+    (S.UNKNOWN, S.PENDING): "settled: never ran, no try left",
     (S.ERRORED, S.EXECUTING): "repeated with its first key",
     (S.ERRORED, S.EXECUTED): "a person says it ran",
     (S.ERRORED, S.FAILED): "a person says it never ran",

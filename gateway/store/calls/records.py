@@ -75,7 +75,7 @@ def save_transition(tx: Transaction, call: Call, state: State, **changes: Unpack
         tx.defer(_UPDATE, row)
     else:
         tx.execute(_UPDATE, row | {"sealed_request": _encrypt_request(tx.vault, after)})
-    # For these two states, the log has the ticket's or the person's own entry.
+    # A new ticket and a person's yes have entries of their own in the log.
     if state is not State.EXECUTING and (call.state, state) != (State.PENDING, State.APPROVED):
         _record_event(tx, after, call.ticket_id)
     if call.proposed_at and call.state in _AFTER_A_YES and state in MAY_LAPSE and state not in OPEN:
