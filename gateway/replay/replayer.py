@@ -10,22 +10,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from gateway.errors import Code, Refusal
-from gateway.gate.arguments import recorded_arguments
-from gateway.gate.snapshots import answers_digest, fingerprint
+from gateway.errors import Code
+from gateway.gate.snapshots import fingerprint
 from gateway.gate.toolbox import Toolbox
 from gateway.hap.bounds import consumption
-from gateway.hap.content import Binding
 from gateway.mandates.signed import Mandate
-from gateway.policy.decision import Decision, decide, needs_look_up
+from gateway.policy.decision import Decision, decide
 from gateway.policy.mandates import governing
 from gateway.policy.reads import oldest_readable, too_old
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import Tool
+from gateway.replay.judge import Judge
 from gateway.replay.ledgers import EarlierAnswers, Ledger, answers_until, bucket_key
 from gateway.replay.look_ups import LateLookUps, NotJudgeable
 from gateway.replay.mandates import ReducedMandate, ReplayMandates, held_at, reduced
-from gateway.store.calls.call import OPEN, TICKETED, AnsweredMessage, State
+from gateway.store.calls.call import OPEN, TICKETED, State
 from gateway.store.calls.timeline import ONE, Arrival, Moment, RecordedCall, Spent, StateChange
 from gateway.store.vault import Vault
 
@@ -72,7 +71,8 @@ class Replayer:
     ) -> None:
         self._mandates, self._tools = mandates, toolbox.tools
         self._vault, self._look_ups = vault, look_ups
-        self._past, self._drafted, self._earlier = past, drafted, earlier
+        self._past, self._drafted = past, drafted
+        self._judge = Judge(mandates, vault, look_ups, past, earlier)
         self._signed = {period.mandate.id: period.mandate for period in mandates.past}
         self._with_draft = {period.mandate.id: period.mandate for period in mandates.drafted}
         both = [*self._signed.values(), *self._with_draft.values()]
@@ -126,7 +126,7 @@ class Replayer:
                 finding, in_ledger = self._judge_by_counts(arrival, tool, remains.mandate)
                 if in_ledger:
                     return finding, True
-        arguments = self._arguments(call, tool, approved=False)
+        arguments = self._judge.arguments(call, tool, approved=False)
         digests = self._draft_adds_sends and fingerprint(
             self._vault, call.agent_id, tool, arguments
         )
@@ -134,7 +134,7 @@ class Replayer:
             ledger.set_fate(call.id, _ACCOUNTED_FOR)
             return None, True
         parsed = ParsedCall(tool, arguments)
-        decision = self._decide(ledger, mandates, arrival, parsed)
+        decision = self._judge.decide(ledger, mandates, arrival, parsed)
         if not tool.rule.is_change:
             return self._read(arrival, parsed, decision, was), True
         verdict = decision.verdict
@@ -147,7 +147,7 @@ class Replayer:
             self._as_before(arrival, decision, parsed)
             return None, True
         by_the_draft = was == "repeat" or self._fails_on_changed_limit(call, tool, decision)
-        if not by_the_draft and self._verdict_then(arrival, parsed) != (
+        if not by_the_draft and self._judge.verdict_then(arrival, parsed) != (
             "review" if no_room else was
         ):
             raise NotJudgeable(_OTHER_CAUSE)
@@ -219,7 +219,7 @@ class Replayer:
         self._spend(decision.mandate, parsed, call.at)
         if call.proposed_at:
             ledger.set_fate(call.id, _ACCOUNTED_FOR)
-        if self.minds_answers and (digest := self._answers(call, tool, arguments)):
+        if self.minds_answers and (digest := self._judge.answers(call, tool, arguments)):
             ledger.answer(digest, call.id, ticketed=True)
         unguarded = was != "allow" or call.state == State.FAILED
         if unguarded and (digests := fingerprint(self._vault, call.agent_id, tool, arguments)):
@@ -233,7 +233,7 @@ class Replayer:
         call, tool, mandate = arrival.call, parsed.tool, decision.mandate
         fetched = was == "allow" or call.code == Code.OUTSIDE_READ_WINDOW
         differs = (decision.verdict == "allow") != fetched
-        if differs and (self._verdict_then(arrival, parsed) == "allow") != fetched:
+        if differs and (self._judge.verdict_then(arrival, parsed) == "allow") != fetched:
             raise NotJudgeable(_OTHER_CAUSE)
         if mandate and decision.verdict == "allow":
             if not fetched or _read_counted(call):
@@ -285,15 +285,15 @@ class Replayer:
 
     def _approved(self, change: StateChange, mandate: Mandate, was: str) -> ChangedCall | None:
         call, ledger, tool = change.call, self._drafted, self._tools[change.call.tool]
-        parsed = ParsedCall(tool, self._arguments(call, tool, approved=True))
-        decision = self._decide(ledger, [mandate], change, parsed)
+        parsed = ParsedCall(tool, self._judge.arguments(call, tool, approved=True))
+        decision = self._judge.decide(ledger, [mandate], change, parsed)
         if decision.verdict == "review":  # a person has said yes
             decision = decision._replace(verdict="allow")
         would = decision.verdict
         if would != was:
             signed = self._signed.get(change.mandate_id or call.mandate_id or "")
             then = [signed] if signed else []
-            before = self._decide(self._past, then, change, parsed)
+            before = self._judge.decide(self._past, then, change, parsed)
             if (before.verdict == "refuse") != (was == "refuse"):
                 raise NotJudgeable(_OTHER_CAUSE)
             ledger.set_fate(call.id, _ACCOUNTED_FOR)
@@ -302,79 +302,6 @@ class Replayer:
         state = State.EXECUTING if would == "allow" else State.REFUSED
         self._note_state(ledger, call, state, change.at)
         return None if would == was else self._finding(change, was, decision)
-
-    def _arguments(self, call: RecordedCall, tool: Tool, *, approved: bool) -> Arguments:
-        if not tool.rule.is_change:
-            return ParsedCall(tool).arguments
-        request = call.request
-        values = request.arguments if approved or request.original is None else request.original
-        if values is None:
-            raise NotJudgeable("Its text was erased.")
-        try:
-            return recorded_arguments(tool, values, request.key, request.review_reason)
-        except Refusal:
-            raise NotJudgeable("Today's manifest cannot read its arguments.") from None
-
-    def _answers(self, call: RecordedCall, tool: Tool, arguments: Arguments) -> str | None:
-        """The recorded digest also tells a trial's message from a live one."""
-        if call.answers and call.request.original is None:
-            return call.answers
-        return answers_digest(self._vault, tool, arguments)
-
-    def _verdict_then(self, arrival: Arrival, parsed: ParsedCall) -> str:
-        mandates = held_at(self._mandates.past, arrival.call.agent_id, arrival.at)
-        return self._decide(self._past, mandates, arrival, parsed).verdict
-
-    def _decide(
-        self, ledger: Ledger, mandates: Sequence[Mandate], moment: Moment, parsed: ParsedCall
-    ) -> Decision:
-        """Ask the policy, with a snapshot of the ledger at that moment."""
-        call, at, approved = moment.call, moment.at, isinstance(moment, StateChange)
-        tool, arguments = parsed.tool, parsed.arguments
-
-        def is_answered() -> bool:
-            digest = str(self._answers(call, tool, arguments))
-            if digest != call.answers:
-                self._earlier.recall([digest])
-            return ledger.is_answered(digest, call.id, at, proposals=not approved)
-
-        def with_message(message: AnsweredMessage | None) -> Decision:
-            snapshot = Snapshot(
-                Stage.WHAT_IF,
-                at,
-                mandates,
-                lambda mandate: ledger.usage(bucket_key(mandate, tool), at),
-                message,
-                is_answered,
-                known_hash=self._known_hash(call, tool) if tool.rule.is_change else None,
-                other_usage=lambda mandate: ledger.other_usage(mandate, tool, at),
-            )
-            return decide(parsed, snapshot)
-
-        if not needs_look_up(mandates, tool, arguments):
-            return with_message(None)
-        # What was recorded is about the last version, and an edit may have changed the message.
-        changed = tool.rule.answers and tool.rule.answers.argument in call.request.edited
-        if call.request.facts and (approved or not changed):
-            return with_message(call.request.facts)
-        # The message is fetched only if its sender can make a difference.
-        senders = {address.bare for _, address in arguments.recipients}
-        without = with_message(None).verdict
-        if all(with_message(AnsweredMessage(sender, at)).verdict == without for sender in senders):
-            # A made-up message stands in, so that the reason given is not "was not looked up".
-            return with_message(AnsweredMessage(min(senders, default=""), at))
-        if self._answers(call, tool, arguments) != answers_digest(self._vault, tool, arguments):
-            raise NotJudgeable("The message has to be looked up, and was in another mailbox.")
-        return with_message(self._look_ups.of_answered(tool, arguments.values))
-
-    def _known_hash(self, call: RecordedCall, tool: Tool) -> tuple[Binding, str] | None:
-        mandate, request = self._signed.get(call.mandate_id or ""), call.request
-        binding = mandate.grant.profile.binding if mandate else None
-        if binding and call.pin == tool.pin and request.original is None:
-            for name, result, detail, _ in request.checks:
-                if name == "content" and result == "pass":
-                    return binding, detail
-        return None
 
     def _spend(self, mandate: Mandate, parsed: ParsedCall, at: float) -> None:
         profile = mandate.grant.profile

@@ -1,0 +1,109 @@
+"""Putting a recorded call to the policy again, from what was kept of it.
+
+Nothing here spends from a ledger. What follows from a decision is for `replayer.py`.
+"""
+
+from collections.abc import Sequence
+
+from gateway.errors import Refusal
+from gateway.gate.arguments import recorded_arguments
+from gateway.gate.snapshots import answers_digest
+from gateway.hap.content import Binding
+from gateway.mandates.signed import Mandate
+from gateway.policy.decision import Decision, decide, needs_look_up
+from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
+from gateway.policy.tools import Tool
+from gateway.replay.ledgers import EarlierAnswers, Ledger, bucket_key
+from gateway.replay.look_ups import LateLookUps, NotJudgeable
+from gateway.replay.mandates import ReplayMandates, held_at
+from gateway.store.calls.call import AnsweredMessage
+from gateway.store.calls.timeline import Arrival, Moment, RecordedCall, StateChange
+from gateway.store.vault import Vault
+
+
+class Judge:
+    def __init__(
+        self,
+        mandates: ReplayMandates,
+        vault: Vault,
+        look_ups: LateLookUps,
+        past: Ledger,
+        earlier: EarlierAnswers,
+    ) -> None:
+        self._mandates, self._vault, self._look_ups = mandates, vault, look_ups
+        self._past, self._earlier = past, earlier
+        self._signed = {period.mandate.id: period.mandate for period in mandates.past}
+
+    def arguments(self, call: RecordedCall, tool: Tool, *, approved: bool) -> Arguments:
+        if not tool.rule.is_change:
+            return ParsedCall(tool).arguments
+        request = call.request
+        values = request.arguments if approved or request.original is None else request.original
+        if values is None:
+            raise NotJudgeable("Its text was erased.")
+        try:
+            return recorded_arguments(tool, values, request.key, request.review_reason)
+        except Refusal:
+            raise NotJudgeable("Today's manifest cannot read its arguments.") from None
+
+    def answers(self, call: RecordedCall, tool: Tool, arguments: Arguments) -> str | None:
+        """The recorded digest also tells a trial's message from a live one."""
+        if call.answers and call.request.original is None:
+            return call.answers
+        return answers_digest(self._vault, tool, arguments)
+
+    def verdict_then(self, arrival: Arrival, parsed: ParsedCall) -> str:
+        """With the mandates and the counts of that time, and without the draft."""
+        mandates = held_at(self._mandates.past, arrival.call.agent_id, arrival.at)
+        return self.decide(self._past, mandates, arrival, parsed).verdict
+
+    def decide(
+        self, ledger: Ledger, mandates: Sequence[Mandate], moment: Moment, parsed: ParsedCall
+    ) -> Decision:
+        """Ask the policy, with a snapshot of the ledger at that moment."""
+        call, at, approved = moment.call, moment.at, isinstance(moment, StateChange)
+        tool, arguments = parsed.tool, parsed.arguments
+
+        def is_answered() -> bool:
+            digest = str(self.answers(call, tool, arguments))
+            if digest != call.answers:
+                self._earlier.recall([digest])
+            return ledger.is_answered(digest, call.id, at, proposals=not approved)
+
+        def with_message(message: AnsweredMessage | None) -> Decision:
+            snapshot = Snapshot(
+                Stage.WHAT_IF,
+                at,
+                mandates,
+                lambda mandate: ledger.usage(bucket_key(mandate, tool), at),
+                message,
+                is_answered,
+                known_hash=self._known_hash(call, tool) if tool.rule.is_change else None,
+                other_usage=lambda mandate: ledger.other_usage(mandate, tool, at),
+            )
+            return decide(parsed, snapshot)
+
+        if not needs_look_up(mandates, tool, arguments):
+            return with_message(None)
+        # What was recorded is about the last version, and an edit may have changed the message.
+        changed = tool.rule.answers and tool.rule.answers.argument in call.request.edited
+        if call.request.facts and (approved or not changed):
+            return with_message(call.request.facts)
+        # The message is fetched only if its sender can make a difference.
+        senders = {address.bare for _, address in arguments.recipients}
+        without = with_message(None).verdict
+        if all(with_message(AnsweredMessage(sender, at)).verdict == without for sender in senders):
+            # A made-up message stands in, so that the reason given is not "was not looked up".
+            return with_message(AnsweredMessage(min(senders, default=""), at))
+        if self.answers(call, tool, arguments) != answers_digest(self._vault, tool, arguments):
+            raise NotJudgeable("The message has to be looked up, and was in another mailbox.")
+        return with_message(self._look_ups.of_answered(tool, arguments.values))
+
+    def _known_hash(self, call: RecordedCall, tool: Tool) -> tuple[Binding, str] | None:
+        mandate, request = self._signed.get(call.mandate_id or ""), call.request
+        binding = mandate.grant.profile.binding if mandate else None
+        if binding and call.pin == tool.pin and request.original is None:
+            for name, result, detail, _ in request.checks:
+                if name == "content" and result == "pass":
+                    return binding, detail
+        return None
