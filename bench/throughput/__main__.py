@@ -1,4 +1,4 @@
-"""Prints Markdown tables. Needs wrk and nginx, and TEST_POSTGRES_URL for the Postgres rows."""
+"""Prints Markdown tables. Needs wrk and nginx; for Postgres, PgBouncer and TEST_POSTGRES_URL."""
 
 import argparse
 import os
@@ -10,17 +10,24 @@ from statistics import median
 
 from bench.throughput.chart import bars
 from bench.throughput.history import fill
-from bench.throughput.targets import Target, Targets
+from bench.throughput.targets import KINDS, Target, Targets
 
-PARTS = ("proxies", "simulator", "history", "memory")
+PARTS = ("proxies", "distance", "simulator", "history", "memory")
+TITLES = {
+    "send": "Sends, with no rules",
+    "reply": "Replies, under the README's rules",
+    "read": "Reads",
+}
+CPU = "CPU µs: its own + Postgres"
 Runs = dict[tuple[str, str, int], list[dict[str, float]]]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all")
-parser.add_argument("--rounds", type=int, default=3)
-parser.add_argument("--seconds", type=int, default=3, help="of each run")
+parser.add_argument("--rounds", type=int, default=5)
+parser.add_argument("--seconds", type=int, default=2, help="of each run")
 parser.add_argument("--tickets", type=int, default=1_000_000, help="for history")
 parser.add_argument("--calls", type=int, default=200_000, help="for memory")
+parser.add_argument("--delay", type=float, default=5, help="in ms, for distance")
 parser.add_argument("--chart", type=Path, help="where to write an SVG")
 parser.add_argument("--only", choices=["SQLite", "Postgres"])
 options = parser.parse_args()
@@ -35,7 +42,8 @@ if options.only:
 def interleaved(targets: Sequence[Target], loads: Sequence[tuple[str, int]]) -> Runs:
     runs: Runs = defaultdict(list)
     for target in targets:
-        target.load("send", 32, 2)  # to warm up
+        for kind in {kind for kind, _ in loads}:
+            target.load(kind, 32, 1)  # to warm up
     for _ in range(options.rounds):
         for kind, connections in loads:
             for target in targets:
@@ -58,43 +66,93 @@ def heading(title: str, *columns: str) -> None:
     row(*["---"] * len(columns))
 
 
-def compare(targets: Sequence[Target], title: str) -> Runs:
-    runs = interleaved(targets, [(kind, n) for kind in ("send", "read") for n in (32, 1)])
-    for kind in ("send", "read"):
-        columns = ("Calls/s (range)", "× FastMCP", "p50, p99 at 32 (ms)", "At 1", "MB")
-        heading(f"{title}: {kind}s", "Through", *columns)
-        peer = runs.get(("FastMCP", kind, 32))
+def ratio(runs: list[dict[str, float]], others: list[dict[str, float]], figure: str) -> float:
+    """The median of the rounds' own ratios, since the machine's speed drifts."""
+    return median(a[figure] / b[figure] for a, b in zip(runs, others, strict=True))
+
+
+def rate(runs: list[dict[str, float]]) -> str:
+    rates = sorted(run["rate"] for run in runs)
+    return f"{median(rates):,.0f} ({rates[0]:,.0f} to {rates[-1]:,.0f})"
+
+
+def cpu(runs: list[dict[str, float]]) -> str:
+    return f"{middle(runs, 'cpu'):,.0f} + {middle(runs, 'database_cpu'):,.0f}"
+
+
+def compare(targets: Sequence[Target], kinds: Sequence[str], connector: str) -> Runs:
+    runs = interleaved(targets, [(kind, n) for kind in kinds for n in (32, 1)])
+    for kind in kinds:
+        busy = ("Calls/s (range)", "× FastMCP", CPU, "p50, p99 (ms)")
+        heading(f"{TITLES[kind]}: {connector}", "Through", *busy, "Alone: p50, p99", "× FastMCP")
+        peer_many, peer_one = (runs.get(("FastMCP", kind, n)) for n in (32, 1))
         for target in targets:
             many, one = runs[target.name, kind, 32], runs[target.name, kind, 1]
-            rates = sorted(run["rate"] for run in many)
-            ratios = [a["rate"] / b["rate"] for a, b in zip(many, peer or (), strict=False)]
             row(
                 target.name,
-                f"{median(rates):,.0f} ({rates[0]:,.0f} to {rates[-1]:,.0f})",
-                f"{median(ratios):.1f}" if peer else "",
+                rate(many),
+                f"{ratio(many, peer_many, 'rate'):.1f}" if peer_many else "",
+                cpu(many),
                 *(f"{middle(r, 'p50'):.2f}, {middle(r, 'p99'):.2f}" for r in (many, one)),
-                f"{many[-1]['megabytes']:.0f}",
+                f"{ratio(one, peer_one, 'p50'):.2f}" if peer_one else "",
             )
     return runs
 
 
 def proxies(made: Targets) -> None:
-    gateways = [made.gateway(f"gateway, {db}", made.stack(url)) for db, url in DATABASES.items()]
-    shown = [made.fastmcp(), *gateways]
-    runs = compare([made.direct, made.nginx(), *shown], "A trivial connector")
+    shown = [made.fastmcp()]
+    shown += (made.gateway(f"gateway, {db}", made.stack(url)) for db, url in DATABASES.items())
+    pooled = []
+    if url := DATABASES.get("Postgres"):
+        pooler = made.pgbouncer(url).port
+        pooled.append(made.gateway("gateway, PgBouncer", made.stack(url), through=pooler))
+    runs = compare([made.nginx(), *shown, *pooled], KINDS, "a trivial connector")
     if options.chart:
         groups = {
-            f"{kind.capitalize()}s a second, at 32 connections": {
+            f"{TITLES[kind]}: calls a second, at 32 connections": {
                 target.name: middle(runs[target.name, kind, 32], "rate") for target in shown
             }
-            for kind in ("send", "read")
+            for kind in KINDS
         }
         options.chart.write_text(bars(groups))
 
 
+def distance(made: Targets) -> None:
+    if not (url := DATABASES.get("Postgres")):
+        return
+    far, counting = made.distance(url, options.delay), made.distance(url, 0)
+    away = f"{options.delay:g} ms away"
+    places = [("here", 1, None), (away, 1, far.port), (away, 4, far.port)]
+    targets = [
+        made.gateway(f"{place}, {n}", made.stack(url), agents=16, owners=16, workers=n, through=way)
+        for place, n, way in places
+    ]
+    runs = interleaved(targets, [("send", 32), ("send", 1)])
+    columns = ("Sends/s (range)", "× the row above", CPU, "Alone: p50 (ms)")
+    heading("16 agents of 16 owners", "Postgres, processes", *columns)
+    above = None
+    for target in targets:
+        many, one = runs[target.name, "send", 32], runs[target.name, "send", 1]
+        change = f"{ratio(many, above, 'rate'):.2f}" if above else ""
+        row(target.name, rate(many), change, cpu(many), f"{middle(one, 'p50'):.1f}")
+        above = many
+
+    heading("Round trips to Postgres, with those of background work", "Call", "Alone", "At 32")
+    target = made.gateway("counted", made.stack(url), through=counting.port)
+    for kind in KINDS:
+        target.load(kind, 32, 1)
+        trips = []
+        for connections in (1, 32):
+            before = made.round_trips(counting)
+            calls = target.load(kind, connections, options.seconds)["good"]
+            trips.append(f"{(made.round_trips(counting) - before) / calls:.1f}")
+        row(kind, *trips)
+
+
 def simulator(made: Targets) -> None:
     stacks = {db: made.stack(url, simulator=True) for db, url in DATABASES.items()}
-    compare([made.gateway(f"gateway, {db}", s) for db, s in stacks.items()], "The real simulator")
+    targets = [made.gateway(f"gateway, {db}", stack) for db, stack in stacks.items()]
+    compare(targets, ("send", "read"), "the real simulator")
 
 
 def history(made: Targets) -> None:
@@ -115,19 +173,17 @@ def history(made: Targets) -> None:
 
 def memory(made: Targets) -> None:
     marks = [options.calls * quarter // 4 for quarter in (1, 2, 3, 4)]
-    heading(
-        "Resident MB after so many calls, sends and reads in turn", "Database", *map(str, marks)
-    )
+    heading("Resident MB after so many calls, of each kind in turn", "Database", *map(str, marks))
     for db, url in DATABASES.items():
         target, done, sizes = made.gateway(db, made.stack(url)), 0.0, []
         for mark in marks:
             while done < mark:
-                done += sum(target.load(kind, 32, 10)["good"] for kind in ("send", "read"))
+                done += sum(target.load(kind, 32, 4)["good"] for kind in KINDS)
             sizes.append(f"{target.megabytes():.0f}")
         row(db, *sizes)
 
 
-for part in (proxies, simulator, history, memory):
+for part in (proxies, distance, simulator, history, memory):
     if part.__name__ in (options.parts or PARTS):
         with tempfile.TemporaryDirectory() as folder, Targets(Path(folder)) as started:
             part(started)

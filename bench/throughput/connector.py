@@ -22,7 +22,15 @@ TOOLS = [
     {"name": "send_message", "inputSchema": {"type": "object", "properties": SEND}},
     {"name": "get_message", "inputSchema": {"type": "object", "properties": {"id": TEXT}}},
 ]
-MESSAGE = json.dumps({"id": "m1", "received_at": datetime.now(UTC).isoformat(), "body": "Hello"})
+MESSAGE = json.dumps(
+    {
+        "id": "m1",
+        "folder": "inbox",
+        "from": {"name": "Ana Ruiz", "email": "ana@example.com"},
+        "received_at": datetime.now(UTC).isoformat(),
+        "body": "Hello",
+    }
+)
 RESULTS = {
     "initialize": {
         "protocolVersion": "2025-06-18",

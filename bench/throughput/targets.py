@@ -7,7 +7,8 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import ExitStack
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,17 @@ from tests.stack import Stack
 HERE = Path(__file__).parent
 PEER = ROOT / ".venv-peer"
 PLENTY = 10**9
+KINDS = ("send", "reply", "read")
+README_RULES = {"reply_only": True, "second_reply": "ask", "ask_if": ["refund"]}
+PGBOUNCER = """[databases]
+* = host={host} port={postgres} user={user} {password}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+"""
 NGINX = """daemon off; master_process off; pid {folder}/nginx.pid; events {{}}
 http {{ access_log off; upstream connector {{ server 127.0.0.1:{connector}; keepalive 64; }}
   server {{ listen 127.0.0.1:{port}; keepalive_requests 1000000; location / {{
@@ -34,26 +46,42 @@ class Target:
     port: int
     pid: int
     keys: Path
+    """A folder with a file of bearer keys for each kind of call."""
     stack: Stack | None = None
     message: str = "m1"
 
     def load(self, kind: str, connections: int, seconds: int) -> dict[str, float]:
         """One run of wrk. It counts only if every answer was a success, each send with a ticket."""
-        before = self._tickets()
+        tickets, cpu, database_cpu = (
+            self._tickets(),
+            _cpu_seconds(self._processes()),
+            _postgres_cpu(),
+        )
         script = ["-s", HERE / "load.lua", f"http://127.0.0.1:{self.port}/mcp", "--"]
         options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s"]
-        arguments = [kind, self.keys, uuid.uuid4().hex[:8], self.message]
+        arguments = [kind, self.keys / kind, uuid.uuid4().hex[:8], self.message]
         output = subprocess.check_output([program("wrk"), *options, *script, *arguments])
+        cpu, database_cpu = _cpu_seconds(self._processes()) - cpu, _postgres_cpu() - database_cpu
         run = json.loads(output.splitlines()[-1])
         # wrk hangs up on the calls that are in flight when its time ends. They still get tickets.
-        spare = self._tickets() - before - (run["good"] if self.stack and kind == "send" else 0)
+        spare = self._tickets() - tickets - (run["good"] if self.stack and kind != "read" else 0)
         if run["bad"] or not run["good"] or not 0 <= spare <= connections:
             sys.exit(f"{self.name}: the run does not count: {run}, with {spare} tickets to spare.")
-        return run | {"rate": run["good"] / run["seconds"], "megabytes": self.megabytes()}
+        return run | {
+            "rate": run["good"] / run["seconds"],
+            "cpu": cpu / run["good"] * 1e6,
+            "database_cpu": database_cpu / run["good"] * 1e6,
+            "megabytes": self.megabytes(),
+        }
 
     def megabytes(self) -> float:
         resident = int(Path(f"/proc/{self.pid}/statm").read_text().split()[1])
         return resident * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+    def _processes(self) -> list[int]:
+        """The process, and its workers."""
+        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text()
+        return [self.pid, *map(int, children.split())]
 
     def _tickets(self) -> int:
         if self.stack is None:
@@ -66,6 +94,21 @@ class Target:
         return counts[-1]
 
 
+def _cpu_seconds(pids: Iterable[int], *, with_ended_children: bool = False) -> float:
+    ticks = 0
+    for pid in pids:
+        with suppress(OSError):
+            times = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+            ticks += sum(map(int, times if with_ended_children else times[:2]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def _postgres_cpu() -> float:
+    """Of every Postgres on this machine."""
+    found = subprocess.run(["pgrep", "-x", "postgres"], capture_output=True).stdout
+    return _cpu_seconds(map(int, found.split()), with_ended_children=True)
+
+
 class Targets(ExitStack):
     """Starts them, and ends them on leaving."""
 
@@ -73,7 +116,9 @@ class Targets(ExitStack):
         super().__init__()
         self._folder = folder
         self._no_keys = folder / "no-keys"
-        self._no_keys.write_text("none\n")
+        self._no_keys.mkdir()
+        for kind in KINDS:
+            (self._no_keys / kind).write_text("none\n")
         port = free_port()
         self.direct = self._run("connector", port, sys.executable, HERE / "connector.py", port)
         self._connector_url = f"http://127.0.0.1:{port}/mcp"
@@ -111,17 +156,56 @@ class Targets(ExitStack):
             stack.env["EMAIL_MCP_URL"] = self._connector_url
         return stack
 
-    def gateway(self, name: str, stack: Stack, agents: int = 1) -> Target:
+    def gateway(
+        self,
+        name: str,
+        stack: Stack,
+        *,
+        agents: int = 1,
+        owners: int = 1,
+        workers: int = 1,
+        through: int | None = None,
+    ) -> Target:
+        """Replies are made under the README's rules, and all else under none.
+
+        `through` is the port of something that stands between the gateway and Postgres.
+        """
         bounds = {"send_daily_max": PLENTY, "read_daily_max": PLENTY}
-        keys = stack.folder / "keys"
-        made = [stack.add_agent() for _ in range(agents)]
-        for agent in made:
-            stack.give("owner", [agent.name], name=agent.name, bounds=bounds)
-        keys.write_text("".join(f"{agent.key}\n" for agent in made))
-        target = Target(name, stack.port, stack.start_gateway(fresh=True).pid, keys, stack)
+        (keys := stack.folder / "keys").mkdir()
+        plain = [stack.add_agent() for _ in range(agents)]
+        for n, agent in enumerate(plain):
+            stack.give(f"owner-{n % owners}", [agent.name], name=agent.name, bounds=bounds)
+        ruled = [stack.add_agent() for _ in range(owners)]
+        for n, agent in enumerate(ruled):
+            stack.give(f"owner-{n}", [agent.name], bounds=bounds, rules=README_RULES)
+        for kind, made in zip(KINDS, (plain, ruled, plain), strict=True):
+            (keys / kind).write_text("".join(f"{agent.key}\n" for agent in made))
+        if through:
+            url = make_url(stack.env["DATABASE_URL"]).set(host="127.0.0.1", port=through)
+            stack.env["DATABASE_URL"] = url.render_as_string(hide_password=False)
+        process = stack.start_gateway("--workers", workers, fresh=True)
+        target = Target(name, stack.port, process.pid, keys, stack)
         if stack.simulator:
             target.message = next(iter(stack.load().values()))["id"]
         return target
+
+    def distance(self, postgres: str, milliseconds: float) -> Target:
+        """A way to Postgres on which each round trip takes that much longer."""
+        port, url = free_port(), make_url(postgres)
+        arguments = port, url.host, url.port or 5432, milliseconds, self._folder / f"trips-{port}"
+        return self._run("distance", port, sys.executable, HERE / "distance.py", *arguments)
+
+    def round_trips(self, distance: Target) -> int:
+        """How many have gone that way so far."""
+        return int.from_bytes((self._folder / f"trips-{distance.port}").read_bytes())
+
+    def pgbouncer(self, postgres: str) -> Target:
+        port, url, file = free_port(), make_url(postgres), self._folder / "pgbouncer.ini"
+        password = f"password={url.password}" if url.password else ""
+        where = {"host": url.host, "postgres": url.port or 5432, "user": url.username}
+        file.write_text(PGBOUNCER.format(**where, password=password, port=port))
+        not_as_root = ["--user", "nobody"] if os.geteuid() == 0 else []
+        return self._run("PgBouncer", port, program("pgbouncer"), "--quiet", *not_as_root, file)
 
     def _run(self, name: str, port: int, *command: object) -> Target:
         process = subprocess.Popen([str(word) for word in command])
