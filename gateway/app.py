@@ -21,8 +21,9 @@ from gateway.gate.worker import CallWorker, Settler
 from gateway.identity.oauth import grants
 from gateway.mandates.signed import edited_profiles
 from gateway.settings import Settings
+from gateway.store.batches import GroupCommit
 from gateway.store.calls.retention import Retention
-from gateway.store.database import Database, GroupCommit
+from gateway.store.database import Database
 from gateway.upstream.connectors import Connectors
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,8 @@ class App:
         self.catalog, self.connectors = catalog, connectors
         self.tools = tools = LiveTools(catalog, connectors)
         self.watcher = CallWatcher(database)
-        commits, waiter = GroupCommit(database), OutcomeWaiter(database, self.watcher, settings)
+        self.commits = commits = GroupCommit(database)
+        waiter = OutcomeWaiter(database, self.watcher, settings)
         self.forwarder = Forwarder(
             database, commits, connectors, self.watcher, settings.lease_seconds
         )
@@ -90,6 +92,7 @@ async def open_app(
         yield app
     finally:
         await app.drain()
+        app.commits.close()
         await app.connectors.close()
 
 
@@ -141,7 +144,7 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
 
 @asynccontextmanager
 async def background_jobs(app: App, url: str) -> AsyncIterator[None]:
-    """Every replica runs every job. The write lock picks the one that acts."""
+    """Every replica runs every job. A lock picks the one that acts."""
     tasks = [asyncio.create_task(_repeat(name, *job)) for name, job in _jobs(app, url).items()]
     try:
         yield

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 
 CALLS = Counter("hap_calls", "Calls, by decision and state.", ["decision", "state"])
+CAREFUL_BATCHES = Counter("hap_careful_batches", "Batches that were run again, the slow way.")
 ADDED_SECONDS = Histogram(
     "hap_added_seconds", "Time that the gateway adds to a call.", buckets=_SECONDS
 )

@@ -43,7 +43,7 @@ def interleaved(targets: Sequence[Target], loads: Sequence[tuple[str, int]]) -> 
     runs: Runs = defaultdict(list)
     for target in targets:
         for kind in {kind for kind, _ in loads}:
-            target.load(kind, 32, 1)  # to warm up
+            target.load(kind, 32, 3)  # to warm up
     for _ in range(options.rounds):
         for kind, connections in loads:
             for target in targets:

@@ -87,6 +87,7 @@ MOVED: dict[str, list[str]] = {
     "operate.simulator": ["cli.serving"],
     "operate.storage": ["authority.keys"],
     "store.batches": ["store.database"],
+    "store.database": ["store.batches"],
     "store.ids": ["store.database"],
     "store.schema": ["store.engines"],
     "store.tables.audit": ["store.tables.base"],

@@ -335,6 +335,7 @@ class Arrival:
 
     fingerprint = property(lambda self: getattr(self.reading, "mark", None))
     message = property(lambda self: getattr(self.reading, "facts", None))
+    sealed_arguments = None
 
 
 # Rules about people, and queries, that have found their owner.

@@ -122,14 +122,17 @@ def seal(database: Database, most_blocks: int | None = None) -> None:
 
 
 def _seal_block(database: Database, goal: int) -> bool:
-    """Whether there may be more to do. The write lock is held only for one signature."""
+    """Whether there may be more to do. Only other sealers wait, and only for one signature."""
     with database.view() as before:
         sealed, head = sealed_up_to(before)
         block = events_after(before.connection, sealed) if sealed < goal else []
+    block = [event for event in block if event[0] <= goal]
+    if block and block[-1][0] - sealed != len(block):
+        block = _without_doubt(database, sealed, goal)
     if not block:
         return False
     statement = chain.checkpoint(head, chained(head, block)[1])
-    with database.write() as tx:
+    with database.write(locks=["seal"]) as tx:
         # Another process may have sealed meanwhile, and a restore may have replaced the events.
         restored = tx.held and tx.epoch != before.epoch
         if restored or sealed_up_to(tx) != (sealed, head):
@@ -137,3 +140,15 @@ def _seal_block(database: Database, goal: int) -> bool:
         signed = json.dumps(chain.signed(statement, keys.signer(tx), tx.now))
         tx.execute(insert(checkpoints), {"last_seq": block[-1][0], "signed": signed})
     return block[-1][0] < goal
+
+
+def _without_doubt(database: Database, sealed: int, goal: int) -> list[Event]:
+    """For a block with a gap, whose event may have been undone, or may not be committed yet.
+
+    Its writer got that number before `goal` was given out. So it has ended, one way or the other,
+    once every writer has been kept out for a moment.
+    """
+    with database.write():
+        pass
+    with database.read() as connection:
+        return [event for event in events_after(connection, sealed) if event[0] <= goal]

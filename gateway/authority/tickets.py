@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import CompoundSelect, Table, bindparam, insert, literal, select, union_all
+from sqlalchemy import BigInteger, Table, bindparam, insert, literal, select, union_all
 
 from gateway.authority import keys
 from gateway.authority.grants import stored_grant
@@ -18,15 +18,19 @@ from gateway.hap.profiles import Profile
 from gateway.hap.tickets import Ticket, TicketRequest, authorize, sign_ticket
 from gateway.hap.windows import Totals, Usage, Window
 from gateway.store.database import Reader, Transaction, new_id
+from gateway.store.statements import SECOND, Lookup, Need, Question
 from gateway.store.tables.authority import reads, tickets
 
 _LAST = "last"
 
 
-def _edges(table: Table) -> CompoundSelect[Any]:
-    """A bucket's last row, and its last row before each window."""
+def _edges(table: Table) -> Lookup:
+    """A bucket's last row, and its last row before each window.
 
+    `ahead` is by how many seconds the bucket's time is later than the transaction's.
+    """
     count = table.c["count"].label("total")
+    now = SECOND + bindparam("ahead", type_=BigInteger)
 
     def last(name: str, *conditions: Any) -> Any:
         row = (
@@ -37,18 +41,24 @@ def _edges(table: Table) -> CompoundSelect[Any]:
         )
         return select(row.subquery())
 
-    return union_all(last(_LAST), *(last(w.value, table.c.at < bindparam(w.value)) for w in Window))
+    starts = {w: now - w.length if w.length else bindparam("month") for w in Window}
+    before = (last(window.value, table.c.at < start) for window, start in starts.items())
+    return Lookup(union_all(last(_LAST), *before), "bucket", "month", "ahead")
 
 
-_STATEMENTS = {table: (_edges(table), insert(table)) for table in (tickets, reads)}
+_STATEMENTS = {table: (_edges(table), insert(table).inline()) for table in (tickets, reads)}
+
+
+def _edges_at(tx: Transaction, table: Table, name: str, now: int) -> Question:
+    return _STATEMENTS[table][0](name, Window.MONTHLY.start(now), now - int(tx.now))
 
 
 class Bucket:
-    """One bucket's counts, as a transaction sees them."""
+    """One bucket's counts, as a transaction sees them. Its name is that of its lock."""
 
     def __init__(self, tx: Transaction, table: Table, name: str) -> None:
-        self._tx, self._name = tx, name
-        self._edges, self._insert = _STATEMENTS[table]
+        self._tx, self._table, self._name = tx, table, name
+        self._insert = _STATEMENTS[table][1]
         self.now = int(tx.now)
         """No earlier than the last row's time, even if the clock was set back."""
         self.catch_up(self._read_edges())
@@ -59,7 +69,11 @@ class Bucket:
             self._tx.flush()
             self._read_edges()
 
+    def require_lock(self) -> None:
+        self._tx.require(self._name)
+
     def add(self, consumed: Totals, **columns: Any) -> None:
+        self.require_lock()
         self._total += consumed
         sums = {name: str(total) for name, total in self._total.sums.items()}
         row = {
@@ -75,13 +89,11 @@ class Bucket:
         return {window: used + consumed for window, used in self.usage.items()}
 
     def _read_edges(self) -> int:
-        starts = {window.value: window.start(self.now) for window in Window}
-        # Nothing of this bucket is deferred yet, so there is no need to flush.
-        rows = self._tx.connection.execute(self._edges, {"bucket": self._name, **starts}).all()
-        totals = {row.edge: stored_totals(row.total, row.sums) for row in rows}
+        rows = self._tx.look_up(_edges_at(self._tx, self._table, self._name, self.now))
+        totals = {edge: stored_totals(count, sums) for edge, _, count, sums in rows}
         self._total = totals.get(_LAST, Totals())
         self.usage = {window: self._total - totals.get(window, Totals()) for window in Window}
-        return max((row.at for row in rows), default=0)
+        return max((at for _, at, _, _ in rows), default=0)
 
 
 def stored_totals(count: int, sums: str | None) -> Totals:
@@ -110,6 +122,20 @@ def read_bucket(tx: Transaction, user_id: str, profile_id: str, bound: str) -> B
     return _bucket(tx, reads, bucket_name(user_id, profile_id, bound))
 
 
+def needs_of_a_ticket(
+    tx: Transaction, user_id: str, profile: Profile, action_type: str
+) -> Iterator[Need]:
+    """Its own bucket, and those that share a bound with it."""
+    for counted in (action_type, *profile.counted_with.get(action_type, ())):
+        yield (name := bucket_name(user_id, profile.id, counted))
+        yield _edges_at(tx, tickets, name, int(tx.now))
+
+
+def needs_of_a_read(tx: Transaction, user_id: str, profile_id: str, bound: str) -> Iterator[Need]:
+    yield (name := bucket_name(user_id, profile_id, bound))
+    yield _edges_at(tx, reads, name, int(tx.now))
+
+
 def _bucket(tx: Transaction, table: Table, name: str) -> Bucket:
     return tx.memo((table, name), lambda: Bucket(tx, table, name))
 
@@ -123,6 +149,7 @@ def issue(tx: Transaction, request: TicketRequest, call_id: str) -> Ticket:
     for action_type, other in other_buckets(
         tx, stored.user_id, grant.profile, request.action_type
     ).items():
+        other.require_lock()
         bucket.catch_up(other.now)  # tickets that count together are dated in their order
         others[action_type] = other.usage
     authorize(grant, stored.revoked_at is not None, request, bucket.usage, bucket.now, others)

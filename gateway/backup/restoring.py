@@ -19,6 +19,7 @@ from gateway.errors import Code, Refusal
 from gateway.hap.tickets import Ticket, verify_ticket
 from gateway.hap.windows import DAY
 from gateway.settings import Settings
+from gateway.store import locks
 from gateway.store.calls import history, records
 from gateway.store.calls.call import OPEN, Outcome, State
 from gateway.store.database import RESTORE_EPOCHS, Transaction
@@ -45,7 +46,7 @@ class Restored(NamedTuple):
 
 
 def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
-    """In one transaction, under the write lock: servers may be running."""
+    """In one transaction, with every other writer kept out: servers may be running."""
     backup = Backup(path)
     vault = load_vault(settings, may_create=False)
     backup.authenticate(vault)
@@ -53,7 +54,9 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
         engine = open_engine(settings)
         stack.callback(engine.dispose)
         connection = stack.enter_context(migrate(engine))
-        epoch = connection.scalar(select(state.c.epoch).with_for_update())
+        if connection.dialect.name == "postgresql":
+            connection.execute(locks.EXCLUSIVE)
+        epoch = connection.scalar(select(state.c.epoch))
         if not replace and any(connection.execute(select(t).limit(1)).first() for t in _PEOPLE):
             message = (
                 "This database is in use. Restore into an empty one, or save it with "
@@ -70,7 +73,6 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
         # From the clock too, since the database that was lost may have been restored itself.
         moved = max(epoch or 0, backed_up_epoch, int(now) * RESTORE_EPOCHS) + RESTORE_EPOCHS
         row = {"id": 1, "epoch": moved, "held": True, "key_fingerprint": vault.fingerprint}
-        # Updated in place, since other processes may be waiting for this very row.
         connection.execute(insert(state) if epoch is None else update(state), row)
         tx = Transaction(connection, vault, now, moved, True, {})
         # A backup may be taken of a database that was itself put back from an older copy.

@@ -24,7 +24,7 @@ from gateway.store.database import Transaction
 
 
 class ArrivingCall(NamedTuple):
-    """All that is learned of a call before the write lock is taken."""
+    """All that is learned of a call before any lock is taken."""
 
     call: Call
     caller: Caller
@@ -32,6 +32,8 @@ class ArrivingCall(NamedTuple):
     """A Refusal for a tool that does not exist."""
     fingerprint: Fingerprint | None = None
     message: AnsweredMessage | None = None
+    sealed_arguments: bytes | None = None
+    """Those of a large call, encrypted already."""
 
 
 class Admitted(NamedTuple):
@@ -86,15 +88,23 @@ class Admission:
         try:
             admitted = self._decide(tx, call, arriving, guards)
         except Refusal as refusal:  # a stored mandate is damaged, or the authority says no
-            return _refuse(tx, call, refusal)
-        if arriving.fingerprint and admitted.call.state in (State.PENDING, State.EXECUTING):
-            guards.hold(arriving.fingerprint, call.id)
+            admitted = _refuse(tx, call, refusal)
+        call = admitted.call
+        if call.state is State.EXECUTING and not admitted.ticket:
+            return admitted  # a read is counted now, and recorded once, when it has ended
+        records.add(tx, call, arriving.sealed_arguments)
+        if call.state in (State.PENDING, State.EXECUTING):
+            tx.require(records.lock_of_agent(call.agent_id))
+            if arriving.fingerprint:
+                guards.hold(arriving.fingerprint, call.id)
+            if call.answers:
+                guards.claim_answer(call.answers, call.id)
         return admitted
 
     def _decide(
         self, tx: Transaction, call: Call, arriving: ArrivingCall, guards: Guards
     ) -> Admitted:
-        """Asks the policy, and records what it says."""
+        """Asks the policy, and counts what it allows."""
         parsed, fingerprint, message = arriving.parsed, arriving.fingerprint, arriving.message
         if isinstance(parsed, Refusal):
             return _refuse(tx, call, parsed)
@@ -106,7 +116,7 @@ class Admission:
             return _refuse(tx, call, decision.stop)
         if duplicate and decision.verdict == "repeat":
             repeated = with_state(call, State.REPEATED, tx.now, repeat_of=duplicate.call_id)
-            return Admitted(records.add(tx, repeated))
+            return Admitted(repeated)
 
         tool, arguments, mandate = parsed.tool, parsed.arguments, decision.mandate
         request = Request(
@@ -123,19 +133,18 @@ class Admission:
             return _refuse(tx, call, decision.refusal())
         if decision.verdict == "review":
             waits = proposals.proposed(tx.now, mandate, request)
-            return Admitted(records.add(tx, with_state(call, State.PENDING, tx.now, **waits)))
+            return Admitted(with_state(call, State.PENDING, tx.now, **waits))
         # A ticket would count, though its call could only fail.
         if not parsed.reachable or tool.meets_an_outage(parsed.arguments.values):
             return _refuse(tx, call, unreachable(tool))
         if not tool.rule.is_change:
-            # A read is counted now, and recorded once, when it has ended.
             if bucket := bucket_of(tx, mandate, tool):
                 bucket.add(Totals(1))
             return Admitted(with_state(call, State.EXECUTING, tx.now), oldest=decision.oldest)
         ticket = issue_ticket(tx, mandate, tool, arguments, call.id)
         lease = tx.now + self._settings.lease_seconds
         call = with_state(call, State.EXECUTING, tx.now, ticket_id=ticket["id"], due_at=lease)
-        return Admitted(records.add(tx, call), ticket)
+        return Admitted(call, ticket)
 
 
 def issue_ticket(
@@ -175,4 +184,4 @@ def _refuse(tx: Transaction, call: Call, refusal: Refusal) -> Admitted:
         ended = with_state(call, State.FAILED, tx.now, **because(refusal))
     else:
         ended = with_state(call, State.REFUSED, tx.now, decision="refuse", **because(refusal))
-    return Admitted(records.add(tx, ended))
+    return Admitted(ended)

@@ -17,9 +17,10 @@ from gateway.gate.waiting import CallWatcher
 from gateway.hap.canonical import Json
 from gateway.hap.tickets import Ticket
 from gateway.policy.tools import Tool
+from gateway.store.batches import GroupCommit
 from gateway.store.calls import records
 from gateway.store.calls.call import Call, Outcome, State, with_state
-from gateway.store.database import Database, GroupCommit
+from gateway.store.database import Database
 from gateway.upstream.connectors import Connectors
 from gateway.upstream.links import OnProgress
 from gateway.upstream.messages import METHOD_NOT_FOUND
@@ -137,8 +138,11 @@ class Forwarder:
             )
 
     async def record_attempt(self, attempt: AttemptResult) -> Call:
+        id = attempt.call.id
+        sealed = records.encrypt_outcome(self._database.vault, id, attempt.outcome)
+        ready, needs = attempt._replace(sealed_outcome=sealed), [records.STANDING(id)]
         try:
-            call = await self._commits.submit(record_attempts, attempt)
+            call = await self._commits.submit(record_attempts, ready, needs=needs)
         except SQLAlchemyError:
             log.warning("could not record how call %s ended; will try again", attempt.call.id)
             self._unrecorded.append(attempt)
@@ -174,7 +178,8 @@ class Forwarder:
             if slow := ids & set(self.leased):
                 try:
                     await self._database.write_async(
-                        lambda tx: records.extend_lease(tx, slow, tx.now + self._lease_seconds)
+                        lambda tx: records.extend_lease(tx, slow, tx.now + self._lease_seconds),
+                        locks=(),
                     )
                 except SQLAlchemyError:
                     log.warning("could not renew the lease of %d calls", len(slow))

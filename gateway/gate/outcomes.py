@@ -42,6 +42,8 @@ class AttemptResult(NamedTuple):
     """Whether it loaded or cleared test data."""
     may_pass: bool = False
     """For a failure: whether its cause may go away by itself."""
+    sealed_outcome: bytes | None = None
+    """Set just before it is recorded, so that no lock is held while a result is encrypted."""
 
 
 def attempt_result(
@@ -105,7 +107,8 @@ def _words(result: Json) -> str:
 
 def record_attempts(tx: Transaction, attempts: Sequence[AttemptResult]) -> list[Call]:
     """A step of group commit. Gives each call as it now stands."""
-    standings = records.standings(tx, [attempt.call.id for attempt in attempts])
+    stored = ((each.call.id, tx.look_up(records.STANDING(each.call.id))) for each in attempts)
+    standings = {id: (State(state), ticket_id) for id, rows in stored for state, ticket_id in rows}
     ended = []
     for attempt in attempts:
         call = attempt.call
@@ -133,7 +136,7 @@ def _end(tx: Transaction, call: Call, attempt: AttemptResult) -> Call:
     if state in (State.DELAYED, State.UNKNOWN):
         due_at = tx.now + (outcome.retry_after or 0)
     call = records.save_transition(
-        tx, call, state, code=attempt.code, outcome=outcome, due_at=due_at
+        tx, call, state, attempt.sealed_outcome, code=attempt.code, outcome=outcome, due_at=due_at
     )
     if attempt.setup and call.connector and call.pin:
         guards.free_settled(tx, call.connector, call.pin)

@@ -15,6 +15,7 @@ from gateway.gate.admission import Admission, Admitted, ArrivingCall, worth_look
 from gateway.gate.arguments import parse_call
 from gateway.gate.forwarding import Forwarder
 from gateway.gate.outcomes import end_read, record_reads
+from gateway.gate.planning import needs_of_admission
 from gateway.gate.responses import statement
 from gateway.gate.resumption import take_up_errored
 from gateway.gate.snapshots import fingerprint
@@ -28,14 +29,20 @@ from gateway.policy.mandates import could_allow
 from gateway.policy.snapshot import ParsedCall
 from gateway.policy.tools import Tool
 from gateway.settings import Settings
+from gateway.store.batches import GroupCommit
+from gateway.store.calls import guards, records
 from gateway.store.calls.call import Call, Request, State
-from gateway.store.database import Database, GroupCommit, Transaction, new_id
+from gateway.store.database import Database, Transaction, Unforeseen, new_id
+from gateway.store.statements import Need
 from gateway.upstream.links import OnProgress
 
 log = logging.getLogger(__name__)
 
 Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
 """Starts work that a stopping process finishes first."""
+
+LARGE_BYTES = 16_384
+"""A longer call is hashed, scanned and encrypted in a thread."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +55,8 @@ class ToolCall:
     on_progress: OnProgress | None = None
     trace: Mapping[str, str] = field(default_factory=dict)
     """The agent's W3C trace context."""
+    size: int = 0
+    """The request's length in bytes."""
 
 
 class Gate:
@@ -93,8 +102,9 @@ class Gate:
         """The steps of "One call's way" in docs/architecture.md. Step 1 is the web edge's."""
         with telemetry.observed_call(request.trace) as observed:
             arriving = await self._parse(request)  # 2. find the tool, 3. parse the arguments
+            arriving, needs = await self._plan(arriving, large=request.size > LARGE_BYTES)
             arriving = await self._look_up(arriving)  # 4. look up the answered message
-            admitted = await self._admit(arriving)  # 5. find a duplicate, 6. decide, 7. ticket
+            admitted = await self._admit(arriving, needs)  # 5. duplicate, 6. decide, 7. ticket
             call, result = await self._forward(arriving, admitted, request)  # 8. and 9. record
             observed |= call.for_logs()
         return call, result
@@ -119,17 +129,38 @@ class Gate:
         digests = fingerprint(self._database.vault, caller.agent_id, tool, arguments)
         return ArrivingCall(call, caller, parsed._replace(reachable=reachable), digests)
 
+    async def _plan(
+        self, arriving: ArrivingCall, *, large: bool
+    ) -> tuple[ArrivingCall, list[Need]]:
+        database = self._database
+
+        def from_memory() -> tuple[ArrivingCall, list[Need] | None]:
+            planned = arriving
+            if large and arriving.call.request.arguments:
+                sealed = records.encrypt_arguments(database.vault, arriving.call)
+                planned = arriving._replace(sealed_arguments=sealed)
+            try:
+                return planned, needs_of_admission(database.remembered(), planned)
+            except Unforeseen:
+                return planned, None
+
+        planned, needs = await asyncio.to_thread(from_memory) if large else from_memory()
+        if needs is None:
+            needs = await database.read_async(lambda tx: needs_of_admission(tx, planned))
+        return planned, needs
+
     async def _look_up(self, arriving: ArrivingCall) -> ArrivingCall:
         parsed = arriving.parsed
         if isinstance(parsed, Refusal) or parsed.arguments.answers is None or not parsed.reachable:
             return arriving
-        if not await self._commits.submit(worth_looking_up, arriving, writes=False):
+        needs = guards.needs_of_finding(arriving.fingerprint) if arriving.fingerprint else []
+        if not await self._commits.submit(worth_looking_up, arriving, writes=False, needs=needs):
             return arriving
         message = await look_up(self._tools.connectors, parsed.tool, parsed.arguments.values)
         return arriving._replace(message=message)
 
-    async def _admit(self, arriving: ArrivingCall) -> Admitted:
-        admitted = await self._commits.submit(self._admission, arriving)
+    async def _admit(self, arriving: ArrivingCall, needs: list[Need]) -> Admitted:
+        admitted = await self._commits.submit(self._admission, arriving, needs=needs)
         if isinstance(admitted, Refusal):
             raise admitted
         return admitted
@@ -152,7 +183,7 @@ class Gate:
                 tool.connector, tool.upstream_name, parsed.arguments.values, meta, on_progress
             )
         call, result = end_read(call, reply, tool.rule.read, oldest)
-        return await self._commits.submit(record_reads, call), result
+        return await self._commits.submit(record_reads, call, needs=()), result
 
     async def _repeat_if_errored(self, first_id: str, tool: Tool) -> None:
         if again := await self._database.write_async(
@@ -176,7 +207,8 @@ class Gate:
             agent = confirm(tx, request.caller)
             return own_tools.respond(tx, agent, name, arguments, request.flaw, toolbox)
 
-        response = await self._database.write_async(respond)
+        locks = None if name == "withdraw_proposal" else ()  # the others only record themselves
+        response = await self._database.write_async(respond, locks)
         if isinstance(response, tuple):
             return await self._waiter.answer(*response, request.on_progress)
         return response

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Context, Decimal
 from enum import StrEnum
+from functools import lru_cache
 
 DAY = 86_400
 
@@ -20,14 +21,24 @@ class Window(StrEnum):
 
     def start(self, now: int) -> int:
         """The earliest timestamp that counts. HAP leaves the edge open; we count it."""
-        if self is Window.MONTHLY:
-            today = datetime.fromtimestamp(now, UTC)
-            return int(datetime(today.year, today.month, 1, tzinfo=UTC).timestamp())
-        return now - (DAY if self is Window.DAILY else 7 * DAY)
+        return now - length if (length := self.length) else _start_of_month(now // DAY)
+
+    @property
+    def length(self) -> int | None:
+        """In seconds. None for the month, which is the calendar's."""
+        return _LENGTHS.get(self)
 
     @property
     def words(self) -> str:
         return {"daily": "in 24 hours", "weekly": "in 7 days", "monthly": "in the month"}[self]
+
+
+_LENGTHS = {Window.DAILY: DAY, Window.WEEKLY: 7 * DAY}
+
+
+@lru_cache(maxsize=64)
+def _start_of_month(day: int) -> int:
+    return int(datetime.fromtimestamp(day * DAY, UTC).replace(day=1).timestamp())
 
 
 @dataclass(frozen=True)

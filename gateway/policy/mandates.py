@@ -9,6 +9,7 @@ from gateway.catalog.manifests import fed_by
 from gateway.errors import Check, Code, Refusal, quote
 from gateway.hap import bounds, content, tickets
 from gateway.hap.canonical import Json, as_text
+from gateway.hap.mandates import Mode
 from gateway.hap.profiles import Kind, Profile
 from gateway.hap.scope import items, scope_checks
 from gateway.mandates.addresses import Address, read_address
@@ -16,7 +17,7 @@ from gateway.mandates.characters import folded
 from gateway.mandates.drafts import Rules
 from gateway.mandates.signed import Mandate
 from gateway.policy.reads import date_at, oldest_readable, value_at
-from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
+from gateway.policy.snapshot import Arguments, CheckedAhead, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import REVIEW, Tool
 from gateway.store.calls.call import AnsweredMessage
 
@@ -49,7 +50,38 @@ def mandate_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> It
     yield from (_change_checks if rule.is_change else _read_checks)(mandate, call, snapshot)
 
 
-def _change_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Iterator[Check]:
+def check_ahead(mandate: Mandate, call: ParsedCall) -> bool:
+    """Hash and scan a change, so that deciding it takes no longer for a long one.
+
+    Gives whether it may need a person. Erring there costs only time.
+    """
+    checks = []
+    for check in _argument_checks(mandate, call):
+        checks.append(check)
+        if check.result == "fail":
+            break
+    rules, arguments = mandate.terms.file.rules, call.arguments
+    phrases = phrase_check(rules, arguments.values) if rules.ask_if else None
+    arguments.checked[mandate.id] = CheckedAhead(mandate, checks, phrases)
+    return bool(
+        mandate.grant.mode is not Mode.AUTOMATIC
+        or mandate.grant.caps
+        or call.tool.rule.permission == "ask"
+        or arguments.review_reason
+        or (rules.second_reply == "ask" and arguments.answers is not None)
+        or (phrases and phrases.result == "ask")
+    )
+
+
+def _checked_ahead(mandate: Mandate, call: ParsedCall) -> CheckedAhead | None:
+    """None also if the mandate has been loaded again since."""
+    ahead = call.arguments.checked.get(mandate.id)
+    return ahead if ahead and ahead.mandate is mandate else None
+
+
+def _argument_checks(
+    mandate: Mandate, call: ParsedCall, known_hash: tuple[content.Binding, str] | None = None
+) -> Iterator[Check]:
     grant, rule, context = mandate.grant, call.tool.rule, call.arguments.context
     profile, action = grant.profile, rule.action_type
     mapped = fed_by(rule)
@@ -62,12 +94,19 @@ def _change_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> It
     yield from scope_checks(profile, mandate.terms.scope, action, context)
     yield from _attachment_checks(profile, call.arguments)
     try:
-        if snapshot.known_hash and snapshot.known_hash[0] == profile.binding:
-            yield Check("content", "pass", snapshot.known_hash[1])
+        if known_hash and known_hash[0] == profile.binding:
+            yield Check("content", "pass", known_hash[1])
         elif binds := content_hash(mandate, call.tool, call.arguments):
             yield Check("content", "pass", binds)
     except Refusal as error:
         yield Check(error.field or "content", "fail", error.message, error.code)
+
+
+def _change_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Iterator[Check]:
+    grant, rule, context = mandate.grant, call.tool.rule, call.arguments.context
+    profile, action = grant.profile, rule.action_type
+    ahead = _checked_ahead(mandate, call)
+    yield from ahead.arguments if ahead else _argument_checks(mandate, call, snapshot.known_hash)
     if not rule.is_setup:  # loading or clearing test data answers no one
         yield from rule_checks(mandate, call, snapshot)
     usage, others = snapshot.usage(mandate), snapshot.other_usage(mandate)
@@ -137,7 +176,8 @@ def rule_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Itera
     if rules.second_reply != "allow" and arguments.answers is not None:
         yield second_reply_check(rules, snapshot.is_answered())
     if rules.ask_if:
-        yield phrase_check(rules, arguments.values)
+        ahead = _checked_ahead(mandate, call)
+        yield ahead.phrases if ahead and ahead.phrases else phrase_check(rules, arguments.values)
 
 
 def read_answered(tool: Tool, fetched: Any) -> AnsweredMessage:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from gateway.errors import Refusal
+from gateway.errors import Check, Refusal
 from gateway.hap.canonical import Json, Values
 from gateway.hap.content import Binding
 from gateway.hap.windows import NO_OTHERS, OtherUsage, Usage
@@ -30,6 +30,16 @@ class Arguments:
     review_reason: str | None = None
     hashes: dict[Binding, str] = field(default_factory=dict, init=False, compare=False)
     """The content hashes so far: the decision and the ticket need the same one."""
+    checked: dict[str, "CheckedAhead"] = field(default_factory=dict, init=False, compare=False)
+    """By a mandate's id."""
+
+
+class CheckedAhead(NamedTuple):
+    """The checks that depend only on the arguments and a mandate, made before any lock."""
+
+    mandate: Mandate
+    arguments: Sequence[Check]
+    phrases: Check | None
 
 
 class ParsedCall(NamedTuple):

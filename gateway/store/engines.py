@@ -24,7 +24,9 @@ from gateway.errors import Code, Refusal
 from gateway.settings import Settings
 
 LOCK_WAIT_SECONDS = 20
-HEAD = "0001"
+IDLE_SECONDS = 15
+"""A replica that freezes while it holds locks loses them after this long."""
+HEAD = "0002"
 """The newest migration. They are numbered, so that a command need not load Alembic to compare."""
 _ADVISORY_LOCK = 0x484150
 
@@ -74,7 +76,8 @@ def _postgres(address: str) -> Engine:
         raise Refusal(Code.INVALID_INPUT, message, "DATABASE_URL")
     engine = create_engine(
         url,
-        connect_args={"connect_timeout": 5, "tcp_user_timeout": 15_000},
+        # psycopg's own prepared statements would fail behind a pooler in transaction mode.
+        connect_args={"connect_timeout": 5, "tcp_user_timeout": 15_000, "prepare_threshold": None},
         pool_size=5,
         max_overflow=10,
         pool_use_lifo=True,
@@ -86,8 +89,7 @@ def _postgres(address: str) -> Engine:
     def configure(connection: Any, _: Any) -> None:
         connection.execute(
             f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s';"
-            # A replica that freezes while it holds the write lock loses it.
-            "SET idle_in_transaction_session_timeout = '15s';"
+            f"SET idle_in_transaction_session_timeout = '{IDLE_SECONDS}s';"
             "SELECT set_config('synchronous_commit', 'on', false)"
             " WHERE current_setting('synchronous_commit') = 'off'"
         )

@@ -124,7 +124,7 @@ class McpEndpoint:
             why = str(error) if isinstance(error, TooDeep) else "The body is not JSON in UTF-8."
             problem = {"code": types.PARSE_ERROR, "message": why}
             return _json({"jsonrpc": "2.0", "id": None, "error": problem}, 400)
-        call = _tool_call(message, flaw, caller, headers)
+        call = _tool_call(message, flaw, caller, headers, len(body))
         if wait := (self._calls if call else self._others).take(caller.agent_id):
             raise _limited("calls a second", "HAP_AGENT_CALLS_PER_SECOND", wait)
         meta = message["params"].get("_meta") if call else None
@@ -189,7 +189,7 @@ class McpEndpoint:
 
 
 def _tool_call(
-    message: Any, flaw: str | None, caller: Caller, headers: Mapping[str, str]
+    message: Any, flaw: str | None, caller: Caller, headers: Mapping[str, str], size: int
 ) -> ToolCall | None:
     is_call = isinstance(message, dict) and message.get("method") == "tools/call"
     params = message.get("params") if is_call else None
@@ -199,7 +199,7 @@ def _tool_call(
     carrier = meta if isinstance(meta, dict) and "traceparent" in meta else headers
     trace = {key: carrier[key] for key in _TRACE if isinstance(carrier.get(key), str)}
     return ToolCall(
-        caller, params["name"], {} if arguments is None else arguments, flaw, None, trace
+        caller, params["name"], {} if arguments is None else arguments, flaw, None, trace, size
     )
 
 

@@ -93,7 +93,7 @@ def health_routes(app: App) -> list[Route]:
     async def readyz(_: Request) -> JSONResponse:
         nonlocal probe
         if probe is None or probe.done():  # anyone may ask, so askers share one write
-            probe = asyncio.create_task(app.database.write_async(write))
+            probe = asyncio.create_task(app.database.write_async(write, locks=()))
         try:
             held = await asyncio.shield(probe)
         except SQLAlchemyError:

@@ -16,7 +16,7 @@ from gateway.errors import Refusal
 from gateway.hap.windows import DAY, Totals, Window
 from gateway.identity.users import add_user, all_users
 from gateway.settings import Settings
-from gateway.store.database import GroupCommit
+from gateway.store.batches import GroupCommit
 from gateway.store.tables import metadata
 from gateway.store.tables.base import events, state
 

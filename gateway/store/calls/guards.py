@@ -1,4 +1,4 @@
-"""The duplicate guard: rows that tie what was asked to the call that answers it."""
+"""The duplicate guard: rows by which a call claims what it asks, and the message it answers."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -6,24 +6,37 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, delete, insert, select
 
 from gateway.hap.windows import DAY
+from gateway.store.calls import records
 from gateway.store.calls.call import OPEN, REMEMBERED, TICKETED, WAITING
 from gateway.store.database import Transaction
+from gateway.store.statements import Lookup, Need, one_of
 from gateway.store.tables.base import recovered_tickets
 from gateway.store.tables.calls import calls, guards
 
 _CLAIM = insert(guards)
-_HOLDERS = (
-    select(guards.c.digest, calls.c.id, calls.c.state, calls.c.settled_at, calls.c.seq)
-    .join(calls, calls.c.id == guards.c.call_id)
-    .where(guards.c.digest.in_(bindparam("digests", expanding=True)))
+_OF_DIGEST = guards.c.digest == bindparam("digest")
+_HOLDERS = Lookup(
+    select(calls.c.seq, calls.c.id, calls.c.state, calls.c.settled_at, guards.c.turn)
+    .join_from(guards, calls, calls.c.id == guards.c.call_id, isouter=True)
+    .where(_OF_DIGEST),
+    "digest",
 )
-_OTHER_ANSWER = (
-    select(calls.c.id)
-    .where(calls.c.answers.is_not(None), calls.c.answers == bindparam("answers"))
-    .where(calls.c.state.in_(bindparam("states", expanding=True)))
-    .where(calls.c.id != bindparam("besides"))
-    .limit(1)
+_LAST_TURN = Lookup(
+    select(guards.c.turn).where(_OF_DIGEST).order_by(guards.c.turn.desc()).limit(1), "digest"
 )
+_ANSWERING = {False: sorted(TICKETED), True: sorted({*TICKETED, *WAITING})}
+"""The states in which a call answers its message: without proposals, and with them."""
+_OTHER_ANSWER = {
+    proposals: Lookup(
+        select(calls.c.id)
+        .where(calls.c.answers.is_not(None), calls.c.answers == bindparam("answers"))
+        .where(one_of(calls.c.state, states), calls.c.id != bindparam("besides"))
+        .limit(1),
+        "answers",
+        "besides",
+    )
+    for proposals, states in _ANSWERING.items()
+}
 
 
 class Duplicate(NamedTuple):
@@ -50,20 +63,42 @@ class Fingerprint(NamedTuple):
         return self.digests[1:] or [self.content]
 
 
+def needs_of_finding(fingerprint: Fingerprint) -> list[Need]:
+    """What `Guards` asks about a fingerprint."""
+    return [_HOLDERS(digest) for digest in fingerprint.identifying]
+
+
+def needs_of_holding(fingerprint: Fingerprint) -> list[Need]:
+    """With a key, the content may have been sent any number of times. Only the last is read."""
+    content = [_LAST_TURN(fingerprint.content)] if fingerprint.key else []
+    return [*needs_of_finding(fingerprint), *content]
+
+
+def needs_of_answering(digest: str, call_id: str, *, asks: bool) -> list[Need]:
+    """For `claim_answer`, and for `is_answered` if the call `asks`. The digest names its lock.
+
+    The turn is read first, so an answer that the second question misses has taken that turn.
+    """
+    return [digest, _LAST_TURN(digest), *([_OTHER_ANSWER[True](digest, call_id)] if asks else [])]
+
+
 class Guards:
-    """Which calls hold the digests of some fingerprints. They are read in one query."""
+    """Which calls hold the digests of some fingerprints."""
 
     def __init__(self, tx: Transaction, prints: Iterable[Fingerprint], whole: bool = False) -> None:
         """With `whole`, every digest is read, as `others` needs, and not only the identifying."""
         self._tx = tx
         self._holders: dict[str, list[str]] = {}
-        digests = list(
-            {d for each in prints for d in (each.digests if whole else each.identifying)}
-        )
-        rows = tx.execute(_HOLDERS, {"digests": digests}).all() if digests else []
-        for row in sorted(rows, key=lambda row: row.seq):
-            if row.state in OPEN or (row.state in REMEMBERED and tx.now < row.settled_at + DAY):
-                self._holders.setdefault(row.digest, []).append(row.id)
+        self._turns: dict[str, int] = {}
+        for digest in {d for each in prints for d in (each.digests if whole else each.identifying)}:
+            rows = tx.look_up(_HOLDERS(digest))
+            self._turns[digest] = max((turn for *_, turn in rows), default=0)
+            holding = (
+                (seq, id)
+                for seq, id, state, settled_at, _ in rows
+                if state in OPEN or (state in REMEMBERED and tx.now < settled_at + DAY)
+            )
+            self._holders[digest] = [id for _, id in sorted(holding)] if rows else []
 
     def find_duplicate(self, fingerprint: Fingerprint, besides: str = "") -> Duplicate | None:
         content, key, keyed_content = fingerprint
@@ -86,7 +121,20 @@ class Guards:
         for digest in fingerprint.digests:
             if call_id not in (holders := self._holders.setdefault(digest, [])):
                 holders.append(call_id)
-                self._tx.defer(_CLAIM, {"digest": digest, "call_id": call_id})
+                self._claim(digest, call_id)
+
+    def claim_answer(self, digest: str, call_id: str) -> None:
+        self._tx.require(digest)
+        self._claim(digest, call_id)
+
+    def _claim(self, digest: str, call_id: str) -> None:
+        """The database refuses it if another writer has claimed the digest since it was read."""
+        if digest not in self._turns:
+            self._turns[digest] = max(
+                (t for (t,) in self._tx.look_up(_LAST_TURN(digest))), default=0
+            )
+        self._turns[digest] += 1
+        self._tx.defer(_CLAIM, {"digest": digest, "call_id": call_id, "turn": self._turns[digest]})
 
 
 def find_rival(
@@ -109,8 +157,9 @@ def hold_versions(tx: Transaction, versions: Collection[Fingerprint], call_id: s
     """The call also keeps its old guards, so that repeating any version of it is a duplicate."""
     digests = {digest for version in versions for digest in version.digests}
     tx.execute(delete(guards).where(guards.c.call_id == call_id, guards.c.digest.in_(digests)))
-    for digest in digests:
-        tx.defer(_CLAIM, {"digest": digest, "call_id": call_id})
+    held = Guards(tx, ())
+    for version in versions:
+        held.hold(version, call_id)
 
 
 def free_settled(tx: Transaction, connector: str, pin: str) -> None:
@@ -146,6 +195,7 @@ def sent_since_the_backup(tx: Transaction) -> Mapping[str, int]:
 
 def is_answered(tx: Transaction, digest: str, besides: str, *, proposals: bool) -> bool:
     """Whether another call answers the same message. With `proposals`, those count too."""
-    counted = {*TICKETED, *WAITING} if proposals else TICKETED
-    wanted = {"answers": digest, "states": [state.value for state in counted], "besides": besides}
-    return tx.execute(_OTHER_ANSWER, wanted).first() is not None
+    return bool(tx.look_up(_OTHER_ANSWER[proposals](digest, besides))) or any(
+        row["answers"] == digest and row["state"] in _ANSWERING[proposals]
+        for row in records.unwritten(tx)
+    )

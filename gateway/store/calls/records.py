@@ -1,9 +1,20 @@
 """Saving calls and people's decisions on them, and finding those that are under way."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Unpack
 
-from sqlalchemy import ColumnElement, Row, bindparam, delete, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Row,
+    Text,
+    bindparam,
+    case,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from gateway.errors import Check, Code
 from gateway.hap.canonical import Json
@@ -22,6 +33,7 @@ from gateway.store.calls.call import (
     with_state,
 )
 from gateway.store.database import Transaction
+from gateway.store.statements import Lookup, Need, one_of
 from gateway.store.tables.base import notices
 from gateway.store.tables.calls import calls, decisions
 from gateway.store.vault import Vault
@@ -46,35 +58,71 @@ class Summary(NamedTuple):
 
 _FIXED = ("id", "at", "agent_id", "tool", "connector", "kind", "decision", "repeat_of")
 _MOVING = (
-    *("state", "code", "mandate_id", "ticket_id", "pin", "answers"),
+    *("code", "mandate_id", "ticket_id", "pin", "answers"),
     *("proposed_at", "expires_at", "due_at", "settled_at"),
 )
 _AFTER_A_YES = (State.APPROVED, State.EXECUTING, State.DELAYED, State.UNKNOWN)
 _DROPPED = "dropped "
-_INSERT = insert(calls)
+_INSERT = insert(calls).inline()
 _UPDATE = update(calls).where(calls.c.id == bindparam("call_id"))
+_AS_IT_WAS_READ = (calls.c.state == bindparam("was")) & calls.c.ticket_id.is_not_distinct_from(
+    bindparam("had", type_=Text)
+)
+# If another writer was quicker, the state becomes NULL, which the database refuses.
+_MOVE = _UPDATE.values(state=case((_AS_IT_WAS_READ, bindparam("becomes", type_=Text))))
 _BY_IDS = select(calls).where(calls.c.id.in_(bindparam("ids", expanding=True)))
-_STANDING = select(calls.c.id, calls.c.state, calls.c.ticket_id).where(
+_STANDINGS = select(calls.c.id, calls.c.state, calls.c.ticket_id).where(
     calls.c.id.in_(bindparam("ids", expanding=True))
+)
+STANDING = Lookup(
+    select(calls.c.state, calls.c.ticket_id).where(calls.c.id == bindparam("id")), "id"
+)
+_WAITING_OF_AGENT = Lookup(
+    select(func.count())
+    .where(calls.c.open.is_not(None), one_of(calls.c.open, WAITING))
+    .where(calls.c.agent_id == bindparam("agent_id")),
+    "agent_id",
 )
 
 
-def add(tx: Transaction, call: Call) -> Call:
-    row = {name: getattr(call, name) for name in _FIXED} | _moving(tx.vault, call)
-    tx.defer(_INSERT, row | {"sealed_request": _encrypt_request(tx.vault, call)})
+def add(tx: Transaction, call: Call, sealed_arguments: bytes | None = None) -> Call:
+    """`sealed_arguments` is from `encrypt_arguments`."""
+    row = {name: getattr(call, name) for name in _FIXED} | _moving(call)
+    row["state"] = call.state.value
+    row["sealed_request"] = _encrypt_request(tx.vault, call, sealed_arguments)
+    row["sealed_outcome"] = encrypt_outcome(tx.vault, call.id, call.outcome)
+    tx.defer(_INSERT, row)
     if call.state is State.PENDING:
         _record_event(tx, call)
     return call
 
 
-def save_transition(tx: Transaction, call: Call, state: State, **changes: Unpack[Changes]) -> Call:
-    """Store a call's next state. This transaction must have read the call, or its standing."""
+def unwritten(tx: Transaction) -> Sequence[Mapping[str, Any]]:
+    """The rows of the calls that were added, and that the last look-up did not see."""
+    return tx.deferred(_INSERT)
+
+
+def save_transition(
+    tx: Transaction,
+    call: Call,
+    state: State,
+    sealed_outcome: bytes | None = None,
+    **changes: Unpack[Changes],
+) -> Call:
+    """Store a call's next state. The commit fails unless `call` has the stored state and ticket.
+
+    `sealed_outcome` is the new outcome from `encrypt_outcome`, if that was done before the lock.
+    """
     after = with_state(call, state, tx.now, **changes)
-    row = {"call_id": call.id} | _moving(tx.vault, after)
+    row: Json = {"call_id": call.id, "was": call.state.value, "had": call.ticket_id} | _moving(
+        after
+    )
+    row["becomes"] = state.value
+    row["sealed_outcome"] = sealed_outcome or encrypt_outcome(tx.vault, call.id, after.outcome)
     if after.request is call.request:
-        tx.defer(_UPDATE, row)
+        tx.defer(_MOVE, row)
     else:
-        tx.execute(_UPDATE, row | {"sealed_request": _encrypt_request(tx.vault, after)})
+        tx.execute(_MOVE, row | {"sealed_request": _encrypt_request(tx.vault, after)})
     # A new ticket and a person's yes have entries of their own in the log.
     if state is not State.EXECUTING and (call.state, state) != (State.PENDING, State.APPROVED):
         _record_event(tx, after, call.ticket_id)
@@ -111,7 +159,9 @@ def extend_lease(tx: Transaction, ids: Collection[str], due_at: float | None) ->
     """For calls that are being forwarded or settled. None leaves an unknown call to a person."""
     leased = (State.EXECUTING, State.UNKNOWN) if due_at else (State.UNKNOWN,)
     still = calls.c.id.in_(ids) & calls.c.state.in_(leased) & calls.c.due_at.is_not(None)
-    tx.execute(update(calls).where(still).values(due_at=due_at))
+    # One that another writer is moving needs no lease, and waiting for it could be a deadlock.
+    free = select(calls.c.seq).where(still).with_for_update(skip_locked=True)
+    tx.execute(update(calls).where(calls.c.seq.in_(free)).values(due_at=due_at))
 
 
 def erase(tx: Transaction, ids: Collection[str], settled_before: float) -> set[str]:
@@ -132,7 +182,7 @@ def find_all(tx: Transaction, ids: Collection[str]) -> list[Call]:
 
 def standings(tx: Transaction, ids: Collection[str]) -> dict[str, tuple[State, str | None]]:
     """Each call's state and ticket, without its text."""
-    rows = tx.execute(_STANDING, {"ids": list(ids)})
+    rows = tx.execute(_STANDINGS, {"ids": list(ids)})
     return {row.id: (State(row.state), row.ticket_id) for row in rows}
 
 
@@ -151,9 +201,19 @@ def waiting_under_mandate(tx: Transaction, mandate_id: str) -> Iterator[Call]:
     return open_calls(tx, WAITING, calls.c.mandate_id == mandate_id)
 
 
+def lock_of_agent(agent_id: str) -> str:
+    """It covers the agent's guards, and the number of its proposals."""
+    return f"agent {agent_id}"
+
+
+def needs_of_counting_proposals(agent_id: str) -> Need:
+    return _WAITING_OF_AGENT(agent_id)
+
+
 def count_waiting(tx: Transaction, agent_id: str) -> int:
-    own = calls.c.open.is_not(None), calls.c.open.in_(WAITING), calls.c.agent_id == agent_id
-    return int(tx.execute(select(func.count()).where(*own)).scalar_one())
+    stored: int = tx.look_up(_WAITING_OF_AGENT(agent_id))[0][0]
+    new = (row["agent_id"] == agent_id and row["open"] in WAITING for row in unwritten(tx))
+    return stored + sum(new)
 
 
 def summaries(
@@ -204,10 +264,15 @@ def from_row(vault: Vault, row: Row[Any]) -> Call:
     return Call(**values)
 
 
-# The next four functions are the stored format. What a release wrote with them must stay readable.
+# The next five functions are the stored format. What a release wrote with them must stay readable.
 
 
-def _encrypt_request(vault: Vault, call: Call) -> bytes:
+def encrypt_arguments(vault: Vault, call: Call) -> bytes:
+    """The part of a request that may be large, and that is known before its checks are."""
+    return vault.begin({"arguments": call.request.arguments}, call.id)
+
+
+def _encrypt_request(vault: Vault, call: Call, sealed_arguments: bytes | None = None) -> bytes:
     request, message = call.request, call.request.facts
     stored: Json = {
         "arguments": request.arguments,
@@ -219,7 +284,10 @@ def _encrypt_request(vault: Vault, call: Call) -> bytes:
     }
     later_keys = {"failed_tries": request.failed_tries, "yeses": request.yeses}
     stored |= {key: value for key, value in later_keys.items() if value}
-    return vault.encrypt(stored, call.id)
+    if sealed_arguments is None:
+        return vault.encrypt(stored, call.id)
+    del stored["arguments"]
+    return vault.complete(sealed_arguments, stored, call.id)
 
 
 def decrypt_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
@@ -240,10 +308,9 @@ def decrypt_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
     )
 
 
-def _encrypt_outcome(vault: Vault, call: Call) -> bytes | None:
-    outcome = call.outcome
+def encrypt_outcome(vault: Vault, call_id: str, outcome: Outcome) -> bytes | None:
     stored = [outcome.message, outcome.field, outcome.retry_after, outcome.result]
-    return vault.encrypt(stored, f"{call.id} outcome") if any(stored) else None
+    return vault.encrypt(stored, f"{call_id} outcome") if any(stored) else None
 
 
 def decrypt_outcome(vault: Vault, call_id: str, sealed: bytes) -> Outcome:
@@ -251,13 +318,11 @@ def decrypt_outcome(vault: Vault, call_id: str, sealed: bytes) -> Outcome:
     return Outcome(message=message, field=field, retry_after=retry_after, result=result)
 
 
-def _moving(vault: Vault, call: Call) -> Json:
-    """The columns that change with the call's state."""
+def _moving(call: Call) -> Json:
+    """The columns that change with the call's state, but for itself and what is encrypted."""
     return {name: getattr(call, name) for name in _MOVING} | {
-        "state": call.state.value,
         "code": call.code and call.code.value,
         "open": call.state.value if call.state in OPEN else None,
-        "sealed_outcome": _encrypt_outcome(vault, call),
     }
 
 

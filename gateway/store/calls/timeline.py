@@ -21,6 +21,8 @@ from gateway.store.vault import Vault
 
 PAGE = 500
 ONE = Totals(1)
+_DISORDER_SECONDS = 60
+"""Events of writers that ran side by side may be this far out of the order of their times."""
 
 _SPENT = (
     tickets.c.bucket,
@@ -168,16 +170,17 @@ def _state_changes(database: Database, start: float, end: float) -> Iterator[Sta
     with database.read() as connection:
         if not connection.scalar(select(calls.c.id).where(calls.c.proposed_at <= end).limit(1)):
             return
-        before = select(events.c.seq).where(events.c.at < start).order_by(events.c.seq.desc())
+        early = start - _DISORDER_SECONDS
+        before = select(events.c.seq).where(events.c.at < early).order_by(events.c.seq.desc())
         seq = connection.scalar(before.limit(1)) or 0
     query = select(events).where(events.c.kind.in_(("proposal", "ticket", "outcome")))
     while True:
         with database.read() as connection:
             page = query.where(events.c.seq > seq).order_by(events.c.seq).limit(PAGE)
             rows = connection.execute(page).all()
-            said = [(row.at, json.loads(row.body)) for row in rows if row.at <= end]
-            if not said:
+            if all(row.at > end + _DISORDER_SECONDS for row in rows):
                 return
+            said = [(row.at, json.loads(row.body)) for row in rows if start <= row.at <= end]
             named = calls.c.id.in_({body["call_id"] for _, body in said})
             # Spelled so that the database goes by the ids, and not through every proposal.
             proposed = select(*_COLUMNS).where(named, calls.c.proposed_at + 0 > 0)

@@ -14,7 +14,7 @@ metadata = MetaData(
 # SQLite numbers rows itself only in a column that is spelled INTEGER.
 Serial = BigInteger().with_variant(Integer, "sqlite")
 
-# One row, which every writer locks.
+# One row, which every transaction reads first.
 state = Table(
     "state",
     metadata,
@@ -30,7 +30,8 @@ state = Table(
     Column("probed_at", Double),
 )
 
-# Append-only. Writers take turns, so `seq` is the order of commits, though it may have gaps.
+# Append-only. An event comes after all that it depends on. On Postgres, those of writers that
+# share no lock may be committed out of their order, and `seq` may have gaps.
 events = Table(
     "events",
     metadata,

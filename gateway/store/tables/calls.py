@@ -1,6 +1,6 @@
 """Calls, their duplicate guards, and what people were asked about them. store/calls/ owns them."""
 
-from sqlalchemy import Column, Double, Index, Integer, LargeBinary, Table, Text, text
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, Table, Text, text
 
 from gateway.store.tables.base import Serial, metadata
 
@@ -46,11 +46,14 @@ calls = Table(
     Index(None, "at", "decision", "tool"),
 )
 
+# A call claims each of its digests, and that of the message that it answers.
 guards = Table(
     "guards",
     metadata,
     Column("digest", Text, primary_key=True),
-    Column("call_id", Text, primary_key=True),
+    Column("call_id", Text, nullable=False),
+    # One more than the last that the writer saw. Of two who saw the same, the second is refused.
+    Column("turn", BigInteger, primary_key=True, autoincrement=False, default=1),
     sqlite_with_rowid=False,
 )
 

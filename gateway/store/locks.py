@@ -1,0 +1,50 @@
+"""Postgres's locks. Each lasts to the end of its transaction, so a pooler can stand in between.
+
+A writer first takes the lock on rights: alone, or shared with others. One that shares it then takes
+a lock for each thing that it counts or claims. SQLite has one writer at a time, and needs none.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from functools import lru_cache
+
+from sqlalchemy import ARRAY, BigInteger, Connection, bindparam, case, func, literal, select
+
+from gateway.store.engines import IDLE_SECONDS, LOCK_WAIT_SECONDS
+
+_RIGHTS = literal(0x484151, BigInteger)
+_DURABLE = func.set_config("synchronous_commit", "on", True)
+_SETTINGS = (
+    func.set_config("lock_timeout", f"{LOCK_WAIT_SECONDS}s", True),
+    func.set_config("idle_in_transaction_session_timeout", f"{IDLE_SECONDS}s", True),
+    case((func.current_setting("synchronous_commit") == "off", _DURABLE)),
+)
+_KEY = func.unnest(bindparam("keys", type_=ARRAY(BigInteger))).column_valued("key")
+
+EXCLUSIVE = select(func.pg_advisory_xact_lock(_RIGHTS))
+_ALONE = select(*_SETTINGS, *EXCLUSIVE.selected_columns)
+SHARED = select(*_SETTINGS, func.pg_advisory_xact_lock_shared(_RIGHTS))
+WAIT_FOR_EACH = select(func.pg_advisory_xact_lock(_KEY))
+TRY_EACH = select(_KEY).where(~func.pg_try_advisory_xact_lock(_KEY))
+"""Gives the keys that someone else has."""
+
+
+@lru_cache(maxsize=4096)
+def key_of(name: str) -> int:
+    """Two names with one key would wait for each other, and no more."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+
+
+def keys_in_order(names: Iterable[str]) -> list[int]:
+    """Everyone waits in this order, so no two wait for each other."""
+    return sorted(map(key_of, names))
+
+
+def take_locks(connection: Connection, names: Iterable[str] | None) -> None:
+    """None keeps every other writer out. Only a later statement sees what the last one wrote."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        return
+    connection.execute(_ALONE if names is None else SHARED)
+    if keys := keys_in_order(names or ()):
+        connection.execute(WAIT_FOR_EACH, {"keys": keys})
