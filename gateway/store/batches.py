@@ -15,7 +15,8 @@ from sqlalchemy.exc import OperationalError
 
 from gateway import telemetry
 from gateway.store.database import Database, Transaction
-from gateway.store.quick import Mode, QuickPostgres, QuickSqlite
+from gateway.store.quick import Mode, QuickWay
+from gateway.store.quick_sqlite import QuickSqlite
 from gateway.store.statements import Need
 
 In = TypeVar("In")
@@ -62,7 +63,7 @@ class GroupCommit:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._thread = ThreadPoolExecutor(1, "group-commit")
-        self._ways: list[QuickSqlite | QuickPostgres] = []
+        self._ways: list[QuickWay] = []
         self._careful = _Queue(self._commit_carefully)
         self._reading, self._counting = self._quick("read"), self._quick("try")
         # On Postgres these have connections of their own, so that they hold up no other work.
@@ -103,7 +104,13 @@ class GroupCommit:
             way.close()
 
     def _quick(self, mode: Mode) -> _Queue:
-        way = (QuickSqlite if self._database.is_sqlite else QuickPostgres)(self._database, mode)
+        way: QuickWay
+        if self._database.is_sqlite:
+            way = QuickSqlite(self._database, mode)
+        else:
+            from gateway.store.quick_postgres import QuickPostgres  # its driver takes 12 MB
+
+            way = QuickPostgres(self._database, mode)
         self._ways.append(way)
         return _Queue(partial(self._commit_quickly, way))
 
@@ -115,7 +122,7 @@ class GroupCommit:
         job.done.add_done_callback(forget)
         self._contending.add(job)
 
-    async def _commit_quickly(self, way: QuickSqlite | QuickPostgres, jobs: list[_Job]) -> None:
+    async def _commit_quickly(self, way: QuickWay, jobs: list[_Job]) -> None:
         def work(tx: Transaction) -> Results:
             if (held := tx.locks) is not None:
                 everyone, jobs[:] = jobs[:], []

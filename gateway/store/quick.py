@@ -4,31 +4,31 @@ On Postgres one takes two round trips, whatever its size: the locks and every lo
 writes and the commit. Work that does anything else raises `Unforeseen`, and is undone.
 """
 
-import asyncio
-import sqlite3
-from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from time import monotonic
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, Literal, Protocol, TypeVar
 
-import psycopg
-from sqlalchemy import Double, Executable, Text, bindparam, func, select
-from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
-from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
+from sqlalchemy import Executable, select
 from sqlalchemy.exc import DBAPIError
 
-from gateway.store import locks
-from gateway.store.database import POSTGRES_NOW, Database, Transaction, Unforeseen
-from gateway.store.engines import LOCK_WAIT_SECONDS
-from gateway.store.pipelines import Pipeline, Request, prepared, was_not_prepared
-from gateway.store.statements import Need, Question, Rows, compiled
+from gateway.store.database import Transaction
+from gateway.store.statements import Need, Question, Rows
 from gateway.store.tables.base import state
 
 T = TypeVar("T")
 Work = Callable[[Transaction], T]
 Mode = Literal["read", "try", "wait"]
 """`read` takes no lock. `try` goes on without the locks that others have, and `wait` waits."""
+
+STATE = select(state.c.epoch, state.c.held)
+
+
+class QuickWay(Protocol):
+    """Runs one quick transaction at a time."""
+
+    async def run(self, needs: Collection[Need], work: Work[T]) -> T:
+        """The work's result, once it is committed. It may be run twice."""
+
+    def close(self) -> None: ...
 
 
 class QuickTransaction(Transaction):
@@ -47,176 +47,6 @@ class QuickTransaction(Transaction):
             yield statement, names, [tuple(map(row.__getitem__, names)) for row in rows]
 
 
-def _failure(error: Exception, kind: type[Exception]) -> Exception:
+def failure(error: Exception, kind: type[Exception]) -> Exception:
     """A driver's error, as SQLAlchemy would have raised it."""
     return DBAPIError.instance(None, None, error, kind)
-
-
-_SQLITE = SQLiteDialect_pysqlite(paramstyle="pyformat")
-_STATE = select(state.c.epoch, state.c.held)
-
-
-def _for_sqlite(statement: Executable, names: tuple[str, ...]) -> str:
-    return compiled(statement, names, _SQLITE, "?", f"?{len(names) + 1}").sql
-
-
-class QuickSqlite:
-    """A look-up costs no round trip, so it is made when it is asked. Only the commit waits."""
-
-    def __init__(self, database: Database, mode: Mode) -> None:
-        self._database, self._writes = database, mode != "read"
-        self._thread = ThreadPoolExecutor(1, "commit")
-
-    async def run(self, _: Collection[Need], work: Work[T]) -> T:
-        with self._database.engine.connect() as connection:
-            driver = connection.connection.driver_connection
-            assert isinstance(driver, sqlite3.Connection)
-            try:
-                if not self._writes:
-                    return self._work(driver, work)
-                _begin_without_waiting(driver)
-                connection.begin()
-                result = self._work(driver, work)
-            except sqlite3.Error as error:
-                raise _failure(error, sqlite3.Error) from error
-            committed = self._thread.submit(connection.commit)
-            try:
-                await asyncio.wrap_future(committed)
-            except asyncio.CancelledError:
-                self._thread.submit(lambda: None).result()  # until it has let go of the connection
-                raise
-            return result
-
-    def close(self) -> None:
-        self._thread.shutdown()
-
-    def _work(self, driver: sqlite3.Connection, work: Work[T]) -> T:
-        ((epoch, held),) = driver.execute(_for_sqlite(_STATE, ())).fetchall()
-        assert self._database.clock
-        now = self._database.clock()
-        tx = self._database.transaction(QuickTransaction, None, epoch, bool(held), now)
-
-        def answer(question: Question) -> Rows:
-            lookup, values = question
-            sql = _for_sqlite(lookup.query, lookup.parameters)
-            return driver.execute(sql, (*values, int(now)) if lookup.timed else values).fetchall()
-
-        tx.answer = answer
-        result = work(tx)
-        for statement, names, rows in tx.writes():
-            if not self._writes:
-                raise Unforeseen("a write")
-            driver.executemany(_for_sqlite(statement, names), rows)
-        return result
-
-
-def _begin_without_waiting(driver: sqlite3.Connection) -> None:
-    driver.execute("PRAGMA busy_timeout = 0")
-    try:
-        driver.execute("BEGIN IMMEDIATE")
-    except sqlite3.OperationalError:
-        raise Unforeseen("another writer") from None
-    finally:
-        driver.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
-
-
-_POSTGRES = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
-_SECOND = "floor(current_setting('hap.now')::float8)::bigint"
-_NOW = func.coalesce(bindparam("now", type_=Double), POSTGRES_NOW)
-_STATE_AND_TIME = _STATE.add_columns(func.set_config("hap.now", _NOW.cast(Text), True))
-# A plan is kept for the connection's life, so it must not depend on how full a table was then.
-_STEADY_PLANS = (
-    func.set_config("plan_cache_mode", "force_generic_plan", True),
-    func.set_config("enable_seqscan", "off", True),
-    func.set_config("jit", "off", True),
-)
-_TO_READ = select(*_STEADY_PLANS, func.set_config("transaction_read_only", "on", True))
-_TO_WRITE = locks.SHARED.add_columns(*_STEADY_PLANS)
-
-
-def _request(statement: Executable, names: tuple[str, ...] = (), *values: Any) -> Request:
-    return prepared(compiled(statement, names, _POSTGRES, "$", _SECOND)), values
-
-
-class QuickPostgres:
-    """It keeps a connection of its own, made when it is first needed."""
-
-    def __init__(self, database: Database, mode: Mode) -> None:
-        self._database, self._mode = database, mode
-        self._pipeline: Pipeline | None = None
-
-    async def run(self, needs: Collection[Need], work: Work[T]) -> T:
-        try:
-            try:
-                return await self._attempt(needs, work)
-            except psycopg.Error as error:
-                if not was_not_prepared(error):
-                    raise
-            return await self._attempt(needs, work)
-        except psycopg.Error as error:
-            raise _failure(error, psycopg.Error) from error
-
-    def close(self) -> None:
-        if self._pipeline:
-            self._pipeline.close()
-            self._pipeline = None
-
-    async def _attempt(self, needs: Collection[Need], work: Work[T]) -> T:
-        try:
-            tx = await self._begin(needs)
-            result = work(tx)
-            writes = [
-                _request(statement, names, *row)
-                for statement, names, rows in tx.writes()
-                for row in rows
-            ]
-            if self._mode != "read":
-                assert self._pipeline
-                await self._pipeline.run([*writes, b"COMMIT"])
-            elif writes:
-                raise Unforeseen("a write")
-            return result
-        except Exception:
-            if self._pipeline and self._pipeline.in_transaction:
-                with suppress(psycopg.Error):
-                    await self._pipeline.run([b"ROLLBACK"])
-            raise
-
-    async def _begin(self, needs: Collection[Need]) -> QuickTransaction:
-        names = {need for need in needs if isinstance(need, str)}
-        questions = [need for need in needs if not isinstance(need, str)]
-        requests: list[Request | bytes] = [_request(_TO_READ)]
-        if self._mode != "read":
-            requests = [b"BEGIN ISOLATION LEVEL READ COMMITTED", _request(_TO_WRITE)]
-        if names:
-            taking = locks.TRY_EACH if self._mode == "try" else locks.WAIT_FOR_EACH
-            requests.append(_request(taking, ("keys",), locks.keys_in_order(names)))
-        clock = self._database.clock
-        requests.append(_request(_STATE_AND_TIME, ("now",), clock and float(clock())))
-        requests += (_request(q.lookup.query, q.lookup.parameters, *q.values) for q in questions)
-
-        _, *answers = await self._open(requests)
-        taken_by_others = {key for (key,) in answers.pop(0)} if names else ()
-        ((epoch, held, now),) = answers.pop(0)
-        tx = self._database.transaction(QuickTransaction, None, epoch, held, float(now))
-        tx.locks = {name for name in names if locks.key_of(name) not in taken_by_others}
-        tx.answer = _Answers(zip(questions, answers, strict=True)).__getitem__
-        return tx
-
-    async def _open(self, requests: Sequence[Request | bytes]) -> list[Rows]:
-        """The first round trip. It writes nothing, so a stale connection's can be made again."""
-        if self._pipeline and not self._pipeline.closed:
-            began = monotonic()
-            try:
-                return await self._pipeline.run(requests)
-            except psycopg.OperationalError:
-                if not self._pipeline.closed or monotonic() - began > 1:
-                    raise
-        self.close()
-        self._pipeline = await asyncio.to_thread(Pipeline, self._database.engine)
-        return await self._pipeline.run(requests)
-
-
-class _Answers(dict[Question, Rows]):
-    def __missing__(self, question: Question) -> Rows:
-        raise Unforeseen("a look-up")
