@@ -4,9 +4,11 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
+import orjson
 import rfc8785
 
 from gateway.errors import Code, Refusal
@@ -19,6 +21,7 @@ Values = Mapping[str, Value]
 MOST_ACCENTS = 100
 """On one letter. Unicode's stream-safe format, which any language fits, allows 30."""
 
+_PLAIN_TYPES = frozenset({str, int, bool, type(None)})
 _UNESCAPED = "".join(chr(byte) for byte in range(0x20, 0x7F) if chr(byte) not in "=%")
 
 
@@ -27,7 +30,25 @@ def sha256(data: bytes) -> str:
 
 
 def jcs(value: Any) -> bytes:
+    """RFC 8785. orjson is many times faster, and gives the same bytes for what is `_plain`."""
+    with suppress(orjson.JSONEncodeError):
+        quick = orjson.dumps(value, option=orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER)
+        if _plain(value):
+            return quick
     return rfc8785.dumps(value)
+
+
+def _plain(value: Any) -> bool:
+    """Without a float, which orjson spells otherwise, or a key that it might sort otherwise."""
+    parts = [value]
+    for part in parts:
+        if (kind := type(part)) is dict and "".join(part).isascii():
+            parts += part.values()
+        elif kind is list:
+            parts += part
+        elif kind not in _PLAIN_TYPES:
+            return False
+    return True
 
 
 def json_hash(value: Any) -> str:
