@@ -80,6 +80,12 @@ def read_arguments(tool: Tool, given: Any, max_recipients: int) -> Arguments:
         elif isinstance(value, str):
             values[name] = _as_list(value, declared[name], name in tool.address_arguments)
     addresses = _read_addresses(tool, values, max_recipients)
+    if not tool.plainly_accepts(values):
+        _require_schema(tool, values)
+    return _arguments(tool, values, addresses, key, reason)
+
+
+def _require_schema(tool: Tool, values: Json) -> None:
     try:
         found = schema_problems(tool.validator, values, Code.INVALID_ARGUMENTS)
         problems = list(islice(found, 5))
@@ -92,7 +98,6 @@ def read_arguments(tool: Tool, given: Any, max_recipients: int) -> Arguments:
         message = " ".join(f"{p.path or 'The arguments:'} {p.message}" for p in problems)
         first = problems[0].path.partition("[")[0].partition(".")[0]
         raise Refusal(Code.INVALID_ARGUMENTS, message, first or "arguments")
-    return _arguments(tool, values, addresses, key, reason)
 
 
 def recorded_arguments(tool: Tool, values: Json, key: str | None, reason: str | None) -> Arguments:

@@ -1,7 +1,7 @@
 """A tool: whether any agent may have it, and which of its arguments an agent may give."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from gateway.catalog.manifests import Manifest, ToolRule, definition_pin, pinned
 from gateway.errors import Code, Refusal
 from gateway.hap.canonical import Json, sha256
 from gateway.hap.patterns import occurs, pattern_problem
+from gateway.hap.schemas import quick_test
 from gateway.upstream import replies
 from gateway.upstream.listings import Listing
 
@@ -129,6 +130,11 @@ class Tool:
         # An empty registry: a $ref to another host is never fetched.
         validator: Validator = linear(self.schema, registry=Registry())
         return validator
+
+    @cached_property
+    def plainly_accepts(self) -> Callable[[Any], bool]:
+        """Spares most calls the `validator`, which is slow."""
+        return quick_test(self.schema)
 
     @cached_property
     def withheld(self) -> Refusal | None:
