@@ -1,14 +1,9 @@
 """MCP's Streamable HTTP transport, on one pool of connections."""
 
 import asyncio
-import select
 from contextlib import suppress
-from typing import Any
-from urllib.request import getproxies, proxy_bypass
-from weakref import WeakSet
 
 import aiohttp
-from aiohttp.connector import Connection
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -16,13 +11,10 @@ from gateway.catalog.manifests import HttpEndpoint
 from gateway.upstream import messages, replies
 from gateway.upstream.messages import Listener, Message, member
 from gateway.upstream.replies import MaybeRun, NoAnswer, NotRun, TurnedDown
+from gateway.upstream.requests import CONNECT_SECONDS, Requests, Response
 from gateway.upstream.streams import Events, oversize
 from gateway.upstream.tokens import Tokens
 
-# Below the idle limit of common servers (2 s and up). A request that crosses the server's closing
-# of the connection cannot be told from one that ran, and would end as unknown.
-KEEP_ALIVE_SECONDS = 1.5
-CONNECT_SECONDS = 5.0
 _PARTING_SECONDS = 1.0
 _STREAM_END_SECONDS = 0.05
 _LONGEST_REFUSAL = 65_536
@@ -39,35 +31,6 @@ _NOT_CONNECTED = (
 _ACCEPTED = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 
 
-class Pool(aiohttp.TCPConnector):
-    """aiohttp learns of a closed connection only on the event loop's next turn. A change written
-    to it before then would end as unknown, so the kernel is asked first."""
-
-    def __init__(self) -> None:
-        super().__init__(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
-        self._used: WeakSet[Any] = WeakSet()
-
-    async def connect(self, *arguments: Any, **options: Any) -> Connection:
-        while True:
-            connection = await super().connect(*arguments, **options)
-            if connection.protocol not in self._used:
-                self._used.add(connection.protocol)
-                return connection
-            if _is_quiet(connection):
-                return connection
-            connection.close()
-
-
-def _is_quiet(connection: Connection) -> bool:
-    """Between requests, all that a server can have to say is that it is leaving."""
-    socket = connection.transport.get_extra_info("socket") if connection.transport else None
-    if socket is None:
-        return False
-    poll = select.poll()
-    poll.register(socket.fileno(), select.POLLIN)
-    return not poll.poll(0)
-
-
 class _Unauthorized(Exception):
     pass
 
@@ -75,19 +38,13 @@ class _Unauthorized(Exception):
 class HttpTransport:
     def __init__(self, endpoint: HttpEndpoint, limit: int, tokens: Tokens) -> None:
         self._address = endpoint.url
-        self._url = URL(endpoint.url)
         self._limit = limit
         self._tokens = tokens
         self._oauth = endpoint.oauth
         self._has_own_headers = bool(endpoint.headers)
         self._headers = CIMultiDict(endpoint.headers)
         self._headers.update(_ACCEPTED)
-        self._pool = aiohttp.ClientSession(
-            connector=Pool(),
-            timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=_proxy_for(self._url),
-        )
+        self._requests = Requests(URL(endpoint.url))
 
     async def exchange(
         self, request: Message, headers: dict[str, str], listener: Listener, seconds: float
@@ -118,8 +75,9 @@ class HttpTransport:
                 headers["Authorization"] = f"Bearer {token}"
             with suppress(aiohttp.ClientError, OSError, ValueError):
                 async with asyncio.timeout(_PARTING_SECONDS):
-                    await self._pool.delete(self._url, headers=headers, allow_redirects=False)
-        await self._pool.close()
+                    with await self._requests.send("DELETE", headers):
+                        pass
+        await self._requests.close()
 
     async def _post(
         self,
@@ -132,23 +90,19 @@ class HttpTransport:
         headers = self._headers.copy()
         headers.update(extra)
         try:
-            async with (
-                asyncio.timeout(seconds),
-                self._pool.post(
-                    self._url, data=body, headers=headers, allow_redirects=False
-                ) as response,
-            ):
-                if response.status >= 300:
-                    if self._moved(request, response):
-                        return await self._post(request, body, extra, listener, seconds)
-                    return await self._refusal(response, request, headers)
-                if request["method"] == "initialize" and _SESSION in response.headers:
-                    self._headers[_SESSION] = response.headers[_SESSION]
-                if "id" not in request:
-                    return {}
-                if response.content_type == "text/event-stream":
-                    return await self._streamed_answer(response, request, headers, listener)
-                answer = messages.decode(await _body(response, self._limit))
+            async with asyncio.timeout(seconds):
+                with await self._requests.send("POST", headers, body) as response:
+                    if response.status >= 300:
+                        if self._moved(request, response):
+                            return await self._post(request, body, extra, listener, seconds)
+                        return await self._refusal(response, request, headers)
+                    if request["method"] == "initialize" and _SESSION in response.headers:
+                        self._headers[_SESSION] = response.headers[_SESSION]
+                    if "id" not in request:
+                        return {}
+                    if response.content_type == "text/event-stream":
+                        return await self._streamed_answer(response, request, headers, listener)
+                    answer = messages.decode(await _body(response, self._limit))
         except _NOT_CONNECTED as error:
             raise NoAnswer(NotRun(replies.UNREACHABLE, detail=_why(error))) from error
         except TimeoutError as error:
@@ -165,22 +119,22 @@ class HttpTransport:
         detail = f"its answer ({response.content_type}) is not MCP's: check the URL"
         raise NoAnswer(MaybeRun(replies.MALFORMED, detail))
 
-    def _moved(self, request: Message, response: aiohttp.ClientResponse) -> bool:
+    def _moved(self, request: Message, response: Response) -> bool:
         """Follow the one redirect that web frameworks make by themselves: /mcp to /mcp/, or back.
 
         Any other could lead credentials and calls to a place that the manifest does not name.
         """
         if response.status not in (307, 308) or request["method"] not in _OPENINGS:
             return False
-        given, path = URL(self._address), self._url.path
+        given, path = URL(self._address), self._requests.url.path
         other = path.removesuffix("/") if path.endswith("/") else path + "/"
-        if self._url != given or URL(response.headers.get("Location", "")).path != other:
+        if self._requests.url != given or URL(response.headers.get("Location", "")).path != other:
             return False
-        self._url = given.with_path(other, keep_query=True)
-        return self._url != given
+        self._requests.aim_at(given.with_path(other, keep_query=True))
+        return self._requests.url != given
 
     async def _refusal(
-        self, response: aiohttp.ClientResponse, request: Message, headers: CIMultiDict[str]
+        self, response: Response, request: Message, headers: CIMultiDict[str]
     ) -> Message:
         status, body = response.status, bytearray()
         if status == 401 and (
@@ -228,16 +182,16 @@ class HttpTransport:
             headers["Mcp-Method"] = "ping"
         ping = messages.encode({"jsonrpc": "2.0", "id": f"ping-{request['id']}", "method": "ping"})
         # A failure here must not escape: it would read as if the call itself had not been sent.
-        with suppress(aiohttp.ClientError, OSError):
-            async with self._pool.post(
-                self._url, data=ping, headers=headers, allow_redirects=False
-            ) as response:
-                return response.status == status
+        with (
+            suppress(aiohttp.ClientError, OSError),
+            await self._requests.send("POST", headers, ping) as response,
+        ):
+            return response.status == status
         return False
 
     async def _streamed_answer(
         self,
-        response: aiohttp.ClientResponse,
+        response: Response,
         request: Message,
         headers: CIMultiDict[str],
         listener: Listener,
@@ -250,9 +204,7 @@ class HttpTransport:
             await asyncio.sleep(max(pause, _STREAM_END_SECONDS))
             events, resuming = Events(self._limit), CIMultiDict(headers, **{_RESUME: last_id})
             try:
-                async with self._pool.get(
-                    self._url, headers=resuming, allow_redirects=False
-                ) as rest:
+                with await self._requests.send("GET", resuming) as rest:
                     if rest.status != 200 or rest.content_type != "text/event-stream":
                         break
                     answer = await self._read_stream(rest, events, request, headers, listener)
@@ -265,7 +217,7 @@ class HttpTransport:
 
     async def _read_stream(
         self,
-        response: aiohttp.ClientResponse,
+        response: Response,
         events: Events,
         request: Message,
         headers: CIMultiDict[str],
@@ -287,15 +239,15 @@ class HttpTransport:
     async def _respond(self, request: Message, headers: CIMultiDict[str]) -> None:
         body = messages.encode(messages.response_to(request))
         # A failure here must not escape: it would read as if the call itself had not been sent.
-        with suppress(aiohttp.ClientError, OSError):
-            async with self._pool.post(
-                self._url, data=body, headers=headers, allow_redirects=False
-            ):
-                pass
+        with (
+            suppress(aiohttp.ClientError, OSError),
+            await self._requests.send("POST", headers, body),
+        ):
+            pass
 
 
-async def _body(response: aiohttp.ClientResponse, limit: int) -> bytearray:
-    if (response.content_length or 0) > limit:
+async def _body(response: Response, limit: int) -> bytearray:
+    if int(response.headers.get("Content-Length", 0)) > limit:
         raise oversize(limit)
     body = bytearray()
     while chunk := await response.content.readany():
@@ -305,24 +257,17 @@ async def _body(response: aiohttp.ClientResponse, limit: int) -> bytearray:
     return body
 
 
-def _plain_text(response: aiohttp.ClientResponse, body: bytearray) -> str:
+def _plain_text(response: Response, body: bytearray) -> str:
     """A front end's page of HTML says no more than its status."""
     return "" if "html" in response.content_type else body.decode(errors="replace")
 
 
-async def _finish(response: aiohttp.ClientResponse) -> None:
+async def _finish(response: Response) -> None:
     """Give a stream a moment to end, since only then can its connection be used again."""
     if not response.content.is_eof():
         with suppress(aiohttp.ClientError, OSError):
             async with asyncio.timeout(_STREAM_END_SECONDS):
                 await response.content.wait_eof()
-
-
-def _proxy_for(url: URL) -> str | None:
-    """HTTPS_PROXY and NO_PROXY, read once: aiohttp's own way costs a thread hop on every call."""
-    if url.scheme != "https" or proxy_bypass(url.host or ""):
-        return None
-    return getproxies().get("https")
 
 
 def _why(error: aiohttp.ClientError) -> str:
