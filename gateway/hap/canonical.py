@@ -1,6 +1,7 @@
 """The exact bytes that are hashed and signed (HAP, "Signing Canonicalization")."""
 
 import hashlib
+import json
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -49,6 +50,15 @@ def _plain(value: Any) -> bool:
         elif kind not in _PLAIN_TYPES:
             return False
     return True
+
+
+def compact(value: Any) -> bytes:
+    """JSON to be sent, in any spelling. Raises as `json.dumps` does, also for NaN."""
+    with suppress(orjson.JSONEncodeError):  # such as a whole number of more than 64 bits
+        quick = orjson.dumps(value)
+        if b"null" not in quick or orjson.loads(quick) == value:  # it writes NaN as null
+            return quick
+    return json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
 
 
 def json_hash(value: Any) -> str:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from gateway.hap.canonical import compact
 from gateway.upstream.replies import (
     MALFORMED,
     Answered,
@@ -39,13 +40,12 @@ def _finite(text: str) -> float:
     return number
 
 
-_encoder = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 _decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 
 
 def encode(message: Message) -> bytes:
     try:
-        return _encoder.encode(message).encode()
+        return compact(message)
     except (TypeError, ValueError, RecursionError) as error:
         raise NoAnswer(NotRun("the request cannot be written as JSON")) from error
 

@@ -4,7 +4,6 @@ A plain tools/call is answered here, since the SDK's server would halve the thro
 the SDK would accept is taken, and a differential test holds the two to the same answers.
 """
 
-import json
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -21,7 +20,7 @@ from gateway.app import App
 from gateway.errors import Code, Refusal
 from gateway.gate.pipeline import Gate, ToolCall
 from gateway.gate.strict_json import TooDeep, count_values, read_json
-from gateway.hap.canonical import Json
+from gateway.hap.canonical import Json, compact
 from gateway.identity.agents import Caller, authenticate, recognise, unauthenticated
 from gateway.settings import MEGABYTE
 from gateway.web.oauth import challenge
@@ -209,7 +208,7 @@ def _limited(what: str, setting: str, wait: int) -> Refusal:
 
 
 def _json(value: Any, status: int = 200) -> Response:
-    return Response(json.dumps(value, separators=(",", ":")), status, None, "application/json")
+    return Response(compact(value), status, None, "application/json")
 
 
 def plain_call(gate: Gate, message: Json, headers: Mapping[str, str]) -> Revision | None:
