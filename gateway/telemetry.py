@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from functools import cache
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,8 @@ ADDED_SECONDS = Histogram(
 CONNECTOR_SECONDS = Histogram(
     "hap_connector_seconds", "Time that a connector takes.", ["connector"], buckets=_SECONDS
 )
+# Finding a label's own metric takes longer than counting in it.
+_calls_that, _seconds_of = cache(CALLS.labels), cache(CONNECTOR_SECONDS.labels)
 
 
 class JsonLines(logging.Formatter):
@@ -56,6 +59,9 @@ def configure_logging(level: str) -> None:
     # Libraries log requests, with their URLs and bodies, below the level of a warning.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("gateway").setLevel(level.upper())
+    # What no line shows is not gathered, as "Optimization" in Python's Logging HOWTO advises.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
 
 
 class _Traces:
@@ -110,7 +116,7 @@ def observed_call(trace: Mapping[str, str]) -> Iterator[dict[str, str | None]]:
             span.set_attributes({f"hap.{key}": value for key, value in fields.items() if value})
             fields["trace_id"] = f"{span.get_span_context().trace_id:032x}"
     ADDED_SECONDS.observe(monotonic() - began - sum(upstream))
-    CALLS.labels(fields["decision"] or "none", fields["state"]).inc()
+    _calls_that(fields["decision"] or "none", fields["state"]).inc()
     log.info("call", extra={"fields": fields})
 
 
@@ -123,6 +129,6 @@ def observed_connector(connector: str) -> Iterator[dict[str, Any]]:
         if span:
             _PROPAGATOR.inject(meta)
         yield meta
-    CONNECTOR_SECONDS.labels(connector).observe(seconds := monotonic() - began)
+    _seconds_of(connector).observe(seconds := monotonic() - began)
     if (upstream := _connector_time.get()) is not None:
         upstream.append(seconds)
