@@ -27,7 +27,8 @@ from gateway.store.calls.call import Request
 MAX_KEY_LENGTH = 256
 MAX_REASON_LENGTH = 10_000
 _SOURCE_PART = re.compile(r"[^\s,:]+")
-_NOTHING = object()
+_Pool = dict[tuple[str | None, Address | int], Value]
+"""What feeds one field, by its transform and its place. An address has only one, so counts once."""
 
 
 def parse_call(tool: Tool, given: Any, max_recipients: int, flaw: str | None = None) -> ParsedCall:
@@ -113,10 +114,11 @@ def _arguments(
     reason: str | None,
 ) -> Arguments:
     answers = values.get(tool.rule.answers.argument) if tool.rule.answers else None
+    recipients = [(n, each) for n in tool.recipient_arguments for each in addresses.get(n, ())]
     return Arguments(
         values,
         execution_context(tool.rule, values, addresses),
-        _recipients(tool, addresses),
+        tuple(recipients),
         None if answers is None else str(answers) if type(answers) is int else as_text(answers),
         key,
         reason,
@@ -137,6 +139,8 @@ def _own_text(values: Json, name: str, limit: int) -> str | None:
 
 def _as_list(text: str, schema: Any, holds_addresses: bool) -> Any:
     """Where a list of strings is wanted, models often send a string."""
+    if not holds_addresses and isinstance(schema, dict) and schema.get("type") == "string":
+        return text
     options = [schema]
     if isinstance(schema, dict):
         options = schema.get("anyOf") or schema.get("oneOf") or options
@@ -168,7 +172,7 @@ def _read_addresses(tool: Tool, values: Json, limit: int) -> dict[str, list[Addr
     """Also trims the addresses in `values`, and drops an optional list that is empty."""
     addresses: dict[str, list[Address]] = {}
     room = limit
-    for name in (name for name in tool.address_arguments if name in values):
+    for name in filter(values.__contains__, tool.address_arguments):
         value = values[name]
         items = value if isinstance(value, list) else [value]
         if (room := room - len(items)) < 0:
@@ -199,49 +203,34 @@ def _address(argument: str, item: Any) -> Address:
         raise Refusal(Code.INVALID_ADDRESS, message, argument) from None
 
 
-def _recipients(
-    tool: Tool, addresses: Mapping[str, list[Address]]
-) -> tuple[tuple[str, Address], ...]:
-    """If the manifest maps some arguments to domains, only those name recipients.
-
-    The others then hold a sender's address.
-    """
-    mapping = tool.rule.execution_mapping
-    to_domains = [
-        name
-        for name in tool.address_arguments
-        if any(feed.transform == "join_domains" for feed in mapping[name])
-    ]
-    names = to_domains or tool.address_arguments
-    return tuple((name, address) for name in names for address in addresses.get(name, ()))
-
-
 def execution_context(
     rule: ToolRule, values: Mapping[str, Any], addresses: Mapping[str, Sequence[Address]]
 ) -> Values:
     """What the mandate's bounds and scope are compared with, as the manifest maps it."""
-    pools: dict[str, list[tuple[Feed, Any]]] = {}
+    pools: dict[str, _Pool] = {}
     for argument, feeds in rule.execution_mapping.items():
         if (value := addresses.get(argument, values.get(argument))) is not None:
             for feed in feeds:
-                pool = pools.setdefault(feed.field, [])
-                pool += ((feed, item) for item in (value if isinstance(value, list) else [value]))
-                if feed.transform == "length":
-                    pool.append((feed, _NOTHING))  # so that an empty list counts 0
+                pool, transform = pools.setdefault(feed.field, {}), feed.transform
+                for item in value if isinstance(value, list) else [value]:
+                    pool[transform, item if type(item) is Address else len(pool)] = _part(
+                        feed, item
+                    )
+                if transform == "length":
+                    pool[transform, len(pool)] = 0  # so that an empty list counts 0
     context = rule.static_execution | {field: _pooled(pool) for field, pool in pools.items()}
     return {field: value for field, value in context.items() if not field.startswith("_")}
 
 
-def _pooled(pool: Sequence[tuple[Feed, Any]]) -> Value:
-    """Numbers add up, and anything else is joined with commas. An address counts once."""
-    once = {
-        (feed.transform, item if isinstance(item, Address) else index): (feed, item)
-        for index, (feed, item) in enumerate(pool)
-    }
-    parts = [_part(feed, item) for feed, item in once.values()]
-    if not parts or any(isinstance(part, str) for part in parts):
+def _pooled(pool: _Pool) -> Value:
+    """Numbers add up, and anything else is joined with commas."""
+    parts: list[Any] = list(pool.values())
+    kinds = set(map(type, parts))
+    if kinds == {int} and min(parts) >= 0 and is_amount(total := sum(parts)):
+        return total
+    if not parts or str in kinds:
         texts = [part if isinstance(part, str) else json.dumps(part) for part in parts]
-        if all(feed.transform == "join_domains" for feed, _ in pool):
+        if {transform for transform, _ in pool} == {"join_domains"}:
             texts = sorted(set(texts))
         return ",".join(texts)
     # One number that cannot be counted must not hide in a sum.
@@ -251,7 +240,7 @@ def _pooled(pool: Sequence[tuple[Feed, Any]]) -> Value:
 
 def _part(feed: Feed, item: Any) -> Value:
     if feed.transform == "length":
-        return 0 if item is _NOTHING else 1
+        return 1
     if isinstance(item, Address):
         return item.domain if feed.transform == "join_domains" else item.bare
     if type(item) in (int, float) and not feed.transform:

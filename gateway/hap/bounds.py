@@ -56,7 +56,7 @@ def unmapped_checks(
     `limited` are the bounds that a mandate sets or caps, and `given` the fields that a tool gives.
     """
     summed = profile.summed_for(action_type) if profile.summed_fields else ()
-    for bound in profile.bounds.values():
+    for bound in profile.bounds_of_values:
         unseen = bound.of not in given and (bound.of in summed or bound.of in arguments)
         if unseen and bound.name in limited and bound.governs(action_type):
             detail = (
@@ -78,9 +78,8 @@ def per_transaction_checks(
 
     `mapped` are the fields that the tool feeds, and `capped` the bounds that have a cap.
     """
-    for bound in profile.bounds.values():
-        if bound.of is None:
-            continue
+    for bound in profile.bounds_of_values:
+        assert bound.of
         value, limit = context.get(bound.of), bounds.get(bound.name)
         if value is None:
             wanted = bound.of in mapped or action_type in bound.required_for
@@ -107,8 +106,8 @@ def cumulative_checks(
     usage: Usage,
     others: OtherUsage = NO_OTHERS,
 ) -> Iterator[Check]:
-    for bound in profile.bounds.values():
-        if bound.window and bound.name in bounds and bound.governs(action_type):
+    for bound in profile.cumulative_bounds:
+        if bound.name in bounds and bound.governs(action_type):
             yield cumulative_check(bound, bounds, context, together(bound, usage, others))
 
 
@@ -122,13 +121,19 @@ def together(bound: Bound, usage: Usage, others: OtherUsage) -> Usage:
 
 def cumulative_check(bound: Bound, bounds: Values, context: Values, usage: Usage) -> Check:
     assert bound.window
-    limit, total = bounds[bound.name], reached(bound, context, usage)
-    if total <= exact(limit):
-        return Check(bound.name, "pass", f"{plain(total)} of {limit} {bound.window.words}.")
+    limit = bounds[bound.name]
+    if bound.of:
+        exactly = reached(bound, context, usage)
+        total, within = plain(exactly), exactly <= exact(limit)
+    else:  # a count needs no decimals
+        total = usage[bound.window].count + 1
+        within = is_amount(limit) and total <= limit
+    if within:
+        return Check(bound.name, "pass", f"{total} of {limit} {bound.window.words}.")
     wait = "Wait until earlier calls leave that window, or ask" if limit else "Ask"
     detail = (
         f"{bound.name} is {limit} {bound.window.words}, and this call would make it "
-        f"{plain(total)}. {wait} the mandate's owner to raise the limit."
+        f"{total}. {wait} the mandate's owner to raise the limit."
     )
     return Check(bound.name, "fail", detail, Code.CUMULATIVE_LIMIT_EXCEEDED)
 

@@ -1,10 +1,9 @@
 """The exact bytes that are hashed and signed (HAP, "Signing Canonicalization")."""
 
 import hashlib
-import json
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -22,7 +21,7 @@ Values = Mapping[str, Value]
 MOST_ACCENTS = 100
 """On one letter. Unicode's stream-safe format, which any language fits, allows 30."""
 
-_PLAIN_TYPES = frozenset({str, int, bool, type(None)})
+_SCALARS = frozenset({str, int, bool, type(None)})
 _UNESCAPED = "".join(chr(byte) for byte in range(0x20, 0x7F) if chr(byte) not in "=%")
 
 
@@ -41,24 +40,17 @@ def jcs(value: Any) -> bytes:
 
 def _plain(value: Any) -> bool:
     """Without a float, which orjson spells otherwise, or a key that it might sort otherwise."""
-    parts = [value]
-    for part in parts:
-        if (kind := type(part)) is dict and "".join(part).isascii():
-            parts += part.values()
-        elif kind is list:
-            parts += part
-        elif kind not in _PLAIN_TYPES:
+    others: list[Any] = [[value]]
+    for other in others:
+        if type(other) is dict and "".join(other).isascii():
+            items: Iterable[Any] = other.values()
+        elif type(other) is list:
+            items = other
+        else:
             return False
+        if not _SCALARS.issuperset(map(type, items)):
+            others += [item for item in items if type(item) not in _SCALARS]
     return True
-
-
-def compact(value: Any) -> bytes:
-    """JSON to be sent, in any spelling. Raises as `json.dumps` does, also for NaN."""
-    with suppress(orjson.JSONEncodeError):  # such as a whole number of more than 64 bits
-        quick = orjson.dumps(value)
-        if b"null" not in quick or orjson.loads(quick) == value:  # it writes NaN as null
-            return quick
-    return json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
 
 
 def json_hash(value: Any) -> str:

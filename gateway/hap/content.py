@@ -1,5 +1,6 @@
 """What a ticket pins of a call's content (HAP, "Content Binding")."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,9 @@ from rfc8785 import CanonicalizationError
 
 from gateway.errors import Code, Refusal
 from gateway.hap.canonical import MOST_ACCENTS, json_hash, normal_lines, piles_up_accents, sha256
+
+_UNTIDY = re.compile(r"\r|[ \t]\n|[ \t\n]\Z")
+"""All that the text rule changes in ASCII."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Binding:
 
 def normal_text(text: str, field: str | None = "The text") -> str:
     """HAP's text rule."""
+    if text.isascii() and not _UNTIDY.search(text):
+        return text
     if piles_up_accents(text):
         message = f"{field} has more than {MOST_ACCENTS} accents on one letter. Remove them."
         raise Refusal(Code.CONTENT_NOT_BINDABLE, message, field)
@@ -61,8 +67,11 @@ def content_hash(
 
 
 def _bound_fields(binding: Binding, arguments: Mapping[str, Any]) -> Any:
-    pairs = ((name, _without_blanks(arguments.get(name), name)) for name in binding.fields)
-    bound = {name: kept for name, kept in pairs if kept is not None}
+    bound = {
+        name: kept
+        for name in binding.fields
+        if name in arguments and (kept := _without_blanks(arguments[name], name)) is not None
+    }
     for name in binding.required_fields:
         if name not in bound:
             raise _missing(name)
@@ -76,8 +85,9 @@ def _without_blanks(value: Any, field: str) -> Any:
     if isinstance(value, str):
         return normal_text(value, field) or None
     if isinstance(value, list):
-        items = (_without_blanks(item, field) for item in value)
-        return [kept for kept in items if kept is not None] or None
+        return [
+            kept for item in value if (kept := _without_blanks(item, field)) is not None
+        ] or None
     if isinstance(value, dict):
         pairs = ((key, _without_blanks(item, field)) for key, item in value.items())
         return {key: kept for key, kept in pairs if kept is not None} or None

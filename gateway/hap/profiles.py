@@ -78,7 +78,7 @@ class ScopeField(Field):
         """Whether it lists where documents may be taken from."""
         return self.format == "connector:kind"
 
-    @property
+    @cached_property
     def unset_allows_nothing(self) -> bool:
         """Any other field allows everything until a mandate sets it."""
         return "enum" in self.kinds or self.names_sources
@@ -98,7 +98,7 @@ class Profile:
     ttl_default: int
     ttl_max: int
 
-    @property
+    @cached_property
     def name(self) -> str:
         """`email`, of `hap-gateway/email@0.7`."""
         return self.id.rpartition("@")[0].rpartition("/")[2]
@@ -110,6 +110,15 @@ class Profile:
     @property
     def bounds_order(self) -> tuple[str, ...]:
         return ("profile", *self.bounds)
+
+    @cached_property
+    def bounds_of_values(self) -> tuple[Bound, ...]:
+        """Those that are `of` a field of a call."""
+        return tuple(bound for bound in self.bounds.values() if bound.of)
+
+    @cached_property
+    def cumulative_bounds(self) -> tuple[Bound, ...]:
+        return tuple(bound for bound in self.bounds.values() if bound.window)
 
     @cached_property
     def windows(self) -> tuple[Window, ...]:
@@ -125,13 +134,12 @@ class Profile:
     @cached_property
     def counted_with(self) -> Mapping[str, tuple[str, ...]]:
         """For each action type, the others that share a cumulative bound with it."""
-        cumulative = [bound for bound in self.bounds.values() if bound.window]
         return {
             action: tuple(
                 other
                 for other in self.action_types
                 if other != action
-                and any(b.governs(action) and b.governs(other) for b in cumulative)
+                and any(b.governs(action) and b.governs(other) for b in self.cumulative_bounds)
             )
             for action in self.action_types
         }

@@ -59,7 +59,10 @@ def scope_checks(
     profile: Profile, scope: Scope, action_type: str, context: Values
 ) -> Iterator[Check]:
     for name, field in profile.scope.items():
-        allowed, value = scope.get(name, ""), as_text(context.get(name, ""))
+        allowed = scope.get(name, "")
+        if not (allowed or field.pattern or field.unset_allows_nothing):
+            continue  # it allows anything
+        value = as_text(context.get(name, ""))
         # A value such as "," is an empty list, but no empty choice.
         if not (items(value) if "subset" in field.kinds else value):
             if allowed and action_type in field.required_for:

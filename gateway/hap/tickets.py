@@ -99,9 +99,12 @@ def _issuance_checks(
 
 def cumulative_state(profile: Profile, usage: Usage) -> dict[str, dict[str, int | float]]:
     """A ticket's cumulativeState, from a usage that includes the ticket."""
-    summed = next(iter(profile.summed_fields), "")
+    summed = profile.summed_fields
     return {
-        window.value: {"amount": plain(usage[window].sum(summed)), "count": usage[window].count}
+        str(window): {
+            "amount": plain(usage[window].sum(summed[0])) if summed else 0,
+            "count": usage[window].count,
+        }
         for window in profile.windows
     }
 

@@ -183,12 +183,12 @@ def _best_mandate(call: ParsedCall, snapshot: Snapshot) -> Decision:
 
 def _under(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Decision:
     """A check that fails refuses the call, also after one that asked for a person."""
-    checks = []
+    checks, asks = [], False
     for check in mandate_checks(mandate, call, snapshot):
         checks.append(check)
         if check.result == "fail":
             return Decision("refuse", mandate, tuple(checks))
-    asks = any(check.result == "ask" for check in checks)
+        asks |= check.result == "ask"
     return Decision("review" if asks else "allow", mandate, tuple(checks))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from gateway.catalog.manifests import fed_by
 from gateway.errors import Check, Code, Refusal, quote
 from gateway.hap import bounds, content, tickets
 from gateway.hap.canonical import Json, as_text
@@ -28,7 +27,9 @@ ATTACHMENTS = "attachments"
 def governing(mandates: Sequence[Mandate], tool: Tool) -> list[Mandate]:
     """Those under the profile of the tool's manifest. For a read, the widest window is first."""
     found = [m for m in mandates if m.grant.profile.answers_to(tool.manifest.profile)]
-    return sorted(found, key=lambda mandate: oldest_readable(mandate, tool.rule.read, 0) or 0)
+    if len(found) > 1:
+        found.sort(key=lambda mandate: oldest_readable(mandate, tool.rule.read, 0) or 0)
+    return found
 
 
 def mandate_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Iterator[Check]:
@@ -84,7 +85,7 @@ def _argument_checks(
 ) -> Iterator[Check]:
     grant, rule, context = mandate.grant, call.tool.rule, call.arguments.context
     profile, action = grant.profile, rule.action_type
-    mapped = fed_by(rule)
+    mapped = call.tool.fed
     yield from tickets.action_type_checks(profile, action)
     arguments = call.arguments.values
     yield from bounds.unmapped_checks(profile, grant.limited, action, mapped, arguments)
@@ -150,10 +151,10 @@ def content_hash(mandate: Mandate, tool: Tool, arguments: Arguments) -> str | No
     binding = mandate.grant.profile.binding
     if binding is None or not binding.covers(tool.rule.action_type):
         return None
-    if binding not in arguments.hashes:
+    if (hashed := arguments.hashes.get(binding)) is None:
         hashed = content.content_hash(binding, arguments.values, tool.rule.content_field)
         arguments.hashes[binding] = hashed
-    return arguments.hashes[binding]
+    return hashed
 
 
 def could_allow(mandate: Mandate, tool: Tool, now: float) -> bool:

@@ -1,7 +1,7 @@
 """A tool: whether any agent may have it, and which of its arguments an agent may give."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ from jsonschema.protocols import Validator
 from referencing import Registry
 
 from gateway.catalog.catalog import Catalog
-from gateway.catalog.manifests import Manifest, ToolRule, definition_pin, pinned_mapping
+from gateway.catalog.manifests import Manifest, ToolRule, definition_pin, fed_by, pinned_mapping
 from gateway.errors import Code, Refusal
 from gateway.hap.canonical import Json, sha256
 from gateway.hap.patterns import occurs, pattern_problem
@@ -48,11 +48,11 @@ class Tool:
     address_arguments: tuple[str, ...]
     """The arguments that hold mail addresses."""
 
-    @property
+    @cached_property
     def connector(self) -> str:
         return self.manifest.id
 
-    @property
+    @cached_property
     def kind(self) -> str:
         return "change" if self.rule.is_change else "read"
 
@@ -75,6 +75,24 @@ class Tool:
     def declared(self) -> Mapping[str, Any]:
         """The arguments in the connector's own schema."""
         return (self.definition or {}).get("inputSchema", {}).get("properties") or {}
+
+    @cached_property
+    def fed(self) -> set[str]:
+        """The fields of the execution context that it gives."""
+        return fed_by(self.rule)
+
+    @cached_property
+    def recipient_arguments(self) -> Sequence[str]:
+        """If the manifest maps some arguments to domains, only those name recipients.
+
+        The other `address_arguments` then hold a sender's address.
+        """
+        to_domains = [
+            name
+            for name in self.address_arguments
+            if any(feed.transform == "join_domains" for feed in self.rule.execution_mapping[name])
+        ]
+        return to_domains or self.address_arguments
 
     @cached_property
     def ticket_argument(self) -> str | None:

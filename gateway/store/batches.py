@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy.exc import OperationalError
@@ -131,7 +132,7 @@ class GroupCommit:
             return _run_steps(tx, jobs)
 
         try:
-            results = await way.run(dict.fromkeys(n for job in jobs for n in job.needs), work)
+            results = await way.run(list(chain.from_iterable(job.needs for job in jobs)), work)
         except Exception as error:
             if _is_outage(error):  # perhaps in the commit, so nothing may be run again
                 _fail(jobs, error)

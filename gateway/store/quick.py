@@ -5,6 +5,7 @@ writes and the commit. Work that does anything else raises `Unforeseen`, and is 
 """
 
 from collections.abc import Callable, Collection, Iterator
+from operator import itemgetter
 from typing import Any, Literal, Protocol, TypeVar
 
 from sqlalchemy import Executable, select
@@ -44,7 +45,8 @@ class QuickTransaction(Transaction):
         """Each deferred statement, with the names of its parameters, and its rows."""
         for statement, rows in self._deferred.items():
             names = tuple(rows[0])
-            yield statement, names, [tuple(map(row.__getitem__, names)) for row in rows]
+            assert len(names) > 1  # or the getter would give no tuples
+            yield statement, names, list(map(itemgetter(*names), rows))
 
 
 def failure(error: Exception, kind: type[Exception]) -> Exception:

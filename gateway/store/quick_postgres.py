@@ -80,7 +80,7 @@ class QuickPostgres:
 
     async def _begin(self, needs: Collection[Need]) -> QuickTransaction:
         names = {need for need in needs if isinstance(need, str)}
-        questions = [need for need in needs if not isinstance(need, str)]
+        questions = [need for need in dict.fromkeys(needs) if not isinstance(need, str)]
         requests: list[Request | bytes] = [_request(_TO_READ)]
         if self._mode != "read":
             requests = [b"BEGIN ISOLATION LEVEL READ COMMITTED", _request(_TO_WRITE)]

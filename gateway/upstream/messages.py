@@ -3,9 +3,11 @@
 import json
 import math
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
-from gateway.hap.canonical import compact
+import orjson
+
 from gateway.upstream.replies import (
     MALFORMED,
     Answered,
@@ -41,6 +43,16 @@ def _finite(text: str) -> float:
 
 
 _decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+
+
+def compact(value: Any) -> bytes:
+    """JSON in ASCII, to be sent. Raises as `json.dumps` does, also for NaN."""
+    with suppress(orjson.JSONEncodeError):  # such as for a whole number of more than 64 bits
+        quick = orjson.dumps(value)
+        # orjson is many times faster, but it writes NaN as null.
+        if quick.isascii() and (b"null" not in quick or orjson.loads(quick) == value):
+            return quick
+    return json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
 
 
 def encode(message: Message) -> bytes:

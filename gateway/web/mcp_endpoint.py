@@ -20,9 +20,10 @@ from gateway.app import App
 from gateway.errors import Code, Refusal
 from gateway.gate.pipeline import Gate, ToolCall
 from gateway.gate.strict_json import TooDeep, count_values, read_json
-from gateway.hap.canonical import Json, compact
+from gateway.hap.canonical import Json
 from gateway.identity.agents import Caller, authenticate, recognise, unauthenticated
 from gateway.settings import MEGABYTE
+from gateway.upstream.messages import compact
 from gateway.web.oauth import challenge
 from gateway.web.rates import RateLimit
 from gateway.web.results import SERVER_INFO, for_revision

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from enum import StrEnum
 from typing import NamedTuple, TypedDict, Unpack
 
@@ -158,6 +158,9 @@ class Outcome:
     """The connector's own result. Only a change keeps one."""
 
 
+_NO_REQUEST, NO_OUTCOME = Request(), Outcome()
+
+
 class Cause(TypedDict, total=False):
     """Why a call is in its state."""
 
@@ -215,8 +218,8 @@ class Call:
     due_at: float | None = None
     """When the worker next has to look at it. For an executing call, the end of its lease."""
     settled_at: float | None = None
-    request: Request = field(default_factory=Request)
-    outcome: Outcome = field(default_factory=Outcome)
+    request: Request = _NO_REQUEST
+    outcome: Outcome = NO_OUTCOME
 
     def but(self, **changes: Unpack[_AnyChanges]) -> "Call":
         """`dataclasses.replace`, at a tenth of the cost: a call is copied six times on its way."""
@@ -248,8 +251,8 @@ class Call:
             "agent_id": self.agent_id,
             "tool": self.tool if self.kind else None,
             "decision": self.decision,
-            "state": self.state.value,
-            "code": self.code and self.code.value,
+            "state": str(self.state),
+            "code": self.code and str(self.code),
             "ticket_id": self.ticket_id,
         }
 
@@ -260,7 +263,7 @@ _FIELDS = frozenset(each.name for each in fields(Call))
 def with_state(call: Call, state: State, now: float, **changes: Unpack[Changes]) -> Call:
     """The call in its next state, not stored yet."""
     require_legal(call.state, state)
-    fresh: Changes = {"code": None, "due_at": None, "outcome": Outcome(), **changes}
+    fresh: Changes = {"code": None, "due_at": None, "outcome": NO_OUTCOME, **changes}
     return call.but(state=state, settled_at=None if state in OPEN else now, **fresh)
 
 

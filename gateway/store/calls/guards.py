@@ -16,9 +16,10 @@ from gateway.store.tables.calls import calls, guards
 _CLAIM = insert(guards)
 _OF_DIGEST = guards.c.digest == bindparam("digest")
 _HOLDERS = Lookup(
-    select(calls.c.seq, calls.c.id, calls.c.state, calls.c.settled_at, guards.c.turn)
+    select(guards.c.turn, calls.c.id, calls.c.state, calls.c.settled_at)
     .join_from(guards, calls, calls.c.id == guards.c.call_id, isouter=True)
-    .where(_OF_DIGEST),
+    .where(_OF_DIGEST)
+    .order_by(guards.c.turn),
     "digest",
 )
 _LAST_TURN = Lookup(
@@ -55,7 +56,7 @@ class Fingerprint(NamedTuple):
 
     @property
     def digests(self) -> list[str]:
-        return [digest for digest in self if digest]
+        return list(filter(None, self))
 
     @property
     def identifying(self) -> list[str]:
@@ -91,14 +92,11 @@ class Guards:
         self._holders: dict[str, list[str]] = {}
         self._turns: dict[str, int] = {}
         for digest in {d for each in prints for d in (each.digests if whole else each.identifying)}:
-            rows = tx.look_up(_HOLDERS(digest))
-            self._turns[digest] = max((turn for *_, turn in rows), default=0)
-            holding = (
-                (seq, id)
-                for seq, id, state, settled_at, _ in rows
-                if state in OPEN or (state in REMEMBERED and tx.now < settled_at + DAY)
-            )
-            self._holders[digest] = [id for _, id in sorted(holding)] if rows else []
+            self._turns[digest] = 0
+            for turn, id, state, settled_at in tx.look_up(_HOLDERS(digest)):
+                self._turns[digest] = turn
+                if state in OPEN or (state in REMEMBERED and tx.now < settled_at + DAY):
+                    self._holders.setdefault(digest, []).append(id)
 
     def find_duplicate(self, fingerprint: Fingerprint, besides: str = "") -> Duplicate | None:
         content, key, keyed_content = fingerprint

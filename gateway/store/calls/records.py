@@ -1,6 +1,7 @@
 """Saving calls and people's decisions on them, and finding those that are under way."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple, Unpack
 
 from sqlalchemy import (
@@ -61,6 +62,7 @@ _MOVING = (
     *("code", "mandate_id", "ticket_id", "pin", "answers"),
     *("proposed_at", "expires_at", "due_at", "settled_at"),
 )
+_read_fixed, _read_moving = attrgetter(*_FIXED), attrgetter(*_MOVING)
 _AFTER_A_YES = (State.APPROVED, State.EXECUTING, State.DELAYED, State.UNKNOWN)
 _DROPPED = "dropped "
 _INSERT = insert(calls).inline()
@@ -87,8 +89,7 @@ _WAITING_OF_AGENT = Lookup(
 
 def add(tx: Transaction, call: Call, sealed_arguments: bytes | None = None) -> Call:
     """`sealed_arguments` is from `encrypt_arguments`."""
-    row = {name: getattr(call, name) for name in _FIXED} | _moving(call)
-    row["state"] = call.state.value
+    row = dict(zip(_FIXED, _read_fixed(call), strict=True), state=str(call.state), **_moving(call))
     row["sealed_request"] = _encrypt_request(tx.vault, call, sealed_arguments)
     row["sealed_outcome"] = encrypt_outcome(tx.vault, call.id, call.outcome)
     tx.defer(_INSERT, row)
@@ -114,10 +115,8 @@ def save_transition(
     `sealed_outcome` is the new outcome from `encrypt_outcome`, if that was done before the lock.
     """
     after = with_state(call, state, tx.now, **changes)
-    row: Json = {"call_id": call.id, "was": call.state.value, "had": call.ticket_id} | _moving(
-        after
-    )
-    row["becomes"] = state.value
+    row: Json = {"call_id": call.id, "was": str(call.state), "had": call.ticket_id} | _moving(after)
+    row["becomes"] = str(state)
     row["sealed_outcome"] = sealed_outcome or encrypt_outcome(tx.vault, call.id, after.outcome)
     if after.request is call.request:
         tx.defer(_MOVE, row)
@@ -320,9 +319,9 @@ def decrypt_outcome(vault: Vault, call_id: str, sealed: bytes) -> Outcome:
 
 def _moving(call: Call) -> Json:
     """The columns that change with the call's state, but for itself and what is encrypted."""
-    return {name: getattr(call, name) for name in _MOVING} | {
-        "code": call.code and call.code.value,
-        "open": call.state.value if call.state in OPEN else None,
+    return dict(zip(_MOVING, _read_moving(call), strict=True)) | {
+        "code": call.code and str(call.code),
+        "open": str(call.state) if call.state in OPEN else None,
     }
 
 

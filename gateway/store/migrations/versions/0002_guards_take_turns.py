@@ -19,7 +19,8 @@ def upgrade() -> None:
     )
     op.execute(
         "INSERT INTO numbered_guards (digest, call_id, turn) SELECT digest, call_id,"
-        " row_number() OVER (PARTITION BY digest ORDER BY call_id) FROM guards"
+        " row_number() OVER (PARTITION BY digest ORDER BY calls.seq)"
+        " FROM guards LEFT JOIN calls ON calls.id = guards.call_id"
     )
     op.drop_table("guards")
     op.rename_table("numbered_guards", "guards")
