@@ -131,7 +131,7 @@ def of_ending_mandates(tx: Transaction) -> Iterator[Notice]:
 
 def of_limits(tx: Transaction, since: Progress | None) -> tuple[list[Notice], Progress]:
     """Limits that are used up, or that refused a call. Only busy mandates are looked at."""
-    progress = history.progress(tx)
+    progress = history.progress(tx, since)
     busy = history.mandates_used(tx, since or progress)
     refusals = history.refused_at_a_limit(tx, since or progress)
     refused = {(call.mandate_id, call.outcome.field) for call in refusals}

@@ -1,1 +1,1 @@
-"""The database: its tables, its one write lock, and encryption at rest."""
+"""The database: its tables, its locks, and encryption at rest."""

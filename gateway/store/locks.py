@@ -1,6 +1,6 @@
 """Postgres's locks. Each lasts to the end of its transaction, so a pooler can stand in between.
 
-A writer first takes the lock on rights: alone, or shared with others. One that shares it then takes
+A writer first takes the write lock: alone, or shared with others. One that shares it then takes
 a lock for each thing that it counts or claims. SQLite has one writer at a time, and needs none.
 """
 
@@ -12,7 +12,10 @@ from sqlalchemy import ARRAY, BigInteger, Connection, bindparam, case, func, lit
 
 from gateway.store.engines import IDLE_SECONDS, LOCK_WAIT_SECONDS
 
-_RIGHTS = literal(0x484151, BigInteger)
+DISORDER_SECONDS = 60
+"""Writers that run side by side commit out of the order of their times and `seq`, by this much."""
+
+_WRITE_LOCK = literal(0x484151, BigInteger)
 _DURABLE = func.set_config("synchronous_commit", "on", True)
 _SETTINGS = (
     func.set_config("lock_timeout", f"{LOCK_WAIT_SECONDS}s", True),
@@ -21,9 +24,9 @@ _SETTINGS = (
 )
 _KEY = func.unnest(bindparam("keys", type_=ARRAY(BigInteger))).column_valued("key")
 
-EXCLUSIVE = select(func.pg_advisory_xact_lock(_RIGHTS))
+EXCLUSIVE = select(func.pg_advisory_xact_lock(_WRITE_LOCK))
 _ALONE = select(*_SETTINGS, *EXCLUSIVE.selected_columns)
-SHARED = select(*_SETTINGS, func.pg_advisory_xact_lock_shared(_RIGHTS))
+SHARED = select(*_SETTINGS, func.pg_advisory_xact_lock_shared(_WRITE_LOCK))
 WAIT_FOR_EACH = select(func.pg_advisory_xact_lock(_KEY))
 TRY_EACH = select(_KEY).where(~func.pg_try_advisory_xact_lock(_KEY))
 """Gives the keys that someone else has."""

@@ -5,13 +5,24 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, case, func, literal, null, select, union_all
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Table,
+    case,
+    func,
+    literal,
+    null,
+    select,
+    union_all,
+)
 
 from gateway.errors import Code
 from gateway.hap.windows import DAY
 from gateway.store.calls import records
 from gateway.store.calls.call import MAY_LAPSE, OPEN, TICKETED, WAITING, Call, State
 from gateway.store.database import Transaction
+from gateway.store.locks import DISORDER_SECONDS
 from gateway.store.tables.authority import tickets
 from gateway.store.tables.calls import calls
 
@@ -138,9 +149,23 @@ class Progress(NamedTuple):
     ticket: int
 
 
-def progress(tx: Transaction) -> Progress:
-    last = (tx.execute(select(func.max(table.c.seq))).scalar() for table in (calls, tickets))
-    return Progress(*(seq or 0 for seq in last))
+def progress(tx: Transaction, since: Progress | None = None) -> Progress:
+    """With `since`, it does not pass over a row that another writer has yet to commit."""
+
+    def reached(table: Table, after: int | None) -> int:
+        seq = table.c.seq
+        if after is None:
+            return tx.execute(select(func.max(seq))).scalar() or 0
+        newer = select(func.coalesce(func.max(seq), after)).where(seq > after)
+        last: int
+        last, count = tx.execute(newer.add_columns(func.count())).one()
+        if last - after == count:
+            return last
+        # A number is missing. Only after a while is it sure that its row will never come.
+        last = tx.execute(newer.where(table.c.at + DISORDER_SECONDS < tx.now)).scalar_one()
+        return last
+
+    return Progress(reached(calls, since and since.call), reached(tickets, since and since.ticket))
 
 
 def mandates_used(tx: Transaction, since: Progress) -> set[str]:

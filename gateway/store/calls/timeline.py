@@ -14,6 +14,7 @@ from gateway.hap.windows import Totals, exact
 from gateway.store.calls.call import Outcome, Request, State
 from gateway.store.calls.records import decrypt_outcome, decrypt_request
 from gateway.store.database import Database
+from gateway.store.locks import DISORDER_SECONDS
 from gateway.store.tables.authority import tickets
 from gateway.store.tables.base import events
 from gateway.store.tables.calls import calls
@@ -21,8 +22,6 @@ from gateway.store.vault import Vault
 
 PAGE = 500
 ONE = Totals(1)
-_DISORDER_SECONDS = 60
-"""Events of writers that ran side by side may be this far out of the order of their times."""
 
 _SPENT = (
     tickets.c.bucket,
@@ -170,7 +169,7 @@ def _state_changes(database: Database, start: float, end: float) -> Iterator[Sta
     with database.read() as connection:
         if not connection.scalar(select(calls.c.id).where(calls.c.proposed_at <= end).limit(1)):
             return
-        early = start - _DISORDER_SECONDS
+        early = start - DISORDER_SECONDS
         before = select(events.c.seq).where(events.c.at < early).order_by(events.c.seq.desc())
         seq = connection.scalar(before.limit(1)) or 0
     query = select(events).where(events.c.kind.in_(("proposal", "ticket", "outcome")))
@@ -178,7 +177,7 @@ def _state_changes(database: Database, start: float, end: float) -> Iterator[Sta
         with database.read() as connection:
             page = query.where(events.c.seq > seq).order_by(events.c.seq).limit(PAGE)
             rows = connection.execute(page).all()
-            if all(row.at > end + _DISORDER_SECONDS for row in rows):
+            if all(row.at > end + DISORDER_SECONDS for row in rows):
                 return
             said = [(row.at, json.loads(row.body)) for row in rows if start <= row.at <= end]
             named = calls.c.id.in_({body["call_id"] for _, body in said})
