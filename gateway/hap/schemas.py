@@ -1,59 +1,81 @@
 """JSON Schema's findings, as problems that a person or a model can act on."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
-import jsonschema_rs
 from jsonschema import ValidationError
 from jsonschema.protocols import Validator
+from pydantic_core import CoreSchema, SchemaError, SchemaValidator, core_schema
 
 from gateway.errors import Code, Problem, json_path, nearest, quote
 
 UNKNOWN_KEY = "is not a known key."
 
 _NOTES = {"title", "description", "default", "examples"}
-_LIMITS = {"minLength", "maxLength", "minItems", "maxItems", "minimum", "maximum"}
+_LIMITS = {
+    "string": {"minLength": "min_length", "maxLength": "max_length"},
+    "array": {"minItems": "min_length", "maxItems": "max_length"},
+    "integer": {"minimum": "ge", "maximum": "le"},
+}
+"""For each type, its keywords as pydantic-core calls them."""
+_NOTHING = core_schema.literal_schema([object()])
 
 
 def quick_test(schema: Any) -> Callable[[Any], bool]:
     """True only for a document in which `schema_problems` would find none. False says nothing.
 
-    It is a native validator, for a valid schema whose every keyword it reads as jsonschema does.
+    It is pydantic's native validator, for the plain parts of a valid schema.
     """
     try:
-        native = jsonschema_rs.Draft202012Validator(schema) if _is_plain(schema) else None
-    except (ValueError, RecursionError):
-        native = None
-
-    def passes(document: Any) -> bool:
-        try:
-            return native is not None and native.is_valid(document)
-        except ValueError:  # such as half of a surrogate pair
-            return False
-
-    return passes
+        native = SchemaValidator(_plain_part(schema))
+    except (SchemaError, RecursionError):
+        native = SchemaValidator(_NOTHING)
+    return partial(native.isinstance_python, strict=True)
 
 
-def _is_plain(schema: Any) -> bool:
-    """No reference, pattern, format or other dialect, and no comparing of inexact numbers."""
-    return isinstance(schema, bool) or (
-        isinstance(schema, dict) and all(_is_plain_keyword(*each) for each in schema.items())
-    )
+def _plain_part(schema: Any) -> CoreSchema:
+    """Nothing passes a part that has any other keyword, such as a reference or a pattern."""
+    if not isinstance(schema, dict):
+        return core_schema.any_schema() if schema is True else _NOTHING
+    rest = {key: value for key, value in schema.items() if key not in _NOTES}
+    kind = rest.pop("type", None)
+    limits: dict[str, Any] = {
+        name: rest.pop(keyword)
+        for keyword, name in _LIMITS.get(str(kind), {}).items()
+        if type(rest.get(keyword)) is int
+    }
+    match kind, sorted(rest):
+        case "string", []:
+            return core_schema.str_schema(**limits)
+        case "string", ["enum"] if not limits and set(map(type, rest["enum"])) == {str}:
+            return core_schema.literal_schema(rest["enum"])
+        case "integer", []:
+            return core_schema.int_schema(**limits)
+        case "number", []:
+            return core_schema.float_schema()
+        case "boolean", []:
+            return core_schema.bool_schema()
+        case "null", []:
+            return core_schema.none_schema()
+        case "array", [] | ["items"]:
+            return core_schema.list_schema(_plain_part(rest.get("items", True)), **limits)
+        case "object", keys if set(keys) <= {"properties", "required", "additionalProperties"}:
+            return _plain_object(rest)
+        case None, ["anyOf"]:
+            return core_schema.union_schema(list(map(_plain_part, rest["anyOf"])))
+    return _NOTHING
 
 
-def _is_plain_keyword(keyword: str, value: Any) -> bool:
-    match keyword:
-        case "properties":
-            return all(map(_is_plain, value.values()))
-        case "anyOf":
-            return all(map(_is_plain, value))
-        case "items" | "additionalProperties":
-            return _is_plain(value)
-        case "enum":
-            return all(isinstance(choice, str) for choice in value)
-    if keyword in _LIMITS:
-        return type(value) is int and abs(value) < 2**31
-    return keyword in ("type", "required", *_NOTES)
+def _plain_object(schema: dict[str, Any]) -> CoreSchema:
+    required = schema.get("required", ())
+    parts = dict.fromkeys(required, False) | schema.get("properties", {})
+    fields = {
+        name: core_schema.typed_dict_field(_plain_part(part), required=name in required)
+        for name, part in parts.items()
+    }
+    is_open = schema.get("additionalProperties", True) is True
+    return core_schema.typed_dict_schema(fields, extra_behavior="ignore" if is_open else "forbid")
 
 
 def schema_problems(validator: Validator, document: Any, code: Code) -> Iterator[Problem]:
