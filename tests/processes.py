@@ -7,10 +7,12 @@ They are forked from one that has imported them already, which saves seconds on 
 import multiprocessing
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +37,23 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < deadline, f"waited {seconds} s in vain"
         time.sleep(0.02)
     return value
+
+
+@contextmanager
+def listening(port, *command):
+    """Any other program, from when it listens on the port."""
+    with subprocess.Popen([str(word) for word in command]) as process:
+
+        def has_begun():
+            assert process.poll() is None, f"{command} did not start"
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        try:
+            eventually(has_begun, 60)
+            yield process
+        finally:
+            process.terminate()
 
 
 def clean_environment(**more):

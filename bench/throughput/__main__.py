@@ -11,6 +11,7 @@ from statistics import median
 from bench.throughput.chart import bars
 from bench.throughput.history import fill
 from bench.throughput.targets import KINDS, Target, Targets
+from tests.detours import far_away, pgbouncer
 
 PARTS = ("proxies", "distance", "simulator", "history", "memory")
 TITLES = {
@@ -18,6 +19,7 @@ TITLES = {
     "reply": "Replies, under the README's rules",
     "read": "Reads",
 }
+AGENTS = 1000
 CPU = "CPU µs: its own + Postgres"
 Runs = dict[tuple[str, str, int], list[dict[str, float]]]
 
@@ -104,7 +106,7 @@ def proxies(made: Targets) -> None:
     shown += (made.gateway(f"gateway, {db}", made.stack(url)) for db, url in DATABASES.items())
     pooled = []
     if url := DATABASES.get("Postgres"):
-        pooler = made.pgbouncer(url).port
+        pooler = made.enter_context(pgbouncer(url))
         pooled.append(made.gateway("gateway, PgBouncer", made.stack(url), through=pooler))
     runs = compare([made.nginx(), *shown, *pooled], KINDS, "a trivial connector")
     if options.chart:
@@ -120,9 +122,9 @@ def proxies(made: Targets) -> None:
 def distance(made: Targets) -> None:
     if not (url := DATABASES.get("Postgres")):
         return
-    far, counting = made.distance(url, options.delay), made.distance(url, 0)
+    far, counting = (made.enter_context(far_away(url, delay)) for delay in (options.delay, 0))
     away = f"{options.delay:g} ms away"
-    places = [("here", 1, None), (away, 1, far.port), (away, 4, far.port)]
+    places = [("here", 1, None), (away, 1, far), (away, 4, far)]
     targets = [
         made.gateway(f"{place}, {n}", made.stack(url), agents=16, owners=16, workers=n, through=way)
         for place, n, way in places
@@ -138,14 +140,14 @@ def distance(made: Targets) -> None:
         above = many
 
     heading("Round trips to Postgres, with those of background work", "Call", "Alone", "At 32")
-    target = made.gateway("counted", made.stack(url), through=counting.port)
+    target = made.gateway("counted", made.stack(url), through=counting)
     for kind in KINDS:
         target.load(kind, 32, 1)
         trips = []
         for connections in (1, 32):
-            before = made.round_trips(counting)
+            before = counting.round_trips
             calls = target.load(kind, connections, options.seconds)["good"]
-            trips.append(f"{(made.round_trips(counting) - before) / calls:.1f}")
+            trips.append(f"{(counting.round_trips - before) / calls:.1f}")
         row(kind, *trips)
 
 
@@ -156,31 +158,36 @@ def simulator(made: Targets) -> None:
 
 
 def history(made: Targets) -> None:
-    title = f"Sends a second, with {options.tickets:,} tickets stored and 1,000 agents calling"
-    heading(title, "Database", "None stored, one agent", "With the history", "Ratio", "MB")
+    title = f"Sends a second, with {options.tickets:,} tickets stored and {AGENTS:,} agents calling"
+    columns = ("None stored, one agent", "With the history", "Ratio", "Agents' first calls")
+    heading(title, "Database", *columns, "Most MB")
     for db, url in DATABASES.items():
         empty = made.gateway("empty", made.stack(url))
-        full = made.gateway("full", stack := made.stack(url), agents=1000)
+        full = made.gateway("full", stack := made.stack(url), agents=AGENTS)
         full.load("send", 1, 1)
         stack.gateway.stop()
         fill(stack, options.tickets, options.tickets // 10)
         full.pid = stack.start_gateway(fresh=True).pid
-        full.load("send", 32, 5)  # until every agent has called once
+        first, seconds = full.load("send", 32, 2), 4
+        while full.load("send", 32, seconds)["good"] < AGENTS:  # until every agent has called
+            seconds *= 2
         runs = interleaved([empty, full], [("send", 32)])
-        none, many = (middle(runs[name, "send", 32], "rate") for name in ("empty", "full"))
-        row(db, f"{none:,.0f}", f"{many:,.0f}", f"{many / none:.2f}", f"{full.megabytes():.0f}")
+        none, many = runs["empty", "send", 32], runs["full", "send", 32]
+        kept, most = f"{ratio(many, none, 'rate'):.2f}", f"{full.megabytes('VmHWM'):.0f}"
+        row(db, rate(none), rate(many), kept, f"{first['rate']:,.0f}", most)
 
 
 def memory(made: Targets) -> None:
     marks = [options.calls * quarter // 4 for quarter in (1, 2, 3, 4)]
-    heading("Resident MB after so many calls, of each kind in turn", "Database", *map(str, marks))
+    title = "Resident MB after so many calls, of each kind in turn"
+    heading(title, "Database", *(f"{mark:,}" for mark in marks), "Most")
     for db, url in DATABASES.items():
         target, done, sizes = made.gateway(db, made.stack(url)), 0.0, []
         for mark in marks:
             while done < mark:
                 done += sum(target.load(kind, 32, 4)["good"] for kind in KINDS)
             sizes.append(f"{target.megabytes():.0f}")
-        row(db, *sizes)
+        row(db, *sizes, f"{target.megabytes('VmHWM'):.0f}")
 
 
 for part in (proxies, distance, simulator, history, memory):

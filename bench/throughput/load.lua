@@ -1,6 +1,6 @@
--- wrk's script. Arguments: send, reply or read, a file of bearer keys, a word that no other run
--- has, and the id of a message. Every send is different, every reply answers another message, and
--- every answer is looked at.
+-- wrk's script. Arguments: send, reply or read, a file of bearer keys, a hexadecimal word that no
+-- other run has, and the id of a message. Every send is different, every reply answers another
+-- message, and every answer is looked at.
 local threads, keys, sent = {}, {}, 0
 local kind, word, message
 good, bad = 0, 0
@@ -10,6 +10,7 @@ function setup(thread) table.insert(threads, thread) end
 function init(args)
   kind, word, message = args[1], args[3], args[4]
   for key in io.lines(args[2]) do table.insert(keys, "Bearer " .. key) end
+  sent = tonumber(word, 16) % #keys -- so that short runs do not all use the same few agents
 end
 
 function request()

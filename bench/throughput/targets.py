@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -17,7 +16,8 @@ from sqlalchemy import func, make_url, select
 
 from gateway.store.tables.authority import tickets
 from tests.conftest import ROOT, free_port, program
-from tests.processes import eventually
+from tests.detours import Detour
+from tests.processes import listening
 from tests.stack import Stack
 
 HERE = Path(__file__).parent
@@ -25,15 +25,6 @@ PEER = ROOT / ".venv-peer"
 PLENTY = 10**9
 KINDS = ("send", "reply", "read")
 README_RULES = {"reply_only": True, "second_reply": "ask", "ask_if": ["refund"]}
-PGBOUNCER = """[databases]
-* = host={host} port={postgres} user={user} {password}
-[pgbouncer]
-listen_addr = 127.0.0.1
-listen_port = {port}
-unix_socket_dir =
-auth_type = any
-pool_mode = transaction
-"""
 NGINX = """daemon off; master_process off; pid {folder}/nginx.pid; events {{}}
 http {{ access_log off; upstream connector {{ server 127.0.0.1:{connector}; keepalive 64; }}
   server {{ listen 127.0.0.1:{port}; keepalive_requests 1000000; location / {{
@@ -74,9 +65,10 @@ class Target:
             "megabytes": self.megabytes(),
         }
 
-    def megabytes(self) -> float:
-        resident = int(Path(f"/proc/{self.pid}/statm").read_text().split()[1])
-        return resident * os.sysconf("SC_PAGE_SIZE") / 1e6
+    def megabytes(self, figure: str = "VmRSS") -> float:
+        """Resident now, or with VmHWM the most that it has been."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition(f"{figure}:")[2].split()[0]) * 1024 / 1e6
 
     def _processes(self) -> list[int]:
         """The process, and its workers."""
@@ -164,12 +156,9 @@ class Targets(ExitStack):
         agents: int = 1,
         owners: int = 1,
         workers: int = 1,
-        through: int | None = None,
+        through: Detour | None = None,
     ) -> Target:
-        """Replies are made under the README's rules, and all else under none.
-
-        `through` is the port of something that stands between the gateway and Postgres.
-        """
+        """Replies are made under the README's rules, and all else under none."""
         bounds = {"send_daily_max": PLENTY, "read_daily_max": PLENTY}
         (keys := stack.folder / "keys").mkdir()
         plain = [stack.add_agent() for _ in range(agents)]
@@ -181,41 +170,13 @@ class Targets(ExitStack):
         for kind, made in zip(KINDS, (plain, ruled, plain), strict=True):
             (keys / kind).write_text("".join(f"{agent.key}\n" for agent in made))
         if through:
-            url = make_url(stack.env["DATABASE_URL"]).set(host="127.0.0.1", port=through)
-            stack.env["DATABASE_URL"] = url.render_as_string(hide_password=False)
+            stack.env["DATABASE_URL"] = through.to(stack.env["DATABASE_URL"])
         process = stack.start_gateway("--workers", workers, fresh=True)
         target = Target(name, stack.port, process.pid, keys, stack)
         if stack.simulator:
             target.message = next(iter(stack.load().values()))["id"]
         return target
 
-    def distance(self, postgres: str, milliseconds: float) -> Target:
-        """A way to Postgres on which each round trip takes that much longer."""
-        port, url = free_port(), make_url(postgres)
-        arguments = port, url.host, url.port or 5432, milliseconds, self._folder / f"trips-{port}"
-        return self._run("distance", port, sys.executable, HERE / "distance.py", *arguments)
-
-    def round_trips(self, distance: Target) -> int:
-        """How many have gone that way so far."""
-        return int.from_bytes((self._folder / f"trips-{distance.port}").read_bytes())
-
-    def pgbouncer(self, postgres: str) -> Target:
-        port, url, file = free_port(), make_url(postgres), self._folder / "pgbouncer.ini"
-        password = f"password={url.password}" if url.password else ""
-        where = {"host": url.host, "postgres": url.port or 5432, "user": url.username}
-        file.write_text(PGBOUNCER.format(**where, password=password, port=port))
-        not_as_root = ["--user", "nobody"] if os.geteuid() == 0 else []
-        return self._run("PgBouncer", port, program("pgbouncer"), "--quiet", *not_as_root, file)
-
     def _run(self, name: str, port: int, *command: object) -> Target:
-        process = subprocess.Popen([str(word) for word in command])
-        self.callback(process.wait)
-        self.callback(process.terminate)
-
-        def listening() -> bool:
-            assert process.poll() is None, f"{name} did not start"
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
-
-        eventually(listening, 60)
+        process = self.enter_context(listening(port, *command))
         return Target(name, port, process.pid, self._no_keys)

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import pytest
 
@@ -32,7 +32,7 @@ USERS = ("admin", "olga", "ali", "cap")
 
 
 class Desk:
-    """olga gives the mandates, by default to the agent `bot`."""
+    """By default olga gives the mandates, to the agent `bot`."""
 
     def __init__(self, folder, database_url="", mailbox=(), send_rule=(), manifest=(), **settings):
         self.now = 1_800_000_000.0
@@ -43,7 +43,7 @@ class Desk:
         self.settings = Settings(data_dir=folder / "data", database_url=database_url, **settings)
         self.database = open_storage(with_tables(self.settings), lambda: self.now)
         self._exits.callback(self.database.close)
-        self._callers = {}
+        self._callers, self._under_way = {}, 0
         with self.database.write() as tx:
             self.users = {name: add_user(tx, name) for name in USERS}
         self._write_manifest(folder / "profiles")
@@ -84,7 +84,7 @@ class Desk:
         vars(self.mailbox).update(changes)
         self.run(self.app.connectors.refresh("email"))
 
-    def give(self, agents=("bot",), **terms):
+    def give(self, agents=("bot",), owner="olga", **terms):
         draft = parse_draft(mandate_file(list(agents), **terms), self.app.catalog.current)
         for name in (name for name in agents if name not in self._callers):
             with self.database.write() as tx:
@@ -92,10 +92,10 @@ class Desk:
             with self.database.view() as tx:
                 self._callers[name] = authenticate(tx, key)
         with self.database.write() as tx:
-            return apply_mandate(tx, draft, self.users["olga"]).id
+            return apply_mandate(tx, draft, self.users[owner]).id
 
-    def revoke(self, mandate_id):
-        with self.database.write() as tx:
+    def revoke(self, mandate_id, tx=None):
+        with nullcontext(tx) if tx else self.database.write() as tx:
             revoke_mandate(tx, mandate_by_id(tx, mandate_id), self.users["olga"])
 
     def set_agent(self, status, name="bot"):
@@ -103,18 +103,25 @@ class Desk:
             set_agent_status(tx, agent_named(tx, name), Status(status))
 
     def call(self, tool, arguments, agent="bot"):
-        return Result(self.run(self._call(ToolCall(self._callers[agent], tool, arguments))))
+        return self.run(self.calling(tool, arguments, agent))
 
-    async def _call(self, request):
+    async def calling(self, tool, arguments, agent="bot"):
+        size = len(json.dumps(arguments))
         # No one else moves a call here, so the gate need not hold the request for that.
         self.app.watcher.release()
+        self._under_way += 1
         try:
-            return await self.app.gate.call(request)
+            call = ToolCall(self._callers[agent], tool, arguments, size=size)
+            return Result(await self.app.gate.call(call))
         finally:
-            self.app.watcher.released = False
+            self._under_way -= 1
+            self.app.watcher.released = self._under_way > 0
 
     def send(self, agent="bot", **arguments):
-        return self.call("send_message", mail(**arguments), agent)
+        return self.run(self.sending(agent, **arguments))
+
+    def sending(self, agent="bot", **arguments):
+        return self.calling("send_message", mail(**arguments), agent)
 
     def propose(self, agent="bot", **arguments):
         result = self.send(agent, **arguments)

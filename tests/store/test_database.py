@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from cryptography.exceptions import InvalidTag
 from sqlalchemy import select, text, update
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from gateway.authority.keys import open_storage
 from gateway.authority.tickets import read_bucket
@@ -17,8 +17,10 @@ from gateway.hap.windows import DAY, Totals, Window
 from gateway.identity.users import add_user, all_users
 from gateway.settings import Settings
 from gateway.store.batches import GroupCommit
+from gateway.store.engines import open_engine, upgrade
 from gateway.store.tables import metadata
 from gateway.store.tables.base import events, state
+from gateway.store.tables.calls import guards
 
 
 @pytest.fixture
@@ -118,3 +120,33 @@ def test_a_sealed_value_opens_only_in_its_own_place(database):
     assert database.vault.decrypt(sealed, "one row") == {"body": "Hello"}
     with pytest.raises(InvalidTag):
         database.vault.decrypt(sealed, "another row")
+
+
+def test_the_two_parts_of_a_sealed_value_open_only_together(database):
+    vault = database.vault
+    begun = vault.begin({"body": "Hello"}, "one row")
+    whole = vault.complete(begun, {"key": "k"}, "one row")
+    assert vault.decrypt(whole, "one row") == {"body": "Hello", "key": "k"}
+    start, rest = begun[5:], whole[len(begun) :]
+    for damaged in (start, rest, begun + start, vault.complete(begun, {}, "another row")):
+        with pytest.raises(InvalidTag):
+            vault.decrypt(damaged, "one row")
+
+
+def test_the_upgrade_numbers_a_digests_guards_in_the_order_of_their_calls(settings):
+    call = "INSERT INTO calls (seq, id, at, agent_id, tool, state) VALUES ({}, '{}', 0, '', '', '')"
+    as_released = text("INSERT INTO guards (digest, call_id) VALUES (:digest, :id)")
+    engine = open_engine(settings)
+    with engine.begin() as connection:
+        upgrade(connection, "0001")
+        for seq, (id, digest) in enumerate([("c", "same"), ("b", "other"), ("a", "same")], 1):
+            connection.execute(text(call.format(seq, id)))
+            connection.execute(as_released, {"digest": digest, "id": id})
+    engine.dispose()
+
+    with closing(open_storage(settings)) as database:
+        with database.read() as connection:
+            found = connection.execute(select(guards).order_by("digest", "turn")).all()
+        assert found == [("other", "b", 1), ("same", "c", 1), ("same", "a", 2)]
+        with pytest.raises(IntegrityError), database.write() as tx:
+            tx.execute(as_released, {"digest": "from a process that was not upgraded", "id": "d"})

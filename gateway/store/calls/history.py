@@ -156,14 +156,13 @@ def progress(tx: Transaction, since: Progress | None = None) -> Progress:
         seq = table.c.seq
         if after is None:
             return tx.execute(select(func.max(seq))).scalar() or 0
-        newer = select(func.coalesce(func.max(seq), after)).where(seq > after)
-        last: int
-        last, count = tx.execute(newer.add_columns(func.count())).one()
-        if last - after == count:
-            return last
-        # A number is missing. Only after a while is it sure that its row will never come.
-        last = tx.execute(newer.where(table.c.at + DISORDER_SECONDS < tx.now)).scalar_one()
-        return last
+        newest = func.coalesce(func.max(seq), after)
+        newer: Any = tx.execute(select(newest, func.count()).where(seq > after))
+        last, count = newer.one()
+        if last - after != count:  # only after a while is it sure that a row will never come
+            old = table.c.at + DISORDER_SECONDS < tx.now
+            last = tx.execute(select(newest).where(seq > after, old)).scalar_one()
+        return int(last)
 
     return Progress(reached(calls, since and since.call), reached(tickets, since and since.ticket))
 
