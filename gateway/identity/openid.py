@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import httpx2
 from authlib.common.errors import AuthlibBaseError
 from authlib.common.security import is_secure_transport
-from authlib.integrations.starlette_client import OAuth
 from sqlalchemy import insert, select
 
 from gateway.errors import Code, Refusal, quote
@@ -32,6 +31,8 @@ class Account(NamedTuple):
 
 class Provider:
     def __init__(self, settings: Settings, redirect_uri: str) -> None:
+        from authlib.integrations.starlette_client import OAuth  # it takes 2 MB
+
         self._settings, self._redirect_uri = settings, redirect_uri
         self._issuer = (settings.oidc_issuer or "").rstrip("/")
         secret = settings.oidc_client_secret

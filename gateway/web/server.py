@@ -1,6 +1,7 @@
 """Running the gateway: one process, or several on one port that share only the database."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import multiprocessing
@@ -33,6 +34,8 @@ from gateway.web.sdk import SdkRoute
 
 log = logging.getLogger(__name__)
 
+_M_ARENA_MAX = -8
+
 
 class _Server(uvicorn.Server):
     @contextmanager
@@ -50,6 +53,7 @@ async def serve(
     on_ready: Callable[[App], Awaitable[None]],
 ) -> None:
     """Until SIGTERM or SIGINT. No request is answered before each connector has been tried."""
+    _use_one_heap()
     telemetry.configure_traces()
     async with open_app(settings, database, catalog, serving=True) as app:
         sdk = SdkRoute(app.gate)
@@ -82,6 +86,12 @@ async def serve(
             gc.set_threshold(10_000)
             await server.serve([listener])
     telemetry.flush_traces()
+
+
+def _use_one_heap() -> None:
+    """glibc gives each thread a heap of its own. Python's threads take turns, and gain nothing."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def asgi_app(app: App, sdk: SdkRoute, url: str) -> ASGIApp:

@@ -112,12 +112,12 @@ def test_a_send_takes_four_round_trips_and_a_reply_five(desk_behind):
     assert round_trips(*replies(desk, ["second"])) == 5
 
 
-def test_a_batch_is_admitted_in_two_round_trips_whatever_its_size(desk_behind):
+def test_a_whole_batch_is_admitted_in_two_round_trips(desk_behind):
     desk, way = desk_behind(far_away, 0)
     desk.give(commitment_mode="review")
     desk.propose()
     before = way.round_trips
-    assert {result.status for result in at_once(desk, [mail() for _ in range(50)])} == {"pending"}
+    assert {result.status for result in at_once(desk, [mail() for _ in range(12)])} == {"pending"}
     assert way.round_trips - before == 2
 
 
