@@ -152,6 +152,7 @@ class Postgres:
             row_factory=dict_row,
             connect_timeout=5,
             tcp_user_timeout=15_000,
+            prepare_threshold=None,  # psycopg's prepared statements fail behind a pooler
         )
         connection.execute(
             f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s';"

@@ -33,6 +33,7 @@ from gateway.store.batches import GroupCommit
 from gateway.store.calls import guards, records
 from gateway.store.calls.call import Call, Request, State
 from gateway.store.database import Database, Transaction, Unforeseen, new_id
+from gateway.store.locks import ALONE
 from gateway.store.statements import Need
 from gateway.upstream.links import OnProgress
 
@@ -207,7 +208,7 @@ class Gate:
             agent = confirm(tx, request.caller)
             return own_tools.respond(tx, agent, name, arguments, request.flaw, toolbox)
 
-        locks = None if name == "withdraw_proposal" else ()  # the others only record themselves
+        locks = ALONE if name == "withdraw_proposal" else ()  # the others only record themselves
         response = await self._database.write_async(respond, locks)
         if isinstance(response, tuple):
             return await self._waiter.answer(*response, request.on_progress)

@@ -65,13 +65,14 @@ class GroupCommit:
         self._database = database
         self._thread = ThreadPoolExecutor(1, "group-commit")
         self._ways: list[QuickWay] = []
+        # Each queue runs its own batches. On Postgres each quick one has a connection of its own.
         self._careful = _Queue(self._commit_carefully)
-        self._reading, self._counting = self._quick("read"), self._quick("try")
-        # On Postgres these have connections of their own, so that they hold up no other work.
-        self._recording = self._counting if database.is_sqlite else self._quick("try")
-        self._contending = self._counting if database.is_sqlite else self._quick("wait")
-        self._contended: Counter[str] = Counter()
-        """The locks for which jobs are waiting, since another process had them."""
+        self._reading = self._quick("read")
+        self._locking = self._quick("try")
+        self._lockless = self._locking if database.is_sqlite else self._quick("try")
+        self._blocked = self._locking if database.is_sqlite else self._quick("wait")
+        """For jobs that need a lock that another process had."""
+        self._awaited_locks: Counter[str] = Counter()
 
     async def submit(
         self,
@@ -84,6 +85,7 @@ class GroupCommit:
         """The step's result, once it is on disk. A batch where none `writes` takes no lock.
 
         A step may be run more than once, so all that it does must go through its transaction.
+        One that names no `needs` may ask anything, and runs the careful way.
         """
         done: asyncio.Future[Out] = asyncio.get_running_loop().create_future()
         locks = [need for need in needs or () if isinstance(need, str)]
@@ -93,11 +95,11 @@ class GroupCommit:
         elif not writes:
             self._reading.add(job)
         elif not locks:
-            self._recording.add(job)
-        elif self._contended and any(lock in self._contended for lock in locks):
+            self._lockless.add(job)
+        elif self._awaited_locks and any(lock in self._awaited_locks for lock in locks):
             self._wait_for_locks(job)
         else:
-            self._counting.add(job)
+            self._locking.add(job)
         return await done
 
     def close(self) -> None:
@@ -117,18 +119,20 @@ class GroupCommit:
 
     def _wait_for_locks(self, job: _Job) -> None:
         def forget(_: object) -> None:
-            self._contended -= Counter(job.locks)
+            self._awaited_locks -= Counter(job.locks)
 
-        self._contended.update(job.locks)
+        self._awaited_locks.update(job.locks)
         job.done.add_done_callback(forget)
-        self._contending.add(job)
+        self._blocked.add(job)
 
     async def _commit_quickly(self, way: QuickWay, jobs: list[_Job]) -> None:
         def work(tx: Transaction) -> Results:
+            nonlocal jobs  # those that go to wait are no longer this batch's, also if it fails
             if (held := tx.locks) is not None:
-                everyone, jobs[:] = jobs[:], []
-                for job in everyone:
-                    (jobs.append if held.issuperset(job.locks) else self._wait_for_locks)(job)
+                for job in jobs:
+                    if not held.issuperset(job.locks):
+                        self._wait_for_locks(job)
+                jobs = [job for job in jobs if held.issuperset(job.locks)]
             return _run_steps(tx, jobs)
 
         try:

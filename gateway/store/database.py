@@ -18,7 +18,7 @@ from sqlalchemy.exc import DBAPIError
 from gateway.errors import Code, Refusal
 from gateway.settings import Settings
 from gateway.store.engines import describe_failure, migrate, open_engine, read_only
-from gateway.store.locks import take_locks
+from gateway.store.locks import ALONE, take_locks
 from gateway.store.statements import SECOND, Question, Rows
 from gateway.store.tables.base import events, state
 from gateway.store.vault import KEY_FILE, Vault, load_vault
@@ -55,8 +55,8 @@ class Transaction:
         """The database's clock, which all replicas share."""
         self.epoch = epoch
         self.held = held
-        self.locks: set[str] | None = None
-        """The locks that it holds beside other writers. None if there are no others."""
+        self.locks: set[str] | None = ALONE
+        """The locks that it holds beside other writers, unless it is `ALONE`."""
         self._deferred: dict[Executable, list[Mapping[str, Any]]] = {}
         self._memo: dict[Hashable, Any] = {}
         self._rights = rights
@@ -92,8 +92,8 @@ class Transaction:
             connection.execute(statement, rows)
 
     def require(self, lock: str | None) -> None:
-        """Before a write that is exact only under this lock. None is for having no other writer."""
-        if self.locks is not None and lock not in self.locks:
+        """Before a write that is exact only under this lock, or only `ALONE`."""
+        if self.locks is not ALONE and lock not in self.locks:
             raise Unforeseen("a lock")
 
     def memo(self, key: Hashable, load: Callable[[], T]) -> T:
@@ -115,7 +115,7 @@ class Transaction:
 
     def rights_changed(self) -> None:
         """Call after any change to users, agents, credentials, mandates or keys."""
-        self.require(None)
+        self.require(ALONE)
         self.epoch += 1
         self._rights = {}  # this transaction's own, since it may yet be undone
         self.execute(state.update().values(epoch=self.epoch))
@@ -159,10 +159,10 @@ class Database:
             transaction.flush()  # so that a deferred write fails too, and does not just vanish
 
     @contextmanager
-    def write(self, locks: Collection[str] | None = None) -> Iterator[Transaction]:
+    def write(self, locks: Collection[str] | None = ALONE) -> Iterator[Transaction]:
         """Commits on leaving; an exception undoes everything. Never wait for a network inside.
 
-        With `locks`, other writers go on beside it, except those that want one of the same.
+        With `locks`, even none, other writers go on beside it, unless they want one of the same.
         """
         with self.engine.connect() as connection:
             transaction = self._begin(connection, writes=True, locks=locks)
@@ -171,7 +171,7 @@ class Database:
             connection.commit()
 
     async def write_async(
-        self, work: Callable[[Transaction], T], locks: Collection[str] | None = None
+        self, work: Callable[[Transaction], T], locks: Collection[str] | None = ALONE
     ) -> T:
         """`work` in a write transaction of its own, off the event loop."""
         return await asyncio.to_thread(_within, self.write(locks), work)
@@ -221,7 +221,7 @@ class Database:
             return self._begin(connection, writes=writes, locks=locks, retry=False)
         now = self.clock() if self.clock else now
         tx = self.transaction(Transaction, connection, epoch, held, now)
-        tx.locks = None if locks is None else set(locks)
+        tx.locks = ALONE if locks is ALONE else set(locks)
         return tx
 
 

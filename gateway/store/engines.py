@@ -76,8 +76,13 @@ def _postgres(address: str) -> Engine:
         raise Refusal(Code.INVALID_INPUT, message, "DATABASE_URL")
     engine = create_engine(
         url,
-        # psycopg's own prepared statements would fail behind a pooler in transaction mode.
-        connect_args={"connect_timeout": 5, "tcp_user_timeout": 15_000, "prepare_threshold": None},
+        connect_args={
+            "connect_timeout": 5,
+            "tcp_user_timeout": 15_000,
+            "keepalives_idle": 30,  # or a firewall may forget a connection between two mails
+            "keepalives_interval": 5,
+            "prepare_threshold": None,  # psycopg's prepared statements fail behind a pooler
+        },
         pool_size=5,
         max_overflow=10,
         pool_use_lifo=True,

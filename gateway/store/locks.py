@@ -13,7 +13,11 @@ from sqlalchemy import ARRAY, BigInteger, Connection, bindparam, case, func, lit
 from gateway.store.engines import IDLE_SECONDS, LOCK_WAIT_SECONDS
 
 DISORDER_SECONDS = 60
-"""Writers that run side by side commit out of the order of their times and `seq`, by this much."""
+"""Writers that run side by side commit out of the order of their times and `seq`. It is assumed
+to be by less than this, since Postgres ends one that waits or idles for a third of it."""
+
+ALONE = None
+"""In place of the names of locks: no other writer at all."""
 
 _WRITE_LOCK = literal(0x484151, BigInteger)
 _DURABLE = func.set_config("synchronous_commit", "on", True)
@@ -25,7 +29,7 @@ _SETTINGS = (
 _KEY = func.unnest(bindparam("keys", type_=ARRAY(BigInteger))).column_valued("key")
 
 EXCLUSIVE = select(func.pg_advisory_xact_lock(_WRITE_LOCK))
-_ALONE = select(*_SETTINGS, *EXCLUSIVE.selected_columns)
+_EXCLUSIVE_WRITER = select(*_SETTINGS, *EXCLUSIVE.selected_columns)
 SHARED = select(*_SETTINGS, func.pg_advisory_xact_lock_shared(_WRITE_LOCK))
 WAIT_FOR_EACH = select(func.pg_advisory_xact_lock(_KEY))
 TRY_EACH = select(_KEY).where(~func.pg_try_advisory_xact_lock(_KEY))
@@ -44,10 +48,10 @@ def keys_in_order(names: Iterable[str]) -> list[int]:
 
 
 def take_locks(connection: Connection, names: Iterable[str] | None) -> None:
-    """None keeps every other writer out. Only a later statement sees what the last one wrote."""
+    """Only a later statement sees what their last holder wrote."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         return
-    connection.execute(_ALONE if names is None else SHARED)
+    connection.execute(_EXCLUSIVE_WRITER if names is ALONE else SHARED)
     if keys := keys_in_order(names or ()):
         connection.execute(WAIT_FOR_EACH, {"keys": keys})

@@ -39,7 +39,7 @@ class Pipeline:
     """One connection, for one task at a time. Making it blocks. Errors are psycopg's."""
 
     def __init__(self, engine: Engine) -> None:
-        self._lent = engine.raw_connection()
+        self._lent = engine.pool.recreate().connect()  # a new one, as the pool's may be stale
         connection = self._lent.driver_connection
         assert isinstance(connection, psycopg.Connection)
         self._lent.detach()
@@ -58,7 +58,8 @@ class Pipeline:
 
     def close(self) -> None:
         self._connection.close()
-        self._lent.invalidate()
+        if self._lent.is_valid:
+            self._lent.invalidate()
 
     async def run(self, requests: Iterable[Request | bytes]) -> list[Rows]:
         """The rows of each statement that gives rows. The first error skips the rest.
@@ -105,13 +106,15 @@ class Pipeline:
         wire, loop = self._wire, asyncio.get_running_loop()
         socket, ready = wire.socket, asyncio.Event()
         results: list[pq.abc.PGresult] = []
-        loop.add_reader(socket, ready.set)
         try:
             while True:
+                # Afresh each time: after a socket's error, uvloop calls once and stops watching.
+                loop.add_reader(socket, ready.set)
                 if wire.flush():
                     loop.add_writer(socket, ready.set)
                 await ready.wait()
                 ready.clear()
+                loop.remove_reader(socket)
                 loop.remove_writer(socket)
                 wire.consume_input()
                 while not wire.is_busy():

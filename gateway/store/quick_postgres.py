@@ -16,6 +16,8 @@ from gateway.store.pipelines import Pipeline, Request, prepared, was_not_prepare
 from gateway.store.quick import STATE, Mode, QuickTransaction, T, Work, failure
 from gateway.store.statements import Need, Question, Rows, compiled
 
+_STALE_FAILS_WITHIN_SECONDS = 1
+"""A later failure is an outage, and a second try would only double the calls' wait."""
 _POSTGRES = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
 _SECOND = "floor(current_setting('hap.now')::float8)::bigint"
 _NOW = func.coalesce(bindparam("now", type_=Double), POSTGRES_NOW)
@@ -106,7 +108,7 @@ class QuickPostgres:
             try:
                 return await self._pipeline.run(requests)
             except psycopg.OperationalError:
-                if not self._pipeline.closed or monotonic() - began > 1:
+                if not self._pipeline.closed or monotonic() - began > _STALE_FAILS_WITHIN_SECONDS:
                     raise
         self.close()
         self._pipeline = await asyncio.to_thread(Pipeline, self._database.engine)

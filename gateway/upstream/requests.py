@@ -61,7 +61,8 @@ class Response:
         self, head: RawResponseMessage, content: aiohttp.StreamReader, connection: Connection
     ) -> None:
         self.status, self.reason, self.headers = head.code, head.reason, head.headers
-        self.content_type = head.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+        declared = head.headers.get("Content-Type", "application/octet-stream")
+        self.content_type = declared.partition(";")[0].strip().lower()
         self.content, self._connection = content, connection
 
     def __enter__(self) -> "Response":
@@ -99,7 +100,7 @@ class Requests:
         lines = [f"{method} {route.url.raw_path_qs} HTTP/1.1", *map(": ".join, sent.items())]
         if _CONTROL.search("".join(lines)):
             raise ValueError("A header holds a control character.")
-        request = "\r\n".join([*lines, "", ""]).encode() + body
+        request = "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape") + body
         try:
             connection = await self._pool.connect(route, [], _TIMEOUT)
         except TimeoutError as error:

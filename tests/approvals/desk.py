@@ -5,6 +5,7 @@ import json
 from contextlib import ExitStack, nullcontext
 
 import pytest
+import uvloop
 
 from gateway.admin.accounts import set_agent_status
 from gateway.admin.mandates import apply_mandate, revoke_mandate
@@ -38,7 +39,7 @@ class Desk:
         self.now = 1_800_000_000.0
         self.folder, self._send_rule, self._manifest = folder, dict(send_rule), dict(manifest)
         self._exits = ExitStack()
-        self._loop = self._exits.enter_context(asyncio.Runner())
+        self._loop = self._exits.enter_context(asyncio.Runner(loop_factory=uvloop.new_event_loop))
         self.mailbox = self._exits.enter_context(Mailbox(**dict(mailbox)))
         self.settings = Settings(data_dir=folder / "data", database_url=database_url, **settings)
         self.database = open_storage(with_tables(self.settings), lambda: self.now)

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import psycopg
 import pytest
 from prometheus_client import REGISTRY
 from sqlalchemy import select
@@ -94,6 +96,30 @@ def test_calls_work_behind_a_pooler_that_gives_each_transaction_another_connecti
         for _ in range(4):
             several.enter_context(desk.database.view())
     a_desks_day(desk)
+
+
+@pytest.mark.filterwarnings("error::sqlalchemy.exc.SAWarning")
+def test_no_call_fails_because_postgres_ended_its_connections_earlier(postgres_url, new_desk):
+    desk = new_desk(postgres_url)
+    desk.give(rules=README_RULES)
+    for id in ("m1", "m2", "m3"):
+        assert [result.status for result in at_once(desk, replies(desk, [id]))] == ["ok"]
+        with ExitStack() as several:
+            for _ in range(5):
+                several.enter_context(desk.database.view())
+        with psycopg.connect(postgres_url) as admin:
+            admin.execute(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
+                " WHERE datname = current_database() AND pid != pg_backend_pid()"
+            )
+
+
+def test_a_gateway_and_its_simulator_share_a_pooler(postgres_url, new_stack):
+    with pgbouncer(postgres_url, 3) as way, closing(new_stack(way.to(postgres_url))) as stack:
+        agent = stack.start().agent()
+        with ThreadPoolExecutor(6) as pool:
+            assert set(pool.map(lambda _: agent.send().status, range(40))) == {"ok"}
+        assert len(stack.sent()) == 40
 
 
 def test_a_send_takes_four_round_trips_and_a_reply_five(desk_behind):

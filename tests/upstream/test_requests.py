@@ -43,6 +43,11 @@ async def test_a_header_cannot_begin_another(server, header):
     assert server.requests == []
 
 
+async def test_a_header_that_came_in_no_encoding_is_sent_back_as_it_came(server):
+    await answer_of(server.url, {"Mcp-Session-Id": b"caf\xe9".decode(errors="surrogateescape")})
+    assert (b"Mcp-Session-Id", b"caf\xe9") in server.requests[-1].raw_headers
+
+
 async def test_an_answer_that_is_only_announced_is_waited_for(server):
     def announce(_, request):
         request.transport.write(b"HTTP/1.1 103 Early Hints\r\n\r\n")

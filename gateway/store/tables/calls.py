@@ -53,6 +53,7 @@ guards = Table(
     Column("digest", Text, primary_key=True),
     Column("call_id", Text, nullable=False),
     # One more than the last that the writer saw. Of two who saw the same, the second is refused.
+    # The default is Python's, for programs that were written before turns. The database has none.
     Column("turn", BigInteger, primary_key=True, autoincrement=False, default=1),
     sqlite_with_rowid=False,
 )
