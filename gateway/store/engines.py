@@ -44,8 +44,7 @@ def open_engine(settings: Settings) -> Engine:
 def read_only(engine: Engine) -> Engine:
     """The same database, through connections on which it refuses every write."""
     if engine.dialect.name == "sqlite":
-        # A small cache (in KiB), since there are several readers and every write empties theirs.
-        return _sqlite(engine.url, "query_only=ON", "cache_size=-256")
+        return _sqlite(engine.url, "query_only=ON")
     return engine.execution_options(postgresql_readonly=True)
 
 
