@@ -162,7 +162,8 @@ class Database:
     def write(self, locks: Collection[str] | None = ALONE) -> Iterator[Transaction]:
         """Commits on leaving; an exception undoes everything. Never wait for a network inside.
 
-        With `locks`, even none, other writers go on beside it, unless they want one of the same.
+        Given a list of `locks`, even an empty one, it waits only for writers that hold one of
+        them or that write `ALONE`.
         """
         with self.engine.connect() as connection:
             transaction = self._begin(connection, writes=True, locks=locks)

@@ -13,8 +13,8 @@ from sqlalchemy import ARRAY, BigInteger, Connection, bindparam, case, func, lit
 from gateway.store.engines import IDLE_SECONDS, LOCK_WAIT_SECONDS
 
 DISORDER_SECONDS = 60
-"""Writers that run side by side commit out of the order of their times and `seq`. It is assumed
-to be by less than this, since Postgres ends one that waits or idles for a third of it."""
+"""Writers that run side by side commit out of the order of their times and `seq`. We assume that
+none is later than this: Postgres ends a writer's wait for a lock, or its idling, much sooner."""
 
 ALONE = None
 """In place of the names of locks: no other writer at all."""
@@ -48,7 +48,7 @@ def keys_in_order(names: Iterable[str]) -> list[int]:
 
 
 def take_locks(connection: Connection, names: Iterable[str] | None) -> None:
-    """Only a later statement sees what their last holder wrote."""
+    """Read only after this: a statement that began earlier misses what the last holder wrote."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         return

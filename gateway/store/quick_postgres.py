@@ -17,7 +17,7 @@ from gateway.store.quick import STATE, Mode, QuickTransaction, T, Work, failure
 from gateway.store.statements import Need, Question, Rows, compiled
 
 _STALE_FAILS_WITHIN_SECONDS = 1
-"""A later failure is an outage, and a second try would only double the calls' wait."""
+"""A connection that died while idle fails at once. A slower failure is an outage: no second try."""
 _POSTGRES = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
 _SECOND = "floor(current_setting('hap.now')::float8)::bigint"
 _NOW = func.coalesce(bindparam("now", type_=Double), POSTGRES_NOW)
