@@ -16,6 +16,7 @@ from gateway.authority import keys
 from gateway.errors import Code, Refusal
 from gateway.hap.canonical import Json
 from gateway.store.database import Database, Reader
+from gateway.store.statements import padded
 from gateway.store.tables.authority import mandates, profiles, tickets
 from gateway.store.tables.base import checkpoints, events
 
@@ -44,7 +45,7 @@ def events_after(connection: Connection, after: int) -> list[Event]:
     """At most a block, each with the ticket or the mandate that it names."""
     rows = connection.execute(_EVENTS, {"after": after}).all()
     named = {seq: _named(body, "ticket_id") for seq, _, kind, body in rows if kind == "ticket"}
-    found = connection.execute(_TICKETS, {"ids": list(named.values())}).all() if named else ()
+    found = connection.execute(_TICKETS, {"ids": padded(named.values())}).all() if named else ()
     signed: dict[str | None, str] = dict(found)
     spelled = []
     for seq, at, kind, body in rows:

@@ -3,7 +3,7 @@
 They are written with SQLAlchemy, like all others, in the module that owns their table.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -52,6 +52,15 @@ Need = Question | str
 def one_of(column: ColumnElement[str], values: Sequence[str]) -> ColumnElement[bool]:
     """`in_` for a compiled statement, which cannot spell out a list when it runs."""
     return column.in_([literal(str(value)) for value in values])
+
+
+def padded(values: Collection[str | None]) -> list[str | None]:
+    """For an `IN` list that is asked often: filled up to a power of two with NULLs.
+
+    Each length is another statement, and each SQLite connection keeps 128 of those compiled.
+    """
+    length = 1 << max(len(values) - 1, 0).bit_length()
+    return [*values, *[None] * (length - len(values))]
 
 
 class Compiled(NamedTuple):

@@ -34,7 +34,7 @@ from gateway.store.calls.call import (
     with_state,
 )
 from gateway.store.database import Transaction
-from gateway.store.statements import Lookup, Need, one_of
+from gateway.store.statements import Lookup, Need, one_of, padded
 from gateway.store.tables.base import notices
 from gateway.store.tables.calls import calls, decisions
 from gateway.store.vault import Vault
@@ -181,7 +181,7 @@ def find_all(tx: Transaction, ids: Collection[str]) -> list[Call]:
 
 def standings(tx: Transaction, ids: Collection[str]) -> dict[str, tuple[State, str | None]]:
     """Each call's state and ticket, without its text."""
-    rows = tx.execute(_STANDINGS, {"ids": list(ids)})
+    rows = tx.execute(_STANDINGS, {"ids": padded(ids)})
     return {row.id: (State(row.state), row.ticket_id) for row in rows}
 
 
