@@ -140,11 +140,11 @@ class _Lane:
 
     def _start(self) -> Transaction:
         if self._connection is not None:
-            try:
+            with suppress(self._engine.error):  # the server may have restarted since the last job
                 self._connection.execute(self._begin)
-                return Transaction(self._engine, self._connection)
-            except self._engine.error:  # the server may have restarted since the last job
-                self._disconnect()
+                if not self._engine.is_left_behind(self._connection):
+                    return Transaction(self._engine, self._connection)
+            self._disconnect()
         self._connection = self._engine.connect()
         self._connection.execute(self._begin)
         return Transaction(self._engine, self._connection)

@@ -12,7 +12,11 @@ from email_connector.settings import Settings
 
 Row = dict[str, Any]
 
+IDLE_SECONDS = 10
+"""A connector that is cut off while it holds the write lock loses it after this long."""
 LOCK_WAIT_SECONDS = 15
+ANSWER_SECONDS = 18
+"""A proxy may keep a connection alive and forward nothing, so TCP's timeouts are not enough."""
 BACKUP_SECONDS = 24 * 3600
 
 
@@ -25,6 +29,9 @@ class Engine(Protocol):
     """Takes the one write lock, so that what a change has checked stays true until it commits."""
 
     def connect(self) -> Any: ...
+
+    def is_left_behind(self, connection: Any) -> bool:
+        """Whether its server no longer takes writes, as after a failover."""
 
     def exists(self) -> bool: ...
 
@@ -86,6 +93,9 @@ class Sqlite:
         connection.execute("PRAGMA secure_delete=ON")
         return connection
 
+    def is_left_behind(self, connection: Any) -> bool:
+        return False
+
     def exists(self) -> bool:
         return self._path.is_file()
 
@@ -126,6 +136,11 @@ class Postgres:
     begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     begin_write = (
         "BEGIN ISOLATION LEVEL READ COMMITTED;"
+        # Only for this transaction, since a pooler gives the next one to another client.
+        f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s';"
+        f"SET LOCAL idle_in_transaction_session_timeout = '{IDLE_SECONDS}s';"
+        "SELECT set_config('synchronous_commit', 'on', true)"
+        " WHERE current_setting('synchronous_commit') = 'off';"
         "SELECT pg_advisory_xact_lock(hashtext('email-mcp'), hashtext(current_schema()))"
     )
 
@@ -134,9 +149,8 @@ class Postgres:
         from psycopg.conninfo import conninfo_to_dict
 
         self.error: type[Exception] = psycopg.Error
-        self._url = url
         try:
-            conninfo_to_dict(url)
+            self._given: dict[str, Any] = conninfo_to_dict(url)
         except psycopg.Error:  # its message would repeat the password
             raise SetupError(
                 "DATABASE_URL cannot be read. Write it as postgresql://user:password@host/name."
@@ -146,21 +160,29 @@ class Postgres:
         import psycopg
         from psycopg.rows import dict_row
 
-        connection = psycopg.connect(
-            self._url,
+        class Impatient(psycopg.Connection[Any]):
+            def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+                try:
+                    return super().wait(gen, interval, timeout or ANSWER_SECONDS)
+                except psycopg.errors._WaitTimeout:
+                    self.pgconn.finish()
+                    raise psycopg.OperationalError("Postgres did not answer in time") from None
+
+        options: dict[str, Any] = {"connect_timeout": 5, "tcp_user_timeout": 15_000}
+        if "," in str(self._given.get("host")):
+            options["target_session_attrs"] = "read-write"
+        return Impatient.connect(
+            **(options | self._given),
             autocommit=True,
             row_factory=dict_row,
-            connect_timeout=5,
-            tcp_user_timeout=15_000,
             prepare_threshold=None,  # psycopg's prepared statements fail behind a pooler
         )
-        connection.execute(
-            f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s';"
-            "SET idle_in_transaction_session_timeout = '60s';"
-            "SELECT set_config('synchronous_commit', 'on', false)"
-            " WHERE current_setting('synchronous_commit') = 'off'"
+
+    def is_left_behind(self, connection: Any) -> bool:
+        said = map(
+            connection.info.parameter_status, ("in_hot_standby", "default_transaction_read_only")
         )
-        return connection
+        return "on" in said
 
     def exists(self) -> bool:
         with self.connect() as connection:

@@ -15,15 +15,20 @@ from gateway.authority import keys
 from gateway.catalog.catalog import Catalog, LiveCatalog
 from gateway.gate.forwarding import Forwarder
 from gateway.gate.pipeline import Gate
+from gateway.gate.timekeeping import Timekeeper
 from gateway.gate.toolbox import LiveTools, Toolbox
+from gateway.gate.turns import Turns
 from gateway.gate.waiting import CallWatcher, OutcomeWaiter
 from gateway.gate.worker import CallWorker, Settler
 from gateway.identity.oauth import grants
 from gateway.mandates.signed import edited_profiles
 from gateway.settings import Settings
+from gateway.store import disk
 from gateway.store.batches import GroupCommit
 from gateway.store.calls.retention import Retention
+from gateway.store.clock import BACKWARD_SECONDS
 from gateway.store.database import Database
+from gateway.store.locks import END_STRANDED
 from gateway.upstream.connectors import Connectors
 
 log = logging.getLogger(__name__)
@@ -42,12 +47,15 @@ class App:
         self.tools = tools = LiveTools(catalog, connectors)
         self.watcher = CallWatcher(database)
         self.commits = commits = GroupCommit(database)
-        waiter = OutcomeWaiter(database, self.watcher, settings)
+        self.turns = turns = Turns()
+        waiter = OutcomeWaiter(database, self.watcher, settings, turns)
         self.forwarder = Forwarder(
             database, commits, connectors, self.watcher, settings.lease_seconds
         )
         self.settler = Settler(database, connectors, self.forwarder)
-        self.gate = Gate(settings, database, tools, commits, self.forwarder, waiter, self.spawn)
+        self.gate = Gate(
+            settings, database, tools, commits, self.forwarder, waiter, self.spawn, turns
+        )
         self.worker = CallWorker(
             settings, database, tools, self.forwarder, self.settler, self.spawn
         )
@@ -100,7 +108,9 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
     """By name: the pause between runs in seconds, and the job."""
     settings, database, worker = app.settings, app.database, app.worker
     retention = Retention(database, settings.retention_days)
+    timekeeper = Timekeeper(database, settings.lease_seconds)
     compared: Catalog | None = None
+    disk_was_full = False
 
     async def reload() -> None:
         nonlocal compared
@@ -116,6 +126,17 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         file = settings.issuers_file
         if not await database.read_async(lambda tx: keys.is_published(tx, file)):
             await database.write_async(lambda tx: keys.publish(tx, file))
+
+    async def watch_the_disk() -> None:
+        nonlocal disk_was_full
+        if (shortage := disk.shortage(settings)) and not disk_was_full:
+            log.error("No call is taken. %s", shortage.message)
+        disk_was_full = shortage is not None
+        await asyncio.to_thread(disk.keep_reserve, settings)
+
+    async def free_stranded_locks() -> None:
+        if await database.read_async(lambda tx: tx.execute(END_STRANDED).all()):
+            log.warning("A connection to Postgres was cut off while it held locks. It is ended.")
 
     channels: dict[str, tuple[float, Job]] = {}
     # Loaded only when they are set, since their HTTP client takes 5 MB.
@@ -139,6 +160,10 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         "seal": (1, lambda: asyncio.to_thread(seal, database, 50)),
         "retention": (retention.pause, retention.run),
         "catalog": (0.5, reload),
+        "tools": (0.5, app.tools.log_warnings),
+        "clock": (2, timekeeper.tick),
+        "counts": (BACKWARD_SECONDS, timekeeper.redate),
+        "storage": (2, watch_the_disk if database.is_sqlite else free_stranded_locks),
     }
 
 

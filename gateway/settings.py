@@ -94,6 +94,7 @@ class Settings(BaseSettings):
 
     lease_seconds: PositiveFloat = 6
     connector_timeout: PositiveFloat = 50
+    body_timeout: PositiveFloat = 30
     max_request_bytes: PositiveInt = 16 * MEGABYTE
     max_result_bytes: PositiveInt = 32 * MEGABYTE
     max_json_depth: int = Field(64, ge=8, le=128)
@@ -103,6 +104,8 @@ class Settings(BaseSettings):
     agent_calls_per_second: PositiveFloat = 500
     agent_calls_in_flight: PositiveInt = 512
     max_calls_in_flight: PositiveInt = 2048
+    refused_calls_per_day: PositiveInt = 10_000
+    refused_bytes_per_day: PositiveInt = 8 * MEGABYTE
     failed_sign_ins_per_minute: PositiveInt = 60
     registrations_per_hour: PositiveInt = 60
 

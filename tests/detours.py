@@ -1,11 +1,12 @@
-"""What may stand between a gateway and Postgres: a pooler, or a long way."""
+"""What may stand between a gateway and Postgres: a pooler, a long way, or a failing proxy."""
 
+import mmap
 import os
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 from sqlalchemy import make_url
 
@@ -36,12 +37,21 @@ class Detour:
 
 
 @dataclass
-class LongWay(Detour):
-    counter: Path
+class Relay(Detour):
+    numbers: memoryview
+    """They are shared with `relay.py`."""
 
     @property
     def round_trips(self):
-        return int.from_bytes(self.counter.read_bytes())
+        return self.numbers[0]
+
+    def lead_to(self, postgres):
+        """As when a name in the DNS changes: connections that are open stay where they are."""
+        self.numbers[1] = make_url(postgres).port or 5432
+
+    def fall_silent(self):
+        """The open connections stay open, and nothing passes them again. New ones work."""
+        self.numbers[2] += 1
 
 
 @contextmanager
@@ -58,11 +68,13 @@ def pgbouncer(postgres, size=20):
 
 
 @contextmanager
-def far_away(postgres, milliseconds):
+def relay(postgres, milliseconds=0):
     """Each round trip is counted, and takes that much longer."""
-    port, url = free_port(), make_url(postgres)
-    with TemporaryDirectory() as folder:
-        counter = Path(folder, "round-trips")
-        arguments = port, url.host, url.port or 5432, milliseconds, counter
-        with listening(port, sys.executable, Path(__file__).with_name("distance.py"), *arguments):
-            yield LongWay(port, counter)
+    port, script = free_port(), Path(__file__).with_name("relay.py")
+    with NamedTemporaryFile() as file:
+        file.truncate(3 * 8)
+        way = Relay(port, memoryview(mmap.mmap(file.fileno(), 0)).cast("q"))
+        way.lead_to(postgres)
+        arguments = port, make_url(postgres).host, milliseconds, file.name
+        with listening(port, sys.executable, script, *arguments):
+            yield way

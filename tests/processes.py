@@ -17,6 +17,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.machine import follow_machine_clock
+
 PROGRAMS = {"hap-gateway": "gateway", "email-mcp": "email_connector"}
 OPERATORS_OWN = ("HAP_", "EMAIL_", "APPROVAL_", "OTEL_", "DATABASE_URL")
 
@@ -71,6 +73,7 @@ def _become(argv, environment, folder, cwd):
             os.dup2(file.fileno(), number)
         setattr(sys, name, os.fdopen(number, mode, buffering=1, encoding="utf-8", closefd=False))
     sys.argv = argv
+    follow_machine_clock()
     import_module(f"{PROGRAMS[argv[0]]}.cli").main()
 
 

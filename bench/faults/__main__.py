@@ -9,13 +9,32 @@ from collections import Counter
 from pathlib import Path
 
 from bench.faults.checker import Evidence, violations
+from bench.faults.recovery import BACK_SECONDS
 from bench.faults.run import Figures, Plan, run
+from bench.faults.world import FAULTS
 
-_MAIL_SERVERS = "tests/email_connector/live/servers.py"
+_HELPERS = ("email_connector/live/servers", "detours", "machine", "processes", "relay")
+_LASTING = "fill the disk,fail Postgres over,silence Postgres,step the clock"
+"""The first release does not come back from these."""
 
 
 def _listed(counts: Counter[str]) -> str:
     return f"{counts.total():,} ({', '.join(f'{k} {n:,}' for k, n in counts.most_common())})"
+
+
+def _late(figures: Figures) -> list[str]:
+    """Prints the longest wait for service after each kind of fault. Gives those that were late."""
+    longest: Counter[str] = Counter()
+    for recovery in figures.recoveries:
+        kind = "several at once" if recovery.faults[1:] else recovery.faults[0]
+        longest[kind] = max(longest[kind], recovery.seconds)
+    said = ", ".join(f"{fault} {seconds:.1f}" for fault, seconds in longest.most_common())
+    print(f"most seconds until service was back: {said}")
+    return [
+        f"{each.seconds:.0f} s after {', '.join(each.faults)}; the last was {each.last}."
+        for each in figures.recoveries
+        if each.seconds > BACK_SECONDS
+    ]
 
 
 async def _until_terminated(plan: Plan, folder: Path) -> Figures:
@@ -35,7 +54,8 @@ def _against_release(commit: str, arguments: list[str]) -> int:
             return 2
         subprocess.run(["tar", "-x", "-C", tree], input=archive.stdout, check=True)
         shutil.copytree(checkout / "bench/faults", f"{tree}/bench/faults", dirs_exist_ok=True)
-        shutil.copy(checkout / _MAIL_SERVERS, f"{tree}/{_MAIL_SERVERS}")
+        for helper in _HELPERS:
+            shutil.copy(checkout / f"tests/{helper}.py", f"{tree}/tests/{helper}.py")
         return subprocess.run(
             [sys.executable, "-m", "bench.faults", *arguments], cwd=tree
         ).returncode
@@ -50,7 +70,12 @@ def main() -> int:
     parser.add_argument("--release", metavar="COMMIT", help="run that commit's programs instead")
     options = vars(parser.parse_args())
     keep, release, plan = options.pop("keep"), options.pop("release"), Plan(**options)
+    if plan.database not in ("Postgres", "SQLite"):
+        parser.error("--database is Postgres or SQLite")
+    if unknown := {fault.strip() for fault in plan.without.split(",")} - {"", *FAULTS}:
+        parser.error(f"--without has {', '.join(unknown)}. The faults are: {', '.join(FAULTS)}")
     if release:
+        options["without"] += f",{_LASTING}"
         same = [f"--{name}={value}" for name, value in options.items()]
         return _against_release(release, same + ["--keep"] * keep)
     folder = Path(tempfile.mkdtemp(prefix="faults-"))
@@ -71,7 +96,7 @@ def main() -> int:
     print(f"tickets: {len(evidence.tickets):,}")
     print(f"mails: {_listed(Counter(mail['connector'] for mail in evidence.sent))}")
     print(f"tracebacks in the processes' logs: {figures.tracebacks}")
-    found = violations(evidence)
+    found = violations(evidence) | {f"service was back within {BACK_SECONDS} s": _late(figures)}
     for rule, broken in found.items():
         print(f"{f'{len(broken)} VIOLATIONS' if broken else 'holds'}: {rule}")
         for violation in broken[:: len(broken) // 10 + 1]:

@@ -66,9 +66,10 @@ class Sender:
         return mail
 
     async def _reply_to_a_letter(self) -> Json:
-        for original in (await self._ask("live__list_messages", {"limit": 3})).get("listed", ())[
-            -1:
-        ]:
+        inbox = await self._ask(
+            "live__list_messages", {"limit": 3}, self._chance.choice(self._urls)
+        )
+        for original in inbox.get("listed", ())[-1:]:
             return {"in_reply_to": original["id"], "subject": f"Re: {original['subject']}"}
         return {}
 
@@ -98,18 +99,20 @@ class Sender:
             await asyncio.sleep(0.1)
 
     async def _call(self, tool: str, arguments: Json, mail: Json) -> Json:
-        answer = await self._ask(tool, arguments)
+        url = self._chance.choice(self._urls)
+        answer = await self._ask(tool, arguments, url)
+        answer |= {"connector": self._connector, "replica": url}
         if answer["status"] != "unreached":  # no call was made, so none is counted
             self._log({"kind": "call", "agent": self._name, "tool": tool, "mail": mail} | answer)
         return answer
 
-    async def _ask(self, tool: str, arguments: Json) -> Json:
+    async def _ask(self, tool: str, arguments: Json, url: str) -> Json:
         params = {"name": tool, "arguments": arguments}
         request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
         patience = self._chance.uniform(0.005, 0.1) if self._chance.random() < 0.03 else 15
         try:
             async with self._client.post(
-                self._chance.choice(self._urls),
+                url,
                 json=request,
                 headers=self._headers,
                 timeout=aiohttp.ClientTimeout(total=patience),

@@ -53,6 +53,11 @@ def _content(mail: Json) -> Json:
     return {key: mail.get(key, []) for key in _BINDING["fields"]}
 
 
+def really_issued_at(ticket_id: str) -> float:
+    """The id starts with the time in milliseconds, by a clock that the run never steps."""
+    return int(ticket_id[:13].replace("-", ""), 16) / 1000
+
+
 def every_mail_has_its_ticket(evidence: Evidence) -> Iterator[str]:
     tickets, uses = evidence.tickets, Counter(mail["ticket_id"] for mail in evidence.sent)
     issuers = Issuers(",".join(key["issuer"] for key in evidence.audit[0]["keys"]))
@@ -80,11 +85,12 @@ def bounds_and_revocations_held(evidence: Evidence) -> Iterator[str]:
             continue
         ticket = entry["ticket"]
         mandate_id, mandate = ticket["mandateId"], given[ticket["mandateId"]]
-        if mandate_id in revoked or entry["at"] > acknowledged.get(mandate_id, float("inf")):
+        issued_at = really_issued_at(ticket["id"])
+        if mandate_id in revoked or issued_at > acknowledged.get(mandate_id, float("inf")):
             yield f"Ticket {ticket['id']} was issued after its mandate was revoked."
         times = today[mandate["data"]["user_id"]]
-        times.append(ticket["timestamp"])
-        while times[0] < ticket["timestamp"] - DAY:
+        times.append(issued_at)
+        while times[0] < issued_at - DAY:
             times.popleft()
         if len(times) > mandate["bounds"]["send_daily_max"]:
             yield f"Ticket {ticket['id']} exceeds send_daily_max."

@@ -16,7 +16,8 @@ import aiohttp
 from bench.faults.agents import Json, Log, Sender
 from bench.faults.checker import AGENTS_LOG, AUDIT_EXPORT, MAILBOX_EXPORT
 from bench.faults.people import ROLES, Owner, read_what_was_never_sent
-from bench.faults.world import FAULTS, SLOW_TO_SETTLE, World, running_world
+from bench.faults.recovery import Recovery, Service
+from bench.faults.world import SLOW_TO_SETTLE, World, running_world
 
 CALM_SECONDS = 240
 """How long the gateways and the people get to settle everything, once the faults have stopped."""
@@ -40,6 +41,9 @@ class Plan(NamedTuple):
     faults: int = 100
     seconds: float = 1800
     """The traffic ends then, whatever has been reached."""
+    database: str = "Postgres"
+    without: str = ""
+    """Faults to leave out, with commas between them."""
 
     def chance(self, purpose: str) -> random.Random:
         return random.Random(f"{self.seed} {purpose}")
@@ -54,13 +58,15 @@ class Figures(NamedTuple):
     seconds: float
     settling_seconds: float
     tracebacks: int
+    recoveries: list[Recovery]
 
 
 async def run(plan: Plan, folder: Path) -> Figures:
     """Leaves the checker's three files in the folder, and the processes' logs."""
     answers: Counter[str] = Counter()
     unanswered: Counter[str] = Counter()
-    async with running_world(folder / "stack", plan.chance("network")) as world:
+    async with running_world(folder / "stack", plan.database, plan.chance("network")) as world:
+        service = Service({*world.urls, *(role.connector for role in ROLES.values())})
         with (folder / AGENTS_LOG).open("w") as file:
 
             def log(line: Json) -> None:
@@ -68,10 +74,11 @@ async def run(plan: Plan, folder: Path) -> Figures:
                     outage = line.get("code") in _OUTAGES
                     kind = line["code"] if outage else line["status"]
                     (answers if kind in _JUDGED else unanswered)[kind] += 1
+                    service.hear(line)
                 print(json.dumps(line), file=file)
 
             began = time.monotonic()
-            calm = await _traffic(plan, world, log, answers)
+            calm = await _traffic(plan, world, log, answers, service)
         settled = time.monotonic()
         world.require_alive()
         exporting = asyncio.to_thread(world.stack.run, "audit", "export")
@@ -83,10 +90,12 @@ async def run(plan: Plan, folder: Path) -> Figures:
         (folder / "processes.log").write_text(said)
         times = calm - began, settled - calm
         counts = answers, unanswered, world.faults, world.hits
-        return Figures(*counts, *times, said.count("Traceback"))
+        return Figures(*counts, *times, said.count("Traceback"), service.recoveries)
 
 
-async def _traffic(plan: Plan, world: World, log: Log, answers: Counter[str]) -> float:
+async def _traffic(
+    plan: Plan, world: World, log: Log, answers: Counter[str], service: Service
+) -> float:
     """Returns once all is settled. Gives the moment at which the last fault and call had ended."""
     stack, stop, settled = world.stack, asyncio.Event(), asyncio.Event()
     async with (
@@ -113,7 +122,7 @@ async def _traffic(plan: Plan, world: World, log: Log, answers: Counter[str]) ->
                     tasks.create_task(sender.work(stop))
             with suppress(TimeoutError):
                 async with asyncio.timeout(plan.seconds):
-                    await _inflict_faults(plan, world, answers, tasks)
+                    await _inflict_faults(plan, world, answers, service, tasks)
             stop.set()
         calm = time.monotonic()
         await _settled(world, owners.values())
@@ -122,7 +131,7 @@ async def _traffic(plan: Plan, world: World, log: Log, answers: Counter[str]) ->
 
 
 async def _inflict_faults(
-    plan: Plan, world: World, answers: Counter[str], tasks: asyncio.TaskGroup
+    plan: Plan, world: World, answers: Counter[str], service: Service, tasks: asyncio.TaskGroup
 ) -> None:
     """Paced by calls and not by the clock, so that a slow machine is not always down."""
 
@@ -130,27 +139,35 @@ async def _inflict_faults(
         while answers.total() < calls:
             await asyncio.sleep(0.01)
 
+    async def let_them_end() -> None:
+        if under_way:
+            await asyncio.wait(under_way)  # one that waits for its turn must still meet traffic
+            await service.comes_back(list(under_way.values()))
+            under_way.clear()
+
     chance, share = plan.chance("faults"), plan.calls / (plan.faults + 1)
-    begun = []
-    for number, fault in enumerate(islice(_schedule(chance), plan.faults)):
+    left_out = {fault.strip() for fault in plan.without.split(",")}
+    weights = {fault: n for fault, n in world.possible_faults.items() if fault not in left_out}
+    under_way: dict[asyncio.Task[None], str] = {}
+    for number, fault in enumerate(islice(_schedule(weights, chance), plan.faults)):
         if number and chance.random() < 0.3:  # on top of the last one
             await asyncio.sleep(chance.uniform(0, 0.5))
         else:
+            await let_them_end()
             await reach(share * (number + chance.uniform(0.5, 1)))
-        begun.append(tasks.create_task(world.inflict(fault, plan.chance(f"fault {number}"))))
+        under_way[tasks.create_task(world.inflict(fault, plan.chance(f"fault {number}")))] = fault
         if number % 25 == 4:
             tasks.create_task(world.rotate_the_key())
+    await let_them_end()
     await reach(plan.calls)
-    for each in begun:  # a fault that waits for its turn must still meet traffic
-        await asyncio.shield(each)
 
 
-def _schedule(chance: random.Random) -> Iterator[str]:
+def _schedule(weights: dict[str, int], chance: random.Random) -> Iterator[str]:
     """Each quick kind once, so that a short run has them all, and then round after round."""
-    faults = [fault for fault in FAULTS if fault not in SLOW_TO_SETTLE]
+    faults = [fault for fault in weights if fault not in SLOW_TO_SETTLE]
     while True:
         yield from chance.sample(faults, len(faults))
-        faults = list(Counter(FAULTS).elements())
+        faults = list(Counter(weights).elements())
 
 
 async def _settled(world: World, owners: Collection[Owner]) -> None:
@@ -158,7 +175,7 @@ async def _settled(world: World, owners: Collection[Owner]) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(CALM_SECONDS):
             while (
-                await world.count("calls WHERE open IS NOT NULL") != 0
+                await world.open_calls() != 0
                 or world.network.in_flight
                 or any(owner.busy for owner in owners)  # one may be about to reopen a call
             ):

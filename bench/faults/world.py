@@ -1,4 +1,4 @@
-"""Three gateways, four connectors, Postgres and the mail servers, and the ways to hurt them."""
+"""Three gateways, four connectors, a database and the mail servers, and the ways to hurt them."""
 
 import asyncio
 import json
@@ -11,13 +11,14 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import aiohttp
-import psycopg
+from sqlalchemy import text
+from sqlalchemy.exc import SQLAlchemyError
 
 from bench.faults.agents import Json
 from bench.faults.mailroom import Mailroom
 from bench.faults.network import Network
 from bench.faults.plain import PlainConnector
-from bench.faults.postgres import Postgres
+from bench.faults.storage import STORAGE_FAULTS, Storage, running_storage
 from gateway.catalog.catalog import SHIPPED
 from tests.approvals.servers import ChatHook
 from tests.conftest import free_port
@@ -44,23 +45,28 @@ FAULTS = {
     "SMTP defers": 1,
     "SMTP hangs up": 1,
     "kill the live mailbox": 1,
+    "fill the disk": 1,
+    "fail Postgres over": 1,
+    "silence Postgres": 1,
+    "step the clock": 2,
 }
 """With how many of each are in one round."""
-SLOW_TO_SETTLE = ("kill the live mailbox",)
-"""A send that it cuts short counts as in flight for three minutes."""
+SLOW_TO_SETTLE = ("kill the live mailbox", "silence Postgres")
+"""A send that the first cuts short counts as in flight for three minutes. The second lasts until
+the gateways' deadline."""
 
 
 class World:
     def __init__(
         self,
         stack: Stack,
-        postgres: Postgres,
+        storage: Storage,
         network: Network,
         mailroom: Mailroom,
         plain: dict[str, PlainConnector],
         port: int,
     ) -> None:
-        self.stack, self.postgres, self.network = stack, postgres, network
+        self.stack, self.storage, self.network = stack, storage, network
         self.mailroom, self.plain = mailroom, plain
         self.ports = {f"gateway {n}": free_port() if n else stack.port for n in range(REPLICAS)}
         self.urls = [f"http://127.0.0.1:{port}/mcp" for port in self.ports.values()]
@@ -69,6 +75,11 @@ class World:
         self.started: list[tuple[str, Process]] = []
         self._running: dict[str, Process] = {}
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    @property
+    def possible_faults(self) -> dict[str, int]:
+        lacking = STORAGE_FAULTS - self.storage.faults
+        return {fault: weight for fault, weight in FAULTS.items() if fault not in lacking}
 
     @property
     def hits(self) -> Counter[str]:
@@ -116,11 +127,9 @@ class World:
                         await asyncio.sleep(PATIENCE_SECONDS + seconds)
                     finally:
                         os.kill(self._running[gateway].pid, signal.SIGCONT)
-            case "crash Postgres" | "restart Postgres":
-                async with self._turns["postgres"]:
-                    mode = "immediate" if "crash" in fault else "fast"
-                    await asyncio.to_thread(self.postgres.stop, mode)
-                    await asyncio.to_thread(self.postgres.start)
+            case _ if fault in self.storage.faults:
+                async with self._turns["storage"]:
+                    await asyncio.to_thread(self.storage.inflict, fault, chance)
             case _ if fault.startswith(("SMTP", "IMAP")):
                 # One at a time: if a stalled server were cut off, no one could know what it did.
                 async with self._turns["mail servers"]:
@@ -145,22 +154,21 @@ class World:
     async def rotate_the_key(self) -> None:
         await asyncio.to_thread(self.stack.run, "keys", "rotate")
 
-    async def count(self, rows: str, *values: str) -> int | None:
-        """None while Postgres is away."""
+    async def open_calls(self) -> int | None:
+        """None while the database is away."""
 
         def ask() -> int:
-            with psycopg.connect(self.postgres.url) as connection:
-                return connection.execute(f"SELECT count(*) FROM {rows}", values).fetchone()[0]
+            with self.stack.database.read() as connection:
+                return connection.scalar(text("SELECT count(*) FROM calls WHERE open IS NOT NULL"))
 
-        with suppress(psycopg.OperationalError):
+        with suppress(SQLAlchemyError):
             return await asyncio.to_thread(ask)
         return None
 
     async def is_sent(self, connector: str, body: str) -> bool | None:
         """What a person sees who looks in that mailbox now. None if it cannot be opened."""
         if connector == "email":
-            found = await self.count("messages WHERE body = %s", body)
-            return None if found is None else found > 0
+            return await asyncio.to_thread(self.storage.simulator_has, body)
         if connector == "live":
             return self.mailroom.look_for(body)
         return any(mail["body"] == body for mail in self.plain[connector].sent)
@@ -190,21 +198,20 @@ class World:
 
 
 @asynccontextmanager
-async def running_world(folder: Path, chance: random.Random) -> AsyncIterator[World]:
+async def running_world(folder: Path, database: str, chance: random.Random) -> AsyncIterator[World]:
     async with AsyncExitStack() as ending:
-        postgres = Postgres()
-        ending.callback(postgres.close)
-        postgres.create()
+        storage = ending.enter_context(running_storage(database, folder))
         mailroom = Mailroom(chance, PATIENCE_SECONDS)
         ending.callback(mailroom.close)
         chat = ending.enter_context(ChatHook())
         stack = Stack(
             folder,
-            postgres.url,
+            storage.url,
             HAP_LEASE_SECONDS=PATIENCE_SECONDS,
             HAP_CONNECTOR_TIMEOUT=PATIENCE_SECONDS,
             HAP_LOG_LEVEL="warning",
             HAP_NOTIFY_URL=chat.url,
+            **storage.environment,
         )
         ending.callback(stack.close)
         port = free_port()
@@ -217,7 +224,7 @@ async def running_world(folder: Path, chance: random.Random) -> AsyncIterator[Wo
             plain[name] = PlainConnector(name, chance, PATIENCE_SECONDS, keyed=name == "keyed")
             await plain[name].open()
             ending.push_async_callback(plain[name].close)
-        world = World(stack, postgres, network, mailroom, plain, port)
+        world = World(stack, storage, network, mailroom, plain, port)
         world.write_manifests()
         for gateways in (False, True):
             await asyncio.gather(

@@ -11,7 +11,7 @@ from statistics import median
 from bench.throughput.chart import bars
 from bench.throughput.history import fill
 from bench.throughput.targets import KINDS, Target, Targets
-from tests.detours import far_away, pgbouncer
+from tests.detours import pgbouncer, relay
 
 PARTS = ("proxies", "distance", "simulator", "history", "memory")
 TITLES = {
@@ -122,7 +122,7 @@ def proxies(made: Targets) -> None:
 def distance(made: Targets) -> None:
     if not (url := DATABASES.get("Postgres")):
         return
-    far, counting = (made.enter_context(far_away(url, delay)) for delay in (options.delay, 0))
+    far, counting = (made.enter_context(relay(url, delay)) for delay in (options.delay, 0))
     away = f"{options.delay:g} ms away"
     places = [("here", 1, None), (away, 1, far), (away, 4, far)]
     targets = [

@@ -109,6 +109,8 @@ class OAuth:
             ) as client:
                 yield client
         except AuthlibBaseError as error:
+            if error.error in ("temporarily_unavailable", "server_error"):
+                raise ServerFailure(f"The OAuth server said: {error.error}. Try later.") from None
             raise SignInRefused(f"The OAuth server said: {quoted(str(error))}. {_LOG_IN}") from None
         except (httpx2.HTTPError, ValueError) as error:
             cause = quoted(str(error).partition("\n")[0]) or type(error).__name__

@@ -22,7 +22,7 @@ from gateway.approvals.decisions import Decider
 from gateway.approvals.views import CallView
 from gateway.approvals.webhook import ApprovalWebhook
 from gateway.catalog.manifests import OWN_TOOLS
-from gateway.cli import serving
+from gateway.cli import example
 from gateway.diagnostics import explain as explaining
 from gateway.errors import Check, Refusal
 from gateway.gate import proposals
@@ -140,8 +140,8 @@ def build_app(gate: App, sdk: SdkRoute, url: str) -> ASGIApp:
     return server.asgi_app(_as_its_own_gate(gate), sdk, url)
 
 
-async def make_example(gate: App) -> serving.MadeExample | None:
-    return await serving.make_example(_as_its_own_gate(gate))
+async def make_example(gate: App) -> example.MadeExample | None:
+    return await example.make_example(_as_its_own_gate(gate))
 
 
 class Worker(CallWorker):
@@ -335,7 +335,7 @@ class Arrival:
 
     fingerprint = property(lambda self: getattr(self.reading, "mark", None))
     message = property(lambda self: getattr(self.reading, "facts", None))
-    sealed_arguments = None
+    size, epoch, refused = 0, None, None
 
 
 # Rules about people, and queries, that have found their owner.

@@ -23,10 +23,13 @@ def remember_url(tx: Transaction, url: str) -> None:
     tx.execute(update(state).values(url=url))
 
 
+def remembered_url(tx: Transaction) -> str | None:
+    return tx.execute(select(state.c.url)).scalar()
+
+
 def known_url(tx: Transaction, settings: Settings) -> str:
     """For a command, which does not know the server's port."""
-    last: str | None = tx.execute(select(state.c.url)).scalar()
-    return settings.public_url or last or served_url(settings, "", DEFAULT_PORT)
+    return settings.public_url or remembered_url(tx) or served_url(settings, "", DEFAULT_PORT)
 
 
 def listen(host: str, port: int, option: str = "--port") -> socket.socket:

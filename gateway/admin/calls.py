@@ -59,7 +59,7 @@ def queue_of(tx: Transaction, user: User) -> Queue:
 
 
 def _has_said_yes(tx: Transaction, user: User, mandate: Mandate, call_id: str) -> bool:
-    call = records.find(tx, call_id) if mandate.needs_every_cap_approver else None
+    call = records.find(tx, call_id, text=False) if mandate.needs_every_cap_approver else None
     return call is not None and user.id in call.request.yeses
 
 
@@ -67,7 +67,7 @@ def lapsed_for(tx: Transaction, user: User, limit: int) -> list[str]:
     """The lapsed proposals that still deserve a look: recent, and not answered otherwise."""
     theirs = [mandate.id for mandate in mandates_naming(tx, user)]
     since = tx.now - LAPSED_DAYS * DAY
-    return [call.id for call in history.lapsed_and_unanswered(tx, theirs, since, limit)]
+    return history.lapsed_and_unanswered(tx, theirs, since, limit)
 
 
 class Settlements:
@@ -117,7 +117,7 @@ class Settlements:
         if proof and (ran := proof.state is State.EXECUTED) != sent:
             message = f"The connector knows better: it {'did' if ran else 'did not'} go through."
             raise Refusal(Code.ALREADY_DECIDED, f"{message} The call is settled that way.", "id")
-        return settled
+        return await self._database.read_async(settled.with_text)
 
     async def _ask_connector(self, call: Call) -> TicketFate:
         """Asking voids a ticket that is unspent. A connector that has changed cannot be asked."""
@@ -178,7 +178,7 @@ def _too_early(fate: TicketFate) -> Refusal:
 
 def in_doubt(tx: Transaction, call_id: str, by: Decider) -> Call:
     """The call, if it may have run, and this user may settle it."""
-    seen = view_call(tx, call_id)
+    seen = view_call(tx, call_id, text=False)
     if by.user is None or not may_see_and_settle(by.user, seen.mandate):
         message = "Only the mandate's owner, its approvers or an admin may settle this call."
         raise Refusal(Code.NOT_PERMITTED, message, "user")

@@ -82,7 +82,7 @@ def of_calls(tx: Transaction, told: Container[str]) -> Iterator[Notice]:
         elif row.expires_at <= tx.now:
             continue
         elif arrived not in told:
-            if call := records.find(tx, row.id):
+            if call := records.find(tx, row.id, text=False):
                 asks = [_reason(check) for check in call.request.checks if check.result == "ask"]
                 why = "; ".join(asks) or "it was reopened"
                 if call.request.failed_tries:  # its page has the connector's words
@@ -95,7 +95,7 @@ def of_calls(tx: Transaction, told: Container[str]) -> Iterator[Notice]:
 
 def _of_dropped_calls(tx: Transaction, told: Container[str]) -> Iterator[Notice]:
     untold = {id: at for id, at in records.dropped(tx).items() if f"unsent {id} {at}" not in told}
-    for call in records.find_all(tx, untold) if untold else ():
+    for call in records.find_all(tx, untold, text=False) if untold else ():
         if call.lapsed(tx.now):
             text = (
                 f"{call.tool} by {_name(tx, call.agent_id)} was approved, but did not go, and is "
@@ -190,10 +190,13 @@ class ChatNotifier:
         """A limit that is reached is noticed only once, so its notice is kept until it is told."""
         self._noticed_at: dict[str, float] = {}
         self._failures = 0
-        self._not_before = 0.0
+        self._not_before = self._last_tick = 0.0
 
     async def tick(self) -> None:
         now, untold = await self._database.read_async(self._untold)
+        if now < self._last_tick:  # the clock has gone back
+            self._noticed_at, self._down_since, self._not_before = {}, {}, 0
+        self._last_tick = now
         self._noticed_at = {n.key: self._noticed_at.get(n.key, now) for n in untold}
         ages = [now - at for at in self._noticed_at.values()]
         gathered = ages and (min(ages) >= QUIET_SECONDS or max(ages) >= GATHER_SECONDS)

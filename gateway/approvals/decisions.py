@@ -3,6 +3,7 @@
 Where a mandate asks for every cap approver, a yes only counts toward that, and one no ends it.
 """
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from gateway.approvals.views import CallView, verdicts, view, view_proposal
 from gateway.errors import Code, Refusal
 from gateway.gate import proposals
 from gateway.gate.arguments import parse_version
-from gateway.gate.resumption import recheck_approved
+from gateway.gate.resumption import read_ahead, recheck_approved
 from gateway.gate.snapshots import answers_digest, fingerprint, take_snapshot
 from gateway.gate.toolbox import LiveTools, look_up
 from gateway.hap.canonical import Json
@@ -19,9 +20,10 @@ from gateway.identity.agents import Status
 from gateway.identity.users import User
 from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
 from gateway.policy.decision import decide, may_approve, missing_approvers, needs_look_up
+from gateway.policy.mandates import check_ahead, governing
 from gateway.policy.snapshot import ParsedCall, Stage
 from gateway.settings import Settings
-from gateway.store.calls import guards, records
+from gateway.store.calls import guards, records, texts
 from gateway.store.calls.call import AnsweredMessage, Call, Changes, Outcome, State
 from gateway.store.database import Database, Transaction
 
@@ -83,14 +85,18 @@ class Approvals:
         A proposal that still needs someone else's yes stays pending.
         """
         seen = await self._database.read_async(lambda tx: undecided(tx, proposal_id, by, version))
-        edit = None
+        edit, saw = None, seen.call.request.version
         if arguments is not None and arguments != seen.call.request.arguments:
             assert seen.mandate
             edit = await self._read_version(Stage.EDIT, seen.call, arguments, [seen.mandate])
-        tool = self._tools.current.tools.get(seen.call.tool)
+        tool, parsed = self._tools.current.tools.get(seen.call.tool), edit and edit.parsed
+        if seen.call.request.text_apart and seen.mandate and not edit:
+            read = seen.call, seen.mandate, tool, self._settings
+            parsed = (await asyncio.to_thread(read_ahead, *read)).parsed
 
         def work(tx: Transaction) -> CallView | Refusal:
-            call = undecided(tx, proposal_id, by, seen.call.request.version, proposed_at).call
+            call = undecided(tx, proposal_id, by, saw, proposed_at, text=False).call
+            call = texts.with_text(tx, call, seen.call)
             unreadable = edit and edit.parsed.problem  # the policy refuses it, and says why
             if tool and tool.listing.up and tool.pin != call.pin and not unreadable:
                 raise _changed()
@@ -102,7 +108,7 @@ class Approvals:
             if call.state is State.PENDING:
                 return view(tx, call)
             if tool and tool.definition:
-                call = recheck_approved(tx, call, tool, self._settings).call
+                call = recheck_approved(tx, call, tool, self._settings, parsed).call
             if call.state is State.APPROVED:
                 return view(tx, call)
             message = (
@@ -118,7 +124,7 @@ class Approvals:
     async def reopen(self, proposal_id: str, by: Decider) -> CallView:
         """Put a lapsed proposal before its approvers again, under today's mandates."""
         call, mandates = await self._database.read_async(lambda tx: _lapsed(tx, proposal_id, by))
-        request = call.request
+        known, request = call, call.request
         fresh = await self._read_version(Stage.REOPENING, call, request.arguments or {}, mandates)
         gone = fresh.message and fresh.message.problem and fresh.parsed.tool.pin == call.pin
         if gone and await self._database.read_async(lambda tx: records.has_had_a_yes(tx, call.id)):
@@ -126,7 +132,7 @@ class Approvals:
             fresh = fresh._replace(message=request.facts or fresh.message)
 
         def work(tx: Transaction) -> CallView:
-            call, _ = _lapsed(tx, proposal_id, by)
+            call, _ = _lapsed(tx, proposal_id, by, known)
             if call.request.version != request.version:
                 raise _not_as_seen()
             if call.state is State.PENDING:
@@ -153,7 +159,14 @@ class Approvals:
             raise Refusal(Code.TOOL_CHANGED, why, "proposal_id")
         if not tool.unusable and tool.pin != call.pin and stage is Stage.EDIT:
             raise _changed()
-        parsed = parse_version(tool, values, call.request, self._settings.max_recipients)
+
+        def read() -> ParsedCall:
+            parsed = parse_version(tool, values, call.request, self._settings.max_recipients)
+            for mandate in () if parsed.problem else governing(mandates, tool):
+                check_ahead(mandate, parsed)
+            return parsed
+
+        parsed = await asyncio.to_thread(read)
         answers = answers_digest(self._database.vault, tool, parsed.arguments)
         if stage is Stage.EDIT and answers == call.answers:
             return _Version(parsed, call.request.facts)
@@ -221,7 +234,7 @@ def reject(
     if len(reason) > MAX_REASON_LENGTH:
         message = f"The reason is longer than {MAX_REASON_LENGTH} characters. Shorten it."
         raise Refusal(Code.INVALID_INPUT, message, "reason")
-    call = undecided(tx, proposal_id, by, version, proposed_at).call
+    call = undecided(tx, proposal_id, by, version, proposed_at, text=False).call
     record_verdict(tx, call, "reject", by)
     why = Outcome(reason.strip())
     return view(
@@ -236,9 +249,11 @@ def undecided(
     by: Decider,
     version: str | None = None,
     proposed_at: float | None = None,
+    *,
+    text: bool = True,
 ) -> CallView:
     """The proposal, if it waits for this decider, and is still what they saw."""
-    seen = view_proposal(tx, proposal_id)
+    seen = view_proposal(tx, proposal_id, text=text)
     require_decider(seen, by)
     call = seen.call
     if call.lapsed(tx.now) and call.state in (State.PENDING, State.EXPIRED):
@@ -258,11 +273,13 @@ def undecided(
     return seen
 
 
-def _lapsed(tx: Transaction, proposal_id: str, by: Decider) -> tuple[Call, Sequence[Mandate]]:
+def _lapsed(
+    tx: Transaction, proposal_id: str, by: Decider, known: Call | None = None
+) -> tuple[Call, Sequence[Mandate]]:
     """The proposal, if this decider can reopen it, and the mandates that its agent has now."""
-    seen = view_proposal(tx, proposal_id)
+    seen = view_proposal(tx, proposal_id, text=False)
     require_decider(seen, by)
-    call = seen.call
+    call = texts.with_text(tx, seen.call, known)
     if not call.lapsed(tx.now):
         message = f"The proposal is {call.state}. Only one that expired or failed can be reopened."
         raise Refusal(Code.ALREADY_DECIDED, message, "proposal_id")

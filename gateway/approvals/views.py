@@ -1,6 +1,6 @@
 """Calls as the people who decide on them see them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from gateway.errors import Code, Refusal, quote
@@ -9,7 +9,7 @@ from gateway.identity.agents import Agent, agent_by_id
 from gateway.identity.users import User, all_users
 from gateway.mandates.signed import Mandate, mandate_by_id
 from gateway.policy.decision import deciders, missing_approvers
-from gateway.store.calls import guards, history, records
+from gateway.store.calls import guards, history, records, texts
 from gateway.store.calls.call import Call, State, Verdict
 from gateway.store.database import Transaction
 
@@ -66,6 +66,9 @@ class CallView:
             )
         return [reason for reason in (again, *asks, every, answered) if reason]
 
+    def with_text(self, tx: Transaction) -> "CallView":
+        return replace(self, call=texts.with_text(tx, self.call))
+
     def as_json(self) -> Json:
         call, request = self.call, self.call.request
         return {
@@ -107,15 +110,15 @@ def view(tx: Transaction, call: Call) -> CallView:
     return CallView(call, agent_by_id(tx, call.agent_id), mandate, present, answered)
 
 
-def view_call(tx: Transaction, call_id: str) -> CallView:
-    if call := records.find(tx, call_id.strip().lower()):
+def view_call(tx: Transaction, call_id: str, *, text: bool = True) -> CallView:
+    if call := records.find(tx, call_id.strip().lower(), text=text):
         return view(tx, call)
     message = f"There is no call {quote(call_id)}. `hap-gateway calls list` shows the ids."
     raise Refusal(Code.NOT_FOUND, message, "id")
 
 
-def view_proposal(tx: Transaction, proposal_id: str) -> CallView:
-    call = records.find(tx, proposal_id.strip().lower())
+def view_proposal(tx: Transaction, proposal_id: str, *, text: bool = True) -> CallView:
+    call = records.find(tx, proposal_id.strip().lower(), text=text)
     if call is None or call.proposed_at is None:
         message = (
             f"There is no proposal {quote(proposal_id)}. `hap-gateway approvals list` has them."
@@ -135,9 +138,13 @@ def waiting_rounds(tx: Transaction) -> list[tuple[str, float]]:
     return [(call.id, call.proposed_at) for call in pending if call.expires_at > tx.now]
 
 
+def lapsed_ids(tx: Transaction, limit: int = 200) -> list[str]:
+    """The proposals that could be reopened, newest first."""
+    return history.lapsed(tx, limit)
+
+
 def lapsed_proposals(tx: Transaction, limit: int = 200) -> list[CallView]:
-    """Those that could be reopened, newest first."""
-    return [view(tx, call) for call in history.lapsed(tx, limit)]
+    return [view_call(tx, id) for id in lapsed_ids(tx, limit)]
 
 
 def unknown_calls(tx: Transaction) -> list[CallView]:
@@ -146,7 +153,9 @@ def unknown_calls(tx: Transaction) -> list[CallView]:
 
 def recent_calls(tx: Transaction, limit: int, agent: Agent | None = None) -> list[CallView]:
     """Newest first."""
-    return [view(tx, call) for call in history.latest(tx, limit, agent.id if agent else None)]
+    return [
+        view_call(tx, call.id) for call in history.latest(tx, limit, agent.id if agent else None)
+    ]
 
 
 def verdicts(tx: Transaction, call_id: str) -> list[Verdict]:

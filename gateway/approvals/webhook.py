@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -18,6 +19,7 @@ from gateway.gate.strict_json import read_json
 from gateway.settings import Settings
 from gateway.store.calls import questions
 from gateway.store.calls.questions import Question
+from gateway.store.calls.texts import with_text
 from gateway.store.database import Database, Transaction
 
 log = logging.getLogger(__name__)
@@ -89,7 +91,10 @@ class ApprovalWebhook:
             del self._busy[call_id]
 
     async def _ask(self, question: Question) -> None:
-        body = {"name": question.call.tool, "args": question.call.request.arguments}
+        call = question.call
+        if call.request.text_apart:
+            call = await self._outlast(self._database.read_async, partial(with_text, call=call))
+        body = {"name": call.tool, "args": call.request.arguments}
         key = {"Idempotency-Key": question.name}
         answer = await self._exchanges.make("POST", self._url, self._ask_seconds, body, key)
         given = _member(answer, "id")
@@ -131,10 +136,17 @@ class ApprovalWebhook:
         await self._record(lambda tx: questions.postpone(tx, question, failures, pause))
 
     async def _record(self, work: Callable[[Transaction], T]) -> T:
-        """Outlasts an outage: unrecorded, the question would never be taken up again."""
+        return await self._outlast(self._database.write_async, work)
+
+    async def _outlast(
+        self,
+        run: Callable[[Callable[[Transaction], T]], Awaitable[T]],
+        work: Callable[[Transaction], T],
+    ) -> T:
+        """Waits out an outage: a claimed question would never be taken up again."""
         while True:
             try:
-                return await self._database.write_async(work)
+                return await run(work)
             except SQLAlchemyError:
                 if self._is_stopping():
                     raise

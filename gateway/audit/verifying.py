@@ -4,6 +4,7 @@ No entry is believed before the checkpoint that follows it has vouched for its b
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 
 from gateway.audit import chain
 from gateway.audit.chain import BLOCK, Head
+from gateway.authority.tickets import bucket_name
 from gateway.errors import Code, Refusal, quote
 from gateway.hap import canonical, signatures, tickets
 from gateway.hap.bounds import cap_checks, consumption
@@ -20,7 +22,7 @@ from gateway.hap.content import Binding, content_hash
 from gateway.hap.mandates import Grant, verify_mandate
 from gateway.hap.profiles import Profile, parse_profile
 from gateway.hap.tickets import Ticket, TicketRequest
-from gateway.hap.windows import Meter, OtherUsage
+from gateway.hap.windows import OtherUsage, RunningTotals, Window
 from gateway.identity.users import user_did
 from gateway.mandates.drafts import ALL_APPROVERS
 
@@ -43,7 +45,7 @@ class Recount:
     def __init__(self, issuers: Sequence[str]) -> None:
         self._issuers, self._keys_started = issuers, 0
         self._profiles: dict[str, Profile] = {}
-        self._buckets: dict[tuple[str, str, str], Meter] = {}
+        self._buckets: dict[str, RunningTotals] = defaultdict(RunningTotals)
         self._approved: dict[str, set[str | None]] = {}
         """By proposal: the users whose yes no ticket has used yet."""
         self._under_way: dict[tuple[str, str | None], set[str | None]] = {}
@@ -68,7 +70,9 @@ class Recount:
             case "proposal" | "outcome":
                 self._note_state(data)
             case "ticket":
-                self._add_ticket(entry["ticket"], data)
+                self._add_ticket(entry["ticket"], data, entry["at"])
+            case "count_redated":
+                self._buckets[data["bucket"]].redate(data["to"])
 
     @property
     def _key_in_use(self) -> Sequence[str]:
@@ -100,7 +104,7 @@ class Recount:
         )
         self.mandates[grant.id] = _Mandate(grant, entry["data"]["user_id"], needed)
 
-    def _add_ticket(self, ticket: Ticket, data: Json) -> None:
+    def _add_ticket(self, ticket: Ticket, data: Json, logged_at: float) -> None:
         tickets.verify_ticket(ticket, self._key_in_use)
         if (mandate := self.mandates.get(ticket["mandateId"])) is None:
             raise _wrong("The ticket's mandate is not in the log.")
@@ -114,7 +118,8 @@ class Recount:
         for field, value in expected.items():
             if ticket[field] != value:
                 raise _wrong(f"The ticket's {field} is not what the log says.")
-        if now < grant.issued_at - SKEW_SECONDS:
+        # If the log's own times have gone back as far, a clock has stepped.
+        if now < min(grant.issued_at, logged_at) - SKEW_SECONDS:
             raise _wrong("The ticket is older than its mandate.")
         yeses: set[str | None] = set()
         if (proposal_id := ticket.get("proposalId")) is not None:
@@ -130,10 +135,11 @@ class Recount:
             proposal_id=proposal_id,
         )
         action_type, bucket = request.action_type, self._bucket(mandate, request.action_type)
-        if now < bucket.now:
+        counted_at, starts = _counted(data, now)
+        if counted_at < bucket.last:
             raise _wrong("The ticket is dated before the one that came before it.")
-        usage = bucket.usage(now)
-        others = self._other_usage(mandate, action_type, now) if "counted_with" in data else None
+        usage = bucket.usage(starts)
+        others = self._other_usage(mandate, action_type, starts) if "counted_with" in data else None
         try:
             tickets.authorize(grant, mandate.revoked, request, usage, now, others)
         except Refusal as refusal:
@@ -145,20 +151,28 @@ class Recount:
             )
             if any(check.result == "ask" for check in caps):
                 raise _wrong("The ticket is above a cap, and not every approver had said yes.")
-        bucket.add(now, consumption(profile, request.context))
-        if ticket["cumulativeState"] != tickets.cumulative_state(profile, bucket.usage(now)):
+        bucket.add(counted_at, consumption(profile, request.context))
+        if ticket["cumulativeState"] != tickets.cumulative_state(profile, bucket.usage(starts)):
             raise _wrong("The ticket's cumulativeState is not the sum of the tickets before it.")
         self.tickets += 1
 
-    def _bucket(self, mandate: _Mandate, action_type: str) -> Meter:
-        profile = mandate.grant.profile
-        name = mandate.user_id, profile.id, action_type
-        return self._buckets.get(name) or self._buckets.setdefault(name, Meter(profile.windows))
+    def _bucket(self, mandate: _Mandate, action_type: str) -> RunningTotals:
+        return self._buckets[bucket_name(mandate.user_id, mandate.grant.profile.id, action_type)]
 
-    def _other_usage(self, mandate: _Mandate, action_type: str, now: int) -> OtherUsage:
+    def _other_usage(
+        self, mandate: _Mandate, action_type: str, starts: Mapping[Window, int]
+    ) -> OtherUsage:
         others = mandate.grant.profile.counted_with.get(action_type, ())
-        meters = {other: self._bucket(mandate, other) for other in others}
-        return {other: meter.usage(max(now, meter.now)) for other, meter in meters.items()}
+        return {other: self._bucket(mandate, other).usage(starts) for other in others}
+
+
+def _counted(data: Json, now: int) -> tuple[int, dict[Window, int]]:
+    """A ticket's time in its bucket, and its windows' starts. A clock's step only widens them."""
+    at, given = data.get("counted_at", now), data.get("counted_from", {})
+    starts = {window: given.get(window, window.start(now)) for window in Window}
+    if at < now or any(start > window.start(now) for window, start in starts.items()):
+        raise _wrong("The ticket was counted in a shorter window than its mandate's.")
+    return at, starts
 
 
 def check_content(entry: Json, content: Json) -> None:

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import func, insert, select, update
 
 from gateway.hap.signatures import Signer, handover
 from gateway.settings import Settings
+from gateway.store import disk
 from gateway.store.database import Clock, Database, Reader, Transaction, open_database
 from gateway.store.files import write_file
 from gateway.store.tables.authority import signing_keys
@@ -67,7 +68,11 @@ def rotate(tx: Transaction, file: Path) -> str:
     retired = tx.execute(select(signing_keys.c.did).where(_IN_USE)).scalar()
     vouched = signer(tx).sign(handover(retired, did)) if retired else None
     tx.execute(update(signing_keys).where(_IN_USE).values(retired_at=tx.now))
-    row = {"did": did, "sealed_seed": tx.vault.encrypt(seed.hex(), did), "created_at": tx.now}
+    # The keys are listed by their times, so a clock that has gone back must not reorder them.
+    at = max(
+        tx.now, (tx.execute(select(func.max(signing_keys.c.created_at))).scalar() or 0) + 0.001
+    )
+    row = {"did": did, "sealed_seed": tx.vault.encrypt(seed.hex(), did), "created_at": at}
     tx.execute(insert(signing_keys), row | {"handover": vouched})
     tx.record("key_started", issuer=did, retired=retired)
     tx.rights_changed()
@@ -77,6 +82,7 @@ def rotate(tx: Transaction, file: Path) -> str:
 
 def open_storage(settings: Settings, clock: Clock | None = None) -> Database:
     """The database, ready to sign: it has a key, and its keys are published."""
+    disk.make_room(settings)
     database = open_database(settings, clock)
     with database.read() as connection:
         ready = is_published(connection, settings.issuers_file)

@@ -9,14 +9,26 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import BigInteger, Table, bindparam, insert, literal, select, union_all
+from sqlalchemy import (
+    BigInteger,
+    Table,
+    bindparam,
+    func,
+    insert,
+    literal,
+    select,
+    union_all,
+    update,
+)
 
 from gateway.authority import keys
 from gateway.authority.grants import stored_grant
 from gateway.hap.bounds import consumption
+from gateway.hap.canonical import Json
 from gateway.hap.profiles import Profile
 from gateway.hap.tickets import Ticket, TicketRequest, authorize, sign_ticket
 from gateway.hap.windows import Totals, Usage, Window
+from gateway.store.clock import SMALLEST_STEP
 from gateway.store.database import Reader, Transaction, new_id
 from gateway.store.statements import SECOND, Lookup, Need, Question
 from gateway.store.tables.authority import reads, tickets
@@ -27,10 +39,9 @@ _LAST = "last"
 def _edges(table: Table) -> Lookup:
     """A bucket's last row, and its last row before each window.
 
-    `ahead` is by how many seconds the bucket's time is later than the transaction's.
+    A rolling window is given by how many seconds before the transaction's time it starts.
     """
     count = table.c["count"].label("total")
-    now = SECOND + bindparam("ahead", type_=BigInteger)
 
     def last(name: str, *conditions: Any) -> Any:
         row = (
@@ -41,33 +52,36 @@ def _edges(table: Table) -> Lookup:
         )
         return select(row.subquery())
 
-    starts = {w: now - w.length if w.length else bindparam("month") for w in Window}
+    given = {window: bindparam(window.value, type_=BigInteger) for window in Window}
+    starts = {window: SECOND - at if window.length else at for window, at in given.items()}
     before = (last(window.value, table.c.at < start) for window, start in starts.items())
-    return Lookup(union_all(last(_LAST), *before), "bucket", "month", "ahead")
+    return Lookup(union_all(last(_LAST), *before), "bucket", *(window.value for window in Window))
 
 
 _STATEMENTS = {table: (_edges(table), insert(table).inline()) for table in (tickets, reads)}
 
 
-def _edges_at(tx: Transaction, table: Table, name: str, now: int) -> Question:
-    return _STATEMENTS[table][0](name, Window.MONTHLY.start(now), now - int(tx.now))
+def _edges_at(tx: Transaction, table: Table, name: str) -> Question:
+    now, step = int(tx.now), tx.step
+    return _STATEMENTS[table][0](
+        name, *(now - step.start_of(w, now) if w.length else step.start_of(w, now) for w in Window)
+    )
 
 
 class Bucket:
-    """One bucket's counts, as a transaction sees them. Its name is that of its lock."""
+    """One bucket's counts, as a transaction sees them. Its name is that of its lock.
+
+    A window has a start and no end, so a row that a fast clock has dated ahead counts too.
+    """
 
     def __init__(self, tx: Transaction, table: Table, name: str) -> None:
-        self._tx, self._table, self._name = tx, table, name
-        self._insert = _STATEMENTS[table][1]
-        self.now = int(tx.now)
-        """No earlier than the last row's time, even if the clock was set back."""
-        self.catch_up(self._read_edges())
-
-    def catch_up(self, moment: int) -> None:
-        if moment > self.now:
-            self.now = moment
-            self._tx.flush()
-            self._read_edges()
+        self._tx, self._name, self._insert = tx, name, _STATEMENTS[table][1]
+        rows = tx.look_up(_edges_at(tx, table, name))
+        totals = {edge: stored_totals(count, sums) for edge, _, count, sums in rows}
+        self._total = totals.get(_LAST, Totals())
+        self.usage: Usage = {w: self._total - totals.get(w, Totals()) for w in Window}
+        self.now: int = max([int(tx.latest), *(at for _, at, _, _ in rows)])
+        """The next row's time. It is no earlier than the last row's, whatever the clock does."""
 
     def require_lock(self) -> None:
         self._tx.require(self._name)
@@ -83,17 +97,10 @@ class Bucket:
             "sums": json.dumps(sums) if sums else None,
         }
         self._tx.defer(self._insert, row | columns)
-        self.usage: Usage = self.usage_with(consumed)
+        self.usage = self.usage_with(consumed)
 
     def usage_with(self, consumed: Totals) -> Usage:
         return {window: used + consumed for window, used in self.usage.items()}
-
-    def _read_edges(self) -> int:
-        rows = self._tx.look_up(_edges_at(self._tx, self._table, self._name, self.now))
-        totals = {edge: stored_totals(count, sums) for edge, _, count, sums in rows}
-        self._total = totals.get(_LAST, Totals())
-        self.usage = {window: self._total - totals.get(window, Totals()) for window in Window}
-        return max((at for _, at, _, _ in rows), default=0)
 
 
 def stored_totals(count: int, sums: str | None) -> Totals:
@@ -128,12 +135,12 @@ def needs_of_a_ticket(
     """Its own bucket, and those that share a bound with it."""
     for counted in (action_type, *profile.counted_with.get(action_type, ())):
         yield (name := bucket_name(user_id, profile.id, counted))
-        yield _edges_at(tx, tickets, name, int(tx.now))
+        yield _edges_at(tx, tickets, name)
 
 
 def needs_of_a_read(tx: Transaction, user_id: str, profile_id: str, bound: str) -> Iterator[Need]:
     yield (name := bucket_name(user_id, profile_id, bound))
-    yield _edges_at(tx, reads, name, int(tx.now))
+    yield _edges_at(tx, reads, name)
 
 
 def _bucket(tx: Transaction, table: Table, name: str) -> Bucket:
@@ -150,9 +157,8 @@ def issue(tx: Transaction, request: TicketRequest, call_id: str) -> Ticket:
         tx, stored.user_id, grant.profile, request.action_type
     ).items():
         other.require_lock()
-        bucket.catch_up(other.now)  # tickets that count together are dated in their order
         others[action_type] = other.usage
-    authorize(grant, stored.revoked_at is not None, request, bucket.usage, bucket.now, others)
+    authorize(grant, stored.revoked_at is not None, request, bucket.usage, int(tx.latest), others)
     consumed = consumption(grant.profile, request.context)
     ticket = sign_ticket(
         grant,
@@ -161,13 +167,37 @@ def issue(tx: Transaction, request: TicketRequest, call_id: str) -> Ticket:
         keys.signer(tx),
         ticket_id=new_id(),
         user_id=stored.user_id,
-        now=bucket.now,
+        now=int(tx.now),
     )
     bucket.add(consumed, id=ticket["id"], call_id=call_id, signed=json.dumps(ticket))
     # The log says which checks the ticket passed, wherever HAP 0.7 and 0.8 differ on them.
-    counted = {"counted_with": list(others)} if others or grant.profile.summed_fields else {}
+    counted: Json = {"counted_with": list(others)} if others or grant.profile.summed_fields else {}
+    if tx.step.lead or bucket.now != int(tx.now):
+        starts = {window.value: tx.start_of(window) for window in Window}
+        counted |= {"counted_at": bucket.now, "counted_from": starts}
     tx.record("ticket", ticket_id=ticket["id"], call_id=call_id, **counted)
     return ticket
+
+
+def buckets_ahead(tx: Transaction) -> set[tuple[Table, str]]:
+    """Those whose last row is dated in the future: a clock was fast, or is slow."""
+    found = set()
+    for table in (tickets, reads):
+        name = ""
+        following = select(func.min(table.c.bucket)).where(table.c.bucket > bindparam("after"))
+        last = select(func.max(table.c.at)).where(table.c.bucket == bindparam("name"))
+        while name := tx.execute(following, {"after": name}).scalar() or "":
+            if tx.execute(last, {"name": name}).scalar_one() > tx.now + SMALLEST_STEP:
+                found.add((table, name))
+    return found
+
+
+def count_from_now(tx: Transaction, table: Table, name: str) -> None:
+    """Believe the clock: the rows that are ahead of it leave their windows as if made just now."""
+    now = int(tx.now)
+    ahead = update(table).where(table.c.bucket == name, table.c.at > now)
+    if tx.execute(ahead.values(at=now)).rowcount and table is tickets:
+        tx.record("count_redated", bucket=name, to=now)
 
 
 def stored_ticket(reader: Reader, ticket_id: str) -> Ticket:

@@ -128,7 +128,7 @@ def _load(connection: Connection, backup: Backup) -> int:
 def _leave_to_a_person(tx: Transaction) -> int:
     """Even a void ticket proves nothing now: the call may have had another one since."""
     why = Outcome("The gateway was restored from a backup, in which this call had not ended.")
-    unfinished = list(records.open_calls(tx, OPEN))
+    unfinished = list(records.open_calls(tx, OPEN, text=False))
     for call in unfinished:
         records.save_transition(tx, call, State.UNKNOWN, code=Code.RESTORED, outcome=why)
     return len(unfinished)

@@ -17,7 +17,7 @@ _MODULES = {
     "mandate": ("mandate",),
     "approvals": ("approvals",),
     "calls": ("calls", "call"),
-    "authority": ("tickets", "keys"),
+    "authority": ("tickets", "keys", "clock"),
     "audit": ("audit",),
     "backup": ("backup",),
     "replay": ("replay",),

@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
+import os
+import tempfile
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import ValidationError
@@ -11,7 +14,9 @@ from pydantic import ValidationError
 from gateway.authority.keys import open_storage
 from gateway.errors import Code, Refusal
 from gateway.settings import Settings
-from gateway.store.database import Transaction
+from gateway.store.database import Database, Transaction, open_database
+from gateway.store.engines import copy_sqlite
+from gateway.store.vault import KEY_FILE
 
 if TYPE_CHECKING:
     from gateway.app import App
@@ -31,8 +36,30 @@ def settings() -> Settings:
 
 
 @contextmanager
+def database_to_read() -> Iterator[Database]:
+    """For a command that changes nothing of its own accord, though it may seal or upgrade.
+
+    Where SQLite's folder cannot be written, that happens in a private copy.
+    """
+    current = settings()
+    with ExitStack() as stack:
+        folder = current.data_dir
+        if not folder.exists() or os.access(folder, os.W_OK):
+            database = open_storage(current)
+        elif current.database_url:
+            database = open_database(current)
+        else:
+            copy = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            copy_sqlite(folder, copy)
+            if (folder / KEY_FILE).exists():
+                (copy / KEY_FILE).symlink_to(folder / KEY_FILE)
+            database = open_database(current.model_copy(update={"data_dir": copy}))
+        yield stack.enter_context(closing(database))
+
+
+@contextmanager
 def reading() -> Iterator[Transaction]:
-    with closing(open_storage(settings())) as database, database.view(patient=True) as tx:
+    with database_to_read() as database, database.view(patient=True) as tx:
         yield tx
 
 

@@ -19,7 +19,17 @@ from gateway.authority.keys import open_storage
 from gateway.cli import access
 from gateway.cli.calls import approved, arguments_shown, shown
 from gateway.cli.editing import EditDraft, assignments, discard_drafts
-from gateway.cli.terminal import AsJson, AsUser, Yes, described, emit, require_yes, say, table
+from gateway.cli.terminal import (
+    AsJson,
+    AsUser,
+    Yes,
+    described,
+    emit,
+    emit_list,
+    require_yes,
+    say,
+    table,
+)
 from gateway.errors import Code, Refusal
 from gateway.hap.canonical import Json
 from gateway.identity.users import user_named
@@ -46,12 +56,16 @@ def list_proposals(
 ) -> None:
     """List the open proposals, oldest first."""
     with access.reading() as tx:
-        listed = [
-            seen.as_json()
-            for seen in (views.lapsed_proposals if expired else views.open_proposals)(tx)
+        ids = views.lapsed_ids(tx) if expired else [id for id, _ in views.waiting_rounds(tx)]
+        found = (views.view_call(tx, id, text=as_json) for id in ids)
+        if as_json:
+            emit_list(seen.as_json() for seen in found)
+            return
+        rows = [
+            (s.call.id, views.timestamp(s.call.at), s.agent.name, s.call.tool, " ".join(s.why))
+            for s in found
         ]
-    rows = [(p["proposal_id"], p["at"], p["agent"], p["tool"], " ".join(p["why"])) for p in listed]
-    emit(as_json, listed, table(("id", "at", "agent", "tool", "why"), rows, "There are none."))
+    say(table(("id", "at", "agent", "tool", "why"), rows, "There are none."))
 
 
 @app.command()
@@ -140,6 +154,9 @@ def reject(
         person = user_named(tx, user)
         seen = decisions.reject(tx, proposal_id, Decider(person, "terminal"), reason, version)
     discard_drafts(access.settings(), seen.call, person)
+    if as_json and seen.call.request.text_apart:
+        with access.reading() as tx:
+            seen = seen.with_text(tx)
     emit(as_json, seen.as_json(), "Rejected. Nothing is sent.")
 
 
@@ -188,13 +205,13 @@ class Watch:
             rounds = views.waiting_rounds(tx)
             self._passed &= set(rounds)
             for each in (each for each in rounds if each not in self._passed):
-                call = records.find(tx, each[0])
+                call = records.find(tx, each[0], text=False)
                 self._passed.add(each)
                 if call and call.proposed_at == each[1]:
                     seen = views.view(tx, call)
                     user = self._by.user
                     if may_decide(seen, user) and not (user and user.id in call.request.yeses):
-                        return seen
+                        return seen.with_text(tx)
         return None
 
     def _ask(self, seen: CallView) -> str | None:

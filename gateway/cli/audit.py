@@ -6,7 +6,6 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
 from pathlib import Path
 from time import monotonic
 from typing import Annotated, TypeVar
@@ -21,7 +20,6 @@ from gateway.audit.exporting import Export
 from gateway.audit.reconciling import Kind, Reconciliation, read_record
 from gateway.audit.sealing import stored_entries
 from gateway.audit.verifying import Broken, Verification
-from gateway.authority.keys import open_storage
 from gateway.catalog.catalog import load_catalog
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit, labelled, say, table
@@ -49,7 +47,7 @@ def export(
     assert isinstance(sys.stdout, io.TextIOWrapper)
     encoding = "utf-8-sig" if as_csv else "utf-8"  # without the mark, Excel guesses
     sys.stdout.reconfigure(encoding=encoding, newline="", line_buffering=False)
-    with closing(open_storage(access.settings())) as database:
+    with access.database_to_read() as database:
         log = Export(database, with_content=with_content)
         lines: Iterable[str] = log.lines()
         if not sys.stdout.isatty():
@@ -127,7 +125,7 @@ def reconcile(
     if export:
         result = Reconciliation(mailbox, tools, _verified(export, Verification(_dids(issuer))))
     else:
-        with closing(open_storage(settings)) as database:
+        with access.database_to_read() as database:
             result = Reconciliation(mailbox, tools, stored_entries(database))
     failed = [each for each in result.findings if each.kind is Kind.NEVER_HAPPENED]
     wrong = [e for e in result.findings if not (allow_failed and e.kind is Kind.NEVER_HAPPENED)]

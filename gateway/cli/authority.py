@@ -1,4 +1,4 @@
-"""`tickets` and `keys`."""
+"""`tickets`, `keys` and `clock`."""
 
 import json
 
@@ -9,7 +9,8 @@ from gateway.approvals.views import timestamp
 from gateway.authority import keys
 from gateway.authority.tickets import all_tickets
 from gateway.cli import access
-from gateway.cli.terminal import AsJson, emit, say, table
+from gateway.cli.terminal import AsJson, Yes, emit, require_yes, say, table
+from gateway.gate.timekeeping import accept_clock
 from gateway.store.tables.authority import signing_keys
 
 ticket_commands = typer.Typer(
@@ -66,6 +67,24 @@ def list_keys(as_json: AsJson = False) -> None:
     emit(as_json, listed, table(("issuer", "started", "retired"), shown, ""))
 
 
+clock_commands = typer.Typer(
+    name="clock", help="The time that limits are counted by.", no_args_is_help=True
+)
+
+
+@clock_commands.command()
+def accept(as_json: AsJson = False, yes: Yes = False) -> None:
+    """After the clock has stepped: say that it is right now, so that limits go by it at once."""
+    with access.reading() as tx:
+        now = timestamp(tx.now)
+    if not yes:
+        require_yes(f"The database's clock says {now}. Is that right?", "Nothing was changed.")
+    with access.writing() as tx:
+        accept_clock(tx)
+    emit(as_json, {"accepted": now}, "Limits are counted by this clock from now on.")
+
+
 app = typer.Typer()
 app.add_typer(ticket_commands)
 app.add_typer(key_commands)
+app.add_typer(clock_commands)

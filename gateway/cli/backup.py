@@ -1,6 +1,5 @@
 """`backup`."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,6 @@ import typer
 from gateway.approvals.views import timestamp
 from gateway.audit.reconciling import read_record
 from gateway.audit.sealing import seal
-from gateway.authority.keys import open_storage
 from gateway.backup import restoring
 from gateway.backup.files import write_backup
 from gateway.cli import access
@@ -30,7 +28,7 @@ def create(file: Path, as_json: AsJson = False) -> None:
             "they are set for the gateway."
         )
         raise Refusal(Code.NOT_FOUND, message, "HAP_DATA_DIR")
-    with closing(open_storage(settings)) as database:
+    with access.database_to_read() as database:
         seal(database)
         header, rows = write_backup(database, file)
     key = "HAP_DATA_KEY" if settings.data_key else settings.data_dir / KEY_FILE

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import typer
@@ -14,12 +14,23 @@ from gateway.approvals.decisions import Decider
 from gateway.approvals.views import CallView, timestamp
 from gateway.cli import access
 from gateway.cli.editing import assignments
-from gateway.cli.terminal import AsJson, AsUser, Yes, emit, labelled, require_yes, say, table
+from gateway.cli.terminal import (
+    AsJson,
+    AsUser,
+    Yes,
+    emit,
+    emit_list,
+    labelled,
+    require_yes,
+    say,
+    table,
+)
 from gateway.gate.pipeline import ToolCall
 from gateway.hap.canonical import Json
-from gateway.identity.agents import Caller, Status, agent_named
+from gateway.identity.agents import Caller, Status, agent_by_id, agent_named
 from gateway.identity.users import user_named
-from gateway.store.calls.call import State, Verdict
+from gateway.store.calls import history, records
+from gateway.store.calls.call import Call, State, Verdict
 
 group = typer.Typer(name="calls", help="Every call, and what became of it.", no_args_is_help=True)
 app = typer.Typer()
@@ -38,11 +49,20 @@ def list_calls(
     """List the latest calls, newest first."""
     with access.reading() as tx:
         only = agent_named(tx, agent) if agent else None
-        found = views.unknown_calls(tx) if unknown else views.recent_calls(tx, limit, only)
-    listed = [seen.as_json() for seen in found if only is None or seen.agent.id == only.id]
-    columns = ("call_id", "at", "agent", "tool", "state", "code")
-    rows = [[call[column] for column in columns] for call in listed]
-    emit(as_json, listed, table(("id", *columns[1:]), rows, "There are no such calls."))
+        found: Iterable[Call]
+        if unknown:
+            found = records.open_calls(tx, [State.UNKNOWN], text=False)
+        else:
+            found = history.latest(tx, limit, only.id if only else None)
+        found = (call for call in found if only is None or call.agent_id == only.id)
+        if as_json:
+            emit_list(views.view_call(tx, call.id).as_json() for call in found)
+            return
+        rows = [
+            (c.id, timestamp(c.at), agent_by_id(tx, c.agent_id).name, c.tool, c.state, c.code)
+            for c in found
+        ]
+    say(table(("id", "at", "agent", "tool", "state", "code"), rows, "There are no such calls."))
 
 
 @group.command()

@@ -22,7 +22,7 @@ from gateway.authority import keys, tickets
 from gateway.authority.keys import open_storage
 from gateway.catalog.catalog import SHIPPED, LiveCatalog
 from gateway.catalog.documents import read_document
-from gateway.cli.serving import AGENT, USER
+from gateway.cli.example import AGENT, USER
 from gateway.cli.terminal import say
 from gateway.errors import Code, Refusal
 from gateway.hap.tickets import verify_ticket

@@ -1,6 +1,7 @@
 """`serve`, and `up`, which also runs the email connector and can load an example into it."""
 
 import asyncio
+import fcntl
 import logging
 import os
 import secrets
@@ -8,28 +9,24 @@ import shlex
 import socket
 import sys
 import threading
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
-from typing import Annotated, NamedTuple
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from typing import Annotated
 
 import typer
 import uvloop
 
 from gateway.admin.addresses import DEFAULT_PORT, client_configurations, listen, served_url
-from gateway.admin.mandates import apply_mandate
 from gateway.app import App
 from gateway.authority.keys import open_storage
-from gateway.catalog.catalog import SHIPPED, LiveCatalog
-from gateway.catalog.documents import read_document
+from gateway.catalog.catalog import LiveCatalog
 from gateway.catalog.manifests import StdioEndpoint
 from gateway.cli import access
+from gateway.cli.example import AGENT, MadeExample, make_example
 from gateway.cli.terminal import say
 from gateway.errors import Code, Refusal
-from gateway.gate.pipeline import ToolCall
-from gateway.identity.agents import Caller, add_agent, all_agents, new_key
 from gateway.identity.sessions import LINK_MINUTES, new_link
-from gateway.identity.users import add_user, current_users
-from gateway.mandates.drafts import read_draft
+from gateway.identity.users import current_users
 from gateway.settings import Settings, require_usable_webhook
 from gateway.store.database import Transaction
 from gateway.store.files import write_file
@@ -41,7 +38,6 @@ from gateway.web.server import supervise
 log = logging.getLogger(__name__)
 app = typer.Typer()
 
-USER, AGENT, SETUP_AGENT = "admin", "helpdesk", "setup"
 HOST = "127.0.0.1"
 _GATEWAY_ONLY = ("HAP_", "APPROVAL_")
 
@@ -71,7 +67,11 @@ def up(example: Example = False, port: Port = DEFAULT_PORT, connector_port: Port
                 lambda parts: _greet(parts, url, example),
             )
 
-    with listen(HOST, port) as listener, closing(open_storage(settings)) as database:
+    with (
+        _using(settings, alone=True),
+        listen(HOST, port) as listener,
+        closing(open_storage(settings)) as database,
+    ):
         uvloop.run(run())
 
 
@@ -86,7 +86,7 @@ def serve(
     settings = access.settings()
     require_usable_webhook(settings)
     url = served_url(settings, host, port)
-    with listen(host, port) as listener:
+    with _using(settings, alone=False), listen(host, port) as listener:
         if workers == 1:
             _serve(settings, listener, url, example)
             return
@@ -95,6 +95,32 @@ def serve(
         open_storage(settings).close()
         configure_logging(settings.log_level)
         supervise(workers, _serve, settings, listener, url, example)
+
+
+@contextmanager
+def _using(settings: Settings, *, alone: bool) -> Iterator[None]:
+    """Marks the data directory as in use, for as long as this process lives.
+
+    `up` must find it unused, since it tells every gateway there where its simulator is.
+    """
+    folder = settings.data_dir
+    with ExitStack() as stack:
+        if alone or not settings.database_url:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            mark = stack.enter_context((folder / "in-use.lock").open("a+"))
+            try:
+                if alone:
+                    fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                message = (
+                    f"{folder} is in use by a running gateway. A second `up` there would move its "
+                    "mailbox, and so end its open proposals. Stop that one, or give this one "
+                    "another HAP_DATA_DIR and other ports (--port, --connector-port)."
+                )
+                raise Refusal(Code.INVALID_INPUT, message, "HAP_DATA_DIR") from None
+            fcntl.flock(mark, fcntl.LOCK_SH)
+        yield
 
 
 def _serve(settings: Settings, listener: socket.socket, url: str, example: bool) -> None:
@@ -133,23 +159,26 @@ def _mailbox(parts: App, live: bool) -> str:
 async def _greet(parts: App, url: str, example: bool, *, logged: bool = False) -> None:
     """A service's output is `logged`, so only its very first start prints a secret."""
     live = any(listing.mode == "live" for listing in parts.connectors.listings.values())
-    made = await make_example(parts) if example else None
-    say("hap-gateway is running. Ctrl-C stops it.\n")
-    say(f"  MCP URL    {url}/mcp")
-    say(f"  Mailbox    {_mailbox(parts, live)}")
-    with_link = made is not None or not logged
-    say(f"  Console    {await parts.database.write_async(lambda tx: _way_in(tx, url, with_link))}")
-    if made is None:
-        way = (
-            f"agent key {AGENT}` replaces that agent's" if example else "agent add NAME` makes one"
-        )
-        say(f"  Agent key  `hap-gateway {way}\n")
-        return
-    say(f"  Agent key  {made.key}  (the agent {AGENT}; shown only now)\n")
-    client, configuration = next(iter(client_configurations(f"{url}/mcp", made.key).items()))
-    say(f"For {client}, and most other clients:\n\n{configuration}\n")
-    if made.inbox_problem and not live:
-        say(f"The example inbox was not loaded: {made.inbox_problem}", aside=True)
+
+    def greet(way_in: str, made: MadeExample | None) -> None:
+        say("hap-gateway is running. Ctrl-C stops it.\n")
+        say(f"  MCP URL    {url}/mcp")
+        say(f"  Mailbox    {_mailbox(parts, live)}")
+        say(f"  Console    {way_in}")
+        if made is None:
+            way = f"key {AGENT}` replaces that agent's" if example else "add NAME` makes one"
+            say(f"  Agent key  `hap-gateway agent {way}\n")
+            return
+        say(f"  Agent key  {made.key}  (the agent {AGENT}; shown only now)\n")
+        client, configuration = next(iter(client_configurations(f"{url}/mcp", made.key).items()))
+        say(f"For {client}, and most other clients:\n\n{configuration}\n")
+        if made.inbox_problem and not live:
+            say(f"The example inbox was not loaded: {made.inbox_problem}", aside=True)
+
+    if not (
+        example and await make_example(parts, lambda tx, made: greet(_way_in(tx, url, True), made))
+    ):
+        greet(await parts.database.write_async(lambda tx: _way_in(tx, url, not logged)), None)
 
 
 class _Process:
@@ -227,34 +256,3 @@ async def simulator(settings: Settings, port: int) -> AsyncIterator[None]:
         if reviver:
             reviver.cancel()
         await process.stop()
-
-
-class MadeExample(NamedTuple):
-    key: str
-    inbox_problem: str | None
-
-
-async def make_example(app: App) -> MadeExample | None:
-    """What `--example` makes on the first start. None, and no change, if there are agents."""
-    drafts = [
-        read_draft(SHIPPED / f"{name}.mandate.json", app.catalog.current)
-        for name in ("example", "setup")
-    ]
-
-    def make(tx: Transaction) -> tuple[str, Caller] | None:
-        if all_agents(tx):
-            return None
-        owner = next(iter(current_users(tx)), None) or add_user(tx, USER)
-        key = new_key(tx, add_agent(tx, AGENT))
-        # Loading has an agent of its own, so that the helpdesk sees no sign of a simulation.
-        loader = Caller(add_agent(tx, SETUP_AGENT).id)
-        for draft in drafts:
-            apply_mandate(tx, draft, owner)
-        return key, loader
-
-    if (made := await app.database.write_async(make)) is None:
-        return None
-    key, loader = made
-    package = read_document(SHIPPED / "example.package.json")
-    result = await app.gate.call(ToolCall(loader, "load_simulation", {"package": package}))
-    return MadeExample(key, result["content"][0]["text"] if result.get("isError") else None)

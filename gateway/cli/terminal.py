@@ -2,6 +2,7 @@
 
 import json
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
@@ -30,6 +31,15 @@ def emit(as_json: bool, value: Any, text: str) -> None:
         print(json.dumps(value, indent=2))
     else:
         say(text)
+
+
+def emit_list(values: Iterable[Any]) -> None:
+    """As `emit` prints a list, with only one of its items in memory at a time."""
+    opening = "[\n"
+    for value in values:
+        print(opening + textwrap.indent(json.dumps(value, indent=2), "  "), end="")
+        opening = ",\n"
+    print("[]" if opening == "[\n" else "\n]")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> str:

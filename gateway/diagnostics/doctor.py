@@ -1,27 +1,40 @@
 """A look at a whole installation, with the way to mend each thing that is wrong."""
 
+import asyncio
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
+import aiohttp
 from sqlalchemy.exc import SQLAlchemyError
 
+from gateway.admin.addresses import remembered_url
 from gateway.admin.connectors import look_at
-from gateway.approvals.views import unknown_calls
 from gateway.authority import keys
 from gateway.authority.keys import open_storage
+from gateway.authority.tickets import buckets_ahead
 from gateway.catalog.catalog import LiveCatalog
+from gateway.diagnostics import readiness
 from gateway.errors import Refusal
 from gateway.gate.toolbox import Toolbox
+from gateway.identity.oauth.clients import LOOPBACK
 from gateway.identity.users import all_users, current_users
 from gateway.mandates.signed import all_mandates, revoked_agents
 from gateway.mandates.words import duration
 from gateway.settings import Settings, require_usable_webhook
-from gateway.store.database import Transaction
+from gateway.store.batches import GroupCommit
+from gateway.store.calls import records
+from gateway.store.calls.call import State
+from gateway.store.clock import SMALLEST_STEP
+from gateway.store.database import Database, Transaction
 from gateway.store.engines import describe_failure
 from gateway.store.vault import KEY_FILE
 
+_FRESH_SECONDS = 300
+"""How far from its own time a ticket may be dated, for `email-mcp`."""
 _UNTIL_THE_NEXT_LOOK = 3600
 """The console and the chat watch all the time. The doctor looks once, so it also looks ahead."""
 
@@ -41,12 +54,12 @@ async def examine(settings: Settings) -> list[Diagnosis]:
         return [*findings, Diagnosis("files", "error", error.message)]
     try:
         with closing(open_storage(settings)) as database:
-            kind = "SQLite" if database.is_sqlite else "Postgres"
-            with database.write() as tx:
-                findings.append(
-                    Diagnosis("database", "ok", f"{kind} can be written, with this key.")
-                )
-                findings += [*_keys(tx, settings), *_records(tx), *_mandates(tx, catalog)]
+            findings.append(await _database(settings, database))
+            with database.view() as tx:
+                findings += [*_keys(tx, settings), *_clock(tx), *_records(tx)]
+                findings += _mandates(tx, catalog)
+                url = remembered_url(tx)
+            findings += await _running_gateway(url) if url else []
             endpoints = {id: manifest.mcp for id, manifest in catalog.current.manifests.items()}
             listings = await look_at(database, settings, endpoints)
             findings += _connectors(Toolbox(catalog.current, listings))
@@ -56,6 +69,61 @@ async def examine(settings: Settings) -> list[Diagnosis]:
         message = f"{describe_failure(error)}. Check the database, and the space on its disk."
         findings.append(Diagnosis("database", "error", message))
     return findings
+
+
+async def _database(settings: Settings, database: Database) -> Diagnosis:
+    with closing(GroupCommit(database)) as commits:
+        probing = asyncio.create_task(readiness.probe(settings, database, commits))
+        try:
+            await readiness.in_time(probing)
+        except Refusal as error:
+            await asyncio.wait([probing])
+            return Diagnosis("database", "error", error.message)
+    kind = "SQLite" if database.is_sqlite else "Postgres"
+    return Diagnosis("database", "ok", f"{kind} can be written, with this key.")
+
+
+async def _running_gateway(url: str) -> list[Diagnosis]:
+    """One on this machine has connections of its own, which may fail while new ones work."""
+    if urlsplit(url).hostname not in LOOPBACK:
+        return []
+    try:
+        async with (
+            aiohttp.ClientSession(
+                timeout=aiohttp.ClientTimeout(2 * readiness.PROBE_SECONDS)
+            ) as web,
+            web.get(f"{url}/readyz") as answer,
+        ):
+            if answer.status != 503:
+                return []
+    except aiohttp.ClientError:
+        return []  # none is running
+    except TimeoutError:
+        pass
+    message = f"The gateway at {url} cannot take calls just now. Its log says why."
+    return [Diagnosis("gateway", "error", message)]
+
+
+def _clock(tx: Transaction) -> Iterator[Diagnosis]:
+    if abs(apart := tx.now - time.time()) >= SMALLEST_STEP:
+        message = (
+            f"Postgres's clock is {duration(abs(apart))} {'ahead of' if apart > 0 else 'behind'} "
+            "this machine's. Tickets are dated by it, and a connector refuses one that is not "
+            "fresh. Set the clocks right."
+        )
+        yield Diagnosis("clock", "error" if abs(apart) > _FRESH_SECONDS else "warning", message)
+    way_out = "Set it right. If it is right, `hap-gateway clock accept` has all go by it now."
+    if lead := tx.step.lead:
+        message = (
+            f"The clock has stepped {'forward' if lead > 0 else 'back'} by {duration(abs(lead))}. "
+            f"Limits are counted as if it had not. {way_out}"
+        )
+        yield Diagnosis("clock", "warning", message)
+    elif buckets_ahead(tx):
+        message = (
+            f"Some calls are dated after now, and so count toward limits for longer. {way_out}"
+        )
+        yield Diagnosis("clock", "warning", message)
 
 
 def _settings(settings: Settings) -> Iterator[Diagnosis]:
@@ -92,7 +160,7 @@ def _records(tx: Transaction) -> Iterator[Diagnosis]:
     if tx.held:
         message = "Changes are held after a restore. See docs/backup.md for how to resume."
         yield Diagnosis("calls", "warning", message)
-    if unknown := len(unknown_calls(tx)):
+    if unknown := len(records.summaries(tx, [State.UNKNOWN])):
         message = f"{unknown} have an unknown outcome. See `hap-gateway calls list --unknown`."
         yield Diagnosis("calls", "warning", message)
     if not any(user.admin for user in current_users(tx)):

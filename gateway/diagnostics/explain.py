@@ -69,7 +69,9 @@ def _explained(
         checks.append(Check("arguments", "pass", f"They fit the schema of {parsed.tool.name}."))
         if guarded and not snapshot.duplicate_of:
             checks.append(Check("duplicate", "pass", "No earlier call is the same."))
-    if decision.verdict == "repeat" and (first := records.find(tx, str(snapshot.duplicate_of))):
+    if decision.verdict == "repeat" and (
+        first := records.find(tx, str(snapshot.duplicate_of), text=False)
+    ):
         return _repeat(checks, first)
     checks += decision.checks
     if stop := decision.stop:

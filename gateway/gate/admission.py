@@ -6,21 +6,24 @@ from typing import NamedTuple
 from gateway.authority.tickets import issue
 from gateway.errors import Code, Refusal
 from gateway.gate import proposals
+from gateway.gate.quotas import Quotas, without_arguments
 from gateway.gate.snapshots import answers_digest, bucket_of, take_snapshot
 from gateway.hap.bounds import is_amount
 from gateway.hap.tickets import Ticket, TicketRequest
 from gateway.hap.windows import Totals
 from gateway.identity.agents import Caller, confirm
 from gateway.mandates.signed import Mandate, mandates_of
-from gateway.policy.decision import decide, needs_look_up, pause_refusal
+from gateway.policy.decision import Decision, decide, needs_look_up, pause_refusal
 from gateway.policy.mandates import content_hash
-from gateway.policy.snapshot import Arguments, ParsedCall, Stage
+from gateway.policy.snapshot import UNREAD, Arguments, ParsedCall, Stage
 from gateway.policy.tools import Tool, unreachable
 from gateway.settings import Settings
 from gateway.store.calls import records
 from gateway.store.calls.call import AnsweredMessage, Call, Request, State, because, with_state
 from gateway.store.calls.guards import Fingerprint, Guards
+from gateway.store.calls.texts import LARGEST_IN_A_ROW
 from gateway.store.database import Transaction
+from gateway.store.statements import Need
 
 
 class ArrivingCall(NamedTuple):
@@ -32,12 +35,20 @@ class ArrivingCall(NamedTuple):
     """A Refusal for a tool that does not exist."""
     fingerprint: Fingerprint | None = None
     message: AnsweredMessage | None = None
-    sealed_arguments: bytes | None = None
-    """Those of a large call, encrypted already."""
+    size: int = 0
+    """The request's length in bytes."""
+    needs: Sequence[Need] = ()
+    is_heavy: bool = False
+    """Whether it is admitted in a transaction of its own, off the event loop."""
+    refused: Decision | None = None
+    """A refusal that was found with no lock. It stands, unless the call is a duplicate."""
+    epoch: int | None = None
+    """If set, the call is planned afresh when the rights have changed since."""
 
 
 class Admitted(NamedTuple):
     call: Call
+    """Still `NEW` if it is to be planned afresh."""
     ticket: Ticket | None = None
     oldest: float | None = None
     """The start of a read's window."""
@@ -70,7 +81,7 @@ def worth_looking_up(tx: Transaction, arrivals: Sequence[ArrivingCall]) -> list[
 
 class Admission:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self.quotas = settings, Quotas(settings)
 
     def __call__(
         self, tx: Transaction, arrivals: Sequence[ArrivingCall]
@@ -80,6 +91,8 @@ class Admission:
         return [self._admit(tx, arriving, guards) for arriving in arrivals]
 
     def _admit(self, tx: Transaction, arriving: ArrivingCall, guards: Guards) -> Admitted | Refusal:
+        if arriving.epoch not in (None, tx.epoch):
+            return Admitted(arriving.call)
         try:
             confirm(tx, arriving.caller)
         except Refusal as stranger:
@@ -90,16 +103,20 @@ class Admission:
         except Refusal as refusal:  # a stored mandate is damaged, or the authority says no
             admitted = _refuse(tx, call, refusal)
         call = admitted.call
+        if call.state not in (State.PENDING, State.EXECUTING):
+            self.quotas.record(tx, call, arriving.size)
+            return admitted
         if call.state is State.EXECUTING and not admitted.ticket:
-            return admitted  # a read is counted now, and recorded once, when it has ended
-        records.add(tx, call, arriving.sealed_arguments)
-        if call.state in (State.PENDING, State.EXECUTING):
-            tx.require(records.lock_of_agent(call.agent_id))
-            if arriving.fingerprint:
-                guards.hold(arriving.fingerprint, call.id)
-            if call.answers:
-                guards.claim_answer(call.answers, call.id)
-        return admitted
+            # A read is counted now, and recorded once, when it has ended.
+            large = arriving.size > LARGEST_IN_A_ROW
+            return admitted._replace(call=without_arguments(call)) if large else admitted
+        tx.require(records.lock_of_agent(call.agent_id))
+        stored = records.add(tx, call)
+        if arriving.fingerprint:
+            guards.hold(arriving.fingerprint, call.id)
+        if call.answers:
+            guards.claim_answer(call.answers, call.id)
+        return admitted if stored is call else admitted._replace(call=stored)
 
     def _decide(
         self, tx: Transaction, call: Call, arriving: ArrivingCall, guards: Guards
@@ -111,7 +128,9 @@ class Admission:
         duplicate = guards.find_duplicate(fingerprint) if fingerprint else None
         room = self._settings.max_open_proposals
         snapshot = take_snapshot(tx, Stage.ARRIVAL, call, parsed, message, duplicate, room)
-        decision = decide(parsed, snapshot)
+        decision = (
+            decide(parsed, snapshot) if duplicate or not arriving.refused else arriving.refused
+        )
         if decision.stop:
             return _refuse(tx, call, decision.stop)
         if duplicate and decision.verdict == "repeat":
@@ -120,12 +139,18 @@ class Admission:
 
         tool, arguments, mandate = parsed.tool, parsed.arguments, decision.mandate
         request = Request(
-            arguments.values, None, arguments.key, arguments.review_reason, message, decision.checks
+            None if parsed.problem else arguments.values,
+            None,
+            arguments.key,
+            arguments.review_reason,
+            message,
+            decision.checks,
+            large=call.request.large,
         )
         call = call.but(
             decision=decision.verdict,
             mandate_id=mandate.id if mandate else None,
-            pin=tool.pin,
+            pin=tool.pin if parsed.problem in (None, UNREAD) else None,
             answers=answers_digest(tx.vault, tool, arguments),
             request=request,
         )

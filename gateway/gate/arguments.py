@@ -20,7 +20,7 @@ from gateway.hap.canonical import Json, Value, Values, as_text
 from gateway.hap.schemas import schema_problems
 from gateway.hap.windows import EXACT, exact, plain
 from gateway.mandates.addresses import Address, read_address
-from gateway.policy.snapshot import Arguments, ParsedCall
+from gateway.policy.snapshot import UNREAD, Arguments, ParsedCall
 from gateway.policy.tools import KEY, REVIEW, TICKET_ARGUMENTS, Tool
 from gateway.store.calls.call import Request
 
@@ -43,6 +43,15 @@ def parse_call(tool: Tool, given: Any, max_recipients: int, flaw: str | None = N
         return ParsedCall(tool, problem=problem)
 
 
+def skim_call(tool: Tool, given: Any, max_recipients: int, flaw: str | None = None) -> ParsedCall:
+    """For a call that will be refused. A change is read as far as shows whether it is a repeat."""
+    if tool.rule.is_change and not (tool.rule.is_setup or tool.unusable or flaw):
+        with suppress(Refusal):
+            values, _, key, _ = _tidied(tool, given, max_recipients)
+            return ParsedCall(tool, Arguments(values, {}, (), None, key), UNREAD)
+    return ParsedCall(tool, problem=UNREAD)
+
+
 def parse_version(tool: Tool, values: Any, request: Request, max_recipients: int) -> ParsedCall:
     """A proposal's arguments, or an edit of them. Its key and its reason for review stay."""
     call = parse_call(tool, values, max_recipients)
@@ -60,6 +69,16 @@ def parse_approved(tool: Tool, request: Request, max_recipients: int) -> ParsedC
 
 
 def read_arguments(tool: Tool, given: Any, max_recipients: int) -> Arguments:
+    values, addresses, key, reason = _tidied(tool, given, max_recipients)
+    if not tool.plainly_accepts(values):
+        _require_schema(tool, values)
+    return _arguments(tool, values, addresses, key, reason)
+
+
+def _tidied(
+    tool: Tool, given: Any, max_recipients: int
+) -> tuple[Json, dict[str, list[Address]], str | None, str | None]:
+    """The values and their addresses, the idempotency key, and the reason for a review."""
     if not isinstance(given, dict):
         raise _invalid("arguments", "must be an object.")
     declared = tool.schema.get("properties", {})
@@ -80,10 +99,7 @@ def read_arguments(tool: Tool, given: Any, max_recipients: int) -> Arguments:
             del values[name]
         elif isinstance(value, str):
             values[name] = _as_list(value, declared[name], name in tool.address_arguments)
-    addresses = _read_addresses(tool, values, max_recipients)
-    if not tool.plainly_accepts(values):
-        _require_schema(tool, values)
-    return _arguments(tool, values, addresses, key, reason)
+    return values, _read_addresses(tool, values, max_recipients), key, reason
 
 
 def _require_schema(tool: Tool, values: Json) -> None:

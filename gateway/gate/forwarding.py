@@ -18,9 +18,10 @@ from gateway.hap.canonical import Json
 from gateway.hap.tickets import Ticket
 from gateway.policy.tools import Tool
 from gateway.store.batches import GroupCommit
-from gateway.store.calls import records
+from gateway.store.calls import records, texts
 from gateway.store.calls.call import Call, Outcome, State, with_state
 from gateway.store.database import Database
+from gateway.store.locks import ALONE
 from gateway.upstream.connectors import Connectors
 from gateway.upstream.links import OnProgress
 from gateway.upstream.messages import METHOD_NOT_FOUND
@@ -120,7 +121,7 @@ class Forwarder:
                 return TicketFate("executed", went)
             case "unknown":
                 now = await self._database.read_async(lambda tx: tx.now)
-                in_flight = answer.get("in_flight", now - ticket["timestamp"] < FLIGHT_SECONDS)
+                in_flight = answer.get("in_flight", abs(now - ticket["timestamp"]) < FLIGHT_SECONDS)
                 return TicketFate("in flight" if in_flight else "unknown")
         return TicketFate("nothing")
 
@@ -138,11 +139,12 @@ class Forwarder:
             )
 
     async def record_attempt(self, attempt: AttemptResult) -> Call:
-        id = attempt.call.id
-        sealed = records.encrypt_outcome(self._database.vault, id, attempt.outcome)
-        ready, needs = attempt._replace(sealed_outcome=sealed), [records.STANDING(id)]
         try:
-            call = await self._commits.submit(record_attempts, ready, needs=needs)
+            if texts.is_large(attempt.outcome.result):
+                call = await asyncio.to_thread(self._record_large, attempt)
+            else:
+                needs = [records.STANDING(attempt.call.id)]
+                call = await self._commits.submit(record_attempts, attempt, needs=needs)
         except SQLAlchemyError:
             log.warning("could not record how call %s ended; will try again", attempt.call.id)
             self._unrecorded.append(attempt)
@@ -153,6 +155,14 @@ class Forwarder:
             return with_state(attempt.call, state, 0, code=attempt.code, outcome=attempt.outcome)
         self._watcher.nudge(call.id)
         return call
+
+    def _record_large(self, attempt: AttemptResult) -> Call:
+        """Encrypted before any lock is taken, and stored in a transaction of its own."""
+        outcome = texts.outcome_set_apart(self._database.vault, attempt.call.id, attempt.outcome)
+        # Only a call's plain success is as simple as a quick transaction's work.
+        is_plain = attempt.state is State.EXECUTED and not attempt.setup
+        with self._database.write(() if is_plain else ALONE) as tx:
+            return record_attempts(tx, [attempt._replace(outcome=outcome)])[0]
 
     async def record_overdue(self) -> None:
         """Record the attempts that ended while the database was away."""

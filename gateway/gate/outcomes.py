@@ -42,8 +42,6 @@ class AttemptResult(NamedTuple):
     """Whether it loaded or cleared test data."""
     may_pass: bool = False
     """For a failure: whether its cause may go away by itself."""
-    sealed_outcome: bytes | None = None
-    """Set just before it is recorded, so that no lock is held while a result is encrypted."""
 
 
 def attempt_result(
@@ -120,7 +118,7 @@ def record_attempts(tx: Transaction, attempts: Sequence[AttemptResult]) -> list[
             call = _end(tx, replace(call, state=state) if late_success else call, attempt)
             standings[call.id] = call.state, call.ticket_id
         else:
-            call = records.find(tx, call.id) or call
+            call = records.find(tx, call.id, text=False) or call
         ended.append(call)
     return ended
 
@@ -136,7 +134,7 @@ def _end(tx: Transaction, call: Call, attempt: AttemptResult) -> Call:
     if state in (State.DELAYED, State.UNKNOWN):
         due_at = tx.now + (outcome.retry_after or 0)
     call = records.save_transition(
-        tx, call, state, attempt.sealed_outcome, code=attempt.code, outcome=outcome, due_at=due_at
+        tx, call, state, code=attempt.code, outcome=outcome, due_at=due_at
     )
     if attempt.setup and call.connector and call.pin:
         guards.free_settled(tx, call.connector, call.pin)

@@ -1,18 +1,23 @@
 """The gateway's own tools."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from gateway.errors import Code, Refusal, nearest
 from gateway.gate import proposals
+from gateway.gate.quotas import Quotas
 from gateway.gate.responses import WITHDRAWN, answer, text_result
 from gateway.gate.toolbox import Toolbox
+from gateway.gate.turns import Turns
 from gateway.hap.canonical import Json
-from gateway.identity.agents import Agent
+from gateway.identity.agents import Agent, Caller, confirm
 from gateway.mandates.signed import Mandate, allowances, mandates_of
+from gateway.store.batches import GroupCommit
 from gateway.store.calls import records
 from gateway.store.calls.call import Call, State, because, with_state
-from gateway.store.database import Transaction, new_id
+from gateway.store.database import Database, Transaction, new_id
 
 LONGEST_WAIT = 45
 DEFAULT_WAIT = 3
@@ -61,12 +66,83 @@ DEFINITIONS: dict[str, Json] = {
 }
 
 
+Response = Json | tuple[Call, float]
+"""A tool result, or a proposal and how long to wait for it."""
+
+
+class Asked(NamedTuple):
+    caller: Caller
+    name: str
+    arguments: Any
+    flaw: str | None
+
+
+class OwnTools:
+    """Agents ask these in loops, so only a withdrawal that will succeed takes the write lock."""
+
+    def __init__(
+        self, database: Database, commits: GroupCommit, turns: Turns, quotas: Quotas
+    ) -> None:
+        self._database, self._commits, self._turns, self._quotas = database, commits, turns, quotas
+
+    async def call(self, asked: Asked, toolbox: Toolbox) -> Response:
+        """Raises Refusal for a caller who is no agent."""
+        agent_id, submit = asked.caller.agent_id, self._commits.submit
+        if asked.name == "check_approval":
+            needs = records.needs_of_finding(_proposal_id(asked.arguments) or "")
+            poll = partial(submit, self._poll, (asked, toolbox), needs=needs)
+            if isinstance(polled := await self._turns.light(agent_id, poll), Refusal):
+                raise polled
+            return polled
+
+        def look() -> tuple[Call, Response | None]:
+            with self._database.view() as tx:
+                return _consider(tx, confirm(tx, asked.caller), *asked[1:], toolbox)
+
+        call, response = await self._turns.heavy(agent_id, look)
+        if response is None:
+            return await self._database.write_async(
+                lambda tx: respond(tx, confirm(tx, asked.caller), *asked[1:], toolbox)
+            )
+        await self._turns.light(agent_id, partial(submit, self._record, call, needs=()))
+        return response
+
+    def _poll(
+        self, tx: Transaction, polls: Sequence[tuple[Asked, Toolbox]]
+    ) -> list[Response | Refusal]:
+        def poll(asked: Asked, toolbox: Toolbox) -> Response | Refusal:
+            try:
+                agent = confirm(tx, asked.caller)
+            except Refusal as stranger:
+                return stranger
+            call, response = _consider(tx, agent, *asked[1:], toolbox)
+            self._quotas.record(tx, call)
+            assert response
+            return response
+
+        return [poll(*each) for each in polls]
+
+    def _record(self, tx: Transaction, calls: Sequence[Call]) -> Sequence[Call]:
+        for call in calls:
+            self._quotas.record(tx, call)
+        return calls
+
+
 def respond(
     tx: Transaction, agent: Agent, name: str, arguments: Any, flaw: str | None, toolbox: Toolbox
-) -> Json | tuple[Call, float]:
-    """A tool result, or a proposal and how long to wait for it."""
+) -> Response:
+    """Does and records it, with every other writer kept out."""
+    call, response = _consider(tx, agent, name, arguments, flaw, toolbox)
+    records.add(tx, call)
+    return response or _withdrawn(proposals.withdraw(tx, _own_proposal(tx, agent, arguments)))
+
+
+def _consider(
+    tx: Transaction, agent: Agent, name: str, arguments: Any, flaw: str | None, toolbox: Toolbox
+) -> tuple[Call, Response | None]:
+    """Writes nothing. Gives the call's record, and no response if a proposal is to be withdrawn."""
     call = Call(new_id(), tx.now, agent.id, name, kind="own", decision="allow")
-    response: Json | tuple[Call, float]
+    response: Response | None
     try:
         if flaw:
             raise Refusal(Code.INVALID_ARGUMENTS, flaw, "arguments")
@@ -74,16 +150,18 @@ def respond(
         if name == "my_mandates":
             response = text_result(_my_mandates(tx, agent, toolbox))
         elif name == "withdraw_proposal":
-            id = proposals.withdraw(tx, _own_proposal(tx, agent, arguments)).id
-            response = text_result({"status": "withdrawn", "proposal_id": id, "message": WITHDRAWN})
+            proposal = _own_proposal(tx, agent, arguments)
+            response = None if proposals.is_to_withdraw(tx, proposal) else _withdrawn(proposal)
         else:
             response = _own_proposal(tx, agent, arguments), _wait_seconds(arguments)
-        call = with_state(with_state(call, State.EXECUTING, tx.now), State.EXECUTED, tx.now)
     except Refusal as refusal:
         call = with_state(call, State.REFUSED, tx.now, decision="refuse", **because(refusal))
-        response = answer(call)
-    records.add(tx, call)
-    return response
+        return call, answer(call)
+    return with_state(with_state(call, State.EXECUTING, tx.now), State.EXECUTED, tx.now), response
+
+
+def _withdrawn(proposal: Call) -> Json:
+    return text_result({"status": "withdrawn", "proposal_id": proposal.id, "message": WITHDRAWN})
 
 
 def _require_declared(name: str, arguments: Any) -> None:
@@ -105,12 +183,16 @@ def _wait_seconds(arguments: Json) -> float:
     return float(min(seconds, LONGEST_WAIT))
 
 
+def _proposal_id(arguments: Any) -> str | None:
+    given = arguments.get("proposal_id") if isinstance(arguments, dict) else None
+    return given.strip() if isinstance(given, str) else None
+
+
 def _own_proposal(tx: Transaction, agent: Agent, arguments: Json) -> Call:
-    wanted = arguments.get("proposal_id")
-    if not isinstance(wanted, str):
+    if (wanted := _proposal_id(arguments)) is None:
         message = "proposal_id must be the string that came with `pending`."
         raise Refusal(Code.INVALID_ARGUMENTS, message, "proposal_id")
-    call = records.find(tx, wanted.strip())
+    call = records.find(tx, wanted, text=False)
     if call is None or call.agent_id != agent.id or call.kind != "change" or call.repeat_of:
         message = "You have no proposal with that id. Use the one that came with `pending`."
         raise Refusal(Code.PROPOSAL_NOT_FOUND, message, "proposal_id")
@@ -119,7 +201,7 @@ def _own_proposal(tx: Transaction, agent: Agent, arguments: Json) -> Call:
 
 def _my_mandates(tx: Transaction, agent: Agent, toolbox: Toolbox) -> Json:
     setup = {tool.rule.action_type for tool in toolbox.tools.values() if tool.rule.is_setup}
-    active = [m for m in mandates_of(tx, agent.id) if m.status(tx.now) == "active"]
+    active = [m for m in mandates_of(tx, agent.id) if m.status(tx.latest) == "active"]
     mandates = [_described(tx, mandate, setup) for mandate in active]
     return {"agent": agent.name, "status": agent.status, "mandates": mandates}
 

@@ -3,23 +3,23 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway import telemetry
 from gateway.errors import Code, Refusal
-from gateway.gate import own_tools
+from gateway.gate import own_tools, planning
 from gateway.gate.admission import Admission, Admitted, ArrivingCall, worth_looking_up
-from gateway.gate.arguments import parse_call
 from gateway.gate.forwarding import Forwarder
 from gateway.gate.outcomes import end_read, record_reads
-from gateway.gate.planning import needs_of_admission
 from gateway.gate.responses import statement
-from gateway.gate.resumption import take_up_errored
-from gateway.gate.snapshots import fingerprint
+from gateway.gate.resumption import may_repeat, take_up_errored
 from gateway.gate.toolbox import LiveTools, Toolbox, look_up
+from gateway.gate.turns import NoTurn, Turns
 from gateway.gate.waiting import OutcomeWaiter
 from gateway.hap.canonical import Json
 from gateway.identity.agents import Caller, confirm
@@ -29,21 +29,22 @@ from gateway.policy.mandates import could_allow
 from gateway.policy.snapshot import ParsedCall
 from gateway.policy.tools import Tool
 from gateway.settings import Settings
+from gateway.store import disk
 from gateway.store.batches import GroupCommit
 from gateway.store.calls import guards, records
-from gateway.store.calls.call import Call, Request, State
+from gateway.store.calls.call import Call, State
+from gateway.store.calls.texts import is_large, with_text
 from gateway.store.database import Database, Transaction, Unforeseen, new_id
-from gateway.store.locks import ALONE
-from gateway.store.statements import Need
 from gateway.upstream.links import OnProgress
+from gateway.upstream.replies import Answered
 
 log = logging.getLogger(__name__)
 
 Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
 """Starts work that a stopping process finishes first."""
 
-LARGE_BYTES = 16_384
-"""A longer call is hashed, scanned and encrypted in a thread."""
+_PLANS = 3
+"""How often a call is planned while its agent's rights keep changing. The last plan holds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,11 +71,13 @@ class Gate:
         forwarder: Forwarder,
         waiter: OutcomeWaiter,
         spawn: Spawn,
+        turns: Turns | None = None,
     ) -> None:
         self._settings, self._database, self._tools = settings, database, tools
         self._commits, self._forwarder, self._waiter = commits, forwarder, waiter
-        self._spawn = spawn
+        self._spawn, self.turns = spawn, turns or Turns()
         self._admission = Admission(settings)
+        self._own_tools = own_tools.OwnTools(database, commits, self.turns, self._admission.quotas)
 
     @property
     def toolbox(self) -> Toolbox:
@@ -82,6 +85,10 @@ class Gate:
 
     async def call(self, request: ToolCall) -> Json:
         """An MCP tool result. Raises Refusal only for a stranger, or a tool that does not exist."""
+        if disk.shortage(
+            self._settings, 4 * request.size
+        ):  # a result too, and SQLite's log of both
+            return _unavailable()
         try:
             if request.name in own_tools.DEFINITIONS:
                 return await self._call_own(request)
@@ -91,26 +98,29 @@ class Gate:
                 raise Refusal(call.code, call.outcome.message, "name")
             patience = own_tools.LONGEST_WAIT if request.on_progress else 0
             return result or await self._waiter.answer(call, patience, request.on_progress)
+        except NoTurn as refusal:
+            return statement("failed", refusal.code, refusal.message, retry_after=5)
         except SQLAlchemyError as error:
             log.error("the database failed (%s)", type(error).__name__)
-            message = (
-                "The gateway cannot use its database, so this attempt was not forwarded. Make the "
-                "very same call again later: it will not be sent twice."
-            )
-            return statement("failed", Code.GATEWAY_UNAVAILABLE, message, retry_after=5)
+            return _unavailable()
 
     async def _pass(self, request: ToolCall) -> tuple[Call, Json | None]:
         """The steps of "One call's way" in docs/architecture.md. Step 1 is the web edge's."""
         with telemetry.observed_call(request.trace) as observed:
-            arriving = await self._parse(request)  # 2. find the tool, 3. parse the arguments
-            arriving, needs = await self._plan(arriving, large=request.size > LARGE_BYTES)
-            arriving = await self._look_up(arriving)  # 4. look up the answered message
-            admitted = await self._admit(arriving, needs)  # 5. duplicate, 6. decide, 7. ticket
-            call, result = await self._forward(arriving, admitted, request)  # 8. and 9. record
+            found = await self._find(request)  # 2. find the tool
+            for plans_left in reversed(range(_PLANS)):
+                arriving = await self._plan(found, request, thrifty=plans_left > 0)  # 3. parse
+                arriving = await self._look_up(arriving)  # 4. look up the answered message
+                admitted = await self._admit(arriving)  # 5. duplicate, 6. decide, 7. ticket
+                if admitted.call.state is not State.NEW:
+                    break
+            parsed = arriving.parsed
+            del arriving  # a large call's encrypted text is stored now
+            call, result = await self._forward(parsed, admitted, request)  # 8. and 9. record
             observed |= call.for_logs()
         return call, result
 
-    async def _parse(self, request: ToolCall) -> ArrivingCall:
+    async def _find(self, request: ToolCall) -> ArrivingCall:
         caller = request.caller
         call = Call(new_id(), 0, caller.agent_id, visible(request.name[:128]))
         try:
@@ -120,57 +130,60 @@ class Gate:
             tool = self.toolbox.find(request.name)  # reaching it may have changed its tools
         except Refusal as no_such_tool:
             return ArrivingCall(call, caller, no_such_tool)
-        parsed = parse_call(tool, request.arguments, self._settings.max_recipients, request.flaw)
-        if parsed.problem:
-            return ArrivingCall(call, caller, parsed)
-        arguments = parsed.arguments
-        call = call.but(
-            request=Request(arguments.values, None, arguments.key, arguments.review_reason)
-        )
-        digests = fingerprint(self._database.vault, caller.agent_id, tool, arguments)
-        return ArrivingCall(call, caller, parsed._replace(reachable=reachable), digests)
+        return ArrivingCall(call, caller, ParsedCall(tool, reachable=reachable), size=request.size)
 
-    async def _plan(
-        self, arriving: ArrivingCall, *, large: bool
-    ) -> tuple[ArrivingCall, list[Need]]:
-        database = self._database
+    async def _plan(self, found: ArrivingCall, request: ToolCall, *, thrifty: bool) -> ArrivingCall:
+        given = planning.Given(request.arguments, request.flaw, self._settings.max_recipients)
+        with suppress(Unforeseen):
+            remembered = self._database.remembered()
+            rights = planning.rights_of(remembered, found.caller)
+            if found.size <= planning.LARGE_BYTES and not rights.are_many:
+                return planning.plan(remembered, rights, found, given, thrifty=thrifty)
 
-        def from_memory() -> tuple[ArrivingCall, list[Need] | None]:
-            planned = arriving
-            if large and arriving.call.request.arguments:
-                sealed = records.encrypt_arguments(database.vault, arriving.call)
-                planned = arriving._replace(sealed_arguments=sealed)
-            try:
-                return planned, needs_of_admission(database.remembered(), planned)
-            except Unforeseen:
-                return planned, None
+        def from_the_database() -> ArrivingCall:
+            with self._database.view() as tx:
+                rights = planning.rights_of(tx, found.caller)
+            return planning.plan(tx, rights, found, given, thrifty=thrifty)
 
-        planned, needs = await asyncio.to_thread(from_memory) if large else from_memory()
-        if needs is None:
-            needs = await database.read_async(lambda tx: needs_of_admission(tx, planned))
-        return planned, needs
+        return await self.turns.heavy(found.caller.agent_id, from_the_database)
 
     async def _look_up(self, arriving: ArrivingCall) -> ArrivingCall:
         parsed = arriving.parsed
         if isinstance(parsed, Refusal) or parsed.arguments.answers is None or not parsed.reachable:
             return arriving
         needs = guards.needs_of_finding(arriving.fingerprint) if arriving.fingerprint else []
-        if not await self._commits.submit(worth_looking_up, arriving, writes=False, needs=needs):
+        ask = partial(self._commits.submit, worth_looking_up, arriving, writes=False, needs=needs)
+        if not await self.turns.light(arriving.caller.agent_id, ask):
             return arriving
         message = await look_up(self._tools.connectors, parsed.tool, parsed.arguments.values)
         return arriving._replace(message=message)
 
-    async def _admit(self, arriving: ArrivingCall, needs: list[Need]) -> Admitted:
-        admitted = await self._commits.submit(self._admission, arriving, needs=needs)
+    async def _admit(self, arriving: ArrivingCall) -> Admitted:
+        agent_id = arriving.caller.agent_id
+        if arriving.is_heavy:
+            admitted = await self.turns.heavy(agent_id, partial(self._admit_heavy, arriving))
+        else:
+            submit = partial(self._commits.submit, self._admission, arriving, needs=arriving.needs)
+            admitted = await self.turns.light(agent_id, submit)
         if isinstance(admitted, Refusal):
             raise admitted
         return admitted
 
+    def _admit_heavy(self, arriving: ArrivingCall) -> Admitted | Refusal:
+        """In a transaction of its own, so that no batch waits for it."""
+        with self._database.view() as tx:
+            arriving = planning.decided_ahead(tx, arriving, self._settings.max_open_proposals)
+        locks = {need for need in arriving.needs if isinstance(need, str)}
+        with suppress(Unforeseen), self._database.write(locks) as tx:
+            return self._admission(tx, [arriving])[0]
+        with self._database.write() as tx:
+            return self._admission(tx, [arriving])[0]
+
     async def _forward(
-        self, arriving: ArrivingCall, admitted: Admitted, request: ToolCall
+        self, parsed: ParsedCall | Refusal, admitted: Admitted, request: ToolCall
     ) -> tuple[Call, Json | None]:
         """The call as it is recorded in the end. A read also has its result, which is not."""
-        (call, ticket, oldest), parsed = admitted, arriving.parsed
+        call, ticket, oldest = admitted
         if call.repeat_of and isinstance(parsed, ParsedCall) and parsed.tool.rule.idempotency:
             await self._repeat_if_errored(call.repeat_of, parsed.tool)
         if call.state is not State.EXECUTING:
@@ -183,33 +196,45 @@ class Gate:
             reply = await self._tools.connectors.call(
                 tool.connector, tool.upstream_name, parsed.arguments.values, meta, on_progress
             )
-        call, result = end_read(call, reply, tool.rule.read, oldest)
+        end = partial(end_read, call, reply, tool.rule.read, oldest)
+        large = isinstance(reply, Answered) and is_large(reply.result)
+        call, result = await self.turns.heavy(call.agent_id, end, patient=True) if large else end()
         return await self._commits.submit(record_reads, call, needs=()), result
 
     async def _repeat_if_errored(self, first_id: str, tool: Tool) -> None:
-        if again := await self._database.write_async(
-            lambda tx: take_up_errored(tx, first_id, tool, self._settings)
+        def errored(tx: Transaction) -> Call | None:
+            first = records.find(tx, first_id, text=False)
+            return with_text(tx, first) if first and may_repeat(tx, first, tool) else None
+
+        if (first := await self._database.read_async(errored)) and (
+            again := await self._database.write_async(
+                lambda tx: take_up_errored(tx, first_id, tool, self._settings, first)
+            )
         ):
             await self._forwarder.repeat(again.call, tool, again.ticket)
 
     async def list_tools(self, caller: Caller) -> list[Json]:
-        tools = [tool for tool in self.toolbox.tools.values() if not tool.unusable]
+        tools = self.toolbox.tools.values()
 
-        def allowed(tx: Transaction) -> list[Json]:
-            mandates = mandates_of(tx, confirm(tx, caller).id)
-            return [t.shown for t in tools if any(could_allow(m, t, tx.now) for m in mandates)]
+        def allowed() -> list[Json]:
+            with self._database.view() as tx:
+                mandates = mandates_of(tx, confirm(tx, caller).id)
+            usable = (t for t in tools if any(could_allow(m, t, tx.latest) for m in mandates))
+            return [tool.shown for tool in usable if not tool.unusable]
 
-        return [*await self._database.read_async(allowed), *own_tools.DEFINITIONS.values()]
+        return [*await self.turns.heavy(caller.agent_id, allowed), *own_tools.DEFINITIONS.values()]
 
     async def _call_own(self, request: ToolCall) -> Json:
-        toolbox, name, arguments = self.toolbox, request.name, request.arguments
-
-        def respond(tx: Transaction) -> Json | tuple[Call, float]:
-            agent = confirm(tx, request.caller)
-            return own_tools.respond(tx, agent, name, arguments, request.flaw, toolbox)
-
-        locks = ALONE if name == "withdraw_proposal" else ()  # the others only record themselves
-        response = await self._database.write_async(respond, locks)
+        asked = own_tools.Asked(request.caller, request.name, request.arguments, request.flaw)
+        response = await self._own_tools.call(asked, self.toolbox)
         if isinstance(response, tuple):
             return await self._waiter.answer(*response, request.on_progress)
         return response
+
+
+def _unavailable() -> Json:
+    message = (
+        "The gateway cannot use its database, so this attempt was not forwarded. Make the very "
+        "same call again later: it will not be sent twice."
+    )
+    return statement("failed", Code.GATEWAY_UNAVAILABLE, message, retry_after=5)

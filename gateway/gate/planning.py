@@ -1,45 +1,119 @@
 """Before a call's transaction: doing all that needs no lock, and naming what is left to ask.
 
-It goes by the rights that the process remembers. If those are out of date the plan is wrong, and
-the call is admitted the slow way. So nothing here can let a call through.
+It goes by rights that were read without the lock. If those are out of date the plan is wrong, and
+the call is planned again or admitted the slow way. So nothing here can let a call through.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from gateway.authority import keys
 from gateway.authority.tickets import needs_of_a_read, needs_of_a_ticket
 from gateway.errors import Refusal
 from gateway.gate.admission import ArrivingCall
-from gateway.gate.snapshots import answers_digest
-from gateway.identity.agents import Status, confirm
+from gateway.gate.arguments import parse_call, skim_call
+from gateway.gate.snapshots import answers_digest, fingerprint, take_snapshot
+from gateway.identity.agents import Caller, Status, confirm
 from gateway.mandates.signed import Mandate, mandates_of
+from gateway.policy.decision import decide, turned_away
 from gateway.policy.mandates import check_ahead, governing
-from gateway.policy.snapshot import ParsedCall
-from gateway.store.calls import guards, records
+from gateway.policy.snapshot import ParsedCall, Stage
+from gateway.store.calls import guards, records, texts
+from gateway.store.calls.call import Request
 from gateway.store.database import Transaction
 from gateway.store.statements import Need
 
+LARGE_BYTES = 16_384
+MANY_MANDATES = 50
+"""With more of either, a call is heavy work, which is kept off the event loop."""
 
-def needs_of_admission(tx: Transaction, arriving: ArrivingCall) -> list[Need]:
-    """It also loads the rights that admission will want, if `tx` can query."""
+
+class Rights(NamedTuple):
+    status: Status
+    mandates: Sequence[Mandate]
+
+    @property
+    def are_many(self) -> bool:
+        return len(self.mandates) > MANY_MANDATES
+
+
+def rights_of(tx: Transaction, caller: Caller) -> Rights:
+    """It also loads all else that admission will want from the cache, if `tx` can query."""
     try:
-        return list(_needs(tx, arriving))
+        agent = confirm(tx, caller)
+        keys.signer(tx)
+        guards.sent_since_the_backup(tx)
+        return Rights(agent.status, mandates_of(tx, agent.id))
     except Refusal:
-        return []  # admission meets the same refusal, and acts on it
+        return Rights(Status.REVOKED, ())  # admission meets the same refusal, and acts on it
 
 
-def _needs(tx: Transaction, arriving: ArrivingCall) -> Iterator[Need]:
-    agent, parsed = confirm(tx, arriving.caller), arriving.parsed
-    if isinstance(parsed, Refusal):
-        return
-    held = mandates_of(tx, agent.id)
-    keys.signer(tx)
-    guards.sent_since_the_backup(tx)
+class Given(NamedTuple):
+    """A request's arguments, which no one has looked at yet."""
+
+    arguments: Any
+    flaw: str | None
+    max_recipients: int
+
+
+def plan(
+    tx: Transaction, rights: Rights, arriving: ArrivingCall, given: Given, *, thrifty: bool
+) -> ArrivingCall:
+    """Reads the arguments. Of `tx` it needs only the time, the key and the epoch.
+
+    A `thrifty` plan may skip work on the strength of its rights, and then holds only in its epoch.
+    """
+    if isinstance(arriving.parsed, Refusal):
+        return arriving
+    tool, call = arriving.parsed.tool, arriving.call
+    # Small ones are read all the same, since `replay` can judge a refused call only by them.
+    skims = (
+        thrifty
+        and (arriving.size > LARGE_BYTES or tool.rule.is_setup)
+        and turned_away(tool, rights.status, rights.mandates, tx.latest, held=tx.held) is not None
+    )
+    read = skim_call if skims else parse_call
+    parsed = read(tool, given.arguments, given.max_recipients, given.flaw)
+    arguments = parsed.arguments
+    if not parsed.problem:
+        request = Request(arguments.values, None, arguments.key, arguments.review_reason)
+        if tool.rule.is_change and arriving.size > LARGE_BYTES:
+            request = texts.request_set_apart(tx.vault, call.id, request)
+        call = call.but(request=request)
+    is_known = not parsed.problem or (skims and bool(arguments.values))
+    arriving = arriving._replace(
+        call=call,
+        parsed=parsed._replace(reachable=arriving.parsed.reachable),
+        fingerprint=fingerprint(tx.vault, call.agent_id, tool, arguments) if is_known else None,
+        is_heavy=rights.are_many or call.request.text_apart is not None,
+    )
+    return arriving._replace(
+        needs=list(_needs(tx, rights, arriving, parsed)),
+        epoch=tx.epoch if thrifty and (skims or arriving.is_heavy) else None,
+    )
+
+
+def decided_ahead(tx: Transaction, arriving: ArrivingCall, max_proposals: int) -> ArrivingCall:
+    """For an agent with many mandates. A refusal counts nothing, so finding it takes no lock."""
+    parsed = arriving.parsed
+    if isinstance(parsed, Refusal) or tx.epoch != arriving.epoch:
+        return arriving
+    call, message = arriving.call, arriving.message
+    snapshot = take_snapshot(tx, Stage.ARRIVAL, call, parsed, message, None, max_proposals)
+    if (decision := decide(parsed, snapshot)).verdict != "refuse":
+        return arriving
+    needs = guards.needs_of_finding(arriving.fingerprint) if arriving.fingerprint else []
+    return arriving._replace(refused=decision, needs=needs, is_heavy=False)
+
+
+def _needs(
+    tx: Transaction, rights: Rights, arriving: ArrivingCall, parsed: ParsedCall
+) -> Iterator[Need]:
     if arriving.fingerprint:
         yield from guards.needs_of_holding(arriving.fingerprint)
-    if parsed.problem or agent.status is not Status.ACTIVE:
+    if parsed.problem or rights.status is not Status.ACTIVE:
         return
-    mandates = [m for m in governing(held, parsed.tool) if m.status(tx.now) == "active"]
+    mandates = [m for m in governing(rights.mandates, parsed.tool) if m.status(tx.now) == "active"]
     rule = parsed.tool.rule
     if rule.is_change and mandates:
         yield from _needs_of_a_change(tx, arriving, parsed, mandates)

@@ -36,8 +36,15 @@ def expire(tx: Transaction, call: Call, why: str) -> Call:
 
 def withdraw(tx: Transaction, call: Call) -> Call:
     """An agent takes its own proposal back. Whoever is first, it or a person, wins."""
-    if call.state is State.WITHDRAWN:
+    if not is_to_withdraw(tx, call):
         return call
+    return records.save_transition(tx, call, State.WITHDRAWN, code=Code.PROPOSAL_WITHDRAWN)
+
+
+def is_to_withdraw(tx: Transaction, call: Call) -> bool:
+    """False if it is withdrawn already. Raises Refusal if it cannot be."""
+    if call.state is State.WITHDRAWN:
+        return False
     if not call.waits(tx.now):
         state = "expired" if call.state is State.PENDING else call.state
         message = (
@@ -48,7 +55,7 @@ def withdraw(tx: Transaction, call: Call) -> Call:
     if records.has_had_a_yes(tx, call.id):  # or it would vanish from before its approver's eyes
         message = "A person has approved the call, so only a person can end it. Leave it to them."
         raise Refusal(Code.ALREADY_DECIDED, message, "proposal_id")
-    return records.save_transition(tx, call, State.WITHDRAWN, code=Code.PROPOSAL_WITHDRAWN)
+    return True
 
 
 def expire_all(tx: Transaction, calls: Iterable[Call], why: str) -> None:

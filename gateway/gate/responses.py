@@ -72,10 +72,10 @@ def _connectors_result(call: Call, replayed: bool) -> Json:
     if edited := call.request.edited:
         hap["edited"] = edited
         arguments = call.request.arguments or {}
-        note = {
-            "message": "A person edited the call before approving it. These values were used.",
-            "edited": {name: arguments.get(name) for name in edited},
-        }
+        note: Json = {"message": "A person edited the call before approving it."}
+        if arguments:
+            note["message"] += " These values were used."
+            note["edited"] = {name: arguments.get(name) for name in edited}
         result = result | {"content": [*result.get("content", ()), *text_result(note)["content"]]}
     meta = result.get("_meta")
     return result | {"_meta": (meta if isinstance(meta, dict) else {}) | {"hap": hap}}

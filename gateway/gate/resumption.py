@@ -12,18 +12,22 @@ from gateway.gate.snapshots import take_snapshot
 from gateway.gate.toolbox import Toolbox
 from gateway.hap.tickets import Ticket
 from gateway.identity.agents import agent_by_id
-from gateway.mandates.signed import mandate_by_id
+from gateway.mandates.signed import Mandate, mandate_by_id
 from gateway.policy.decision import decide, is_paused
+from gateway.policy.mandates import check_ahead
 from gateway.policy.snapshot import Arguments, ParsedCall, Stage
 from gateway.policy.tools import Tool
 from gateway.settings import Settings
-from gateway.store.calls import records
+from gateway.store.calls import records, texts
 from gateway.store.calls.call import WAITING, Call, Outcome, State, because
 from gateway.store.calls.records import save_transition
+from gateway.store.clock import SMALLEST_STEP
 from gateway.store.database import Transaction
 
 MARGIN_SECONDS = 120
 """A repeat must arrive while the connector still remembers its key."""
+REACHING_OUT = (State.APPROVED, State.DELAYED, State.UNKNOWN)
+"""Taking up a call in these states may send it."""
 
 
 class Resumed(NamedTuple):
@@ -48,13 +52,36 @@ def due_calls(tx: Transaction, toolbox: Toolbox) -> list[tuple[str, State, str]]
     return found
 
 
+class ReadAhead(NamedTuple):
+    """A call with its large text, which was read, hashed and scanned before the lock."""
+
+    call: Call | None = None
+    parsed: ParsedCall | None = None
+
+
+def read_ahead(call: Call, mandate: Mandate, tool: Tool | None, settings: Settings) -> ReadAhead:
+    if tool is None or call.state not in WAITING:
+        return ReadAhead(call)
+    parsed = parse_approved(tool, call.request, settings.max_recipients)
+    if not parsed.problem:
+        check_ahead(mandate, parsed)
+    return ReadAhead(call, parsed)
+
+
 def take_up(
-    tx: Transaction, call_id: str, was: State, toolbox: Toolbox, settings: Settings
+    tx: Transaction,
+    call_id: str,
+    was: State,
+    toolbox: Toolbox,
+    settings: Settings,
+    ahead: ReadAhead = ReadAhead(),  # noqa: B008
 ) -> Resumed | None:
     """None where nothing is left to do, as when another process was quicker."""
-    call = records.find(tx, call_id)
+    call = records.find(tx, call_id, text=False)
     if call is None or call.state is not was or call.due_at is None or call.due_at > tx.now:
         return None
+    if was in REACHING_OUT:
+        call = texts.with_text(tx, call, ahead.call)
     tool, lease = toolbox.as_pinned(call.tool, call.pin), tx.now + settings.lease_seconds
     if was is State.PENDING:
         proposals.expire(tx, call, "No one decided in time.")
@@ -73,7 +100,7 @@ def take_up(
         return _retry(tx, call, tool, lease)
     elif tool is None:
         proposals.expire(tx, call, proposals.CONNECTOR_CHANGED)
-    elif still_approved := recheck_approved(tx, call, tool, settings).arguments:
+    elif still_approved := recheck_approved(tx, call, tool, settings, ahead.parsed).arguments:
         mandate = mandate_by_id(tx, str(call.mandate_id))
         try:
             ticket = issue_ticket(tx, mandate, tool, still_approved, call.id, approved=True)
@@ -91,9 +118,15 @@ class Rechecked(NamedTuple):
     """Set if the call is still approved."""
 
 
-def recheck_approved(tx: Transaction, call: Call, tool: Tool, settings: Settings) -> Rechecked:
-    """A yes does not override the policy. A call that no longer passes is refused, or goes back."""
-    parsed = parse_approved(tool, call.request, settings.max_recipients)
+def recheck_approved(
+    tx: Transaction, call: Call, tool: Tool, settings: Settings, parsed: ParsedCall | None = None
+) -> Rechecked:
+    """A yes does not override the policy. A call that no longer passes is refused, or goes back.
+
+    What was `parsed` before the lock is used only if it is still the call's.
+    """
+    if not (parsed and parsed.tool is tool and parsed.arguments.values == call.request.arguments):
+        parsed = parse_approved(tool, call.request, settings.max_recipients)
     snapshot = take_snapshot(tx, Stage.APPROVAL, call, parsed, call.request.facts)
     decision = decide(parsed, snapshot)
     if decision.verdict == "allow":
@@ -129,21 +162,27 @@ def _retry(tx: Transaction, call: Call, tool: Tool | None, lease: float) -> Resu
 
 def key_is_remembered(tool: Tool, age: float) -> bool:
     kept = tool.rule.idempotency.seconds if tool.rule.idempotency else 0
-    return age < kept - min(MARGIN_SECONDS, kept / 2)
+    # A ticket from the future shows that a clock has stepped, and so its age is not known.
+    return -SMALLEST_STEP < age < kept - min(MARGIN_SECONDS, kept / 2)
+
+
+def may_repeat(tx: Transaction, call: Call, tool: Tool) -> bool:
+    """Whether a call has errored, and may go again since its key is known."""
+    if call.state is not State.ERRORED or call.pin != tool.pin:
+        return False
+    age = tx.latest - stored_ticket(tx, str(call.ticket_id))["timestamp"]
+    return key_is_remembered(tool, age) and late_objection(tx, call, tool) is None
 
 
 def take_up_errored(
-    tx: Transaction, call_id: str, tool: Tool, settings: Settings
+    tx: Transaction, call_id: str, tool: Tool, settings: Settings, known: Call | None = None
 ) -> Resumed | None:
-    """An agent has repeated a call. If that errored, it may go again while its key is known."""
-    call = records.find(tx, call_id)
-    if call is None or call.state is not State.ERRORED or call.pin != tool.pin:
+    """An agent has repeated a call. `known` is that call with its text, read before the lock."""
+    call = records.find(tx, call_id, text=False)
+    if call is None or not may_repeat(tx, call, tool):
         return None
-    ticket = stored_ticket(tx, str(call.ticket_id))
-    safe = call.request.arguments is not None and key_is_remembered(
-        tool, tx.now - ticket["timestamp"]
-    )
-    if not safe or late_objection(tx, call, tool):
+    call, ticket = texts.with_text(tx, call, known), stored_ticket(tx, str(call.ticket_id))
+    if call.request.arguments is None:
         return None
     call = save_transition(tx, call, State.EXECUTING, due_at=tx.now + settings.lease_seconds)
     return Resumed(call, tool, ticket, State.ERRORED)

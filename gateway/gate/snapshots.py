@@ -44,7 +44,7 @@ def take_snapshot(
 
     return Snapshot(
         stage,
-        tx.now,
+        tx.latest,
         mandates_of(tx, call.agent_id) if afresh else [mandate_by_id(tx, str(call.mandate_id))],
         usage,
         message,

@@ -1,12 +1,14 @@
 """The tools that exist, which a manifest maps and its connector lists, and looking up with them."""
 
+import asyncio
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from time import thread_time
+from typing import Any, NamedTuple
 
 from gateway.catalog.catalog import Catalog, LiveCatalog
-from gateway.catalog.manifests import OWN_TOOLS
+from gateway.catalog.manifests import OWN_TOOLS, Manifest
 from gateway.errors import Code, Refusal, quote
 from gateway.hap.canonical import Json
 from gateway.policy.mandates import read_answered
@@ -20,26 +22,54 @@ from gateway.upstream.replies import Answered, TurnedDown
 
 log = logging.getLogger(__name__)
 
+_CHECK_SECONDS = 0.02
+
+
+class _Shelf(NamedTuple):
+    """One connector's part of a toolbox."""
+
+    tools: dict[str, Tool]
+    lacking: list[tuple[str, str]]
+
 
 class Toolbox:
     """One consistent set of tools. A changed file or listing makes a new one."""
 
-    def __init__(self, catalog: Catalog, listings: Mapping[str, Listing]) -> None:
+    def __init__(
+        self, catalog: Catalog, listings: Mapping[str, Listing], earlier: "Toolbox | None" = None
+    ) -> None:
+        """What is as it was in the `earlier` one is taken over, with all that is known of it."""
         self.catalog, self.listings = catalog, listings
         self.tools: dict[str, Tool] = {}
         self.lacking: list[tuple[str, str]] = []
         """(connector, tool) that a manifest maps and the connector does not list."""
-        for manifest in catalog.manifests.values():
-            listing = listings.get(manifest.id) or Listing(manifest.id)
-            for name, rule in manifest.tools.items():
-                definition, exposed = listing.tool(name), manifest.exposed(name)
-                if definition is None and listing.tools is not None:
-                    self.lacking.append((manifest.id, name))
-                    continue
-                addresses = address_arguments(catalog, manifest, rule)
-                self.tools[exposed] = Tool(
-                    exposed, name, rule, manifest, listing, definition, addresses
-                )
+        self._shelves: dict[str, _Shelf] = {}
+        for id, manifest in catalog.manifests.items():
+            if (
+                earlier
+                and earlier.catalog is catalog
+                and earlier.listings.get(id) is listings.get(id)
+            ):
+                shelf = earlier._shelves[id]
+            else:
+                shelf = self._shelf(manifest, earlier.tools if earlier else {})
+            self._shelves[id] = shelf
+            self.tools |= shelf.tools
+            self.lacking += shelf.lacking
+
+    def _shelf(self, manifest: Manifest, earlier: Mapping[str, Tool]) -> _Shelf:
+        shelf, listing = _Shelf({}, []), self.listings.get(manifest.id) or Listing(manifest.id)
+        for name, rule in manifest.tools.items():
+            definition, exposed = listing.tool(name), manifest.exposed(name)
+            if definition is None and listing.tools is not None:
+                shelf.lacking.append((manifest.id, name))
+                continue
+            addresses = address_arguments(self.catalog, manifest, rule)
+            tool = Tool(exposed, name, rule, manifest, listing, definition, addresses)
+            if exposed in earlier:
+                tool.inherit(earlier[exposed])
+            shelf.tools[exposed] = tool
+        return shelf
 
     def find(self, name: str) -> Tool:
         if tool := self.tools.get(name):
@@ -67,15 +97,36 @@ class LiveTools:
     def __init__(self, catalog: LiveCatalog, connectors: Connectors) -> None:
         self._catalog, self.connectors = catalog, connectors
         self._toolbox = Toolbox(catalog.current, connectors.listings)
+        self._warned_of: Toolbox | None = None
+        self._warnings: set[str] = set()
 
     @property
     def current(self) -> Toolbox:
         catalog, listings, old = self._catalog.current, self.connectors.listings, self._toolbox
         if old.catalog is not catalog or old.listings is not listings:
-            self._toolbox = Toolbox(catalog, listings)
-            for warning in set(self._toolbox.warnings()) - set(old.warnings()):
-                log.warning(warning)
+            self._toolbox = Toolbox(catalog, listings, old)
         return self._toolbox
+
+    async def log_warnings(self) -> None:
+        """Those that are new. Checking a schema takes milliseconds, so it is done bit by bit."""
+        if (toolbox := self.current) is self._warned_of:
+            return
+        unchecked = iter(toolbox.tools.values())
+
+        def check_some() -> bool:
+            until = thread_time() + _CHECK_SECONDS
+            for tool in unchecked:
+                _ = tool.withheld  # the tool keeps the answer
+                if thread_time() > until:
+                    return True
+            return False
+
+        while await asyncio.to_thread(check_some):
+            await asyncio.sleep(2 * _CHECK_SECONDS)
+        warnings = set(toolbox.warnings())
+        for warning in sorted(warnings - self._warnings):
+            log.warning("%s", warning)
+        self._warned_of, self._warnings = toolbox, warnings
 
 
 class LookUpFailed(Exception):

@@ -4,14 +4,17 @@ import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from time import monotonic
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.gate.responses import answer
+from gateway.gate.turns import NoTurn, Turns
 from gateway.hap.canonical import Json
+from gateway.rates import RateLimit
 from gateway.settings import Settings
-from gateway.store.calls import records
+from gateway.store.calls import records, texts
 from gateway.store.calls.call import Call, State
 from gateway.store.database import Database
 from gateway.upstream.links import OnProgress
@@ -20,6 +23,7 @@ POLL_SECONDS = 0.1
 BRIEF_SECONDS = 3
 """No client gives up on a request this soon."""
 _UNDECIDED = (State.PENDING, State.APPROVED, State.EXECUTING, State.DELAYED)
+_ANSWERED = (State.EXECUTED, State.ERRORED, State.FAILED)
 
 
 class CallWatcher:
@@ -82,8 +86,16 @@ class CallWatcher:
 class OutcomeWaiter:
     """Knows how long each kind of unfinished call is worth waiting for."""
 
-    def __init__(self, database: Database, waiting: CallWatcher, settings: Settings) -> None:
+    def __init__(
+        self,
+        database: Database,
+        waiting: CallWatcher,
+        settings: Settings,
+        turns: Turns | None = None,
+    ) -> None:
         self._database, self._watcher, self._settings = database, waiting, settings
+        self._turns = turns or Turns()
+        self._bytes = RateLimit(settings.max_result_bytes / 8, settings.max_result_bytes)
 
     async def answer(self, call: Call, patience: float, on_progress: OnProgress | None) -> Json:
         """The answer to a stored call, once it has one or the agent's patience ends."""
@@ -96,9 +108,12 @@ class OutcomeWaiter:
                     await on_progress(monotonic() - began, None, "Waiting for the outcome.")
                 if await self._watcher.leaves(call.id, states, min(left, 2)):
                     break
+            read = partial(
+                self._database.read_async, partial(records.find, call_id=call.id, text=False)
+            )
             try:
-                return await self._database.read_async(lambda tx: records.find(tx, call.id)) or call
-            except SQLAlchemyError:
+                return await self._turns.light(call.agent_id, read) or call
+            except (SQLAlchemyError, NoTurn):
                 if call.state is State.REPEATED:
                     raise
                 return call  # the error would say "not forwarded", though the call may have run
@@ -115,4 +130,20 @@ class OutcomeWaiter:
             call = await after(call, _UNDECIDED, patience)
         if call.state is State.UNKNOWN and call.due_at:
             call = await after(call, [State.UNKNOWN], BRIEF_SECONDS)
-        return answer(call, replayed=replayed)
+        return answer(await self._with_result(call), replayed=replayed)
+
+    async def _with_result(self, call: Call) -> Call:
+        """A large result is given again only at a limited rate. Without it, the answer is brief."""
+        result = call.outcome.text_apart
+        edits = call.request.text_apart if call.state in _ANSWERED and call.request.edited else None
+        size = sum(text.size for text in (result, edits) if text and not text.is_loaded)
+        if not size or self._bytes.take(call.agent_id, min(size, self._settings.max_result_bytes)):
+            return call
+
+        def load() -> Call:
+            with self._database.view() as tx:
+                return (texts.with_text if edits else texts.with_result)(tx, call)
+
+        with suppress(SQLAlchemyError, NoTurn):
+            return await self._turns.heavy(call.agent_id, load)
+        return call

@@ -10,17 +10,22 @@ from gateway.gate.forwarding import Forwarder
 from gateway.gate.outcomes import AttemptResult
 from gateway.gate.pipeline import Spawn
 from gateway.gate.resumption import (
+    REACHING_OUT,
+    ReadAhead,
     due_calls,
     key_is_remembered,
     late_objection,
+    read_ahead,
     take_up,
     with_a_changed_tool,
 )
 from gateway.gate.toolbox import LiveTools, Toolbox
 from gateway.hap.tickets import Ticket
+from gateway.mandates.signed import mandate_by_id
 from gateway.policy.tools import Tool
 from gateway.settings import Settings
-from gateway.store.calls import guards, records
+from gateway.store import disk
+from gateway.store.calls import guards, records, texts
 from gateway.store.calls.call import Call, Outcome, State
 from gateway.store.database import Database, Transaction
 from gateway.upstream.connectors import Connectors
@@ -28,7 +33,7 @@ from gateway.upstream.replies import Answered
 
 log = logging.getLogger(__name__)
 
-MOST_AT_ONCE = 64
+MOST_AT_ONCE, LARGE_AT_ONCE = 64, 2
 _CHUNK = 500
 PATIENCE_SECONDS = 3600
 """For this long, a connector that has finished and cannot tell is asked again."""
@@ -48,10 +53,11 @@ class Settler:
                 return
 
         def try_later(tx: Transaction) -> None:
-            age = tx.now - ticket["timestamp"]
-            may_tell = fate.may_still_run or (tool.listing.target and age < PATIENCE_SECONDS)
+            age = tx.latest - ticket["timestamp"]
+            may_tell = fate.may_still_run or (tool.listing.target and abs(age) < PATIENCE_SECONDS)
             again = may_tell or key_is_remembered(tool, age)
-            records.extend_lease(tx, [call.id], tx.now + min(1 + age / 4, 60) if again else None)
+            pause = min(1 + abs(age) / 4, 60)
+            records.extend_lease(tx, [call.id], tx.now + pause if again else None)
 
         await self._database.write_async(try_later)
 
@@ -63,11 +69,11 @@ class Settler:
         """Send it again under its key. Only a success is proof: an error may be the repeat's."""
 
         def allowed(tx: Transaction) -> bool:
-            stored = records.find(tx, call.id) or call
+            stored = records.find(tx, call.id, text=False) or call
             return (
                 (stored.state, stored.ticket_id) == (State.UNKNOWN, ticket["id"])
                 and stored.due_at is not None  # or a person has taken it over
-                and key_is_remembered(tool, tx.now - ticket["timestamp"])
+                and key_is_remembered(tool, tx.latest - ticket["timestamp"])
                 and late_objection(tx, call, tool) is None
             )
 
@@ -94,10 +100,13 @@ class CallWorker:
         self._forwarder, self._settler, self._spawn = forwarder, settler, spawn
         self._busy: dict[str, asyncio.Task[None]] = {}
         self._swept: Toolbox | None = None
+        self._large = asyncio.Semaphore(LARGE_AT_ONCE)
 
     async def tick(self) -> None:
         """Start on every call that is due, and wait for none: one connector may be slow."""
         await self._forwarder.record_overdue()
+        if disk.shortage(self._settings):
+            return  # the outcome of a call that went now might find no room
         toolbox = self._tools.current
         if toolbox is not self._swept:
             await self._expire_if_tool_changed(toolbox)
@@ -124,7 +133,7 @@ class CallWorker:
         if ids := await self._database.read_async(lambda tx: with_a_changed_tool(tx, toolbox)):
             why = proposals.CONNECTOR_CHANGED
             await self._database.write_async(
-                lambda tx: proposals.expire_all(tx, records.find_all(tx, ids), why)
+                lambda tx: proposals.expire_all(tx, records.find_all(tx, ids, text=False), why)
             )
 
     async def _advance(self, call_id: str, state: State, connector: str) -> None:
@@ -132,24 +141,37 @@ class CallWorker:
         try:
             # An approved call gets its ticket only when its connector, and all behind it, is up.
             is_up = connectors.healthy if state is State.APPROVED else connectors.ready
-            reaches_out = state not in (State.PENDING, State.EXECUTING)
-            exists = connector in connectors.listings
+            reaches_out, exists = state in REACHING_OUT, connector in connectors.listings
             if reaches_out and exists and not await is_up(connector):
                 return
-            toolbox = self._tools.current
-            resumed = await self._database.write_async(
-                lambda tx: take_up(tx, call_id, state, toolbox, self._settings)
-            )
-            if resumed and state is State.UNKNOWN:
-                await self._settler.settle(resumed.call, resumed.tool, resumed.ticket)
-            elif resumed:
-                call, tool, ticket, was = resumed
-                first_try = was is not State.DELAYED
-                call = await self._forwarder.forward(call, tool, ticket, may_wait=first_try)
-                log.info("call resumed", extra={"fields": call.for_logs()})
+            call = await self._database.read_async(lambda tx: records.find(tx, call_id, text=False))
+            if call and reaches_out and call.request.text_apart:
+                async with self._large:
+                    ahead = await asyncio.to_thread(self._read_ahead, call, self._tools.current)
+                    await self._resume(call_id, state, ahead)
+            else:
+                await self._resume(call_id, state, ReadAhead())
         except SQLAlchemyError:
             log.warning("call %s has to wait for the database", call_id)
         except Exception:
             log.exception("call %s could not be taken up", call_id)
         finally:
             del self._busy[call_id]
+
+    def _read_ahead(self, call: Call, toolbox: Toolbox) -> ReadAhead:
+        with self._database.view() as tx:
+            call, mandate = texts.with_text(tx, call), mandate_by_id(tx, str(call.mandate_id))
+        return read_ahead(call, mandate, toolbox.as_pinned(call.tool, call.pin), self._settings)
+
+    async def _resume(self, call_id: str, state: State, ahead: ReadAhead) -> None:
+        toolbox = self._tools.current
+        resumed = await self._database.write_async(
+            lambda tx: take_up(tx, call_id, state, toolbox, self._settings, ahead)
+        )
+        if resumed and state is State.UNKNOWN:
+            await self._settler.settle(resumed.call, resumed.tool, resumed.ticket)
+        elif resumed:
+            call, tool, ticket, was = resumed
+            first_try = was is not State.DELAYED
+            call = await self._forwarder.forward(call, tool, ticket, may_wait=first_try)
+            log.info("call resumed", extra={"fields": call.for_logs()})

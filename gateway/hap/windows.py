@@ -1,5 +1,7 @@
 """Windows, and what has been used in them (HAP, "Cumulative State Tracking")."""
 
+from array import array
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -107,3 +109,36 @@ class Meter:
             while entries and entries[0][0] < start:
                 self._used[window] -= entries.popleft()[1]
         return self._used
+
+
+class RunningTotals:
+    """One bucket's usage, recounted in memory, for windows that may start at any time."""
+
+    def __init__(self) -> None:
+        self._seconds, self._counts = array("q"), array("q", [0])
+        self._sums: list[Mapping[str, Decimal]] = [{}]
+
+    @property
+    def last(self) -> int:
+        return self._seconds[-1] if self._seconds else 0
+
+    def add(self, at: int, consumed: Totals) -> None:
+        """`at` is no earlier than `last`."""
+        total = self._after(len(self._seconds)) + consumed
+        if self._seconds and at == self.last:
+            self._counts[-1], self._sums[-1] = total.count, total.sums
+        else:
+            self._seconds.append(at)
+            self._counts.append(total.count)
+            self._sums.append(total.sums)
+
+    def usage(self, starts: Mapping[Window, int]) -> Usage:
+        total = self._after(len(self._seconds))
+        return {w: total - self._after(bisect_left(self._seconds, at)) for w, at in starts.items()}
+
+    def redate(self, latest: int) -> None:
+        for index in range(bisect_left(self._seconds, latest), len(self._seconds)):
+            self._seconds[index] = latest
+
+    def _after(self, entries: int) -> Totals:
+        return Totals(self._counts[entries], self._sums[entries])

@@ -118,6 +118,11 @@ def new_key(tx: Transaction, agent: Agent, by: User | None = None) -> str:
     return key
 
 
+def has_key(tx: Transaction, agent: Agent) -> bool:
+    its_own = credentials.c.agent_id == agent.id, credentials.c.grant_id.is_(None)
+    return tx.execute(select(credentials.c.digest).where(*its_own)).first() is not None
+
+
 def unauthenticated() -> Refusal:
     message = (
         "The bearer key or token is missing, unknown, expired or revoked. Send the header "

@@ -10,6 +10,8 @@ _BLANK = re.compile(
     "\U000e0100-\U000e01ef]"
 )
 _SEEN = b"\n\t" + bytes(range(0x20, 0x7F))
+_PIECE = 16_384
+"""A long text is folded in pieces, since no other thread runs during one step on a string."""
 
 
 def hidden_in(text: str) -> set[str]:
@@ -30,11 +32,23 @@ def folded(text: str) -> str:
 
     One character at a time: normalising a long run of accents takes quadratic time.
     """
+    if len(text) <= _PIECE:
+        return " ".join(_plain_text(text).split())
+    pieces = [" "]
+    for start in range(0, len(text), _PIECE):
+        # The bars keep a space at either end, which may be all that parts two words.
+        piece = " ".join(f"|{_plain_text(text[start : start + _PIECE])}|".split())[1:-1]
+        if piece := piece.removeprefix(" ") if pieces[-1].endswith(" ") else piece:
+            pieces.append(piece)
+    return "".join(pieces).strip(" ")
+
+
+def _plain_text(text: str) -> str:
     hidden = hidden_in(text)
     if text.isascii() and not hidden:
-        return " ".join(text.lower().split())
+        return text.lower()
     plain = {ord(c): "" if c in hidden and not c.isspace() else _plain(c) for c in set(text)}
-    return " ".join(text.translate(plain).split())
+    return text.translate(plain)
 
 
 @lru_cache(maxsize=4096)

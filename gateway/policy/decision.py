@@ -17,16 +17,16 @@ that it has gathered. Outside it, a call is stopped only in these ways:
   have run goes again only while its connector remembers its key, and no person took over.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from gateway.errors import Check, Code, Refusal
 from gateway.hap.windows import DAY
 from gateway.identity.agents import Status
 from gateway.mandates.signed import Mandate, Parties
-from gateway.policy.mandates import content_hash, governing, mandate_checks
+from gateway.policy.mandates import content_hash, governing, mandate_checks, tool_checks
 from gateway.policy.reads import oldest_readable
-from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
+from gateway.policy.snapshot import UNREAD, Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import KEY, Tool, unreachable
 
 _ALREADY_SENT = Check(
@@ -57,9 +57,17 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
     """The first check that fails ends it."""
     tool, stage = call.tool, snapshot.stage
 
-    # 1. The tool is neither denied nor changed. 2. Its arguments could be read.
-    if stage is not Stage.WHAT_IF and (stop := tool.unusable or call.problem):
+    # 1. The tool is neither denied nor changed.
+    if stage is not Stage.WHAT_IF and (stop := tool.unusable):
         return _stopped(stop)
+
+    # 2. Its arguments could be read. An agent that may not use the tool at all is told only that,
+    # so its arguments need no more reading than finds a duplicate.
+    skimmed_duplicate = call.problem is UNREAD and snapshot.duplicate_of
+    if stage is not Stage.WHAT_IF and call.problem and not skimmed_duplicate:
+        standing = snapshot.agent_status, snapshot.mandates, snapshot.now
+        away = turned_away(tool, *standing, held=snapshot.held) if stage is Stage.ARRIVAL else None
+        return away or _stopped(call.problem)
 
     # 3. The call is no duplicate. One that is gets the first call's answer, even if its agent is
     # now paused or at a limit. An approved call is not asked again: it holds its own guards.
@@ -109,6 +117,20 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
     if tool.rule.read:
         return decision._replace(oldest=oldest_readable(mandate, tool.rule.read, snapshot.now))
     return decision
+
+
+def turned_away(
+    tool: Tool, agent_status: Status, mandates: Sequence[Mandate], now: float, *, held: bool
+) -> Decision | None:
+    """What checks 4 and 6 say of every call of the tool. None if some call could pass them."""
+    if stop := pause_refusal(agent_status, held=held and tool.rule.is_change):
+        return _stopped(stop)
+    refusals = []
+    for mandate in governing(mandates, tool):
+        refusals.append(_by_checks(mandate, tool_checks(mandate, tool, now)))
+        if refusals[-1].verdict != "refuse":
+            return None
+    return _furthest(refusals, tool)
 
 
 def duplicate_refusal(stage: Stage, other_id: str, *, key_reused: bool) -> Refusal | None:
@@ -174,17 +196,25 @@ def _best_mandate(call: ParsedCall, snapshot: Snapshot) -> Decision:
         decisions.append(_under(mandate, call, snapshot))
         if decisions[-1].verdict == "allow":
             return decisions[-1]
-    if not decisions:
-        detail = f"You have no mandate for {call.tool.name}. Ask a person to give you one."
-        return Decision("refuse", None, (Check("mandate", "fail", detail, Code.MANDATE_NOT_FOUND),))
     reviews = [decision for decision in decisions if decision.verdict == "review"]
-    return reviews[0] if reviews else max(decisions, key=lambda decision: len(decision.checks))
+    return reviews[0] if reviews else _furthest(decisions, call.tool)
+
+
+def _furthest(refusals: Sequence[Decision], tool: Tool) -> Decision:
+    if refusals:
+        return max(refusals, key=lambda decision: len(decision.checks))
+    detail = f"You have no mandate for {tool.name}. Ask a person to give you one."
+    return Decision("refuse", None, (Check("mandate", "fail", detail, Code.MANDATE_NOT_FOUND),))
 
 
 def _under(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Decision:
+    return _by_checks(mandate, mandate_checks(mandate, call, snapshot))
+
+
+def _by_checks(mandate: Mandate, results: Iterable[Check]) -> Decision:
     """A check that fails refuses the call, also after one that asked for a person."""
     checks, asks = [], False
-    for check in mandate_checks(mandate, call, snapshot):
+    for check in results:
         checks.append(check)
         if check.result == "fail":
             return Decision("refuse", mandate, tuple(checks))

@@ -1,8 +1,6 @@
 """The checks under one mandate, in order. Each one passes, fails, or asks for a person."""
 
-import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import Any
 
 from gateway.errors import Check, Code, Refusal, quote
@@ -11,10 +9,11 @@ from gateway.hap.canonical import Json, as_text
 from gateway.hap.mandates import Mode
 from gateway.hap.profiles import Kind, Profile
 from gateway.hap.scope import items, scope_checks
+from gateway.hap.windows import UNUSED
 from gateway.mandates.addresses import Address, read_address
-from gateway.mandates.characters import folded
 from gateway.mandates.drafts import Rules
 from gateway.mandates.signed import Mandate
+from gateway.policy.phrases import phrase_in
 from gateway.policy.reads import date_at, oldest_readable, value_at
 from gateway.policy.snapshot import Arguments, CheckedAhead, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import REVIEW, Tool
@@ -34,21 +33,43 @@ def governing(mandates: Sequence[Mandate], tool: Tool) -> list[Mandate]:
 
 def mandate_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Iterator[Check]:
     """The caller stops at the first failure, so a later check may assume the earlier ones."""
-    rule, grant = call.tool.rule, mandate.grant
-    yield from tickets.standing_checks(grant, mandate.revoked_at is not None, int(snapshot.now))
-    if flaw := mandate.alteration:
-        yield Check(mandate.altered[0], "fail", flaw.message, flaw.code)
+    yield from _standing_checks(mandate, snapshot.now)
     if snapshot.stage is Stage.RETRY:
         return  # its ticket shows that it passed the rest, and has been counted
-    if rule.bound_field:
-        value = grant.bounds.get(rule.bound_field, "not set")
-        detail = f"{rule.bound_field} is {value}"
-        if value == rule.required_value:
-            yield Check(rule.bound_field, "pass", f"{detail}.")
+    yield from _access_checks(mandate, call.tool)
+    is_change = call.tool.rule.is_change
+    yield from (_change_checks if is_change else _read_checks)(mandate, call, snapshot)
+
+
+def tool_checks(mandate: Mandate, tool: Tool, now: float) -> Iterator[Check]:
+    """Those of `mandate_checks` by which no call of the tool can pass, whatever its arguments."""
+    rule, grant = tool.rule, mandate.grant
+    yield from _standing_checks(mandate, now)
+    yield from _access_checks(mandate, tool)
+    if rule.is_change:
+        yield from tickets.action_type_checks(grant.profile, rule.action_type)
+    counts_reads = rule.read.count_bound if rule.read else None
+    for name, bound in grant.profile.bounds.items():
+        counts = bound.governs(rule.action_type) if rule.is_change else name == counts_reads
+        if counts and bound.kind is Kind.COUNT and grant.bounds.get(name) == 0:
+            yield bounds.cumulative_check(bound, grant.bounds, {}, UNUSED)
+
+
+def _standing_checks(mandate: Mandate, now: float) -> Iterator[Check]:
+    yield from tickets.standing_checks(mandate.grant, mandate.revoked_at is not None, int(now))
+    if flaw := mandate.alteration:
+        yield Check(mandate.altered[0], "fail", flaw.message, flaw.code)
+
+
+def _access_checks(mandate: Mandate, tool: Tool) -> Iterator[Check]:
+    if field := tool.rule.bound_field:
+        value, needed = mandate.grant.bounds.get(field, "not set"), tool.rule.required_value
+        detail = f"{field} is {value}"
+        if value == needed:
+            yield Check(field, "pass", f"{detail}.")
         else:
-            detail += f", and this tool needs {rule.required_value}. Ask the mandate's owner."
-            yield Check(rule.bound_field, "fail", detail, Code.ACCESS_DENIED)
-    yield from (_change_checks if rule.is_change else _read_checks)(mandate, call, snapshot)
+            detail += f", and this tool needs {needed}. Ask the mandate's owner."
+            yield Check(field, "fail", detail, Code.ACCESS_DENIED)
 
 
 def check_ahead(mandate: Mandate, call: ParsedCall) -> bool:
@@ -75,9 +96,10 @@ def check_ahead(mandate: Mandate, call: ParsedCall) -> bool:
 
 
 def _checked_ahead(mandate: Mandate, call: ParsedCall) -> CheckedAhead | None:
-    """None also if the mandate has been loaded again since."""
+    """A mandate is loaded again after any change of rights, most likely with the same terms."""
     ahead = call.arguments.checked.get(mandate.id)
-    return ahead if ahead and ahead.mandate is mandate else None
+    same = ahead and (ahead.mandate is mandate or ahead.mandate.terms == mandate.terms)
+    return ahead if same else None
 
 
 def _argument_checks(
@@ -159,14 +181,9 @@ def content_hash(mandate: Mandate, tool: Tool, arguments: Arguments) -> str | No
 
 def could_allow(mandate: Mandate, tool: Tool, now: float) -> bool:
     """Whether some call of the tool could pass, and so whether the agent is shown it."""
-    rule, limits, profile = tool.rule, mandate.grant.bounds, mandate.grant.profile
-    if mandate.status(now) != "active" or not profile.answers_to(tool.manifest.profile):
-        return False
-    if rule.bound_field and limits.get(rule.bound_field) != rule.required_value:
-        return False
-    if rule.is_change:
-        return rule.action_type in profile.action_types and mandate.terms.allows(rule.action_type)
-    return not (rule.read and rule.read.count_bound and limits.get(rule.read.count_bound) == 0)
+    checks = tool_checks(mandate, tool, now)
+    governs = mandate.grant.profile.answers_to(tool.manifest.profile)
+    return governs and all(check.result != "fail" for check in checks)
 
 
 def rule_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Iterator[Check]:
@@ -255,37 +272,8 @@ def second_reply_check(rules: Rules, answered: bool) -> Check:
 
 
 def phrase_check(rules: Rules, arguments: Json) -> Check:
-    """Every string in the arguments is searched, whatever its case, accents or spacing."""
-    patterns = _patterns(rules.ask_if)
     for name, value in arguments.items():
-        text = "\n".join(map(folded, _texts(value)))
-        squeezed = text.replace(" ", "")
-        for phrase, letters, pattern in patterns:
-            if letters in squeezed and pattern.search(text):
-                detail = f"{quote(phrase)} appears in {name}."
-                return Check("ask_if", "ask", detail, Code.PROPOSAL_REQUIRED)
+        if phrase := phrase_in(value, rules.ask_if):
+            detail = f"{quote(phrase)} appears in {name}."
+            return Check("ask_if", "ask", detail, Code.PROPOSAL_REQUIRED)
     return Check("ask_if", "pass", "None of the phrases appears.")
-
-
-@lru_cache(maxsize=4096)
-def _patterns(phrases: tuple[str, ...]) -> list[tuple[str, str, re.Pattern[str]]]:
-    """A phrase counts inside a longer word. With spaces between its letters it must start a word,
-    or `refund` would be found in `software fundamentals`."""
-    patterns = []
-    for phrase in phrases:
-        words = folded(phrase).split()
-        letters = "".join(words)
-        as_written = " ?".join(map(re.escape, words))
-        spaced_out = " ?".join(map(re.escape, letters))
-        # Not \b, which fails before "€" and in scripts that have no spaces.
-        starts_word = "(?<![a-z])" if letters[0].isalpha() else ""
-        patterns.append((phrase, letters, re.compile(f"{as_written}|{starts_word}{spaced_out}")))
-    return patterns
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)

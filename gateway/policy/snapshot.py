@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from gateway.errors import Check, Refusal
+from gateway.errors import Check, Code, Refusal
 from gateway.hap.canonical import Json, Values
 from gateway.hap.content import Binding
 from gateway.hap.windows import NO_OTHERS, OtherUsage, Usage
@@ -40,6 +40,10 @@ class CheckedAhead(NamedTuple):
     mandate: Mandate
     arguments: Sequence[Check]
     phrases: Check | None
+
+
+UNREAD = Refusal(Code.GATEWAY_UNAVAILABLE, "The agent's rights have just changed. Call again.")
+"""The `problem` of arguments that were only skimmed, since the agent may not use the tool."""
 
 
 class ParsedCall(NamedTuple):

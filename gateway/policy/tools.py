@@ -21,6 +21,7 @@ from gateway.upstream.listings import Listing
 
 TICKET_ARGUMENTS = ("ticket_id", "receipt_id")
 KEY, REVIEW = "idempotency_key", "request_review"
+_COSTLY = ("withheld", "validator", "plainly_accepts")
 _ADDED = {
     KEY: {
         "type": "string",
@@ -66,6 +67,12 @@ class Tool:
         pinned = [self.listing.address, self.listing.target, self.upstream_name, mapping]
         digest = sha256(json.dumps(pinned, sort_keys=True).encode())[7:39]
         return f"{self.listing.mode or ''}:{digest}"
+
+    def inherit(self, earlier: "Tool") -> None:
+        """Keep the costly findings on a tool that is listed again as it was."""
+        if (self.rule, self.definition) == (earlier.rule, earlier.definition):
+            found = vars(earlier)
+            vars(self).update({name: found[name] for name in _COSTLY if name in found})
 
     def has_mode_of(self, pin: str | None) -> bool:
         """False once a simulation has gone live, or the other way round."""

@@ -40,7 +40,7 @@ class Judge:
         request = call.request
         values = request.arguments if approved or request.original is None else request.original
         if values is None:
-            raise NotJudgeable("Its text was erased.")
+            raise NotJudgeable(f"Its text was {'not kept' if call.sealed_request else 'erased'}.")
         try:
             return recorded_arguments(tool, values, request.key, request.review_reason)
         except Refusal:

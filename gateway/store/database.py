@@ -12,12 +12,26 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import Connection, CursorResult, Double, Engine, Executable, func, literal, select
+from sqlalchemy import (
+    Connection,
+    CursorResult,
+    Double,
+    Engine,
+    Executable,
+    event,
+    exc,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy.exc import DBAPIError
 
 from gateway.errors import Code, Refusal
+from gateway.hap.windows import Window
 from gateway.settings import Settings
-from gateway.store.engines import describe_failure, migrate, open_engine, read_only
+from gateway.store.clock import NO_STEP, Step, StepWatch
+from gateway.store.deadlines import ANSWER_SECONDS
+from gateway.store.engines import describe_failure, is_up_to_date, migrate, open_engine, read_only
 from gateway.store.locks import ALONE, take_locks
 from gateway.store.statements import SECOND, Question, Rows
 from gateway.store.tables.base import events, state
@@ -30,6 +44,9 @@ RESTORE_EPOCHS = 1_000_000
 """A restore moves the epoch at least this far, beyond any that a process has cached."""
 
 POSTGRES_NOW = func.date_part("epoch", func.clock_timestamp()).cast(Double)
+_IS_STANDBY = func.pg_is_in_recovery().op("OR")(
+    func.current_setting("default_transaction_read_only") == "on"
+)
 _APPEND_EVENT = events.insert().inline()
 
 
@@ -53,6 +70,8 @@ class Transaction:
         self.vault = vault
         self.now = now
         """The database's clock, which all replicas share."""
+        self.step = NO_STEP
+        """How that clock has stepped of late. The four members below allow for that."""
         self.epoch = epoch
         self.held = held
         self.locks: set[str] | None = ALONE
@@ -66,6 +85,23 @@ class Transaction:
         if self._connection is None:
             raise Unforeseen("a query")
         return self._connection
+
+    @property
+    def latest(self) -> float:
+        """The time, or what it would be if the clock had not been set back."""
+        return self.now - min(self.step.lead, 0)
+
+    @property
+    def earliest(self) -> float:
+        """The time, or what it would be if the clock had not jumped ahead."""
+        return self.now - max(self.step.lead, 0)
+
+    def ago(self, seconds: float) -> float:
+        """What is dated before this is at least that old, even if the clock has jumped ahead."""
+        return self.step.ago(self.now, seconds)
+
+    def start_of(self, window: Window) -> int:
+        return self.step.start_of(window, int(self.now))
 
     def execute(self, statement: Executable, values: Any = None) -> CursorResult[Any]:
         """Run a statement, after everything that was deferred."""
@@ -135,7 +171,14 @@ class Database:
         self.clock = clock or (time.time if self.is_sqlite else None)
         """None where the database has one."""
         now = literal(0) if self.clock else POSTGRES_NOW
-        self._state = select(state.c.epoch, state.c.held, now)
+        standby = literal(False) if self.is_sqlite else _IS_STANDBY
+        self._state = select(state.c.epoch, state.c.held, now, standby)
+        self.steps = None if clock else StepWatch()
+        """None where a program has given its own clock, whose steps are meant."""
+        self.doubted_at = 0.0
+        """Connections that were opened before this are not used again."""
+        if not self.is_sqlite:
+            self._replace_doubted_connections()
         self._latest = Transaction(None, vault, 0, -1, False, {})
         self._rights: tuple[int, dict[Hashable, Any]] = -1, {}
 
@@ -175,11 +218,11 @@ class Database:
         self, work: Callable[[Transaction], T], locks: Collection[str] | None = ALONE
     ) -> T:
         """`work` in a write transaction of its own, off the event loop."""
-        return await asyncio.to_thread(_within, self.write(locks), work)
+        return await asyncio.to_thread(_within, self.write(locks), work, time.monotonic())
 
     async def read_async(self, work: Callable[[Transaction], T]) -> T:
         """`work` in a view, off the event loop."""
-        return await asyncio.to_thread(_within, self.view(), work)
+        return await asyncio.to_thread(_within, self.view(), work, time.monotonic())
 
     def last_cached(self, key: Hashable) -> Any:
         """What a transaction cached, if it did. It may be stale: confirm it before acting."""
@@ -196,12 +239,34 @@ class Database:
         rights = self._rights
         if rights[0] != epoch:
             self._rights = rights = epoch, {}
-        self._latest = Transaction(None, self.vault, now, epoch, held, rights[1])
-        return kind(connection, self.vault, now, epoch, held, rights[1])
+        tx = kind(connection, self.vault, now, epoch, held, rights[1])
+        latest = Transaction(None, self.vault, now, epoch, held, rights[1])
+        tx.step = latest.step = self.steps.see(now) if self.steps else NO_STEP
+        self._latest = latest
+        return tx
+
+    def reconnect(self) -> None:
+        """What has happened to one connection has most likely happened to all.
+
+        The next server may lack the last commits, and so use an epoch again for other rights.
+        """
+        self.doubted_at = time.monotonic()
+        self._rights = -1, {}
 
     def close(self) -> None:
         self._reading.dispose()
         self.engine.dispose()
+
+    def _replace_doubted_connections(self) -> None:
+        @event.listens_for(self.engine, "checkout")
+        def check(_: Any, record: Any, __: Any) -> None:
+            if record.info.setdefault("opened_at", time.monotonic()) < self.doubted_at:
+                raise exc.DisconnectionError
+
+        @event.listens_for(self.engine, "handle_error")
+        def notice(context: Any) -> None:
+            if context.is_disconnect:
+                self.reconnect()
 
     def _begin(
         self,
@@ -214,7 +279,13 @@ class Database:
         try:
             if writes:
                 take_locks(connection, locks)
-            epoch, held, now = connection.execute(self._state).one()
+            epoch, held, now, is_standby = connection.execute(self._state).one()
+            if is_standby:  # as after a failover: another server may take writes now
+                self.reconnect()
+            if is_standby and writes:
+                connection.invalidate()
+                cause = Exception("this Postgres server is read-only")
+                raise exc.OperationalError(None, None, cause, connection_invalidated=True)
         except DBAPIError as error:
             if not (retry and error.connection_invalidated):
                 raise
@@ -226,32 +297,51 @@ class Database:
         return tx
 
 
-def _within(opening: AbstractContextManager[Transaction], work: Callable[[Transaction], T]) -> T:
+def _within(
+    opening: AbstractContextManager[Transaction], work: Callable[[Transaction], T], asked_at: float
+) -> T:
+    if time.monotonic() - asked_at > ANSWER_SECONDS:  # or an outage's backlog would outlast it
+        raise exc.TimeoutError("every thread was waiting for the database")
     with opening as transaction:
         return work(transaction)
 
 
+def stored_step(reader: Reader) -> Step:
+    row = reader.execute(select(state.c.clock_lead, state.c.clock_stepped_at)).one()
+    return Step(row.clock_lead or 0, row.clock_stepped_at or 0)
+
+
 def open_database(settings: Settings, clock: Clock | None = None) -> Database:
-    """Connect, bring the tables up to date, and make sure that the data key is the right one."""
-    engine = open_engine(settings)
+    """Connect, bring the tables up to date, and make sure that the data key is the right one.
+
+    A database that is ready is only read, so that it opens on a full disk or a standby too.
+    """
+    engine, its_key = open_engine(settings), select(state.c.key_fingerprint)
     try:
-        with migrate(engine) as connection:
-            fingerprint = connection.scalar(select(state.c.key_fingerprint))
-            vault = load_vault(settings, may_create=fingerprint is None)
-            if fingerprint is None:
-                first = {"id": 1, "epoch": 0, "held": False, "key_fingerprint": vault.fingerprint}
-                connection.execute(state.insert(), first)
+        with engine.connect() as connection:
+            fingerprint = connection.scalar(its_key) if is_up_to_date(connection) else None
+            step = stored_step(connection) if fingerprint else NO_STEP
+        if fingerprint is None:
+            with migrate(engine) as connection:
+                if (fingerprint := connection.scalar(its_key)) is None:
+                    fingerprint = load_vault(settings, may_create=True).fingerprint
+                    first = {"id": 1, "epoch": 0, "held": False, "key_fingerprint": fingerprint}
+                    connection.execute(state.insert(), first)
     except DBAPIError as error:
         where = "DATABASE_URL" if settings.database_url else "HAP_DATA_DIR"
         message = f"Cannot use the database ({describe_failure(error)}). Check {where}."
         raise Refusal(Code.GATEWAY_UNAVAILABLE, message, where) from None
-    if fingerprint not in (None, vault.fingerprint):
+    vault = load_vault(settings, may_create=False)
+    if fingerprint != vault.fingerprint:
         raise Refusal(
             Code.GATEWAY_UNAVAILABLE,
             f"The database was encrypted with another key. Give this process the same {KEY_FILE} "
             "in HAP_DATA_DIR, or the same HAP_DATA_KEY, as the one that made it.",
         )
-    return Database(engine, vault, clock)
+    database = Database(engine, vault, clock)
+    if database.steps:
+        database.steps.adopt(step)
+    return database
 
 
 def new_id() -> str:

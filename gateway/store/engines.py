@@ -1,9 +1,10 @@
 """Connecting to SQLite or Postgres, with commits that survive a power cut, and migrating either."""
 
 import fcntl
+import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +16,29 @@ from sqlalchemy import (
     create_engine,
     event,
     inspect,
-    make_url,
+    select,
     text,
 )
-from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from gateway.errors import Code, Refusal
 from gateway.settings import Settings
+from gateway.store.deadlines import LOCK_WAIT_SECONDS, UPGRADE_SECONDS
+from gateway.store.locks import DURABLE
 
-LOCK_WAIT_SECONDS = 20
-IDLE_SECONDS = 15
-"""A replica that freezes while it holds locks loses them after this long."""
-HEAD = "0002"
+HEAD = "0003"
 """The newest migration. They are numbered, so that a command need not load Alembic to compare."""
+SQLITE_FILE = "gateway.db"
 _ADVISORY_LOCK = 0x484150
 
 
 def open_engine(settings: Settings) -> Engine:
     if settings.database_url:
-        return _postgres(settings.database_url)
+        from gateway.store.postgres import postgres_engine  # its driver takes 12 MB
+
+        return postgres_engine(settings.database_url)
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = settings.data_dir / "gateway.db"
+    path = settings.data_dir / SQLITE_FILE
     if not path.exists():
         path.touch(mode=0o600)
     return _sqlite(URL.create("sqlite", database=str(path)))
@@ -65,42 +68,19 @@ def _sqlite(url: URL, *pragmas: str) -> Engine:
     return engine
 
 
-def _postgres(address: str) -> Engine:
-    try:
-        url = make_url(address).set(drivername="postgresql+psycopg")
-    except (ArgumentError, ValueError):
-        message = "DATABASE_URL cannot be read. Write it as postgresql://user:password@host/name."
-        raise Refusal(Code.INVALID_INPUT, message, "DATABASE_URL") from None
-    if "@" in f"{url.host}{url.database}":  # the driver's error would quote the password's end
-        message = "DATABASE_URL has a second @. In a password, write it as %40."
-        raise Refusal(Code.INVALID_INPUT, message, "DATABASE_URL")
-    engine = create_engine(
-        url,
-        connect_args={
-            "connect_timeout": 5,
-            "tcp_user_timeout": 15_000,
-            "keepalives_idle": 30,  # or a firewall may forget a connection between two mails
-            "keepalives_interval": 5,
-            "prepare_threshold": None,  # psycopg's prepared statements fail behind a pooler
-        },
-        pool_size=5,
-        max_overflow=10,
-        pool_use_lifo=True,
-        isolation_level="READ COMMITTED",
-        hide_parameters=True,
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: Any) -> None:
-        connection.execute(
-            f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s';"
-            f"SET idle_in_transaction_session_timeout = '{IDLE_SECONDS}s';"
-            "SELECT set_config('synchronous_commit', 'on', false)"
-            " WHERE current_setting('synchronous_commit') = 'off'"
-        )
-        connection.commit()
-
-    return engine
+def copy_sqlite(folder: Path, to: Path) -> None:
+    """The database of one folder into another, with no write to the first."""
+    file = folder / SQLITE_FILE
+    if Path(f"{file}-shm").exists():  # a gateway may be writing, through another mount
+        with (
+            closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as source,
+            closing(sqlite3.connect(to / SQLITE_FILE)) as copy,
+        ):
+            source.backup(copy)
+        return
+    for part in (file, Path(f"{file}-wal")):
+        if part.exists():
+            shutil.copyfile(part, to / part.name)
 
 
 def describe_failure(error: SQLAlchemyError) -> str:
@@ -120,6 +100,9 @@ def migrate(engine: Engine) -> Iterator[Connection]:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         else:
+            connection.detach()  # so that its patience ends with it
+            vars(connection.connection.dbapi_connection)["patience"] = UPGRADE_SECONDS
+            connection.execute(select(DURABLE))
             connection.execute(text("SET LOCAL lock_timeout = 0"))
             connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
             connection.execute(text(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})"))
@@ -127,6 +110,15 @@ def migrate(engine: Engine) -> Iterator[Connection]:
             upgrade(connection, HEAD)
         yield connection
         connection.commit()
+
+
+def is_up_to_date(connection: Connection) -> bool:
+    """Whether `migrate` would change nothing. It takes no lock."""
+    if connection.dialect.name == "sqlite" and (
+        connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal"
+    ):
+        return False
+    return current_revision(connection) == HEAD
 
 
 def current_revision(connection: Connection) -> str | None:

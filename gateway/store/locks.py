@@ -8,9 +8,9 @@ import hashlib
 from collections.abc import Iterable
 from functools import lru_cache
 
-from sqlalchemy import ARRAY, BigInteger, Connection, bindparam, case, func, literal, select
+from sqlalchemy import ARRAY, BigInteger, Connection, bindparam, case, func, literal, select, text
 
-from gateway.store.engines import IDLE_SECONDS, LOCK_WAIT_SECONDS
+from gateway.store.deadlines import IDLE_SECONDS, LOCK_WAIT_SECONDS
 
 DISORDER_SECONDS = 60
 """Writers that run side by side commit out of the order of their times and `seq`. We assume that
@@ -20,11 +20,16 @@ ALONE = None
 """In place of the names of locks: no other writer at all."""
 
 _WRITE_LOCK = literal(0x484151, BigInteger)
-_DURABLE = func.set_config("synchronous_commit", "on", True)
+DURABLE = case(
+    (
+        func.current_setting("synchronous_commit") == "off",
+        func.set_config("synchronous_commit", "on", True),
+    )
+)
 _SETTINGS = (
     func.set_config("lock_timeout", f"{LOCK_WAIT_SECONDS}s", True),
     func.set_config("idle_in_transaction_session_timeout", f"{IDLE_SECONDS}s", True),
-    case((func.current_setting("synchronous_commit") == "off", _DURABLE)),
+    DURABLE,
 )
 _KEY = func.unnest(bindparam("keys", type_=ARRAY(BigInteger))).column_valued("key")
 
@@ -34,6 +39,16 @@ SHARED = select(*_SETTINGS, func.pg_advisory_xact_lock_shared(_WRITE_LOCK))
 WAIT_FOR_EACH = select(func.pg_advisory_xact_lock(_KEY))
 TRY_EACH = select(_KEY).where(~func.pg_try_advisory_xact_lock(_KEY))
 """Gives the keys that someone else has."""
+
+END_STRANDED = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)"
+    f" WHERE locktype = 'advisory' AND (classid, objid) = (0, {_WRITE_LOCK.value})"
+    " AND datname = current_database() AND usename = current_user"
+    " AND state = 'active' AND wait_event = 'ClientRead'"
+    " AND query_start < now() - make_interval(secs => :seconds)"
+).bindparams(seconds=IDLE_SECONDS)
+"""Ends each writer that was cut off halfway through a batch. To Postgres it is not idle, so none
+of its timeouts would free the locks."""
 
 
 @lru_cache(maxsize=4096)

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import Iterable, Sequence
 from functools import cache
+from time import monotonic
 from typing import Any, NamedTuple
 
 import psycopg
@@ -12,10 +13,8 @@ from psycopg.adapt import PyFormat, Transformer
 from psycopg.errors import InvalidSqlStatementName, error_from_result
 from sqlalchemy import Engine
 
-from gateway.store.engines import LOCK_WAIT_SECONDS
+from gateway.store.deadlines import ANSWER_SECONDS, SILENCE
 from gateway.store.statements import Compiled, Rows
-
-ANSWER_SECONDS = LOCK_WAIT_SECONDS + 10
 
 
 class Prepared(NamedTuple):
@@ -39,6 +38,7 @@ class Pipeline:
     """One connection, for one task at a time. Making it blocks. Errors are psycopg's."""
 
     def __init__(self, engine: Engine) -> None:
+        self.opened_at = monotonic()
         self._lent = engine.pool.recreate().connect()  # a new one, as the pool's may be stale
         connection = self._lent.driver_connection
         assert isinstance(connection, psycopg.Connection)
@@ -74,7 +74,7 @@ class Pipeline:
                 results = await self._results()
         except TimeoutError:
             self.close()
-            raise psycopg.OperationalError(f"no answer within {ANSWER_SECONDS} s") from None
+            raise psycopg.OperationalError(SILENCE) from None
         except BaseException:
             self.close()  # which undoes the transaction
             raise

@@ -52,6 +52,8 @@ class QuickPostgres:
                     raise
             return await self._attempt(needs, work)
         except psycopg.Error as error:
+            if self._pipeline and self._pipeline.closed:
+                self._database.reconnect()
             raise failure(error, psycopg.Error) from error
 
     def close(self) -> None:
@@ -103,6 +105,8 @@ class QuickPostgres:
 
     async def _open(self, requests: Sequence[Request | bytes]) -> list[Rows]:
         """The first round trip. It writes nothing, so a stale connection's can be made again."""
+        if self._pipeline and self._pipeline.opened_at < self._database.doubted_at:
+            self.close()
         if self._pipeline and not self._pipeline.closed:
             began = monotonic()
             try:
@@ -110,6 +114,7 @@ class QuickPostgres:
             except psycopg.OperationalError:
                 if not self._pipeline.closed or monotonic() - began > _STALE_FAILS_WITHIN_SECONDS:
                     raise
+            self._database.reconnect()
         self.close()
         self._pipeline = await asyncio.to_thread(Pipeline, self._database.engine)
         return await self._pipeline.run(requests)

@@ -9,7 +9,7 @@ from sqlalchemy import Executable
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from gateway.store.database import Database, Unforeseen
-from gateway.store.engines import LOCK_WAIT_SECONDS
+from gateway.store.deadlines import LOCK_WAIT_SECONDS
 from gateway.store.quick import STATE, Mode, QuickTransaction, T, Work, failure
 from gateway.store.statements import Need, Question, Rows, compiled
 

@@ -16,7 +16,6 @@ from gateway.store.files import write_file
 
 KEY_FILE = "data.key"
 _FORMAT = b"\x01"
-_IN_TWO_PARTS = b"\x02"
 
 
 class Vault:
@@ -34,23 +33,9 @@ class Vault:
         plain = json.dumps(value).encode()
         return _FORMAT + nonce + self._cipher.encrypt(nonce, plain, place.encode())
 
-    def begin(self, start: dict[str, Any], place: str) -> bytes:
-        """Encrypt the part of an object that is known early. `complete` adds the rest."""
-        sealed = self.encrypt(start, f"{place} start")
-        return _IN_TWO_PARTS + len(sealed).to_bytes(4) + sealed
-
-    def complete(self, begun: bytes, rest: dict[str, Any], place: str) -> bytes:
-        return begun + self.encrypt(rest, f"{place} rest")
-
     def decrypt(self, sealed: bytes, place: str) -> Any:
-        if sealed.startswith(_IN_TWO_PARTS):
-            cut = 5 + int.from_bytes(sealed[1:5])
-            start = self._decrypt(sealed[5:cut], f"{place} start")
-            return start | self._decrypt(sealed[cut:], f"{place} rest")
-        return self._decrypt(sealed, place)
-
-    def _decrypt(self, sealed: bytes, place: str) -> Any:
-        return json.loads(self._cipher.decrypt(sealed[1:13], sealed[13:], place.encode()))
+        nonce, rest = sealed[1:13], memoryview(sealed)[13:]
+        return json.loads(self._cipher.decrypt(nonce, rest, place.encode()))
 
     def digest(self, *parts: str | None) -> str:
         """A keyed hash, for finding a row by something that must not be guessable from it."""

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
@@ -49,7 +50,11 @@ class Listing:
         return f"Nothing can be {' or '.join(verbs)} through it."
 
     def tool(self, name: str) -> dict[str, Any] | None:
-        return next((tool for tool in self.tools or () if tool["name"] == name), None)
+        return self._by_name.get(name)
+
+    @cached_property
+    def _by_name(self) -> dict[str, dict[str, Any]]:
+        return {tool["name"]: tool for tool in reversed(self.tools or ())}
 
 
 def stored_listings(connection: Connection) -> dict[str, Listing]:

@@ -6,6 +6,11 @@ from authlib.integrations.httpx_client import OAuth2Client, OAuthError
 from gateway.upstream.grants import ConnectorGrant
 
 TIMEOUT = httpx2.Timeout(10, connect=5)
+_FINAL = (
+    *("invalid_grant", "invalid_client", "unauthorized_client", "unsupported_grant_type"),
+    *("invalid_request", "invalid_scope", "invalid_target", "invalid_token", "access_denied"),
+)
+"""OAuth's errors that say no for good. Any other may be a front end's, or a passing one."""
 
 
 class _Outage(Exception):
@@ -26,16 +31,16 @@ def present_refresh_token(grant: ConnectorGrant, now: float) -> ConnectorGrant |
                 grant.token_endpoint, grant.refresh_token, resource=grant.resource
             )
         return grant.renewed(answer, now)
-    except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, _Outage):
-        return None
     except OAuthError as error:
+        if error.error not in _FINAL:
+            return None
         return f"its refresh token was refused ({str(error.error)[:40]!a})"
-    except (httpx2.HTTPError, ValueError, TypeError):
-        return "a refresh got no usable answer, and its token may be spent"
+    except (httpx2.HTTPError, ValueError, TypeError, _Outage):
+        # If the server took the token after all, trying again costs a sign-in: so would giving up.
+        return None
 
 
 def _unless_outage(response: httpx2.Response) -> httpx2.Response:
-    # If the server took the token after all, trying again costs a sign-in: so would giving up.
     if response.status_code in (408, 429) or response.is_server_error:
         raise _Outage
     return response

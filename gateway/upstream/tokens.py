@@ -1,7 +1,7 @@
 """Access tokens for one connector, with exactly one refresh across calls and processes.
 
 A refresh token works once, and presenting it again revokes the connection. So the claim to present
-it is committed first, and is given back only if the server was not reached, or says that it failed.
+it is committed first, and is given back only if the server gave neither a new token nor a final no.
 """
 
 import asyncio
@@ -97,7 +97,7 @@ class Tokens:
             if may_refresh:
                 renewed = await asyncio.to_thread(self._refresh, held)
             elif renewed is False:
-                detail = "its token endpoint cannot be reached"
+                detail = "its token endpoint cannot be reached, or gives no token just now"
                 raise NoAnswer(NotRun(replies.UNREACHABLE, detail=detail))
             elif held.refreshing_until is None:
                 raise self._sign_in("its access token is no longer valid")

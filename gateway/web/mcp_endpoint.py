@@ -6,6 +6,8 @@ the SDK would accept is taken, and a differential test holds the two to the same
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 
 from mcp import types
@@ -19,13 +21,14 @@ from starlette.types import Receive, Scope, Send
 from gateway.app import App
 from gateway.errors import Code, Refusal
 from gateway.gate.pipeline import Gate, ToolCall
-from gateway.gate.strict_json import TooDeep, count_values, read_json
+from gateway.gate.planning import LARGE_BYTES
+from gateway.gate.strict_json import Parsed, TooDeep, count_values, read_json
 from gateway.hap.canonical import Json
 from gateway.identity.agents import Caller, authenticate, recognise, unauthenticated
+from gateway.rates import HeldBytes, RateLimit, Share
 from gateway.settings import MEGABYTE
 from gateway.upstream.messages import compact
 from gateway.web.oauth import challenge
-from gateway.web.rates import RateLimit
 from gateway.web.results import SERVER_INFO, for_revision
 from gateway.web.sdk import SdkRoute
 
@@ -61,6 +64,7 @@ class McpEndpoint:
         self._values = RateLimit(most / 30, 2 * most)
         self._failures = RateLimit(failures / 60, failures)
         self._in_flight: Counter[str] = Counter()
+        self._held = HeldBytes(largest)
         self._all_in_flight = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -70,9 +74,11 @@ class McpEndpoint:
             self._require_room(caller.agent_id)
             self._in_flight[caller.agent_id] += 1
             self._all_in_flight += 1
+            share = Share(self._held, caller.agent_id)
             try:
-                response = await self._serve(scope, receive, send, headers, caller)
+                response = await self._serve(scope, receive, send, headers, caller, share)
             finally:
+                share.give_back()
                 self._in_flight[caller.agent_id] -= 1
                 self._all_in_flight -= 1
         except Refusal as refusal:
@@ -110,21 +116,28 @@ class McpEndpoint:
             raise _limited("calls at once", "HAP_MAX_CALLS_IN_FLIGHT", 1)
 
     async def _serve(
-        self, scope: Scope, receive: Receive, send: Send, headers: Mapping[str, str], caller: Caller
+        self,
+        scope: Scope,
+        receive: Receive,
+        send: Send,
+        headers: Mapping[str, str],
+        caller: Caller,
+        share: Share,
     ) -> Response | None:
         if scope["method"] != "POST":  # no sessions, so no stream to open and none to end
             return Response(status_code=405, headers={"Allow": "POST"})
-        if (body := await self._body(receive, headers, caller)) is None:
+        if (body := await self._body(receive, headers, caller, share)) is None:
             return None
-        if len(body) > _SMALL_BYTES:
-            self._require_few_values(body, caller)
+        size = len(body)
         try:
-            message, flaw = read_json(body, self._settings.max_json_depth)
+            message, flaw = await self._read(body, caller)
         except ValueError as error:
             why = str(error) if isinstance(error, TooDeep) else "The body is not JSON in UTF-8."
             problem = {"code": types.PARSE_ERROR, "message": why}
             return _json({"jsonrpc": "2.0", "id": None, "error": problem}, 400)
-        call = _tool_call(message, flaw, caller, headers, len(body))
+        call = _tool_call(message, flaw, caller, headers, size)
+        if call and size > LARGE_BYTES:
+            body = self._for_the_sdk(message, body)
         if wait := (self._calls if call else self._others).take(caller.agent_id):
             raise _limited("calls a second", "HAP_AGENT_CALLS_PER_SECOND", wait)
         meta = message["params"].get("_meta") if call else None
@@ -147,7 +160,7 @@ class McpEndpoint:
         return None
 
     async def _body(
-        self, receive: Receive, headers: Mapping[str, str], caller: Caller
+        self, receive: Receive, headers: Mapping[str, str], caller: Caller, share: Share
     ) -> bytes | None:
         """None if the client has gone."""
         limit = self._settings.max_request_bytes
@@ -160,6 +173,8 @@ class McpEndpoint:
             if wait := self._bytes.take(caller.agent_id, len(chunks[-1])):
                 raise _limited("bytes a second", "it follows HAP_MAX_REQUEST_BYTES", wait)
             size, more = size + len(chunks[-1]), event.get("more_body", False)
+            if size > LARGE_BYTES and not share.grow_to(size):
+                raise _limited("bytes at once", "it follows HAP_MAX_REQUEST_BYTES", 1)
         if more or size > limit:
             message = (
                 f"The request is larger than {limit:,} bytes (HAP_MAX_REQUEST_BYTES). Send less."
@@ -167,9 +182,28 @@ class McpEndpoint:
             raise TooLarge(Code.INVALID_INPUT, message, "Content-Length")
         return b"".join(chunks)
 
-    def _require_few_values(self, body: bytes, caller: Caller) -> None:
-        limit = self._settings.max_json_values
-        if (values := count_values(body, limit)) > limit:
+    async def _read(self, body: bytes, caller: Caller) -> Parsed:
+        count = partial(count_values, body, self._settings.max_json_values)
+        read = partial(read_json, body, self._settings.max_json_depth)
+        if len(body) > LARGE_BYTES:
+            self._require_few_values(await self._app.turns.heavy(caller.agent_id, count), caller)
+            return await self._app.turns.heavy(caller.agent_id, read)
+        if len(body) > _SMALL_BYTES:
+            self._require_few_values(count(), caller)
+        return read()
+
+    def _for_the_sdk(self, message: Json, body: bytes) -> bytes:
+        """A large call without its arguments, which the SDK would read again on the event loop."""
+        params = message["params"]
+        tool = self._app.toolbox.tools.get(params["name"])
+        if not isinstance(params.get("arguments"), dict) or (tool and tool.mirrors_headers):
+            return body
+        with suppress(ValueError):
+            return compact(message | {"params": params | {"arguments": {}}})
+        return body
+
+    def _require_few_values(self, values: int, caller: Caller) -> None:
+        if values > (limit := self._settings.max_json_values):
             message = f"The JSON holds more than {limit:,} values (HAP_MAX_JSON_VALUES). Send less."
             raise TooLarge(Code.INVALID_INPUT, message)
         if values > _FEW_VALUES and (wait := self._values.take(caller.agent_id, values)):

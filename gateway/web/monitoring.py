@@ -11,17 +11,16 @@ from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, 
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
-from sqlalchemy import update
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from gateway.app import App
+from gateway.diagnostics import readiness
+from gateway.errors import Refusal
 from gateway.store.calls.call import State
 from gateway.store.calls.history import count_open
-from gateway.store.database import Transaction
-from gateway.store.tables.base import state
 from gateway.web.hosts import is_loopback
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
@@ -81,22 +80,18 @@ def metrics_route(app: App) -> Route:
 
 
 def health_routes(app: App) -> list[Route]:
-    probe: asyncio.Task[bool] | None = None
-
-    def write(tx: Transaction) -> bool:
-        tx.execute(update(state).values(probed_at=tx.now))
-        return tx.held
+    probing: asyncio.Task[bool] | None = None
 
     async def healthz(_: Request) -> JSONResponse:
         return JSONResponse({"status": "ok"})
 
     async def readyz(_: Request) -> JSONResponse:
-        nonlocal probe
-        if probe is None or probe.done():  # anyone may ask, so askers share one write
-            probe = asyncio.create_task(app.database.write_async(write, locks=()))
+        nonlocal probing
+        if probing is None or probing.done():  # anyone may ask, so askers share one probe
+            probing = asyncio.create_task(readiness.probe(app.settings, app.database, app.commits))
         try:
-            held = await asyncio.shield(probe)
-        except SQLAlchemyError:
+            held = await readiness.in_time(probing)
+        except Refusal:
             return JSONResponse({"status": "the database cannot be written"}, 503)
         down = sum(not listing.healthy for listing in app.connectors.listings.values())
         return JSONResponse({"status": "held" if held else "ready", "connectors_down": down})

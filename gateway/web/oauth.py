@@ -1,7 +1,9 @@
 """The OAuth routes that clients call. The consent page, which people open, is the console's."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, cast
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
 from urllib.parse import parse_qsl
 
 from authlib.oauth2.rfc6749 import InvalidRequestError, OAuth2Error
@@ -19,7 +21,7 @@ from gateway.app import App
 from gateway.errors import Code, Refusal
 from gateway.identity.oauth import clients, grants, registration, server
 from gateway.identity.oauth.server import AUTH_METHODS, Reply, Server
-from gateway.web.rates import RateLimit
+from gateway.rates import RateLimit
 
 LARGEST_REQUEST = 16 * 1024
 
@@ -55,8 +57,6 @@ class _Endpoints:
         self._failures = RateLimit(failures / 60, failures)
         rate = app.settings.agent_calls_per_second
         self._requests = RateLimit(rate, rate)
-        # Of a provider, the SDK's handler calls only register_client.
-        self._registration = RegistrationHandler(cast(Any, self), ClientRegistrationOptions())
 
     async def resource_metadata(self, request: Request) -> Response:
         origin = clients.origin_for(self._url, request.headers.get("host", ""))
@@ -89,15 +89,20 @@ class _Endpoints:
 
     async def register(self, request: Request) -> Response:
         server.require_tls(self._url)
-        return await self._registration.handle(request)
+        network = registration.network_of(request.client.host if request.client else "")
+        # Of a provider, the SDK's handler calls only register_client.
+        provider: Any = SimpleNamespace(register_client=partial(self._add_client, network))
+        return await RegistrationHandler(provider, ClientRegistrationOptions()).handle(request)
 
-    async def register_client(self, client: OAuthClientInformationFull) -> None:
+    async def _add_client(self, network: str, client: OAuthClientInformationFull) -> None:
         registration.check_redirect_uris(client)
         client.grant_types = list(clients.CODE_FLOW)  # the answer says what the client got
         per_hour = self._settings.registrations_per_hour
         # A look first, so that a flood past the limit does not take the write lock.
-        await self._database.read_async(lambda tx: registration.require_room(tx, per_hour))
-        await self._database.write_async(lambda tx: registration.add_client(tx, client, per_hour))
+        await self._database.read_async(lambda tx: registration.require_room(tx, per_hour, network))
+        await self._database.write_async(
+            lambda tx: registration.add_client(tx, client, per_hour, network)
+        )
 
     async def token(self, request: Request) -> Response:
         return await self._sign_in(request, Server.token)

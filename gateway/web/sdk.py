@@ -14,6 +14,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp_types.methods import validate_server_result
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from sqlalchemy.exc import SQLAlchemyError
 from starlette.types import Receive, Scope, Send
 
 from gateway.errors import Code, Refusal
@@ -100,16 +101,24 @@ class SdkRoute:
         self, context: ServerRequestContext[Any], _: Any
     ) -> types.ListToolsResult:
         assert context.request
+        caller: Caller = context.request.scope["hap.caller"]
+        modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
+
+        def sound() -> types.ListToolsResult:
+            listed = []
+            for tool in tools:
+                with suppress(ValueError):  # one connector's malformed tool must not hide the rest
+                    listed.append(_listed(tool, modern=modern))
+            return types.ListToolsResult(tools=listed)
+
         try:
-            tools = await self._gate.list_tools(context.request.scope["hap.caller"])
+            tools = await self._gate.list_tools(caller)
+            return await self._gate.turns.heavy(caller.agent_id, sound)
         except Refusal as refusal:
             raise MCPError(types.INVALID_REQUEST, refusal.message) from None
-        modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
-        listed = []
-        for tool in tools:
-            with suppress(ValueError):  # one connector's malformed tool must not hide the rest
-                listed.append(_listed(tool, modern=modern))
-        return types.ListToolsResult(tools=listed)
+        except SQLAlchemyError:
+            message = "The gateway cannot use its database. Try again later."
+            raise MCPError(types.INTERNAL_ERROR, message) from None
 
     async def _call_tool(self, context: ServerRequestContext[Any], _: Any) -> types.CallToolResult:
         assert context.request

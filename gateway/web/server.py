@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Awaitable, Callable, Iterator
@@ -24,6 +25,7 @@ from gateway.admin.addresses import remember_url
 from gateway.app import App, background_jobs, open_app
 from gateway.catalog.catalog import LiveCatalog
 from gateway.settings import Settings
+from gateway.store import disk
 from gateway.store.database import Database
 from gateway.web.console.routes import page_routes
 from gateway.web.hosts import KnownHosts
@@ -31,10 +33,14 @@ from gateway.web.mcp_endpoint import McpEndpoint
 from gateway.web.monitoring import SHARED_FOLDER, health_routes, metrics_route
 from gateway.web.oauth import oauth_server_routes
 from gateway.web.sdk import SdkRoute
+from gateway.web.stalls import BodyDeadline
 
 log = logging.getLogger(__name__)
 
 _M_ARENA_MAX = -8
+_SWITCH_SECONDS = 0.0001
+"""While a thread computes, the event loop waits this long after each of its system calls. A send
+makes dozens, so Python's own 5 ms would let one agent's large call slow all others tenfold."""
 
 
 class _Server(uvicorn.Server):
@@ -54,6 +60,7 @@ async def serve(
 ) -> None:
     """Until SIGTERM or SIGINT. No request is answered before each connector has been tried."""
     _use_one_heap()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     telemetry.configure_traces()
     async with open_app(settings, database, catalog, serving=True) as app:
         sdk = SdkRoute(app.gate)
@@ -78,6 +85,7 @@ async def serve(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop)
         await database.write_async(lambda tx: remember_url(tx, url))
+        await asyncio.to_thread(disk.keep_reserve, settings)
         await app.connectors.tried()
         async with sdk.running(), background_jobs(app, url):
             await on_ready(app)
@@ -103,7 +111,7 @@ def asgi_app(app: App, sdk: SdkRoute, url: str) -> ASGIApp:
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         await (mcp if scope["path"] in ("/mcp", "/mcp/") else pages)(scope, receive, send)
 
-    return KnownHosts(route, app.settings, url)
+    return KnownHosts(BodyDeadline(route, app.settings.body_timeout), app.settings, url)
 
 
 def supervise(count: int, work: Callable[..., None], *arguments: Any) -> None:

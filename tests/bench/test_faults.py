@@ -42,8 +42,8 @@ def revoke_before_the_ticket(evidence):
 
 
 def acknowledge_before_the_ticket(evidence):
-    entry = its_entry(evidence, "ticket")
-    tell(evidence, "revocation", mandate_id=entry["ticket"]["mandateId"], at=entry["at"] - 0.01)
+    mandate_id = its_entry(evidence, "ticket")["ticket"]["mandateId"]
+    tell(evidence, "revocation", mandate_id=mandate_id, at=evidence.entries("key_started")[0]["at"])
 
 
 def send_without_a_yes(evidence):
@@ -114,7 +114,7 @@ def test_a_short_run_breaks_no_rule_and_the_checker_finds_each_rule_that_is_brok
     assert evidence.heard("revocation") and evidence.heard("decision")
     assert {mail["connector"] for mail in evidence.sent} == {"email", "plain", "keyed", "live"}
     assert violations(evidence) == {rule: [] for rule, _, _ in BREAKS}
-    assert figures.tracebacks == 0
+    assert figures.tracebacks == 0 and all(each.is_back for each in figures.recoveries)
 
     for rule, words, breaking in BREAKS:
         breaking(broken := Evidence.read(tmp_path))

@@ -150,8 +150,16 @@ class Hosted:
             good = self._codes.pop(form["code"], None) == proof
             return web.json_response(self.issue()) if good else refused
         fault = self.refresh_faults.pop(0) if self.refresh_faults else None
-        if fault == "outage":
-            return web.Response(status=503)
+        match fault:
+            case "outage":
+                return web.Response(status=503)
+            case "firewall":
+                return web.Response(status=403, text="<h1>Blocked</h1>", content_type="text/html")
+            case "unavailable":
+                return web.json_response({"error": "temporarily_unavailable"}, status=400)
+            case "drop":
+                request.transport.abort()
+                return web.Response()
         self.refreshes += 1
         self.revoked |= form["refresh_token"] in self._spent
         if self.revoked or form["refresh_token"] != self.refresh_token:

@@ -11,9 +11,9 @@ from prometheus_client import REGISTRY
 from sqlalchemy import select
 
 from gateway.authority.keys import open_storage
-from gateway.gate.pipeline import LARGE_BYTES
+from gateway.gate.planning import LARGE_BYTES
 from gateway.store.tables.calls import calls
-from tests.detours import far_away, pgbouncer
+from tests.detours import pgbouncer, relay
 from tests.stack import mail
 
 README_RULES = {"reply_only": True, "second_reply": "ask", "ask_if": ["refund"]}
@@ -123,7 +123,7 @@ def test_a_gateway_and_its_simulator_share_a_pooler(postgres_url, new_stack):
 
 
 def test_a_send_takes_four_round_trips_and_a_reply_five(desk_behind):
-    desk, way = desk_behind(far_away, 0)
+    desk, way = desk_behind(relay, 0)
 
     def round_trips(*mails):
         before = way.round_trips
@@ -139,7 +139,7 @@ def test_a_send_takes_four_round_trips_and_a_reply_five(desk_behind):
 
 
 def test_a_whole_batch_is_admitted_in_two_round_trips(desk_behind):
-    desk, way = desk_behind(far_away, 0)
+    desk, way = desk_behind(relay, 0)
     desk.give(commitment_mode="review")
     desk.propose()
     before = way.round_trips
@@ -159,20 +159,3 @@ def test_calls_in_one_batch_see_each_other(database_url, new_desk):
         *("ok", "CUMULATIVE_LIMIT_EXCEEDED"),
     ]
     assert set(Counter(desk.mailbox.bodies).values()) == {1} and len(desk.mailbox.sent) == 3
-
-
-def test_a_large_call_is_stored_encrypted_and_read_back_as_a_small_one_is(database_url, new_desk):
-    desk = new_desk(database_url)
-    desk.give(commitment_mode="review")
-    small, large = (mail(body="Grüße. " * n, idempotency_key=str(n)) for n in (1, LARGE_BYTES))
-    ids = [desk.propose(**each) for each in (small, large)]
-
-    first, second = (desk.seen(id).call.request for id in ids)
-    assert second.arguments == first.arguments | {"body": large["body"]}
-    assert (second.key, len(second.checks)) == (str(LARGE_BYTES), len(first.checks))
-    with desk.database.read() as connection:
-        stored = connection.scalars(select(calls.c.sealed_request).order_by("seq")).all()
-    assert [each[0] for each in stored] == [1, 2] and b"Gr\\u00fc" not in stored[1]
-    desk.approve(ids[1])
-    desk.work()
-    assert desk.mailbox.bodies == [large["body"]]

@@ -122,17 +122,6 @@ def test_a_sealed_value_opens_only_in_its_own_place(database):
         database.vault.decrypt(sealed, "another row")
 
 
-def test_the_two_parts_of_a_sealed_value_open_only_together(database):
-    vault = database.vault
-    begun = vault.begin({"body": "Hello"}, "one row")
-    whole = vault.complete(begun, {"key": "k"}, "one row")
-    assert vault.decrypt(whole, "one row") == {"body": "Hello", "key": "k"}
-    start, rest = begun[5:], whole[len(begun) :]
-    for damaged in (start, rest, begun + start, vault.complete(begun, {}, "another row")):
-        with pytest.raises(InvalidTag):
-            vault.decrypt(damaged, "one row")
-
-
 def test_the_upgrade_numbers_a_digests_guards_in_the_order_of_their_calls(settings):
     call = "INSERT INTO calls (seq, id, at, agent_id, tool, state) VALUES ({}, '{}', 0, '', '', '')"
     as_released = text("INSERT INTO guards (digest, call_id) VALUES (:digest, :id)")

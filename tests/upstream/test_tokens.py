@@ -122,17 +122,19 @@ async def test_a_refresh_is_stored_though_its_gateway_closes(gateway, hosted, cl
 
 
 @pytest.mark.parametrize("cause", ["refused", "hang up"])
-async def test_a_refresh_token_that_may_be_spent_is_never_presented_again(
+async def test_a_refresh_token_that_was_refused_is_never_presented_again(
     gateway, hosted, clock, database, cause
 ):
     clock.ahead = 3600
     hosted.revoked = cause == "refused"
-    hosted.refresh_faults = [cause] if cause == "hang up" else []
+    if cause == "hang up":  # the server has taken the token, and refuses it the second time
+        hosted.refresh_faults = [cause]
+        assert await send(await gateway()) == NotRun(replies.UNREACHABLE)
     for connectors in [await gateway(), await gateway()]:
         assert await send(connectors) == NotRun(replies.SIGN_IN)
         assert connectors.listings["mail"].needs_sign_in
         assert "`hap-gateway connector login mail`" in connectors.listings["mail"].problem
-    assert (hosted.refreshes, hosted.ran) == (1, [])
+    assert (hosted.refreshes, hosted.ran) == (1 if cause == "refused" else 2, [])
 
     sign_in(database, hosted)
     assert isinstance(await send(connectors), Answered)
@@ -149,8 +151,11 @@ async def test_the_token_of_a_process_that_died_refreshing_is_left_alone(
     assert hosted.refreshes == 0
 
 
-async def test_an_outage_of_the_token_endpoint_costs_no_sign_in(gateway, hosted, clock):
-    hosted.refresh_faults = ["outage", "outage"]
+@pytest.mark.parametrize("fault", ["outage", "firewall", "unavailable", "drop"])
+async def test_a_passing_fault_of_the_token_endpoint_costs_no_sign_in(
+    gateway, hosted, clock, fault
+):
+    hosted.refresh_faults = [fault, fault]
     clock.ahead = 3545
     assert isinstance(await send(await gateway()), Answered)
     clock.ahead = 3600

@@ -132,10 +132,10 @@ def test_what_stops_a_start_is_one_clear_line(new_stack, setting, value, cause):
     assert ran.returncode == 1 and cause in line and "secret" not in line
 
 
-def test_a_port_in_use_is_one_clear_line(stack):
+def test_a_port_in_use_is_one_clear_line(stack, new_stack):
     for argv, option in (
         (["serve", "--port", stack.port], "--port"),
         (["up", "--port", free_port(), "--connector-port", stack.port], "--connector-port"),
     ):
-        [line] = stack.run(*argv).stderr.splitlines()
+        [line] = new_stack().run(*argv).stderr.splitlines()
         assert "in use" in line and option in line

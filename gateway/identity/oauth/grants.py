@@ -181,8 +181,8 @@ def agent_behind(tx: Transaction, presented: list[str]) -> str | None:
 
 
 def prune(tx: Transaction) -> None:
-    end_grants(tx, oauth_grants.c.expires_at <= tx.now, "expired")
-    tx.execute(delete(refresh_tokens).where(refresh_tokens.c.expires_at <= tx.now))
-    tx.execute(delete(oauth_clients).where(oauth_clients.c.expires_at <= tx.now))
-    if tx.execute(delete(credentials).where(credentials.c.expires_at <= tx.now)).rowcount:
+    end_grants(tx, oauth_grants.c.expires_at <= tx.earliest, "expired")
+    tx.execute(delete(refresh_tokens).where(refresh_tokens.c.expires_at <= tx.earliest))
+    tx.execute(delete(oauth_clients).where(oauth_clients.c.expires_at <= tx.earliest))
+    if tx.execute(delete(credentials).where(credentials.c.expires_at <= tx.earliest)).rowcount:
         tx.rights_changed()

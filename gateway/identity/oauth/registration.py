@@ -1,6 +1,7 @@
 """What a client that registers itself (RFC 7591) may ask for, and how often."""
 
 import math
+from ipaddress import IPv6Address, IPv6Network, ip_address
 from urllib.parse import urlsplit
 
 from authlib.common.security import is_secure_transport
@@ -17,6 +18,8 @@ UNCLAIMED_SECONDS = 7 * 86400
 MOST_REDIRECT_URIS = 10
 LONGEST_REDIRECT_URI = 500
 LONGEST_NAME = 100
+NETWORKS = 50
+"""It takes so many, each at its limit, to keep everyone else from registering."""
 
 _HOUR = 3600
 # A browser handles these itself, so none of them leads to an app.
@@ -34,16 +37,33 @@ _NO_APP = {
 }
 
 
-def require_room(tx: Transaction, per_hour: int) -> None:
-    """Anyone may register, so the limit is on all registrations together."""
+def network_of(address: str) -> str:
+    """Whoever has one IPv6 address has a whole network of them."""
+    try:
+        parsed = ip_address(address)
+    except ValueError:
+        return address
+    if isinstance(parsed, IPv6Address) and not parsed.ipv4_mapped:
+        return str(IPv6Network((int(parsed), 48), strict=False))
+    return str(getattr(parsed, "ipv4_mapped", None) or parsed)
+
+
+def require_room(tx: Transaction, per_hour: int, network: str = "") -> None:
+    """Anyone may register, so there is a limit for each network, and a far higher one for all."""
     created = oauth_clients.c.created_at
-    newest = select(created).where(created > tx.now - _HOUR).order_by(created.desc())
-    if at := tx.execute(newest.offset(per_hour - 1).limit(1)).scalar():
-        wait = math.ceil(at + _HOUR - tx.now)
-        message = (
-            f"Too many clients have registered (HAP_REGISTRATIONS_PER_HOUR). Try again in {wait} s."
-        )
-        raise Refusal(Code.RATE_LIMITED, message, None, wait)
+    newest = (
+        select(created).where(created > tx.now - _HOUR, created <= tx.now).order_by(created.desc())
+    )
+    its_own = newest.where(oauth_clients.c.registered_from == tx.vault.digest(network))
+    limits = (its_own, per_hour, "from this address"), (newest, NETWORKS * per_hour, "in all")
+    for query, most, whose in limits:
+        if at := tx.execute(query.offset(most - 1).limit(1)).scalar():
+            wait = max(math.ceil(at + _HOUR - tx.now), 1)
+            message = (
+                f"Too many clients have registered {whose} (HAP_REGISTRATIONS_PER_HOUR). Try again "
+                f"in {wait} s."
+            )
+            raise Refusal(Code.RATE_LIMITED, message, None, wait)
 
 
 def check_redirect_uris(client: OAuthClientInformationFull) -> None:
@@ -71,8 +91,10 @@ def _may_receive_codes(uri: str) -> bool:
     return is_secure_transport(uri) if parts.scheme == "http" else parts.scheme not in _NO_APP
 
 
-def add_client(tx: Transaction, client: OAuthClientInformationFull, per_hour: int) -> None:
-    require_room(tx, per_hour)
+def add_client(
+    tx: Transaction, client: OAuthClientInformationFull, per_hour: int, network: str = ""
+) -> None:
+    require_room(tx, per_hour, network)
     name = "".join(c if c.isprintable() else " " for c in client.client_name or "")
     row = {
         "id": client.client_id,
@@ -81,5 +103,6 @@ def add_client(tx: Transaction, client: OAuthClientInformationFull, per_hour: in
         "secret_digest": client.client_secret and digest_of(client.client_secret),
         "created_at": tx.now,
         "expires_at": tx.now + UNCLAIMED_SECONDS,
+        "registered_from": tx.vault.digest(network),
     }
     tx.execute(insert(oauth_clients), row)

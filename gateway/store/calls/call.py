@@ -1,11 +1,13 @@
 """What is recorded of a call, and the states that it goes through. `records.py` stores it."""
 
+import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping
+import operator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from enum import StrEnum
-from typing import NamedTuple, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from gateway.errors import Check, Code, Refusal
 from gateway.hap.canonical import Json
@@ -114,12 +116,33 @@ class AnsweredMessage(NamedTuple):
     """Why it cannot be answered."""
 
 
+class LargeText(NamedTuple):
+    """Stands for arguments, or a result, that are stored apart from their call. See `texts.py`."""
+
+    id: str
+    size: int
+    parts: tuple[Any, ...]
+    """The very objects that it stands for. Each is None while they are not loaded."""
+    sealed: bytes | None = None
+    """Only between their being encrypted and their being stored."""
+    version: str = ""
+    edited: Sequence[str] = ()
+
+    @property
+    def is_loaded(self) -> bool:
+        return self.parts[0] is not None
+
+    def if_it_stands_for(self, *parts: Any) -> "LargeText | None":
+        return self if all(map(operator.is_, self.parts, parts)) else None
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     """What was asked, and how it was checked. Stored encrypted; erased after the retention."""
 
     arguments: Json | None = None
-    """As checked, shown and forwarded. None if they were unreadable, or were erased."""
+    """As checked, shown and forwarded. None if they were unreadable, not kept or erased, or if
+    they are large and the call was read without its text."""
     original: Json | None = None
     """The agent's own version, if a person edited it."""
     key: str | None = None
@@ -131,16 +154,26 @@ class Request:
     """How many tickets came to nothing since it was last approved."""
     yeses: tuple[str, ...] = ()
     """Where every cap approver must say yes, the ids of those who have, since it was proposed."""
+    large: LargeText | None = dataclasses.field(default=None, compare=False, repr=False)
+    """Read it through `text_apart`: an edit leaves it behind."""
+
+    @property
+    def text_apart(self) -> LargeText | None:
+        return self.large and self.large.if_it_stands_for(self.arguments, self.original)
 
     @property
     def version(self) -> str:
         """A hash of the arguments. A person's decision names it, and so binds what they saw."""
+        if apart := self.text_apart:
+            return apart.version
         text = json.dumps(self.arguments, sort_keys=True)
         return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
 
     @property
     def edited(self) -> list[str]:
         """The arguments that a person changed."""
+        if apart := self.text_apart:
+            return list(apart.edited)
         now, before = self.arguments or {}, self.original
         return (
             [k for k in before | now if before.get(k) != now.get(k)] if before is not None else []
@@ -156,6 +189,11 @@ class Outcome:
     retry_after: int | None = None
     result: Json | None = None
     """The connector's own result. Only a change keeps one."""
+    large: LargeText | None = dataclasses.field(default=None, compare=False, repr=False)
+
+    @property
+    def text_apart(self) -> LargeText | None:
+        return self.large and self.large.if_it_stands_for(self.result)
 
 
 _NO_REQUEST, NO_OUTCOME = Request(), Outcome()
@@ -177,7 +215,7 @@ class Changes(Cause, total=False):
     mandate_id: str | None
     ticket_id: str | None
     repeat_of: str
-    pin: str
+    pin: str | None
     answers: str | None
     proposed_at: float
     expires_at: float

@@ -95,7 +95,7 @@ class Guards:
             self._turns[digest] = 0
             for turn, id, state, settled_at in tx.look_up(_HOLDERS(digest)):
                 self._turns[digest] = turn
-                if state in OPEN or (state in REMEMBERED and tx.now < settled_at + DAY):
+                if state in OPEN or (state in REMEMBERED and settled_at > tx.ago(DAY)):
                     self._holders.setdefault(digest, []).append(id)
 
     def find_duplicate(self, fingerprint: Fingerprint, besides: str = "") -> Duplicate | None:
@@ -170,13 +170,11 @@ def free_settled(tx: Transaction, connector: str, pin: str) -> None:
 def stale(tx: Transaction, limit: int) -> list[str]:
     """The digests of guards that no longer hold, to be dropped."""
     old = select(guards.c.digest).join(calls, calls.c.id == guards.c.call_id)
-    return list(tx.execute(old.where(calls.c.settled_at < tx.now - DAY).limit(limit)).scalars())
+    return list(tx.execute(old.where(calls.c.settled_at < tx.ago(DAY)).limit(limit)).scalars())
 
 
 def drop_stale(tx: Transaction, digests: Collection[str]) -> None:
-    old = select(calls.c.id).where(
-        calls.c.id == guards.c.call_id, calls.c.settled_at < tx.now - DAY
-    )
+    old = select(calls.c.id).where(calls.c.id == guards.c.call_id, calls.c.settled_at < tx.ago(DAY))
     tx.execute(delete(guards).where(guards.c.digest.in_(digests), old.exists()))
 
 
@@ -185,7 +183,7 @@ def sent_since_the_backup(tx: Transaction) -> Mapping[str, int]:
 
     def load() -> dict[str, int]:
         lost = recovered_tickets.c
-        recent = select(lost.content_hash, lost.at).where(lost.at >= tx.now - DAY).order_by(lost.at)
+        recent = select(lost.content_hash, lost.at).where(lost.at >= tx.ago(DAY)).order_by(lost.at)
         return {row.content_hash: row.at for row in tx.execute(recent) if row.content_hash}
 
     return tx.cached("sent since the backup", load)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Select,
     Table,
     case,
     func,
@@ -79,10 +80,15 @@ def find_calls(tx: Transaction, wanted: CallFilter, before: str, limit: int) -> 
     if before and (edge := tx.execute(select(c.at, c.seq).where(c.id == before)).first()):
         conditions += [c.at <= edge.at, (c.at < edge.at) | (c.seq < edge.seq)]
     small = case((func.length(c.sealed_request) <= _LARGEST_OPENED, c.sealed_request))
-    columns: list[Any] = [column for column in c if not column.name.startswith("sealed_")]
-    query = select(*columns, small.label("sealed_request"), null().label("sealed_outcome"))
+    query = _calls_with(small)
     rows = tx.execute(query.where(*conditions).order_by(c.at.desc(), c.seq.desc()).limit(limit))
     return [records.from_row(tx.vault, row) for row in rows]
+
+
+def _calls_with(sealed_request: ColumnElement[Any]) -> Select[Any]:
+    """Rows for `from_row`, with no outcome. Earlier releases kept large texts in the row."""
+    instead = {"sealed_request": sealed_request, "sealed_outcome": null()}
+    return select(*(instead.get(column.name, column).label(column.name) for column in calls.c))
 
 
 def count_days(tx: Transaction, wanted: CallFilter) -> list[Day]:
@@ -110,25 +116,24 @@ def start_of_latest(tx: Transaction, count: int) -> float | None:
 
 
 def latest(tx: Transaction, limit: int, agent_id: str | None = None) -> list[Call]:
-    """Newest first."""
-    query = select(calls).order_by(calls.c.at.desc(), calls.c.seq.desc()).limit(limit)
+    """Newest first, without their requests and outcomes."""
+    query = _calls_with(null()).order_by(calls.c.at.desc(), calls.c.seq.desc()).limit(limit)
     rows = tx.execute(query.where(calls.c.agent_id == agent_id) if agent_id else query)
     return [records.from_row(tx.vault, row) for row in rows]
 
 
-def lapsed(tx: Transaction, limit: int, *conditions: ColumnElement[bool]) -> list[Call]:
-    """The calls for which `Call.lapsed` holds, and whose text is still kept. Newest first."""
+def lapsed(tx: Transaction, limit: int, *conditions: ColumnElement[bool]) -> list[str]:
+    """The ids of those for which `Call.lapsed` holds, and whose text is kept. Newest first."""
     c = calls.c
     waits = (c.state == State.PENDING) & (c.expires_at > tx.now)
-    query = select(calls).where(c.proposed_at.is_not(None), c.state.in_(MAY_LAPSE), ~waits)
+    query = select(c.id).where(c.proposed_at.is_not(None), c.state.in_(MAY_LAPSE), ~waits)
     query = query.where(c.sealed_request.is_not(None), *conditions)
-    rows = tx.execute(query.order_by(c.proposed_at.desc()).limit(limit))
-    return [records.from_row(tx.vault, row) for row in rows]
+    return list(tx.execute(query.order_by(c.proposed_at.desc()).limit(limit)).scalars())
 
 
 def lapsed_and_unanswered(
     tx: Transaction, mandate_ids: Collection[str], since: float, limit: int
-) -> list[Call]:
+) -> list[str]:
     """Those that lapsed after `since`, and whose message no later call answers."""
     c, other = calls.c, calls.alias().c
     later = other.answers.is_not(None), other.answers == c.answers, other.seq > c.seq
@@ -178,7 +183,8 @@ def refused_at_a_limit(tx: Transaction, since: Progress) -> list[Call]:
     """The last such call for each mandate and tool."""
     c, at_a_limit = calls.c, calls.c.code == Code.CUMULATIVE_LIMIT_EXCEEDED
     last = select(func.max(c.id)).where(c.seq > since.call, at_a_limit)
-    return records.find_all(tx, tx.execute(last.group_by(c.mandate_id, c.tool)).scalars().all())
+    ids = tx.execute(last.group_by(c.mandate_id, c.tool)).scalars().all()
+    return records.find_all(tx, ids, text=False)
 
 
 def tickets_that_may_have_run(connection: Connection, since: float) -> Iterator[str]:

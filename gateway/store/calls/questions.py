@@ -61,7 +61,7 @@ def claim(
     """Committed before the request is made, so that a crash cannot lead to a second one."""
     tx.execute(delete(questions).where(_STALE))
     claimed = []
-    for call in records.find_all(tx, due(tx, service, busy, limit)):
+    for call in records.find_all(tx, due(tx, service, busy, limit), text=False):
         question = Question(service, call, None, 0)
         if row := tx.execute(select(questions).where(question.row)).first():
             id = row.sealed_id and tx.vault.decrypt(row.sealed_id, question.name)
@@ -91,6 +91,11 @@ def asked(tx: Transaction, question: Question, id: str, poll_seconds: float) -> 
         )
     )
     return not reused
+
+
+def hasten(tx: Transaction) -> None:
+    """After the clock has gone back."""
+    tx.execute(update(questions).where(questions.c.due_at > tx.now).values(due_at=tx.now))
 
 
 def postpone(tx: Transaction, question: Question, failures: int, seconds: float) -> None:

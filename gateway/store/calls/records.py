@@ -4,39 +4,26 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple, Unpack
 
-from sqlalchemy import (
-    ColumnElement,
-    Row,
-    Text,
-    bindparam,
-    case,
-    delete,
-    func,
-    insert,
-    select,
-    update,
-)
+from sqlalchemy import ColumnElement, Text, bindparam, case, delete, func, insert, select, update
 
-from gateway.errors import Check, Code
+from gateway.errors import Code
 from gateway.hap.canonical import Json
 from gateway.hap.windows import DAY
+from gateway.store.calls import texts
 from gateway.store.calls.call import (
     MAY_LAPSE,
     OPEN,
     WAITING,
-    AnsweredMessage,
     Call,
     Changes,
-    Outcome,
-    Request,
     State,
     Verdict,
     with_state,
 )
 from gateway.store.database import Transaction
-from gateway.store.statements import Lookup, Need, one_of, padded
+from gateway.store.statements import Lookup, Need, Question, one_of, padded
 from gateway.store.tables.base import notices
-from gateway.store.tables.calls import calls, decisions
+from gateway.store.tables.calls import calls, decisions, large_texts
 from gateway.store.vault import Vault
 
 
@@ -72,6 +59,9 @@ _AS_IT_WAS_READ = (calls.c.state == bindparam("was")) & calls.c.ticket_id.is_not
 )
 # If another writer was quicker, the state becomes NULL, which the database refuses.
 _MOVE = _UPDATE.values(state=case((_AS_IT_WAS_READ, bindparam("becomes", type_=Text))))
+_COLUMNS = calls.c.keys()
+_LONGEST_ID = 100
+_BY_ID = Lookup(select(calls).where(calls.c.id == bindparam("id")), "id")
 _BY_IDS = select(calls).where(calls.c.id.in_(bindparam("ids", expanding=True)))
 _STANDINGS = select(calls.c.id, calls.c.state, calls.c.ticket_id).where(
     calls.c.id.in_(bindparam("ids", expanding=True))
@@ -87,15 +77,14 @@ _WAITING_OF_AGENT = Lookup(
 )
 
 
-def add(tx: Transaction, call: Call, sealed_arguments: bytes | None = None) -> Call:
-    """`sealed_arguments` is from `encrypt_arguments`."""
+def add(tx: Transaction, call: Call) -> Call:
     row = dict(zip(_FIXED, _read_fixed(call), strict=True), state=str(call.state), **_moving(call))
-    row["sealed_request"] = _encrypt_request(tx.vault, call, sealed_arguments)
-    row["sealed_outcome"] = encrypt_outcome(tx.vault, call.id, call.outcome)
+    request, row["sealed_request"] = texts.store_request(tx, call.id, call.request)
+    row["sealed_outcome"] = texts.store_outcome(tx, call.id, call.outcome)[1]
     tx.defer(_INSERT, row)
     if call.state is State.PENDING:
         _record_event(tx, call)
-    return call
+    return call if request is call.request else call.but(request=request)
 
 
 def unwritten(tx: Transaction) -> Sequence[Mapping[str, Any]]:
@@ -103,25 +92,20 @@ def unwritten(tx: Transaction) -> Sequence[Mapping[str, Any]]:
     return tx.deferred(_INSERT)
 
 
-def save_transition(
-    tx: Transaction,
-    call: Call,
-    state: State,
-    sealed_outcome: bytes | None = None,
-    **changes: Unpack[Changes],
-) -> Call:
-    """Store a call's next state. The commit fails unless `call` has the stored state and ticket.
-
-    `sealed_outcome` is the new outcome from `encrypt_outcome`, if that was done before the lock.
-    """
-    after = with_state(call, state, tx.now, **changes)
+def save_transition(tx: Transaction, call: Call, state: State, **changes: Unpack[Changes]) -> Call:
+    """Store a call's next state. The commit fails unless `call` has the stored state and ticket."""
+    after = with_state(call, state, tx.latest, **changes)
     row: Json = {"call_id": call.id, "was": str(call.state), "had": call.ticket_id} | _moving(after)
     row["becomes"] = str(state)
-    row["sealed_outcome"] = sealed_outcome or encrypt_outcome(tx.vault, call.id, after.outcome)
+    outcome, row["sealed_outcome"] = texts.store_outcome(tx, call.id, after.outcome)
+    if outcome is not after.outcome:
+        after = after.but(outcome=outcome)
     if after.request is call.request:
         tx.defer(_MOVE, row)
     else:
-        tx.execute(_MOVE, row | {"sealed_request": _encrypt_request(tx.vault, after)})
+        request, sealed = texts.store_request(tx, call.id, after.request)
+        tx.execute(_MOVE, row | {"sealed_request": sealed})
+        after = after.but(request=request)
     # A new ticket and a person's yes have entries of their own in the log.
     if state is not State.EXECUTING and (call.state, state) != (State.PENDING, State.APPROVED):
         _record_event(tx, after, call.ticket_id)
@@ -132,8 +116,9 @@ def save_transition(
 
 def save_request(tx: Transaction, call: Call) -> Call:
     """Store a changed request, where the call's state stays as it is."""
-    tx.execute(_UPDATE, {"call_id": call.id, "sealed_request": _encrypt_request(tx.vault, call)})
-    return call
+    request, sealed = texts.store_request(tx, call.id, call.request)
+    tx.execute(_UPDATE, {"call_id": call.id, "sealed_request": sealed})
+    return call.but(request=request)
 
 
 def _note_dropped(tx: Transaction, call: Call) -> None:
@@ -163,20 +148,39 @@ def extend_lease(tx: Transaction, ids: Collection[str], due_at: float | None) ->
     tx.execute(update(calls).where(calls.c.seq.in_(free)).values(due_at=due_at))
 
 
+def hasten(tx: Transaction, due_at: float) -> None:
+    """After the clock has gone back: no call that is under way waits for longer than this."""
+    late = calls.c.open.is_not(None), calls.c.open != State.PENDING, calls.c.due_at > due_at
+    tx.execute(update(calls).where(*late).values(due_at=due_at))
+
+
 def erase(tx: Transaction, ids: Collection[str], settled_before: float) -> set[str]:
     """Drop the text of those that were settled by then. Gives their ids."""
     old = update(calls).where(calls.c.id.in_(ids), calls.c.settled_at < settled_before)
     erased = old.values(sealed_request=None, sealed_outcome=None).returning(calls.c.id)
-    return set(tx.execute(erased).scalars())
+    gone = set(tx.execute(erased).scalars())
+    tx.execute(delete(large_texts).where(large_texts.c.call_id.in_(gone)))
+    return gone
 
 
-def find(tx: Transaction, call_id: str) -> Call | None:
-    usable = call_id.isascii() and call_id.isprintable()
-    return next(iter(find_all(tx, [call_id])), None) if usable else None
+def find(tx: Transaction, call_id: str, *, text: bool = True) -> Call | None:
+    """Without `text`, large arguments and results are left out, and a quick transaction can ask."""
+    rows = [row for need in needs_of_finding(call_id) for row in tx.look_up(need)]
+    return next(_calls(tx, rows, text), None)
 
 
-def find_all(tx: Transaction, ids: Collection[str]) -> list[Call]:
-    return [from_row(tx.vault, row) for row in tx.execute(_BY_IDS, {"ids": list(ids)})]
+def needs_of_finding(call_id: str) -> list[Question]:
+    usable = call_id.isascii() and call_id.isprintable() and len(call_id) <= _LONGEST_ID
+    return [_BY_ID(call_id)] if usable else []
+
+
+def find_all(tx: Transaction, ids: Collection[str], *, text: bool = True) -> list[Call]:
+    return list(_calls(tx, tx.execute(_BY_IDS, {"ids": list(ids)}), text))
+
+
+def _calls(tx: Transaction, rows: Iterable[Sequence[Any]], text: bool) -> Iterator[Call]:
+    found = (from_row(tx.vault, row) for row in rows)
+    return (texts.with_text(tx, call) for call in found) if text else found
 
 
 def standings(tx: Transaction, ids: Collection[str]) -> dict[str, tuple[State, str | None]]:
@@ -186,18 +190,18 @@ def standings(tx: Transaction, ids: Collection[str]) -> dict[str, tuple[State, s
 
 
 def open_calls(
-    tx: Transaction, states: Collection[State], *conditions: ColumnElement[bool]
+    tx: Transaction, states: Collection[State], *conditions: ColumnElement[bool], text: bool = True
 ) -> Iterator[Call]:
     """Oldest first."""
-    return (from_row(tx.vault, row) for row in _open_rows(tx, calls.c, states, *conditions))
+    return _calls(tx, _open_rows(tx, calls.c, states, *conditions), text)
 
 
 def waiting_of_agent(tx: Transaction, agent_id: str) -> Iterator[Call]:
-    return open_calls(tx, WAITING, calls.c.agent_id == agent_id)
+    return open_calls(tx, WAITING, calls.c.agent_id == agent_id, text=False)
 
 
 def waiting_under_mandate(tx: Transaction, mandate_id: str) -> Iterator[Call]:
-    return open_calls(tx, WAITING, calls.c.mandate_id == mandate_id)
+    return open_calls(tx, WAITING, calls.c.mandate_id == mandate_id, text=False)
 
 
 def lock_of_agent(agent_id: str) -> str:
@@ -253,68 +257,16 @@ def stored_verdicts(tx: Transaction, call_id: str) -> list[Verdict]:
     return [Verdict(row.at, row.verdict, row.user_id, row.channel) for row in rows]
 
 
-def from_row(vault: Vault, row: Row[Any]) -> Call:
-    values = {name: getattr(row, name) for name in (*_FIXED, *_MOVING)}
-    values |= {"state": State(row.state), "code": row.code and Code(row.code)}
-    if row.sealed_outcome:
-        values["outcome"] = decrypt_outcome(vault, row.id, row.sealed_outcome)
-    if row.sealed_request:
-        values["request"] = decrypt_request(vault, row.id, row.sealed_request)
+def from_row(vault: Vault, row: Sequence[Any]) -> Call:
+    """`row` has the table's columns, in their order. The call has no large text."""
+    stored = dict(zip(_COLUMNS, row, strict=True))
+    values = {name: stored[name] for name in (*_FIXED, *_MOVING)}
+    values |= {"state": State(stored["state"]), "code": stored["code"] and Code(stored["code"])}
+    if sealed := stored["sealed_outcome"]:
+        values["outcome"] = texts.decrypt_outcome(vault, stored["id"], sealed)
+    if sealed := stored["sealed_request"]:
+        values["request"] = texts.decrypt_request(vault, stored["id"], sealed)
     return Call(**values)
-
-
-# The next five functions are the stored format. What a release wrote with them must stay readable.
-
-
-def encrypt_arguments(vault: Vault, call: Call) -> bytes:
-    """The part of a request that may be large, and that is known before its checks are."""
-    return vault.begin({"arguments": call.request.arguments}, call.id)
-
-
-def _encrypt_request(vault: Vault, call: Call, sealed_arguments: bytes | None = None) -> bytes:
-    request, message = call.request, call.request.facts
-    stored: Json = {
-        "arguments": request.arguments,
-        "original": request.original,
-        "key": request.key,
-        "review_reason": request.review_reason,
-        "facts": message and [message.sender, message.date, message.problem],
-        "checks": [[c.name, c.result, c.detail, c.code] for c in request.checks],
-    }
-    later_keys = {"failed_tries": request.failed_tries, "yeses": request.yeses}
-    stored |= {key: value for key, value in later_keys.items() if value}
-    if sealed_arguments is None:
-        return vault.encrypt(stored, call.id)
-    del stored["arguments"]
-    return vault.complete(sealed_arguments, stored, call.id)
-
-
-def decrypt_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
-    stored = vault.decrypt(sealed, call_id)
-    message = stored["facts"]
-    return Request(
-        arguments=stored["arguments"],
-        original=stored["original"],
-        key=stored["key"],
-        review_reason=stored["review_reason"],
-        facts=message and AnsweredMessage(sender=message[0], date=message[1], problem=message[2]),
-        checks=tuple(
-            Check(name=name, result=result, detail=detail, code=code and Code(code))
-            for name, result, detail, code in stored["checks"]
-        ),
-        failed_tries=stored.get("failed_tries", 0),
-        yeses=tuple(stored.get("yeses", ())),
-    )
-
-
-def encrypt_outcome(vault: Vault, call_id: str, outcome: Outcome) -> bytes | None:
-    stored = [outcome.message, outcome.field, outcome.retry_after, outcome.result]
-    return vault.encrypt(stored, f"{call_id} outcome") if any(stored) else None
-
-
-def decrypt_outcome(vault: Vault, call_id: str, sealed: bytes) -> Outcome:
-    message, field, retry_after, result = vault.decrypt(sealed, f"{call_id} outcome")
-    return Outcome(message=message, field=field, retry_after=retry_after, result=result)
 
 
 def _moving(call: Call) -> Json:

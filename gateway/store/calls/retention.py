@@ -36,7 +36,7 @@ class Retention:
 
     def _erase_text(self, seconds: float) -> Iterator[bool]:
         with self._database.view() as tx:
-            cutoff = tx.now - seconds
+            cutoff = tx.ago(seconds)
         if not 0 <= tx.epoch - self._epoch < RESTORE_EPOCHS:
             self._erased_before = 0.0
         self._epoch = tx.epoch
@@ -62,7 +62,7 @@ class Retention:
     def _prune_reads(self, seconds: float) -> Iterator[bool]:
         """Usage is a difference of running totals, so each bucket keeps its last old row."""
         with self._database.view() as tx:
-            horizon, bucket = int(tx.now - seconds) - _LONGEST_WINDOW, ""
+            horizon, bucket = int(tx.ago(seconds)) - _LONGEST_WINDOW, ""
         while True:
             with self._database.read() as connection:
                 following = select(func.min(reads.c.bucket)).where(reads.c.bucket > bucket)

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, case, func, select
 from gateway.errors import Code
 from gateway.hap.windows import Totals, exact
 from gateway.store.calls.call import Outcome, Request, State
-from gateway.store.calls.records import decrypt_outcome, decrypt_request
+from gateway.store.calls.texts import decrypt_outcome, decrypt_request, with_arguments
 from gateway.store.database import Database
 from gateway.store.locks import DISORDER_SECONDS
 from gateway.store.tables.authority import tickets
@@ -53,11 +53,17 @@ class RecordedCall:
     settled_at: float | None
     sealed_request: bytes | None
     sealed_outcome: bytes | None
+    database: Database | None = None
+    """For arguments that are stored apart."""
 
     @cached_property
     def request(self) -> Request:
         sealed = self.sealed_request
-        return decrypt_request(self.vault, self.id, sealed) if sealed else Request()
+        request = decrypt_request(self.vault, self.id, sealed) if sealed else Request()
+        if not (request.text_apart and self.database):
+            return request
+        with self.database.read() as connection:
+            return with_arguments(connection, self.vault, self.id, request)
 
     @property
     def outcome(self) -> Outcome:
@@ -65,7 +71,13 @@ class RecordedCall:
         return decrypt_outcome(self.vault, self.id, sealed) if sealed else Outcome()
 
 
-_COLUMNS = [calls.c[each.name] for each in fields(RecordedCall)[1:]]
+_COLUMNS = [calls.c[each.name] for each in fields(RecordedCall)[1:-1]]
+
+
+def _recorded(database: Database, columns: Sequence[Any]) -> RecordedCall:
+    call = RecordedCall(database.vault, *columns)
+    call.database = database
+    return call
 
 
 class Spent(NamedTuple):
@@ -150,7 +162,7 @@ def _arrivals(database: Database, start: float, end: float) -> Iterator[Arrival]
             rows = connection.execute(query.where(after, calls.c.at <= last, own)).all()
         page = []
         for bucket, sums, signed, *columns in rows:
-            call = RecordedCall(database.vault, *columns)
+            call = _recorded(database, columns)
             page.append(Arrival(call.at, call, _spent(bucket, sums, signed) if bucket else None))
         yield from sorted(page, key=_order_of_decision)
         if last >= end:
@@ -183,9 +195,7 @@ def _state_changes(database: Database, start: float, end: float) -> Iterator[Sta
             named = calls.c.id.in_({body["call_id"] for _, body in said})
             # Spelled so that the database goes by the ids, and not through every proposal.
             proposed = select(*_COLUMNS).where(named, calls.c.proposed_at + 0 > 0)
-            found = {
-                row.id: RecordedCall(database.vault, *row) for row in connection.execute(proposed)
-            }
+            found = {row.id: _recorded(database, row) for row in connection.execute(proposed)}
             said = [(at, body) for at, body in said if body["call_id"] in found]
             issued = tickets.c.id.in_(
                 [body["ticket_id"] for _, body in said if "state" not in body]

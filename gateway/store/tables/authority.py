@@ -53,7 +53,8 @@ mandate_agents = Table(
     Column("mandate_id", ForeignKey("mandates.id"), primary_key=True),
 )
 
-# `count` and `sums` are the bucket's running totals, this row included.
+# `count` and `sums` are the bucket's running totals, this row included. `at` is the ticket's time
+# unless a clock has stepped: within a bucket it never goes back.
 tickets = Table(
     "tickets",
     metadata,

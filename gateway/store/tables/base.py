@@ -26,8 +26,11 @@ state = Table(
     Column("key_fingerprint", Text, nullable=False),
     # The address that the last server was reached at, for the links that commands print.
     Column("url", Text),
-    # Written by /readyz, since only a write shows that the disk has room.
+    # Written by /readyz and the doctor, since only a write shows that the disk has room.
     Column("probed_at", Double),
+    # The clock's last `Step`, for processes that did not see it.
+    Column("clock_lead", Double),
+    Column("clock_stepped_at", Double),
 )
 
 # Append-only. An event comes after all that it depends on. On Postgres, those of writers that

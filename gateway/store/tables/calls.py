@@ -46,6 +46,16 @@ calls = Table(
     Index(None, "at", "decision", "tool"),
 )
 
+# Arguments and results that are too large for their call's row, which names them. A row here is
+# never changed. store/calls/texts.py has the format.
+large_texts = Table(
+    "large_texts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("call_id", Text, nullable=False, index=True),
+    Column("sealed", LargeBinary, nullable=False),
+)
+
 # A call claims each of its digests, and that of the message that it answers.
 guards = Table(
     "guards",

@@ -61,6 +61,8 @@ oauth_clients = Table(
     Column("created_at", Double, nullable=False, index=True),
     # Null once a user has given the client a grant.
     Column("expires_at", Double),
+    # A keyed digest of the network that the registration came from.
+    Column("registered_from", Text),
 )
 
 # A grant begins as an authorization code. Its row is deleted when it ends.

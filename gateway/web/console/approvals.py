@@ -35,7 +35,7 @@ async def approvals(visit: Visit) -> Response:
 
     def load(tx: Transaction) -> tuple[Queue, int, list[Card], list[Card]]:
         def cards(ids: list[str]) -> list[Card]:
-            return [card(tx, toolbox, user, view_call(tx, id)) for id in ids]
+            return [card(tx, toolbox, user, view_call(tx, id, text=False)) for id in ids]
 
         queue = queue_of(tx, user)
         asked = visit.query("skip")

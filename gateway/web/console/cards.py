@@ -138,7 +138,8 @@ class Card:
     @property
     def long(self) -> bool:
         """Too long for a list, where it is then not decided: nobody approves what was cut off."""
-        return len(as_text(self.call.request.arguments)) > _LONGEST_IN_A_LIST
+        request = self.call.request
+        return bool(request.text_apart) or len(as_text(request.arguments)) > _LONGEST_IN_A_LIST
 
     @property
     def gist(self) -> str:

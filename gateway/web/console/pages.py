@@ -26,10 +26,11 @@ from gateway.errors import Code, Refusal
 from gateway.identity.openid import Provider
 from gateway.identity.sessions import Session, find_session
 from gateway.identity.users import User
+from gateway.rates import RateLimit
+from gateway.store import disk
 from gateway.store.database import Transaction
 from gateway.store.vault import Vault
 from gateway.web.console.frame import TEMPLATES, page_frame
-from gateway.web.rates import RateLimit
 
 T = TypeVar("T")
 POLICY = (
@@ -153,6 +154,7 @@ class Visit:
         return await self.app.database.read_async(work)
 
     async def write(self, work: Callable[[Transaction], T]) -> T:
+        disk.make_room(self.app.settings)
         return await self.app.database.write_async(work)
 
     def field(self, name: str) -> str:

@@ -9,11 +9,11 @@ from gateway.admin.permissions import mandates_naming
 from gateway.app import App
 from gateway.identity.agents import Status, all_agents
 from gateway.identity.openid import Provider
+from gateway.rates import RateLimit
 from gateway.store.database import Transaction
 from gateway.web.console import activity, agents, approvals, connectors, mandates, sign_in, users
 from gateway.web.console.frame import STATIC
 from gateway.web.console.pages import ConsoleSite, Pages, Visit, route
-from gateway.web.rates import RateLimit
 
 pages = Pages()
 

@@ -1,6 +1,6 @@
-"""Puts a server far away: `python distance.py PORT HOST SERVER_PORT MILLISECONDS COUNT_FILE`.
+"""Stands before a server: `python relay.py PORT HOST MILLISECONDS FILE`. See `detours.Relay`.
 
-Each of the server's answers arrives that much later. The file holds the number of round trips.
+Each of the server's answers arrives that much later. The file holds the three numbers below.
 """
 
 import asyncio
@@ -12,39 +12,51 @@ from time import monotonic
 
 import uvloop
 
-PORT, HOST, SERVER_PORT, MILLISECONDS, COUNT_FILE = sys.argv[1:]
+PORT, HOST, MILLISECONDS, FILE = sys.argv[1:]
 DELAY = float(MILLISECONDS) / 1000
-Path(COUNT_FILE).write_bytes(bytes(8))
-with Path(COUNT_FILE).open("r+b") as file:
-    round_trips = mmap.mmap(file.fileno(), 8)
+ROUND_TRIPS, SERVER_PORT, SILENCES = range(3)
+FORGET_SECONDS = 60
+"""So long after its client has left, a silent connection is closed, or they would pile up."""
+with Path(FILE).open("r+b") as file:
+    numbers = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
 
 
 class ClientSide(asyncio.Protocol):
     def connection_made(self, transport: asyncio.Transport) -> None:
         self.transport, self.answered = transport, True
         self.server: asyncio.Transport | None = None
-        self.early = b""
+        self.early, self.silences = b"", numbers[SILENCES]
         self.connecting = asyncio.create_task(self.connect())
 
+    @property
+    def is_silent(self) -> bool:
+        return self.silences != numbers[SILENCES]
+
     async def connect(self) -> None:
-        loop = asyncio.get_running_loop()
-        self.server, _ = await loop.create_connection(lambda: ServerSide(self), HOST, SERVER_PORT)
-        self.server.write(self.early)
+        opening = asyncio.get_running_loop().create_connection
+        try:
+            self.server, _ = await opening(lambda: ServerSide(self), HOST, numbers[SERVER_PORT])
+        except OSError:
+            self.transport.close()
+            return
         if self.transport.is_closing():
             self.server.close()
+        elif not self.server.is_closing():
+            self.server.write(self.early)
 
     def data_received(self, data: bytes) -> None:
         if self.answered:
-            round_trips[:] = (int.from_bytes(round_trips) + 1).to_bytes(8)
+            numbers[ROUND_TRIPS] += 1
             self.answered = False
-        if self.server:
-            self.server.write(data)
-        else:
+        if self.server is None:
             self.early += data
+        elif not (self.is_silent or self.server.is_closing()):
+            self.server.write(data)
 
     def connection_lost(self, _: object) -> None:
         if self.server:
-            self.server.close()
+            delay = FORGET_SECONDS if self.is_silent else 0
+            asyncio.get_running_loop().call_later(delay, self.server.close)
 
 
 class ServerSide(asyncio.Protocol):
@@ -53,6 +65,8 @@ class ServerSide(asyncio.Protocol):
         self.on_the_way: deque[tuple[float, bytes]] = deque()
 
     def data_received(self, data: bytes) -> None:
+        if self.client.is_silent:
+            return
         self.on_the_way.append((monotonic() + DELAY, data))
         if len(self.on_the_way) == 1:
             self.deliver()

@@ -1,7 +1,7 @@
-"""Rate limits, per process."""
+"""Limits on how fast something may come, and on how much is held at once. Each is per process."""
 
 import math
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from time import monotonic
 
 _MOST_KEYS = 50_000
@@ -32,3 +32,32 @@ class RateLimit:
         if (bucket := self._buckets.get(key)) is None:
             return self._burst
         return min(self._burst, bucket[0] + (monotonic() - bucket[1]) * self._rate)
+
+
+class HeldBytes:
+    """Of the large requests that are being read or answered: for each key, and for all."""
+
+    def __init__(self, largest_request: int) -> None:
+        self.most_for_one, self.most_for_all = 4 * largest_request, 8 * largest_request
+        self.by_key: Counter[str] = Counter()
+
+
+class Share:
+    """One request's part of the held bytes."""
+
+    def __init__(self, held: HeldBytes, key: str) -> None:
+        self._held, self._key, self._size = held, key, 0
+
+    def grow_to(self, size: int) -> bool:
+        """False if there is no room for that."""
+        held, more = self._held, size - self._size
+        room = held.most_for_one - held.by_key[self._key], held.most_for_all - held.by_key.total()
+        if more > min(room):
+            return False
+        held.by_key[self._key] += more
+        self._size = size
+        return True
+
+    def give_back(self) -> None:
+        if self._size:
+            self._held.by_key -= Counter({self._key: self._size})

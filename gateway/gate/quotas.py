@@ -1,0 +1,53 @@
+"""What is stored of the calls that no mandate counts. Without a limit, a loop would fill the disk.
+
+Those are refusals, repeats, calls that met an outage, and questions to the gateway's own tools.
+"""
+
+import logging
+import threading
+from collections import Counter
+from dataclasses import replace
+
+from gateway.hap.windows import DAY
+from gateway.rates import RateLimit
+from gateway.settings import Settings
+from gateway.store.calls import records
+from gateway.store.calls.call import Call, State
+from gateway.store.calls.texts import LARGEST_IN_A_ROW
+from gateway.store.database import Transaction
+
+log = logging.getLogger(__name__)
+
+
+class Quotas:
+    """For each agent, and in each process."""
+
+    def __init__(self, settings: Settings) -> None:
+        calls, size = settings.refused_calls_per_day, settings.refused_bytes_per_day
+        self._calls, self._bytes = RateLimit(calls / DAY, calls), RateLimit(size / DAY, size)
+        self._left_out: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def record(self, tx: Transaction, call: Call, size: int = 0) -> None:
+        """`size` is the request's. Past the quota its arguments are left out, and then it is."""
+        kind = f"{call.agent_id} {call.state}"  # so that a flood of polls hides no refusal
+        with self._lock:
+            if self._calls.take(kind):
+                self._left_out[kind] += 1
+                if self._left_out[kind] == 1:
+                    said = "agent %s is past HAP_REFUSED_CALLS_PER_DAY; only some are stored"
+                    log.warning(said, call.agent_id)
+                return
+            left_out = self._left_out.pop(kind, 0)
+            if size > LARGEST_IN_A_ROW or self._bytes.take(kind, size):
+                call = without_arguments(call)
+        if left_out:
+            words = "repeated" if call.state is State.REPEATED else "such"
+            note = f"{left_out:,} {words} calls before this one were not stored."
+            message = f"{call.outcome.message} {note}".strip()
+            call = call.but(outcome=replace(call.outcome, message=message))
+        records.add(tx, call)
+
+
+def without_arguments(call: Call) -> Call:
+    return call.but(request=replace(call.request, arguments=None, review_reason=None, large=None))

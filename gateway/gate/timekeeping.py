@@ -1,0 +1,80 @@
+"""What a server does after the clock has stepped. `store/clock.py` notices the step."""
+
+import logging
+
+from sqlalchemy import Table, select, update
+
+from gateway.authority.tickets import buckets_ahead, count_from_now
+from gateway.store.calls import questions, records
+from gateway.store.clock import SMALLEST_STEP, Step
+from gateway.store.database import Database, Transaction, stored_step
+from gateway.store.tables.base import events, state
+
+log = logging.getLogger(__name__)
+
+_LAST_EVENT_AT = select(events.c.at).order_by(events.c.seq.desc()).limit(1)
+
+
+class Timekeeper:
+    def __init__(self, database: Database, lease_seconds: float) -> None:
+        self._database, self._lease_seconds = database, lease_seconds
+        self._has_begun = False
+        self._were_ahead: set[tuple[Table, str]] = set()
+
+    async def tick(self) -> None:
+        """Tell the other processes of a step that this one has seen, or learn of theirs."""
+        database, watch = self._database, self._database.steps
+        if watch is None:
+            return
+        if not self._has_begun:  # the clock may have gone back while no gateway ran
+            watch.went_back |= await database.read_async(_is_behind_the_log)
+            self._has_begun = True
+        stored = await database.read_async(stored_step)
+        if seen := watch.unsaved:
+            log.warning(
+                "The database's clock has stepped. It is now %+d s off its course.", seen.lead
+            )
+            await database.write_async(lambda tx: save_step(tx, seen))
+        watch.adopt(seen or stored, saved=seen)
+        if watch.went_back:
+            await database.write_async(self._hasten)
+            watch.went_back = False
+
+    async def redate(self) -> None:
+        """Counts that were ahead of the clock last time too are brought back to it.
+
+        Or one ticket from a clock that was a year fast would turn a daily limit into a yearly one.
+        """
+
+        def work(tx: Transaction) -> None:
+            for table, name in still_ahead:
+                count_from_now(tx, table, name)
+
+        ahead = await self._database.read_async(buckets_ahead)
+        still_ahead, self._were_ahead = ahead & self._were_ahead, ahead
+        if still_ahead:
+            await self._database.write_async(work)
+
+    def _hasten(self, tx: Transaction) -> None:
+        records.hasten(tx, tx.now + self._lease_seconds)
+        questions.hasten(tx)
+
+
+def save_step(tx: Transaction, step: Step) -> None:
+    """Each replica sees the same step, and only the first one logs it."""
+    known = stored_step(tx)
+    if max(abs(known.lead - step.lead), abs(known.at - step.at)) >= SMALLEST_STEP:
+        tx.execute(update(state).values(clock_lead=step.lead, clock_stepped_at=step.at))
+        tx.record("clock_stepped", lead=round(step.lead))
+
+
+def accept_clock(tx: Transaction) -> None:
+    """An operator says that the clock is right, and that all goes by it from now on."""
+    tx.execute(update(state).values(clock_lead=0, clock_stepped_at=tx.now))
+    tx.record("clock_accepted")
+    for table, name in buckets_ahead(tx):
+        count_from_now(tx, table, name)
+
+
+def _is_behind_the_log(tx: Transaction) -> bool:
+    return bool((tx.execute(_LAST_EVENT_AT).scalar() or 0) > tx.now + SMALLEST_STEP)

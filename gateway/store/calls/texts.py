@@ -1,0 +1,159 @@
+"""The stored format of what a call asked, and of how it ended. What a release wrote stays readable.
+
+Both are encrypted into the call's row. Large arguments, or a large result, get a row of their own
+in `large_texts`. So a call can be listed, waited for and moved on without its text.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import insert, select
+
+from gateway.errors import Check, Code
+from gateway.hap.canonical import Json
+from gateway.store.calls.call import AnsweredMessage, Call, LargeText, Outcome, Request
+from gateway.store.database import Reader, Transaction, new_id
+from gateway.store.tables.calls import large_texts
+from gateway.store.vault import Vault
+
+LARGEST_IN_A_ROW = 64 * 1024
+"""Characters of JSON, roughly."""
+_INSERT = insert(large_texts).inline()
+
+
+def is_large(value: Any, limit: int = LARGEST_IN_A_ROW) -> bool:
+    """It looks at no more of the value than it has to."""
+    unseen = [value]
+    for each in unseen:
+        if type(each) is str:
+            limit -= len(each)
+        elif type(each) in (dict, list) and (limit := limit - 4 * len(each)) >= 0:
+            unseen += [*each, *each.values()] if type(each) is dict else each
+        if limit < 0:
+            return True
+    return False
+
+
+def request_set_apart(vault: Vault, call_id: str, request: Request) -> Request:
+    """With its arguments encrypted, if they are large. Do this before taking a lock."""
+    parts = request.arguments, request.original
+    if request.text_apart or not is_large(list(parts)):
+        return request
+    text = _encrypted(vault, call_id, parts)
+    return replace(request, large=text._replace(version=request.version, edited=request.edited))
+
+
+def outcome_set_apart(vault: Vault, call_id: str, outcome: Outcome) -> Outcome:
+    """The same, for a result."""
+    if outcome.text_apart or not is_large(outcome.result):
+        return outcome
+    return replace(outcome, large=_encrypted(vault, call_id, (outcome.result,)))
+
+
+def _encrypted(vault: Vault, call_id: str, parts: tuple[Any, ...]) -> LargeText:
+    id = new_id()
+    sealed = vault.encrypt(parts, f"{call_id} {id}")
+    return LargeText(id, len(sealed), parts, sealed)
+
+
+def store_request(tx: Transaction, call_id: str, request: Request) -> tuple[Request, bytes]:
+    """Stores a large text. Gives the request as it is to be kept, and the bytes for its row."""
+    request = request_set_apart(tx.vault, call_id, request)
+    if (text := request.text_apart) and text.sealed:
+        request = replace(request, large=_stored(tx, call_id, text))
+    return request, _encrypt_request(tx.vault, call_id, request)
+
+
+def store_outcome(tx: Transaction, call_id: str, outcome: Outcome) -> tuple[Outcome, bytes | None]:
+    """The same, for an outcome."""
+    outcome = outcome_set_apart(tx.vault, call_id, outcome)
+    if (text := outcome.text_apart) and text.sealed:
+        outcome = replace(outcome, large=_stored(tx, call_id, text))
+    return outcome, encrypt_outcome(tx.vault, call_id, outcome)
+
+
+def _stored(tx: Transaction, call_id: str, text: LargeText) -> LargeText:
+    tx.defer(_INSERT, {"id": text.id, "call_id": call_id, "sealed": text.sealed})
+    return text._replace(sealed=None)
+
+
+def with_text(tx: Transaction, call: Call, known: Call | None = None) -> Call:
+    """With its large arguments and result. Arguments that `known` has are not read again."""
+    request, had = call.request, known.request.text_apart if known else None
+    if (text := request.text_apart) and had and had.id == text.id and had.is_loaded:
+        request = replace(request, arguments=had.parts[0], original=had.parts[1], large=had)
+    request = with_arguments(tx, tx.vault, call.id, request)
+    return with_result(tx, call.but(request=request))
+
+
+def with_arguments(reader: Reader, vault: Vault, call_id: str, request: Request) -> Request:
+    if not (text := request.text_apart) or text.is_loaded:
+        return request
+    text = _loaded(reader, vault, call_id, text)
+    return replace(request, arguments=text.parts[0], original=text.parts[1], large=text)
+
+
+def with_result(tx: Transaction, call: Call) -> Call:
+    if not (text := call.outcome.text_apart) or text.is_loaded:
+        return call
+    text = _loaded(tx, tx.vault, call.id, text)
+    return call.but(outcome=replace(call.outcome, result=text.parts[0], large=text))
+
+
+def _loaded(reader: Reader, vault: Vault, call_id: str, text: LargeText) -> LargeText:
+    """As it was, if it has been erased since its call was read."""
+    sealed = reader.execute(
+        select(large_texts.c.sealed).where(large_texts.c.id == text.id)
+    ).scalar()
+    if sealed is None:
+        return text
+    return text._replace(parts=tuple(vault.decrypt(sealed, f"{call_id} {text.id}")))
+
+
+def _encrypt_request(vault: Vault, call_id: str, request: Request) -> bytes:
+    message, text = request.facts, request.text_apart
+    stored: Json = {
+        "arguments": None if text else request.arguments,
+        "original": None if text else request.original,
+        "key": request.key,
+        "review_reason": request.review_reason,
+        "facts": message and [message.sender, message.date, message.problem],
+        "checks": [[c.name, c.result, c.detail, c.code] for c in request.checks],
+    }
+    later_keys = {
+        "failed_tries": request.failed_tries,
+        "yeses": request.yeses,
+        "large": text and [text.id, text.size, text.version, text.edited],
+    }
+    return vault.encrypt(stored | {k: v for k, v in later_keys.items() if v}, call_id)
+
+
+def decrypt_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
+    stored = vault.decrypt(sealed, call_id)
+    message, text = stored["facts"], stored.get("large")
+    return Request(
+        arguments=stored["arguments"],
+        original=stored["original"],
+        key=stored["key"],
+        review_reason=stored["review_reason"],
+        facts=message and AnsweredMessage(sender=message[0], date=message[1], problem=message[2]),
+        checks=tuple(
+            Check(name=name, result=result, detail=detail, code=code and Code(code))
+            for name, result, detail, code in stored["checks"]
+        ),
+        failed_tries=stored.get("failed_tries", 0),
+        yeses=tuple(stored.get("yeses", ())),
+        large=text and LargeText(text[0], text[1], (None, None), None, text[2], text[3]),
+    )
+
+
+def encrypt_outcome(vault: Vault, call_id: str, outcome: Outcome) -> bytes | None:
+    stored: list[Any] = [outcome.message, outcome.field, outcome.retry_after]
+    stored += [None, text.id, text.size] if (text := outcome.text_apart) else [outcome.result]
+    return vault.encrypt(stored, f"{call_id} outcome") if any(stored) else None
+
+
+def decrypt_outcome(vault: Vault, call_id: str, sealed: bytes) -> Outcome:
+    message, field, retry_after, result, *text = vault.decrypt(sealed, f"{call_id} outcome")
+    large = LargeText(text[0], text[1], (None,)) if text else None
+    return Outcome(message, field, retry_after, result, large)
