@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from time import monotonic
 from typing import Any, TypeVar
 
 from email_connector import engines, schema
@@ -78,6 +79,7 @@ class _Lane:
         self._begin = begin
         self._thread = ThreadPoolExecutor(1)
         self._connection: Any = None
+        self._began_at = 0.0
         self._waiting: list[tuple[Job[Any], asyncio.Future[Any]]] = []
         self._draining: asyncio.Task[None] | None = None
 
@@ -139,8 +141,11 @@ class _Lane:
         return outcomes
 
     def _start(self) -> Transaction:
+        was_idle, self._began_at = monotonic() - self._began_at > 1, monotonic()
         if self._connection is not None:
             with suppress(self._engine.error):  # the server may have restarted since the last job
+                if was_idle:
+                    self._engine.ping(self._connection)
                 self._connection.execute(self._begin)
                 if not self._engine.is_left_behind(self._connection):
                     return Transaction(self._engine, self._connection)

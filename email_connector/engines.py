@@ -17,6 +17,7 @@ IDLE_SECONDS = 10
 LOCK_WAIT_SECONDS = 15
 ANSWER_SECONDS = 18
 """A proxy may keep a connection alive and forward nothing, so TCP's timeouts are not enough."""
+PING_SECONDS = 3
 BACKUP_SECONDS = 24 * 3600
 
 
@@ -29,6 +30,9 @@ class Engine(Protocol):
     """Takes the one write lock, so that what a change has checked stays true until it commits."""
 
     def connect(self) -> Any: ...
+
+    def ping(self, connection: Any) -> None:
+        """Fails soon on a connection that has died, or fallen silent, while it was idle."""
 
     def is_left_behind(self, connection: Any) -> bool:
         """Whether its server no longer takes writes, as after a failover."""
@@ -92,6 +96,9 @@ class Sqlite:
         connection.execute("PRAGMA synchronous=FULL")
         connection.execute("PRAGMA secure_delete=ON")
         return connection
+
+    def ping(self, connection: Any) -> None:
+        pass
 
     def is_left_behind(self, connection: Any) -> bool:
         return False
@@ -161,9 +168,11 @@ class Postgres:
         from psycopg.rows import dict_row
 
         class Impatient(psycopg.Connection[Any]):
+            patience = ANSWER_SECONDS
+
             def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
                 try:
-                    return super().wait(gen, interval, timeout or ANSWER_SECONDS)
+                    return super().wait(gen, interval, timeout or self.patience)
                 except psycopg.errors._WaitTimeout:
                     self.pgconn.finish()
                     raise psycopg.OperationalError("Postgres did not answer in time") from None
@@ -177,6 +186,11 @@ class Postgres:
             row_factory=dict_row,
             prepare_threshold=None,  # psycopg's prepared statements fail behind a pooler
         )
+
+    def ping(self, connection: Any) -> None:
+        connection.patience = PING_SECONDS
+        connection.execute("SELECT 1")
+        connection.patience = ANSWER_SECONDS
 
     def is_left_behind(self, connection: Any) -> bool:
         said = map(

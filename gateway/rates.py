@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, OrderedDict
+from collections.abc import Callable
 from time import monotonic
 
 _MOST_KEYS = 50_000
@@ -10,8 +11,10 @@ _MOST_KEYS = 50_000
 class RateLimit:
     """A token bucket for each key: `burst` at once, refilled at `per_second`."""
 
-    def __init__(self, per_second: float, burst: float) -> None:
-        self._rate, self._burst = per_second, max(burst, 1)
+    def __init__(
+        self, per_second: float, burst: float, clock: Callable[[], float] = monotonic
+    ) -> None:
+        self._rate, self._burst, self._clock = per_second, max(burst, 1), clock
         self._buckets: OrderedDict[str, tuple[float, float]] = OrderedDict()
 
     def wait(self, key: str) -> int:
@@ -22,7 +25,7 @@ class RateLimit:
         """As `wait`, and takes the tokens if there are enough."""
         if (tokens := self._tokens(key)) < cost:
             return math.ceil((cost - tokens) / self._rate)
-        self._buckets[key] = tokens - cost, monotonic()
+        self._buckets[key] = tokens - cost, self._clock()
         self._buckets.move_to_end(key)
         if len(self._buckets) > _MOST_KEYS:
             self._buckets.popitem(last=False)
@@ -31,7 +34,7 @@ class RateLimit:
     def _tokens(self, key: str) -> float:
         if (bucket := self._buckets.get(key)) is None:
             return self._burst
-        return min(self._burst, bucket[0] + (monotonic() - bucket[1]) * self._rate)
+        return min(self._burst, bucket[0] + (self._clock() - bucket[1]) * self._rate)
 
 
 class HeldBytes:

@@ -15,6 +15,7 @@ class HeldConnector(ThreadingHTTPServer):
     def __init__(self, port):
         super().__init__(("127.0.0.1", port), _Handler)
         self.calls, self.text, self.go = [], "done", threading.Event()
+        self.tools = [send_tool().definition]
         self.go.set()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -31,7 +32,7 @@ class HeldConnector(ThreadingHTTPServer):
             case "initialize":
                 return {"result": {"protocolVersion": "2025-06-18", "capabilities": {}}}
             case "tools/list":
-                return {"result": {"tools": [send_tool().definition]}}
+                return {"result": {"tools": self.tools}}
             case "tools/call":
                 self.calls.append(message["params"] | {"headers": dict(headers)})
                 self.go.wait()

@@ -37,11 +37,20 @@ class Disk:
         subprocess.run(["mount", "-o", f"remount,size={size}", self._folder], check=True)
 
 
-@contextmanager
 def own_disk(folder):
-    """A file system in memory, at that folder. None where this user may not mount one."""
+    """A file system in memory, at that folder. Gives None where this user may not mount one."""
+    return _mounted(folder, "-t", "tmpfs", "-o", "mode=755", "tmpfs")
+
+
+def read_only_view(folder, of):
+    """The same, for a view of another folder in which not even root can write."""
+    return _mounted(folder, "--bind", "-o", "ro", of)
+
+
+@contextmanager
+def _mounted(folder, *how):
     folder.mkdir(parents=True, exist_ok=True)
-    mounting = ["mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", folder]
+    mounting = ["mount", *how, folder]
     if not shutil.which("mount") or subprocess.run(mounting, capture_output=True).returncode:
         yield None
         return
@@ -79,7 +88,7 @@ class PostgresClock:
 
     def __init__(self, url):
         self._url = url
-        with psycopg.connect(url) as connection:
+        with psycopg.connect(url, target_session_attrs="read-write") as connection:
             connection.execute(
                 "CREATE SCHEMA clock; CREATE SEQUENCE clock.lead MINVALUE -9999999999;"
                 "SELECT setval('clock.lead', 0);"
@@ -90,5 +99,5 @@ class PostgresClock:
             )
 
     def set_ahead(self, seconds):
-        with psycopg.connect(self._url) as connection:
+        with psycopg.connect(self._url, target_session_attrs="read-write") as connection:
             connection.execute("SELECT setval('clock.lead', %s)", [round(seconds)])

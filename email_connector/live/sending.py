@@ -88,7 +88,10 @@ class Sender:
 
     async def _send(self, permit: Permit, arguments: Arguments) -> Message:
         ticket_id = str(permit.ticket_id)
+        has_to_wait = self._turn.locked()
         async with self._turn:
+            if has_to_wait:  # or a queue of sends that were given up would make each new one late
+                await self._database.write(lambda tx: outbox.LEDGER.refuse_if_spent(tx, permit))
             submission = Submission(self._account)
             try:
                 try:

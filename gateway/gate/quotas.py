@@ -6,7 +6,9 @@ Those are refusals, repeats, calls that met an outage, and questions to the gate
 import logging
 import threading
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from time import monotonic
 
 from gateway.hap.windows import DAY
 from gateway.rates import RateLimit
@@ -22,9 +24,9 @@ log = logging.getLogger(__name__)
 class Quotas:
     """For each agent, and in each process."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, clock: Callable[[], float] = monotonic) -> None:
         calls, size = settings.refused_calls_per_day, settings.refused_bytes_per_day
-        self._calls, self._bytes = RateLimit(calls / DAY, calls), RateLimit(size / DAY, size)
+        self._calls, self._bytes = (RateLimit(most / DAY, most, clock) for most in (calls, size))
         self._left_out: Counter[str] = Counter()
         self._lock = threading.Lock()
 

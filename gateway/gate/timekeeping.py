@@ -31,9 +31,8 @@ class Timekeeper:
             self._has_begun = True
         stored = await database.read_async(stored_step)
         if seen := watch.unsaved:
-            log.warning(
-                "The database's clock has stepped. It is now %+d s off its course.", seen.lead
-            )
+            where = f"{seen.lead:+.0f} s from where it was" if seen.lead else "back where it was"
+            log.warning("The database's clock has stepped, and is now %s.", where)
             await database.write_async(lambda tx: save_step(tx, seen))
         watch.adopt(seen or stored, saved=seen)
         if watch.went_back:

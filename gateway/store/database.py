@@ -31,7 +31,14 @@ from gateway.hap.windows import Window
 from gateway.settings import Settings
 from gateway.store.clock import NO_STEP, Step, StepWatch
 from gateway.store.deadlines import ANSWER_SECONDS
-from gateway.store.engines import describe_failure, is_up_to_date, migrate, open_engine, read_only
+from gateway.store.engines import (
+    READ_ONLY,
+    describe_failure,
+    is_up_to_date,
+    migrate,
+    open_engine,
+    read_only,
+)
 from gateway.store.locks import ALONE, take_locks
 from gateway.store.statements import SECOND, Question, Rows
 from gateway.store.tables.base import events, state
@@ -284,7 +291,7 @@ class Database:
                 self.reconnect()
             if is_standby and writes:
                 connection.invalidate()
-                cause = Exception("this Postgres server is read-only")
+                cause = Exception(READ_ONLY)
                 raise exc.OperationalError(None, None, cause, connection_invalidated=True)
         except DBAPIError as error:
             if not (retry and error.connection_invalidated):

@@ -29,6 +29,7 @@ from gateway.store.locks import DURABLE
 HEAD = "0003"
 """The newest migration. They are numbered, so that a command need not load Alembic to compare."""
 SQLITE_FILE = "gateway.db"
+READ_ONLY = "this Postgres server is read-only, as the old one is after a failover"
 _ADVISORY_LOCK = 0x484150
 
 
@@ -86,7 +87,9 @@ def copy_sqlite(folder: Path, to: Path) -> None:
 def describe_failure(error: SQLAlchemyError) -> str:
     """One line for an operator, without the statement or its values."""
     cause = error.orig if isinstance(error, DBAPIError) else error
-    return " ".join(str(cause).partition("\n")[0].split())
+    said = " ".join(str(cause).partition("\n")[0].split())
+    is_standby = said.endswith(("during recovery", "in a read-only transaction"))
+    return READ_ONLY if is_standby else said
 
 
 @contextmanager

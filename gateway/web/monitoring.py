@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import logging
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -22,6 +23,8 @@ from gateway.errors import Refusal
 from gateway.store.calls.call import State
 from gateway.store.calls.history import count_open
 from gateway.web.hosts import is_loopback
+
+log = logging.getLogger(__name__)
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
@@ -81,18 +84,22 @@ def metrics_route(app: App) -> Route:
 
 def health_routes(app: App) -> list[Route]:
     probing: asyncio.Task[bool] | None = None
+    last_cause = ""
 
     async def healthz(_: Request) -> JSONResponse:
         return JSONResponse({"status": "ok"})
 
     async def readyz(_: Request) -> JSONResponse:
-        nonlocal probing
+        nonlocal probing, last_cause
         if probing is None or probing.done():  # anyone may ask, so askers share one probe
             probing = asyncio.create_task(readiness.probe(app.settings, app.database, app.commits))
         try:
             held = await readiness.in_time(probing)
-        except Refusal:
+        except Refusal as cause:
+            if cause.message != last_cause:  # anyone may ask, so the cause is only in the log
+                log.error("The gateway is not ready. %s", last_cause := cause.message)
             return JSONResponse({"status": "the database cannot be written"}, 503)
+        last_cause = ""
         down = sum(not listing.healthy for listing in app.connectors.listings.values())
         return JSONResponse({"status": "held" if held else "ready", "connectors_down": down})
 

@@ -18,6 +18,7 @@ from gateway.store.tables.base import events, state
 from gateway.store.tables.calls import calls
 from gateway.store.tables.identity import sign_in_links
 from tests.audit.books import Books, export_of, verified
+from tests.machine import read_only_view
 from tests.processes import Process, clean_environment
 from tests.stack import mail
 
@@ -257,3 +258,24 @@ def test_a_restore_wants_the_old_data_key_and_then_overwrites_a_database_just_ma
 
     books.database = open_storage(books.new)
     assert books.new.issuers_file.read_text().split() == verified(books.export()).issuers
+
+
+def test_a_data_directory_that_cannot_be_written_is_backed_up_and_exported(stack, tmp_path):
+    ticket_id = stack.agent().send().hap["ticket_id"]
+    with read_only_view(tmp_path / "view", of=stack.settings.data_dir) as view:
+        if view is None:
+            pytest.skip("this user may not mount a file system")
+        stack.env["HAP_DATA_DIR"] = str(tmp_path / "view")
+        for name in ("running", "stopped"):
+            stack.json("backup", "create", name)
+            assert ticket_id in str(export_of(stack))
+            stack.json("audit", "verify", "audit.jsonl")
+            for each in (stack.gateway, stack.simulator):
+                each.stop()
+            stack.database.close()
+
+    (fresh := tmp_path / "fresh").mkdir()
+    shutil.copy(stack.settings.data_dir / "data.key", fresh)
+    stack.env["HAP_DATA_DIR"] = str(fresh)
+    stack.json("backup", "restore", "running")
+    assert [ticket["id"] for ticket in stack.json("tickets", "list")] == [ticket_id]

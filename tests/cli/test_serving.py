@@ -8,8 +8,13 @@ import sys
 
 import pytest
 
+from gateway.catalog.catalog import SHIPPED
+from tests.conftest import free_port
+from tests.held_connector import HeldConnector
 from tests.processes import eventually
 from tests.stack import Agent
+
+PACKAGE_SCHEMA = {"type": "object", "properties": {"package": {"type": "object"}}}
 
 
 @pytest.fixture
@@ -52,6 +57,36 @@ def test_the_printed_configuration_works_and_a_second_start_keeps_everything(bar
     assert len(bare.json("tickets", "list")) == 2
     second.kill()
     eventually(lambda: is_closed(bare.connector_port))
+
+
+def test_a_second_up_on_a_data_directory_in_use_is_refused_and_ends_no_proposal(bare):
+    up(bare)
+    agent = bare.agent(commitment_mode="review")
+    proposal = agent.send().json["proposal_id"]
+    ran = bare.run("up", "--port", free_port(), "--connector-port", free_port())
+    assert ran.returncode == 1 and "in use by a running gateway" in ran.stderr
+    bare.json("approvals", "approve", proposal, "--as", agent.owner, "--yes")
+    assert agent.check(proposal).status == "ok"
+
+
+@pytest.mark.parametrize("inbox_is_loaded", [False, True])
+def test_a_first_start_that_was_killed_is_finished_by_the_next(new_stack, inbox_is_loaded):
+    stack = new_stack()
+    with HeldConnector(stack.connector_port) as connector:
+        connector.tools = [{"name": "load_simulation", "inputSchema": PACKAGE_SCHEMA}]
+        connector.go.clear()
+        first = stack.spawn("hap-gateway", "serve", "--example", "--port", stack.port)
+        eventually(lambda: connector.calls)
+        assert "Agent key" not in first.kill().stdout
+    stack.start_simulator()
+    if inbox_is_loaded:
+        package = f"package=@{SHIPPED / 'example.package.json'}"
+        stack.json("call", "load_simulation", "--as", "admin", "--arg", package)
+
+    second = stack.start_gateway("--example")
+    key = re.search(r"Agent key +(\S+)", second.stdout)[1]
+    assert Agent("helpdesk", key, f"{stack.url}/mcp").call("list_messages").json
+    assert "not loaded" not in second.stderr
 
 
 def test_a_simulator_that_cannot_start_says_why(bare):

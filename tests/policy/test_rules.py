@@ -59,6 +59,20 @@ def test_a_long_run_of_accents_hides_nothing():
     assert asks("refund", "re" + "\u0301\u0316" * 500_000 + "fund")
 
 
+@given(st.text("aÉß \n\u200b\u0301\u00a0|", max_size=8), st.integers(-8, 0), st.sampled_from("x "))
+def test_a_long_text_is_folded_as_a_short_one_is(middle, offset, filler):
+    """Its pieces meet somewhere in the middle."""
+    long = folded("y" + filler * (16_384 + offset - 1) + middle + "z" * 10)
+    assert long.replace("x", "") == folded(f"y{filler}{middle}{'z' * 10}").replace("x", "")
+
+
+def test_each_of_very_many_phrases_is_found():
+    phrases = [f"phrase number {number} of very many" for number in range(1000)]
+    rules = Rules(ask_if=phrases)
+    for phrase in phrases[::111]:
+        assert phrase in phrase_check(rules, {"body": f"It has {phrase.upper()}."}).detail
+
+
 def test_every_text_is_searched_by_itself():
     rules = Rules(ask_if=["credit note"])
     nested = phrase_check(rules, {"n": 1, "parts": [{"text": "A credit note"}]})

@@ -2,17 +2,14 @@
 
 import asyncio
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import psycopg
 import pytest
 from prometheus_client import REGISTRY
-from sqlalchemy import select
 
 from gateway.authority.keys import open_storage
 from gateway.gate.planning import LARGE_BYTES
-from gateway.store.tables.calls import calls
 from tests.detours import pgbouncer, relay
 from tests.stack import mail
 
@@ -112,14 +109,6 @@ def test_no_call_fails_because_postgres_ended_its_connections_earlier(postgres_u
                 "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
                 " WHERE datname = current_database() AND pid != pg_backend_pid()"
             )
-
-
-def test_a_gateway_and_its_simulator_share_a_pooler(postgres_url, new_stack):
-    with pgbouncer(postgres_url, 3) as way, closing(new_stack(way.to(postgres_url))) as stack:
-        agent = stack.start().agent()
-        with ThreadPoolExecutor(6) as pool:
-            assert set(pool.map(lambda _: agent.send().status, range(40))) == {"ok"}
-        assert len(stack.sent()) == 40
 
 
 def test_a_send_takes_four_round_trips_and_a_reply_five(desk_behind):

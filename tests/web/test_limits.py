@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 
+from gateway.rates import HeldBytes, Share
 from tests.held_connector import HeldConnector
 from tests.processes import eventually
 from tests.stack import mail
@@ -80,6 +81,30 @@ def test_large_requests_in_a_row_are_slowed_for_that_agent_alone(limited):
     responses = (flooder.post(blank) for _ in range(40))
     assert_limited(next(r for r in responses if r.status_code != 400), "HAP_MAX_REQUEST_BYTES")
     assert stack.agent().send().status == "ok"
+
+
+def test_bodies_that_stall_are_dropped(limited):
+    stack, connector = limited(HAP_BODY_TIMEOUT=1.5)
+    agent, body = stack.agent(), json.dumps(call(body="x" * 1_000_000)).encode()
+    head = "POST {} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\nAuthorization: Bearer {}"
+    with ExitStack() as opened:
+        clients = []
+        for path, content in [("/mcp", body)] * 4 + [("/oauth/register", b"{}")]:
+            clients.append(socket.create_connection(("127.0.0.1", stack.port)))
+            begun = f"{head.format(path, len(content), agent.key)}\r\n\r\n".encode() + content[:-1]
+            opened.enter_context(clients[-1]).sendall(begun)
+        for client in clients:
+            answer = client.makefile("rb").read()  # to its end, so the gateway has hung up
+            assert answer.startswith(b"HTTP/1.1 408") and b"HAP_BODY_TIMEOUT" in answer
+    assert not agent.post(body).json()["result"]["isError"] and len(connector.calls) == 1
+
+
+def test_only_so_many_bytes_are_held_for_an_agent_and_for_all():
+    held = HeldBytes(largest_request=100)
+    shares = [Share(held, agent) for agent in "aaaaabbbbc"]
+    assert [share.grow_to(100) for share in shares] == [*[True] * 4, False, *[True] * 4, False]
+    shares[0].give_back()
+    assert shares[-1].grow_to(100)
 
 
 def test_nesting(limited):

@@ -382,6 +382,16 @@ def test_registrations_and_failed_sign_ins_are_limited_but_good_ones_pass(new_st
     assert held["access_token"] not in stack.gateway.stderr
 
 
+def test_one_network_cannot_use_up_the_registrations_of_others(new_stack):
+    stack = new_stack(HAP_REGISTRATIONS_PER_HOUR=1)
+    stack.start_gateway()
+    callers = {"192.0.2.1": 201, "::ffff:192.0.2.1": 429, "192.0.2.2": 201}
+    callers |= {"2001:db8:1:1::1": 201, "2001:db8:1:2::2": 429, "2001:db8:2::1": 201}
+    for address, status in callers.items():  # as a proxy on this machine names them
+        said = {"json": {"redirect_uris": [CALLBACK]}, "headers": {"X-Forwarded-For": address}}
+        assert http.post(f"{stack.url}/oauth/register", **said).status_code == status, address
+
+
 def test_one_agents_token_requests_are_limited_and_an_old_token_always_gets_401(new_stack):
     stack = new_stack(
         HAP_AGENT_CALLS_PER_SECOND=0.01,

@@ -14,10 +14,12 @@ from email_connector.arguments import draft
 from email_connector.errors import Refused
 from email_connector.live.account import Account
 from email_connector.live.composing import compose
+from email_connector.live.sending import SMTP_CONNECTIONS
 from email_connector.live.smtp import Submission
 from gateway.hap.content import Binding, content_hash
 from tests.email_connector.harness import BINDING, MAIL, Served, ticket_for
 from tests.email_connector.live.servers import COMPANY, Dovecot, Smtp, letter
+from tests.processes import eventually
 
 SENT = Dovecot.SENT
 
@@ -128,6 +130,21 @@ def test_an_unknown_send_is_settled_by_the_servers_copy_in_sent(office, live):
     record = live.export()
     assert [len(record[part]) for part in ("sent", "changes", "refusals")] == [1, 1, 0]
     assert b"\\Answered" in office.flags()[0] and len(office.flags(SENT)) == 1
+
+
+def test_a_send_that_was_given_up_while_it_queued_takes_no_turn_at_the_server(office, live, start):
+    tickets = [ticket_for("send_message", MAIL) for _ in range(SMTP_CONNECTIONS + 1)]
+    other, go_on = start(**office.settings), threading.Event()
+    office.smtp.on["AUTH"] = lambda _: go_on.wait(30) and None
+    calls = [("send_message", MAIL | {"ticket_id": t["id"]}, {"ticket": t}) for t in tickets]
+    with ThreadPoolExecutor(1) as thread:
+        sending = thread.submit(live.together, calls)
+        for each in tickets:
+            eventually(lambda id=each["id"]: asyncio.run(live.connector.may_still_act(id, None)))
+        assert [other.settle(each) for each in tickets] == [{"outcome": "void"}] * len(tickets)
+        go_on.set()
+    assert all("void" in answer.error for answer in sending.result())
+    assert office.smtp.commands.count("AUTH") == SMTP_CONNECTIONS
 
 
 def test_a_ticket_voided_while_its_send_is_under_way_sends_nothing(office, live, start):

@@ -1,0 +1,132 @@
+"""A clock that steps lets no limit be exceeded, and stops no mail once it is right."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.gate.timekeeping import Timekeeper
+from gateway.hap.windows import DAY, Window
+from gateway.store.clock import BACKWARD_SECONDS, NO_STEP, SMALLEST_STEP, StepWatch
+from tests.audit.books import export_of
+from tests.machine import MachineClock, PostgresClock
+from tests.processes import eventually
+from tests.stack import mail
+
+LIMIT = "CUMULATIVE_LIMIT_EXCEEDED"
+
+
+@pytest.fixture
+def desk(database_url, new_desk):
+    """Its `now` is the clock. `desk.passes(seconds)` is time that really goes by."""
+    desk, really = new_desk(database_url), [0.0]
+    desk.database.steps = StepWatch(lambda: really[0])
+
+    def passes(seconds):
+        really[0] += seconds
+        desk.now += seconds
+
+    desk.passes = passes
+    desk.give(bounds={"send_daily_max": 3}, ttl="90d")
+    return desk
+
+
+def codes(desk, sends):
+    results = [desk.send() for _ in range(sends)]
+    return [each.status if each.status == "ok" else each.json["code"] for each in results]
+
+
+@pytest.mark.parametrize("step", [2 * DAY, -2 * DAY])
+def test_sends_on_either_side_of_a_step_count_together_for_a_real_day(desk, step):
+    assert desk.send(**(first := mail())).status == "ok"
+    desk.now += step
+    assert desk.send(**first).hap["replayed"]
+    assert codes(desk, 1) == ["ok"]
+    desk.now -= step
+    assert codes(desk, 2) == ["ok", LIMIT]
+    assert desk.tickets()[-1]["timestamp"] == int(desk.now)
+    desk.passes(DAY - 1)
+    assert codes(desk, 1) == [LIMIT]
+    desk.verified()
+
+
+def test_a_clock_that_stays_ahead_frees_the_limit_after_a_real_day(desk):
+    assert codes(desk, 3) == ["ok"] * 3
+    desk.now += 2 * DAY
+    assert codes(desk, 1) == [LIMIT]
+    desk.passes(DAY + 1)
+    assert codes(desk, 4) == ["ok", "ok", "ok", LIMIT]
+    desk.verified()
+
+
+def test_a_ticket_from_a_clock_that_was_far_ahead_does_not_count_for_that_long(desk):
+    desk.now += 60 * DAY
+    assert codes(desk, 3) == ["ok"] * 3
+    desk.now -= 60 * DAY
+    keeper = Timekeeper(desk.database, 6)
+    for _ in range(2):
+        desk.run(keeper.redate())
+        assert codes(desk, 1) == [LIMIT]
+        desk.passes(BACKWARD_SECONDS)
+    desk.passes(DAY)
+    assert codes(desk, 4) == ["ok", "ok", "ok", LIMIT]
+    desk.verified()
+
+
+def test_a_clock_that_is_set_back_revives_no_mandate(desk):
+    desk.passes(91 * DAY)
+    assert codes(desk, 1) == ["MANDATE_EXPIRED"]
+    desk.now -= 30 * DAY
+    assert codes(desk, 1) == ["MANDATE_EXPIRED"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 900), st.sampled_from([0, 600, DAY, 40 * DAY]))))
+def test_whatever_the_clock_skips_the_days_window_holds_all_of_a_real_day(moments):
+    """Each moment is the real time since the last, and a further step forward."""
+    really, clock, dated = 0, 1_800_000_000, []
+    watch = StepWatch(lambda: really)
+    watch.see(clock)
+    for passed, step in moments:
+        really, clock = really + passed, clock + passed + step
+        start = watch.see(clock).start_of(Window.DAILY, clock)
+        assert all(at >= start for real, at in dated if real >= really - DAY)
+        dated.append((really, clock))
+
+
+def test_a_slow_answer_is_no_step():
+    watch = StepWatch(lambda: 0)
+    assert [watch.see(now) for now in (0, SMALLEST_STEP - 1, 0)] == [NO_STEP] * 3
+
+
+def test_real_processes_send_again_once_the_clock_is_right_also_after_a_restart(
+    database_url, new_stack, tmp_path
+):
+    clock = PostgresClock(database_url) if database_url else MachineClock(tmp_path / "clock")
+    stack = new_stack(database_url)
+    stack.start_simulator()  # whose clock stays right
+    stack.env |= getattr(clock, "environment", {})
+    stack.start_gateway()
+    agent = stack.agent(bounds={"send_daily_max": 3})
+
+    def said_of_the_clock():
+        found = json.loads(stack.run("doctor", "--json").stdout)
+        return " ".join(each["message"] for each in found if each["subject"] == "clock")
+
+    assert (agent.send().status, said_of_the_clock()) == ("ok", "")
+    clock.set_ahead(2 * DAY)
+    assert "not fresh" in str(agent.send())
+    eventually(lambda: "stepped forward" in said_of_the_clock())
+    stack.gateway.stop()
+    clock.set_ahead(0)
+    stack.start_gateway()
+
+    assert agent.send().status == "ok"
+    assert agent.send().json["code"] == LIMIT
+    assert "clock accept" in said_of_the_clock()
+    assert "Nothing was changed" in stack.run("clock", "accept", input="no\n").stderr
+    stack.json("clock", "accept", "--yes")
+    assert (said_of_the_clock(), agent.send().json["code"]) == ("", LIMIT)
+    kinds = {entry["kind"] for entry in export_of(stack)}
+    assert {"clock_stepped", "clock_accepted", "count_redated"} <= kinds
+    stack.json("audit", "verify", "audit.jsonl")
