@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -110,7 +111,7 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
     retention = Retention(database, settings.retention_days)
     timekeeper = Timekeeper(database, settings.lease_seconds)
     compared: Catalog | None = None
-    disk_was_full = False
+    disk_was_full, spare_thread = False, ThreadPoolExecutor(1)
 
     async def reload() -> None:
         nonlocal compared
@@ -135,7 +136,12 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         await asyncio.to_thread(disk.keep_reserve, settings)
 
     async def free_stranded_locks() -> None:
-        if await database.read_async(lambda tx: tx.execute(END_STRANDED).all()):
+        def end_stranded() -> bool:
+            with database.read() as connection:
+                return bool(connection.execute(END_STRANDED).all())
+
+        # The usual threads may all be waiting for those very locks.
+        if await asyncio.get_running_loop().run_in_executor(spare_thread, end_stranded):
             log.warning("A connection to Postgres was cut off while it held locks. It is ended.")
 
     channels: dict[str, tuple[float, Job]] = {}

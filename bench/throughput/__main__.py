@@ -10,10 +10,11 @@ from statistics import median
 
 from bench.throughput.chart import bars
 from bench.throughput.history import fill
+from bench.throughput.neighbours import DOINGS, harm_of
 from bench.throughput.targets import KINDS, Target, Targets
 from tests.detours import pgbouncer, relay
 
-PARTS = ("proxies", "distance", "simulator", "history", "memory")
+PARTS = ("proxies", "distance", "simulator", "history", "memory", "neighbours")
 TITLES = {
     "send": "Sends, with no rules",
     "reply": "Replies, under the README's rules",
@@ -30,6 +31,7 @@ parser.add_argument("--seconds", type=int, default=2, help="of each run")
 parser.add_argument("--tickets", type=int, default=1_000_000, help="for history")
 parser.add_argument("--calls", type=int, default=200_000, help="for memory")
 parser.add_argument("--delay", type=float, default=5, help="in ms, for distance")
+parser.add_argument("--neighbour", type=int, help="for neighbours: only that one")
 parser.add_argument("--chart", type=Path, help="where to write an SVG")
 parser.add_argument("--only", choices=["SQLite", "Postgres"])
 options = parser.parse_args()
@@ -190,7 +192,20 @@ def memory(made: Targets) -> None:
         row(db, *sizes, f"{target.megabytes('VmHWM'):.0f}")
 
 
-for part in (proxies, distance, simulator, history, memory):
+def neighbours(made: Targets) -> None:
+    columns = ("Its calls", "p50 alone, beside it (ms)", "×", "Worst (ms)", "Most MB", "Stored MB")
+    for db, url in DATABASES.items():
+        heading(f"An ordinary send on {db}, beside a bad neighbour", "The neighbour", *columns, "")
+        for number, (name, doing) in enumerate(DOINGS.items(), 1):
+            if options.neighbour in (None, number):
+                harm = harm_of(doing, made.stack(url, simulator=True), 6 * options.seconds)
+                times = f"{harm.alone:.1f}, {harm.beside:.1f}", f"{harm.beside / harm.alone:.1f}"
+                sizes = (f"{each:,.0f}" for each in (harm.worst, harm.megabytes, harm.stored))
+                verdict = "met" if harm.is_within_the_targets else "MISSED"
+                row(f"{number}. {name}", f"{harm.answered:,}", *times, *sizes, verdict)
+
+
+for part in (proxies, distance, simulator, history, memory, neighbours):
     if part.__name__ in (options.parts or PARTS):
         with tempfile.TemporaryDirectory() as folder, Targets(Path(folder)) as started:
             part(started)

@@ -10,9 +10,10 @@ from sqlalchemy import func, insert, select, update
 from gateway.hap.signatures import Signer, handover
 from gateway.settings import Settings
 from gateway.store import disk
+from gateway.store.clock import SMALLEST_STEP
 from gateway.store.database import Clock, Database, Reader, Transaction, open_database
 from gateway.store.files import write_file
-from gateway.store.tables.authority import signing_keys
+from gateway.store.tables.authority import signing_keys, tickets
 
 _IN_USE = signing_keys.c.retired_at.is_(None)
 
@@ -67,17 +68,29 @@ def rotate(tx: Transaction, file: Path) -> str:
     did = Signer(seed).did
     retired = tx.execute(select(signing_keys.c.did).where(_IN_USE)).scalar()
     vouched = signer(tx).sign(handover(retired, did)) if retired else None
-    tx.execute(update(signing_keys).where(_IN_USE).values(retired_at=tx.now))
-    # The keys are listed by their times, so a clock that has gone back must not reorder them.
-    at = max(
-        tx.now, (tx.execute(select(func.max(signing_keys.c.created_at))).scalar() or 0) + 0.001
-    )
+    # A clock that has gone back must neither disown the old key's tickets nor reorder the keys.
+    last_ticket = tx.execute(select(func.max(tickets.c.at))).scalar() or 0
+    tx.execute(update(signing_keys).where(_IN_USE).values(retired_at=max(tx.now, last_ticket)))
+    last_key = tx.execute(select(func.max(signing_keys.c.created_at))).scalar() or 0
+    at = max(tx.now, last_key + 0.001)
     row = {"did": did, "sealed_seed": tx.vault.encrypt(seed.hex(), did), "created_at": at}
     tx.execute(insert(signing_keys), row | {"handover": vouched})
     tx.record("key_started", issuer=did, retired=retired)
     tx.rights_changed()
     publish(tx, file)
     return did
+
+
+def retired_ahead(tx: Transaction) -> bool:
+    """Whether a fast clock has left a retired key able to sign for a time that is still to come."""
+    ahead = signing_keys.c.retired_at > tx.now + SMALLEST_STEP
+    return tx.execute(select(signing_keys.c.did).where(ahead)).first() is not None
+
+
+def retire_by_now(tx: Transaction) -> None:
+    tx.execute(
+        update(signing_keys).where(signing_keys.c.retired_at > tx.now).values(retired_at=tx.now)
+    )
 
 
 def open_storage(settings: Settings, clock: Clock | None = None) -> Database:

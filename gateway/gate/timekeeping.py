@@ -4,6 +4,7 @@ import logging
 
 from sqlalchemy import Table, select, update
 
+from gateway.authority import keys
 from gateway.authority.tickets import buckets_ahead, count_from_now
 from gateway.store.calls import questions, records
 from gateway.store.clock import SMALLEST_STEP, Step
@@ -18,7 +19,7 @@ _LAST_EVENT_AT = select(events.c.at).order_by(events.c.seq.desc()).limit(1)
 class Timekeeper:
     def __init__(self, database: Database, lease_seconds: float) -> None:
         self._database, self._lease_seconds = database, lease_seconds
-        self._has_begun = False
+        self._has_begun = self._key_was_ahead = False
         self._were_ahead: set[tuple[Table, str]] = set()
 
     async def tick(self) -> None:
@@ -40,7 +41,7 @@ class Timekeeper:
             watch.went_back = False
 
     async def redate(self) -> None:
-        """Counts that were ahead of the clock last time too are brought back to it.
+        """What was ahead of the clock last time too is brought back to it.
 
         Or one ticket from a clock that was a year fast would turn a daily limit into a yearly one.
         """
@@ -53,6 +54,10 @@ class Timekeeper:
         still_ahead, self._were_ahead = ahead & self._were_ahead, ahead
         if still_ahead:
             await self._database.write_async(work)
+        key_is_ahead = await self._database.read_async(keys.retired_ahead)
+        if key_is_ahead and self._key_was_ahead:
+            await self._database.write_async(keys.retire_by_now)
+        self._key_was_ahead = key_is_ahead
 
     def _hasten(self, tx: Transaction) -> None:
         records.hasten(tx, tx.now + self._lease_seconds)
@@ -71,6 +76,7 @@ def accept_clock(tx: Transaction) -> None:
     """An operator says that the clock is right, and that all goes by it from now on."""
     tx.execute(update(state).values(clock_lead=0, clock_stepped_at=tx.now))
     tx.record("clock_accepted")
+    keys.retire_by_now(tx)
     for table, name in buckets_ahead(tx):
         count_from_now(tx, table, name)
 

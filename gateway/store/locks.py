@@ -44,11 +44,11 @@ END_STRANDED = text(
     "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)"
     f" WHERE locktype = 'advisory' AND (classid, objid) = (0, {_WRITE_LOCK.value})"
     " AND datname = current_database() AND usename = current_user"
-    " AND state = 'active' AND wait_event = 'ClientRead'"
-    " AND query_start < now() - make_interval(secs => :seconds)"
+    " AND wait_event = 'ClientRead' AND state_change < now() - interval '1 second'"
+    " AND xact_start < now() - make_interval(secs => :seconds)"
 ).bindparams(seconds=IDLE_SECONDS)
-"""Ends each writer that was cut off halfway through a batch. To Postgres it is not idle, so none
-of its timeouts would free the locks."""
+"""Ends each writer that began long ago, and whose client has fallen silent. Postgres's own timeout
+misses one that was cut off halfway through a batch, and lets a queue of them idle in turn."""
 
 
 @lru_cache(maxsize=4096)

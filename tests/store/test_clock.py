@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from email_connector.tickets import Issuers, authentic
+from gateway.authority import keys
 from gateway.gate.timekeeping import Timekeeper
 from gateway.hap.windows import DAY, Window
 from gateway.store.clock import BACKWARD_SECONDS, NO_STEP, SMALLEST_STEP, StepWatch
@@ -79,6 +81,25 @@ def test_a_clock_that_is_set_back_revives_no_mandate(desk):
     assert codes(desk, 1) == ["MANDATE_EXPIRED"]
     desk.now -= 30 * DAY
     assert codes(desk, 1) == ["MANDATE_EXPIRED"]
+
+
+@pytest.mark.parametrize("step", [2 * DAY, -2 * DAY])
+def test_a_key_that_is_retired_during_a_step_vouches_for_its_tickets_and_for_no_later_one(
+    desk, step
+):
+    desk.send()
+    desk.now += step
+    with desk.database.write() as tx:
+        keys.rotate(tx, desk.settings.issuers_file)
+    desk.now -= step
+    keeper = Timekeeper(desk.database, 6)
+    for _ in range(2):
+        desk.run(keeper.redate())
+    with desk.database.write() as tx:
+        keys.publish(tx, desk.settings.issuers_file)
+
+    [ticket], trusted = desk.tickets(), Issuers(f"@{desk.settings.issuers_file}")
+    assert authentic(ticket, trusted) and not trusted.was_in_use(ticket["issuer"], desk.now + 1)
 
 
 @given(st.lists(st.tuples(st.integers(0, 900), st.sampled_from([0, 600, DAY, 40 * DAY]))))

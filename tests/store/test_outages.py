@@ -65,7 +65,8 @@ def test_a_writer_that_is_cut_off_halfway_through_a_batch_loses_its_locks(postgr
 
     with closing(psycopg.connect(postgres_url)) as writer:
         writer.execute(str(locks.EXCLUSIVE.compile(compile_kwargs={"literal_binds": True})))
-        assert end_stranded() == 0
+        with database.view() as tx:
+            assert tx.execute(locks.END_STRANDED).all() == []
         writer.pgconn.enter_pipeline_mode()
         writer.pgconn.send_query_params(b"SELECT 1", None)
         writer.pgconn.send_flush_request()  # and never the message that ends the batch
