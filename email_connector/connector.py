@@ -1,8 +1,10 @@
 """What the connector answers, whichever transport asks and whichever mailbox is behind it."""
 
+import asyncio
 import hashlib
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
 from pydantic_core import to_json
@@ -23,6 +25,7 @@ Result = dict[str, Any]
 """In MCP's wire form."""
 
 RETRY_SECONDS = 5
+_LONG_BODY = 16_384
 _LONGEST_TICKET_ID = 200
 _NAMES = {tool["name"] for tool in TOOLS}
 
@@ -196,7 +199,12 @@ class Connector:
                 if signed_id is None or claimed not in (None, signed_id):
                     raise Refused("ticket_id is not the id of the signed ticket.")
                 ticket_id = signed_id
-                tickets.check_covers(ticket, tool, arguments, time.time())
+                check = partial(tickets.check_covers, ticket, tool, arguments, time.time())
+                is_short = tool == "send_message" and len(str(arguments.get("body"))) < _LONG_BODY
+                if is_short:
+                    check()
+                else:  # hashing may take seconds, which other calls must not wait for
+                    await asyncio.to_thread(check)
             elif claimed and isinstance(claimed, str) and ticket_id is None:
                 raise Refused(f"ticket_id must be at most {_LONGEST_TICKET_ID} plain characters.")
             if hap.get("target") not in (None, self.target):

@@ -5,6 +5,7 @@ It shares no code with the gateway on purpose. Single use is the ledger's part.
 
 import base64
 import hashlib
+import io
 import math
 import re
 import unicodedata
@@ -134,8 +135,11 @@ def content_hash(binding: Mapping[str, Any], arguments: Arguments) -> str:
 
 
 def _normal(text: str) -> str:
-    lines = re.split(r"\r\n|\r|\n", unicodedata.normalize("NFC", text))
-    return "\n".join(line.rstrip(" \t") for line in lines).rstrip("\n")
+    """Line by line, which lets other threads run during a long text."""
+    tidy = io.StringIO()
+    for line in io.StringIO(unicodedata.normalize("NFC", text), newline=None):
+        tidy.write(line.rstrip("\n \t") + "\n")
+    return tidy.getvalue().rstrip("\n")
 
 
 def _pruned(value: Any) -> Any:

@@ -6,7 +6,7 @@ import multiprocessing
 import socket
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,8 +96,9 @@ class Scene:
 
 
 def _in_threads(count: int, loop: Callable[[int], None]) -> None:
-    with ThreadPoolExecutor(count) as pool:
-        list(pool.map(loop, range(count)))
+    pool = ThreadPoolExecutor(count)
+    for each in as_completed([pool.submit(loop, name) for name in range(count)]):
+        each.result()
 
 
 Doing = Callable[[Scene], Iterator[None]]
@@ -117,11 +118,11 @@ def polls(scene: Scene) -> Iterator[None]:
 
 
 def scans(scene: Scene) -> Iterator[None]:
-    phrases = [f"order number {number} is late" for number in range(999)] + ["refund"]
+    phrases = [f"order number {number} is late" for number in range(1000)]
     agent = scene.stack.agent(rules={"ask_if": phrases}, bounds={"send_daily_max": PLENTY})
-    body = request("send_message", **mail(subject="#", body=f"{text_of(15 * MEGABYTE)} refund"))
+    body = request("send_message", **mail(subject="#", body=text_of(15 * MEGABYTE)))
     yield
-    scene.loops(2, agent, body, b"pending")
+    scene.loops(2, agent, body, b"ticket_id")
 
 
 def changes_a_tool(scene: Scene) -> Iterator[None]:
@@ -193,7 +194,7 @@ def has_many_mandates(scene: Scene) -> Iterator[None]:
 DOINGS: dict[str, Doing] = {
     "500 waits for a proposal of 15 MB": waits_for_a_large_proposal,
     "8 loops poll a small proposal": polls,
-    "2 loops of 15 MB mails under 1,000 phrases": scans,
+    "2 loops send 15 MB mails under 1,000 phrases": scans,
     "A tool changes every 2 s, among 50 connectors of 200": changes_a_tool,
     "8 loops of 1 MB mails from a paused agent": sends_while_paused,
     "2 loops load a package of 10 MB, with no right to": loads_a_simulation,
@@ -231,7 +232,7 @@ def harm_of(doing: Doing, stack: Stack, seconds: float) -> Harm:
         alone = median(_sends(line, seconds / 3))
         next(steps, None)
         beside = _sends(line, seconds)
-        assert scene.answered.value, "the neighbour did nothing"
+        assert scene.answered.value, f"the neighbour did nothing: {stack.gateway.stderr[-2000:]}"
         figures = median(beside), max(beside), target.megabytes("VmHWM"), _stored(stack)
         return Harm(scene.answered.value, alone, *figures)
 

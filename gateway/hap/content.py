@@ -1,7 +1,7 @@
 """What a ticket pins of a call's content (HAP, "Content Binding")."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,8 @@ from rfc8785 import CanonicalizationError
 from gateway.errors import Code, Refusal
 from gateway.hap.canonical import MOST_ACCENTS, json_hash, normal_lines, piles_up_accents, sha256
 
-_UNTIDY = re.compile(r"\r|[ \t]\n|[ \t\n]\Z")
-"""All that the text rule changes in ASCII."""
+_BREAK = re.compile(r"\r\n?|\n")
+_PIECE = 16_384
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,23 @@ class Binding:
 
 def normal_text(text: str, field: str | None = "The text") -> str:
     """HAP's text rule."""
-    if text.isascii() and not _UNTIDY.search(text):
+    is_untidy = "\r" in text or " \n" in text or "\t\n" in text or text.endswith((" ", "\t", "\n"))
+    if text.isascii() and not is_untidy:
         return text
     if piles_up_accents(text):
         message = f"{field} has more than {MOST_ACCENTS} accents on one letter. Remove them."
         raise Refusal(Code.CONTENT_NOT_BINDABLE, message, field)
-    return "\n".join(line.rstrip(" \t") for line in normal_lines(text)).rstrip("\n")
+    tidy = ("\n".join(line.rstrip(" \t") for line in normal_lines(p)) for p in _pieces(text))
+    return "".join(tidy).rstrip("\n")
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Whole lines. No other thread runs during one step on a string, so none may take long."""
+    start = 0
+    while cut := _BREAK.search(text, start + _PIECE):
+        yield text[start : cut.end()]
+        start = cut.end()
+    yield text[start:]
 
 
 def content_hash(

@@ -14,35 +14,38 @@ _LONGEST_PATTERN = 20_000
 
 
 class _Group(NamedTuple):
-    patterns: dict[str, str]
-    """By phrase."""
-    any_of_them: Any
+    phrases: list[str]
+    patterns: Any
+    """One for each phrase, and last one that matches any text."""
 
 
 def phrase_in(value: Any, phrases: tuple[str, ...]) -> str | None:
     """Every string in the value is searched, whatever its case, accents or spacing."""
     text = "\n".join(map(folded, _texts(value))).encode()
-    for patterns, any_of_them in _groups(phrases):
-        # RE2 lets other threads run while it searches.
-        if found := any_of_them.search(text):
-            words = found.group().decode(errors="replace")
-            return next(phrase for phrase, each in patterns.items() if re.search(each, words))
+    for group in _groups(phrases):
+        # RE2 lets other threads run meanwhile. If it finds not even the last one, it gave up.
+        first: int = min(group.patterns.Match(text) or [0])
+        if first < len(group.phrases):
+            return group.phrases[first]
     return None
 
 
 @lru_cache(maxsize=1024)
 def _groups(phrases: tuple[str, ...]) -> list[_Group]:
-    groups: list[dict[str, str]] = []
+    groups: list[_Group] = []
     room = 0
     for phrase in phrases:
         pattern = _pattern(phrase)
         if len(pattern) > room:
-            groups.append({})
+            groups.append(_Group([], re2.Set.SearchSet()))
             room = _LONGEST_PATTERN
-        groups[-1][phrase], room = pattern, room - len(pattern)
-    options = re2.Options()
-    options.log_errors = False
-    return [_Group(each, re2.compile("|".join(each.values()).encode(), options)) for each in groups]
+        groups[-1].phrases.append(phrase)
+        groups[-1].patterns.Add(pattern)
+        room -= len(pattern)
+    for group in groups:
+        group.patterns.Add("")
+        group.patterns.Compile()
+    return groups
 
 
 def _pattern(phrase: str) -> str:

@@ -24,13 +24,12 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from gateway.errors import Code, Refusal
 from gateway.settings import Settings
 from gateway.store.deadlines import LOCK_WAIT_SECONDS, UPGRADE_SECONDS
-from gateway.store.locks import DURABLE
+from gateway.store.locks import DURABLE, UPGRADE_LOCK
 
 HEAD = "0003"
 """The newest migration. They are numbered, so that a command need not load Alembic to compare."""
 SQLITE_FILE = "gateway.db"
 READ_ONLY = "this Postgres server is read-only, as the old one is after a failover"
-_ADVISORY_LOCK = 0x484150
 
 
 def open_engine(settings: Settings) -> Engine:
@@ -108,7 +107,7 @@ def migrate(engine: Engine) -> Iterator[Connection]:
             connection.execute(select(DURABLE))
             connection.execute(text("SET LOCAL lock_timeout = 0"))
             connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-            connection.execute(text(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})"))
+            connection.execute(text(f"SELECT pg_advisory_xact_lock({UPGRADE_LOCK})"))
         if current_revision(connection) != HEAD:
             upgrade(connection, HEAD)
         yield connection

@@ -19,6 +19,8 @@ none is later than this: Postgres ends a writer's wait for a lock, or its idling
 ALONE = None
 """In place of the names of locks: no other writer at all."""
 
+UPGRADE_LOCK = 0x484150
+"""A migration or a restore holds it, and may take its time."""
 _WRITE_LOCK = literal(0x484151, BigInteger)
 DURABLE = case(
     (
@@ -44,6 +46,7 @@ END_STRANDED = text(
     "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)"
     f" WHERE locktype = 'advisory' AND (classid, objid) = (0, {_WRITE_LOCK.value})"
     " AND datname = current_database() AND usename = current_user"
+    f" AND pid NOT IN (SELECT pid FROM pg_locks WHERE (classid, objid) = (0, {UPGRADE_LOCK}))"
     " AND wait_event = 'ClientRead' AND state_change < now() - interval '1 second'"
     " AND xact_start < now() - make_interval(secs => :seconds)"
 ).bindparams(seconds=IDLE_SECONDS)

@@ -1,10 +1,15 @@
 import hashlib
+import re
+import unicodedata
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from email_connector import tickets
 from gateway.errors import Refusal
 from gateway.hap.canonical import intent_hash
-from gateway.hap.content import Binding, content_hash
+from gateway.hap.content import Binding, content_hash, normal_text
 
 
 def sha256(text):
@@ -49,3 +54,16 @@ def test_a_pile_of_accents_is_refused_before_it_is_sorted(binding, accents):
             with pytest.raises(Refusal, match="more than 100 accents") as raised:
                 content_hash(binding, {"text": letters + pile}, "text")
             assert raised.value.field == "text"
+
+
+@given(
+    st.text("ae\u0301 \t\r\n\x0b\u2028", max_size=10), st.integers(-10, 0), st.sampled_from("xé")
+)
+def test_a_long_text_is_made_normal_as_a_whole_by_the_gateway_and_the_connector(end, offset, fill):
+    """The gateway cuts it somewhere near its end."""
+    text = fill * (16_384 + offset) + end
+    lines = re.split(r"\r\n|\r|\n", unicodedata.normalize("NFC", text))
+    expected = "\n".join(line.rstrip(" \t") for line in lines).rstrip("\n")
+    assert normal_text(text, "body") == expected
+    digest = f"sha256:{hashlib.sha256(expected.encode()).hexdigest()}"
+    assert tickets.content_hash({"version": "1", "kind": "text"}, {"body": text}) == digest

@@ -73,6 +73,13 @@ def test_each_of_very_many_phrases_is_found():
         assert phrase in phrase_check(rules, {"body": f"It has {phrase.upper()}."}).detail
 
 
+def test_the_longest_phrases_of_the_widest_characters_are_found():
+    phrases = ["\ufdf2\u3300\U0001f600" * 20 + f"{number:02}" for number in range(30)]
+    rules = Rules(ask_if=phrases)
+    assert phrase_check(rules, {"body": "Hello"}).result == "pass"
+    assert phrase_check(rules, {"body": f"Hello {phrases[-1]}"}).result == "ask"
+
+
 def test_every_text_is_searched_by_itself():
     rules = Rules(ask_if=["credit note"])
     nested = phrase_check(rules, {"n": 1, "parts": [{"text": "A credit note"}]})
