@@ -128,6 +128,11 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         if not await database.read_async(lambda tx: keys.is_published(tx, file)):
             await database.write_async(lambda tx: keys.publish(tx, file))
 
+    async def prune_grants() -> None:
+        """Not at the start, when a machine's clock is most often wrong."""
+        if not database.steps or database.steps.seconds_watched >= BACKWARD_SECONDS:
+            await database.write_async(grants.prune)
+
     async def watch_the_disk() -> None:
         nonlocal disk_was_full
         if (shortage := disk.shortage(settings)) and not disk_was_full:
@@ -161,7 +166,7 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         "keys": (1, publish_keys),
         "calls": (0.2, worker.tick),
         "guards": (600, worker.drop_stale_guards),
-        "oauth": (3600, lambda: database.write_async(grants.prune)),
+        "oauth": (3600, prune_grants),
         # A backlog is sealed in parts, so that stopping never waits for all of it.
         "seal": (1, lambda: asyncio.to_thread(seal, database, 50)),
         "retention": (retention.pause, retention.run),

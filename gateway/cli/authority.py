@@ -74,14 +74,14 @@ clock_commands = typer.Typer(
 
 @clock_commands.command()
 def accept(as_json: AsJson = False, yes: Yes = False) -> None:
-    """After the clock has stepped: say that it is right now, so that limits go by it at once."""
+    """After the clock has gone back: say that it is right now, so that all goes by it at once."""
     with access.reading() as tx:
         now = timestamp(tx.now)
     if not yes:
         require_yes(f"The database's clock says {now}. Is that right?", "Nothing was changed.")
     with access.writing() as tx:
         accept_clock(tx)
-    emit(as_json, {"accepted": now}, "Limits are counted by this clock from now on.")
+    emit(as_json, {"accepted": now}, "Limits and mandates go by this clock from now on.")
 
 
 app = typer.Typer()

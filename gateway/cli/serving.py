@@ -107,6 +107,9 @@ def _using(settings: Settings, *, alone: bool) -> Iterator[None]:
     with ExitStack() as stack:
         if alone or not settings.database_url:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not os.access(folder, os.W_OK):
+                message = f"{folder} cannot be written. Mend that, or set another HAP_DATA_DIR."
+                raise Refusal(Code.INVALID_INPUT, message, "HAP_DATA_DIR")
         if os.access(folder, os.W_OK):
             mark = stack.enter_context((folder / "in-use.lock").open("a+"))
             try:

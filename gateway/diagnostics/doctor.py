@@ -20,6 +20,7 @@ from gateway.catalog.catalog import LiveCatalog
 from gateway.diagnostics import readiness
 from gateway.errors import Refusal
 from gateway.gate.toolbox import Toolbox
+from gateway.hap.windows import DAY
 from gateway.identity.oauth.clients import LOOPBACK
 from gateway.identity.users import all_users, current_users
 from gateway.mandates.signed import all_mandates, revoked_agents
@@ -113,10 +114,17 @@ def _clock(tx: Transaction) -> Iterator[Diagnosis]:
         )
         yield Diagnosis("clock", "error" if abs(apart) > _FRESH_SECONDS else "warning", message)
     way_out = "Set it right. If it is right, `hap-gateway clock accept` has all go by it now."
-    if lead := tx.step.lead:
+    if (lead := tx.step.lead) < 0:
         message = (
-            f"The clock has stepped {'forward' if lead > 0 else 'back'} by {duration(abs(lead))}. "
-            f"Limits are counted as if it had not. {way_out}"
+            f"The clock has stepped back by {duration(-lead)}. For an hour, mandates expire as if "
+            f"it had not. {way_out}"
+        )
+        stops_mail = any(tx.now < each.grant.expires_at <= tx.latest for each in all_mandates(tx))
+        yield Diagnosis("clock", "error" if stops_mail else "warning", message)
+    elif lead and tx.now < tx.step.at + DAY:
+        message = (
+            f"The clock has stepped forward by {duration(lead)}. Limits are counted as if it had "
+            "not. If it is wrong, set it right."
         )
         yield Diagnosis("clock", "warning", message)
     elif buckets_ahead(tx):

@@ -101,10 +101,14 @@ class OwnTools:
 
         call, response = await self._turns.heavy(agent_id, look)
         if response is None:
-            return await self._database.write_async(
-                lambda tx: respond(tx, confirm(tx, asked.caller), *asked[1:], toolbox)
-            )
+            return await self._database.write_async(partial(self._withdraw, asked, toolbox))
         await self._turns.light(agent_id, partial(submit, self._record, call, needs=()))
+        return response
+
+    def _withdraw(self, asked: Asked, toolbox: Toolbox, tx: Transaction) -> Response:
+        response = respond(tx, agent := confirm(tx, asked.caller), *asked[1:], toolbox)
+        if (proposal := _own_proposal(tx, agent, asked.arguments)).state is State.WITHDRAWN:
+            self._quotas.after_withdrawal(tx, proposal)
         return response
 
     def _poll(

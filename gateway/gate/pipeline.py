@@ -88,7 +88,7 @@ class Gate:
         if disk.shortage(
             self._settings, 4 * request.size
         ):  # a result too, and SQLite's log of both
-            return _unavailable()
+            return _unavailable(request)
         try:
             if request.name in own_tools.DEFINITIONS:
                 return await self._call_own(request)
@@ -102,7 +102,7 @@ class Gate:
             return statement("failed", refusal.code, refusal.message, retry_after=5)
         except SQLAlchemyError as error:
             log.error("the database failed (%s)", type(error).__name__)
-            return _unavailable()
+            return _unavailable(request)
 
     async def _pass(self, request: ToolCall) -> tuple[Call, Json | None]:
         """The steps of "One call's way" in docs/architecture.md. Step 1 is the web edge's."""
@@ -199,7 +199,9 @@ class Gate:
         end = partial(end_read, call, reply, tool.rule.read, oldest)
         large = isinstance(reply, Answered) and is_large(reply.result)
         call, result = await self.turns.heavy(call.agent_id, end, patient=True) if large else end()
-        return await self._commits.submit(record_reads, call, needs=()), result
+        went = call.state is State.EXECUTED
+        record = record_reads if went else self._admission.quotas.record_reads
+        return await self._commits.submit(record, call, needs=()), result
 
     async def _repeat_if_errored(self, first_id: str, tool: Tool) -> None:
         def errored(tx: Transaction) -> Call | None:
@@ -232,9 +234,14 @@ class Gate:
         return response
 
 
-def _unavailable() -> Json:
+def _unavailable(request: ToolCall) -> Json:
     message = (
         "The gateway cannot use its database, so this attempt was not forwarded. Make the very "
         "same call again later: it will not be sent twice."
     )
+    if request.name in own_tools.DEFINITIONS:
+        message = (
+            "The gateway cannot use its database, so it cannot answer. That says nothing of any "
+            "proposal, which may still be sent. Make the very same call again later."
+        )
     return statement("failed", Code.GATEWAY_UNAVAILABLE, message, retry_after=5)

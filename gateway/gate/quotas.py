@@ -1,12 +1,15 @@
 """What is stored of the calls that no mandate counts. Without a limit, a loop would fill the disk.
 
-Those are refusals, repeats, calls that met an outage, and questions to the gateway's own tools.
+Those are refusals, repeats, failed reads, calls that met an outage, withdrawn proposals, and
+questions to the gateway's own tools.
 """
 
+import json
 import logging
+import math
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from time import monotonic
 
@@ -49,6 +52,24 @@ class Quotas:
             message = f"{call.outcome.message} {note}".strip()
             call = call.but(outcome=replace(call.outcome, message=message))
         records.add(tx, call)
+
+    def record_reads(self, tx: Transaction, reads: Sequence[Call]) -> Sequence[Call]:
+        """A step of group commit, for reads that were allowed and then failed or were refused."""
+        for call in reads:
+            self.record(tx, call, _size(call))
+        return reads
+
+    def after_withdrawal(self, tx: Transaction, proposal: Call) -> None:
+        """A withdrawn proposal counts toward no bound, so its text counts here."""
+        with self._lock:
+            is_past = self._bytes.take(f"{proposal.agent_id} {State.WITHDRAWN}", _size(proposal))
+        if is_past:
+            records.erase(tx, [proposal.id], math.inf)
+
+
+def _size(call: Call) -> int:
+    apart = call.request.text_apart
+    return apart.size if apart else len(json.dumps(call.request.arguments))
 
 
 def without_arguments(call: Call) -> Call:

@@ -47,6 +47,11 @@ def due_calls(tx: Transaction, toolbox: Toolbox) -> list[tuple[str, State, str]]
         down = listing and not (listing.healthy if state is State.APPROVED else listing.up)
         paused = is_paused(agent_by_id(tx, row.agent_id).status, held=tx.held)
         waits = down if state == State.UNKNOWN else down or paused
+        if (
+            state is State.PENDING
+            and row.proposed_at > tx.ago(row.expires_at - row.proposed_at) + 1
+        ):
+            continue  # only a step of the clock has made it so old
         if state in (State.PENDING, State.EXECUTING) or not waits:
             found.append((row.id, state, row.connector))
     return found

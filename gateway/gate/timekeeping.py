@@ -1,5 +1,6 @@
 """What a server does after the clock has stepped. `store/clock.py` notices the step."""
 
+import json
 import logging
 
 from sqlalchemy import Table, select, update
@@ -27,8 +28,9 @@ class Timekeeper:
         database, watch = self._database, self._database.steps
         if watch is None:
             return
-        if not self._has_begun:  # the clock may have gone back while no gateway ran
-            watch.went_back |= await database.read_async(_is_behind_the_log)
+        if not self._has_begun:  # the clock may have stepped while no gateway ran
+            watch.missed(gap := await database.read_async(_since_the_last_event))
+            watch.went_back |= gap < -SMALLEST_STEP
             self._has_begun = True
         stored = await database.read_async(stored_step)
         if seen := watch.unsaved:
@@ -68,18 +70,22 @@ def save_step(tx: Transaction, step: Step) -> None:
     """Each replica sees the same step, and only the first one logs it."""
     known = stored_step(tx)
     if max(abs(known.lead - step.lead), abs(known.at - step.at)) >= SMALLEST_STEP:
-        tx.execute(update(state).values(clock_lead=step.lead, clock_stepped_at=step.at))
+        tx.execute(update(state).values(clock_step=json.dumps(step)))
         tx.record("clock_stepped", lead=round(step.lead))
 
 
 def accept_clock(tx: Transaction) -> None:
-    """An operator says that the clock is right, and that all goes by it from now on."""
-    tx.execute(update(state).values(clock_lead=0, clock_stepped_at=tx.now))
+    """An operator says that the clock is right. What is dated after now is brought back to it.
+
+    A step forward stays on record: without it, what was sent before would seem older than it is.
+    """
+    if stored_step(tx).lead < 0:
+        tx.execute(update(state).values(clock_step=json.dumps(Step(0, tx.now))))
     tx.record("clock_accepted")
     keys.retire_by_now(tx)
     for table, name in buckets_ahead(tx):
         count_from_now(tx, table, name)
 
 
-def _is_behind_the_log(tx: Transaction) -> bool:
-    return bool((tx.execute(_LAST_EVENT_AT).scalar() or 0) > tx.now + SMALLEST_STEP)
+def _since_the_last_event(tx: Transaction) -> float:
+    return tx.now - float(tx.execute(_LAST_EVENT_AT).scalar() or tx.now)

@@ -21,6 +21,7 @@ from gateway.gate.resumption import (
 )
 from gateway.gate.toolbox import LiveTools, Toolbox
 from gateway.hap.tickets import Ticket
+from gateway.hap.windows import DAY
 from gateway.mandates.signed import mandate_by_id
 from gateway.policy.tools import Tool
 from gateway.settings import Settings
@@ -124,6 +125,8 @@ class CallWorker:
         await asyncio.gather(*self._busy.values())
 
     async def drop_stale_guards(self) -> None:
+        if (watch := self._database.steps) and watch.seconds_watched < DAY:
+            return  # the clock may have been fast from the start, and the guards still be needed
         stale = await self._database.read_async(lambda tx: guards.stale(tx, 200 * _CHUNK))
         for start in range(0, len(stale), _CHUNK):
             chunk = stale[start : start + _CHUNK]

@@ -28,6 +28,14 @@ class Step(NamedTuple):
     """By how many seconds the clock is ahead of where it would be without its recent steps."""
     at: float = 0
     """The clock's time just after the last of them."""
+    earlier_lead: float = 0
+    earlier_at: float = 0
+    """The same before that last one, if both went forward. They leave a window one by one."""
+
+    def followed_by(self, moved: float, now: float) -> "Step":
+        if self.lead > 0 and moved > 0:
+            return Step(self.lead + moved, now, self.lead, self.at)
+        return Step(self.lead + moved if abs(self.lead + moved) >= SMALLEST_STEP else 0, now)
 
     def as_of(self, now: float) -> "Step":
         """No step, once it has ceased to matter, or if the clock has come back from it unseen."""
@@ -36,7 +44,11 @@ class Step(NamedTuple):
 
     def ago(self, now: float, seconds: float) -> float:
         """The clock's time when it was really that many seconds earlier, or before that."""
-        return now - seconds - (self.lead if self.lead > 0 and now - seconds < self.at else 0)
+        then = now - seconds
+        if self.lead > 0 and then < self.at:
+            then -= self.lead - self.earlier_lead
+            then -= self.earlier_lead if then < self.earlier_at else 0
+        return then
 
     def start_of(self, window: Window, now: int) -> int:
         """A month that the step began is believed after a day."""
@@ -44,7 +56,7 @@ class Step(NamedTuple):
             return window.start(now)
         if window.length:
             return int(self.ago(now, window.length))
-        return window.start(int(now - self.lead) if now < self.at + DAY else now)
+        return window.start(int(self.ago(now, DAY)) + DAY)
 
 
 NO_STEP = Step()
@@ -55,19 +67,31 @@ class StepWatch:
 
     def __init__(self, steady: Callable[[], float] = steady_clock) -> None:
         self._steady, self._lock = steady, threading.Lock()
+        self._began, self._unwatched = steady(), 0.0
         self._offset: float | None = None
         self._step = NO_STEP
         self.unsaved: Step | None = None
         """What this process has seen, and has not yet told the others."""
         self.went_back = False
 
+    @property
+    def seconds_watched(self) -> float:
+        return self._steady() - self._began
+
+    def missed(self, seconds: float) -> None:
+        """The time before this process began may hold a step forward, of at most that much."""
+        self._unwatched = max(seconds, 0)
+
     def see(self, now: float) -> Step:
         with self._lock:
             offset = now - self._steady()
             moved, self._offset = 0 if self._offset is None else offset - self._offset, offset
             if abs(moved) >= SMALLEST_STEP:
-                lead = self._step.as_of(now - moved).lead + moved
-                self._step = self.unsaved = Step(lead if abs(lead) >= SMALLEST_STEP else 0, now)
+                step = self._step.as_of(now - moved).followed_by(moved, now)
+                if step.lead < 0:  # it may only undo a step that was missed
+                    undone = min(self._unwatched, -step.lead)
+                    step, self._unwatched = step.followed_by(undone, now), self._unwatched - undone
+                self._step = self.unsaved = step
                 self.went_back |= moved < 0
             return self._step.as_of(now) if self._step.lead else NO_STEP
 

@@ -314,8 +314,7 @@ def _within(
 
 
 def stored_step(reader: Reader) -> Step:
-    row = reader.execute(select(state.c.clock_lead, state.c.clock_stepped_at)).one()
-    return Step(row.clock_lead or 0, row.clock_stepped_at or 0)
+    return Step(*json.loads(reader.execute(select(state.c.clock_step)).scalar() or "[]"))
 
 
 def open_database(settings: Settings, clock: Clock | None = None) -> Database:

@@ -266,6 +266,7 @@ def test_a_data_directory_that_cannot_be_written_is_backed_up_and_exported(stack
         if view is None:
             pytest.skip("this user may not mount a file system")
         stack.env["HAP_DATA_DIR"] = str(tmp_path / "view")
+        assert "HAP_DATA_DIR" in stack.run("up").stderr
         for name in ("running", "stopped"):
             stack.json("backup", "create", name)
             assert ticket_id in str(export_of(stack))

@@ -87,7 +87,7 @@ def test_waiting_and_listing_never_load_a_large_mail(stack):
         assert proposal in stack.run(command, "list").stdout
     with closing(Person(stack, agent.owner)) as owner:
         for page in ("/approvals", "/activity"):
-            assert "send_message" in words(owner.get(page).raise_for_status())
+            assert "Your order" in words(owner.get(page).raise_for_status())
     assert agent.call("withdraw_proposal", proposal_id=proposal).json["status"] == "withdrawn"
 
 
@@ -242,3 +242,19 @@ def test_the_next_refusal_that_is_stored_counts_those_that_were_not(new_desk):
     first, second = stored(desk)
     assert second.outcome.message.endswith("3 such calls before this one were not stored.")
     assert "not stored" not in first.outcome.message
+
+
+def test_failed_reads_and_withdrawn_proposals_are_held_to_the_quota_too(new_desk):
+    desk = new_desk(refused_calls_per_day=5, refused_bytes_per_day=400_000)
+    desk.give(commitment_mode="review")
+    for number in range(8):
+        assert desk.call("get_message", {"id": "unknown"}).status != "ok"
+        asked = {"proposal_id": desk.propose(body=f"{LONG}{number}")}
+        assert desk.call("withdraw_proposal", asked).json["status"] == "withdrawn"
+
+    assert [call.tool for call in stored(desk)].count("get_message") == 5
+    withdrawn = [call for call in stored(desk) if call.state is State.WITHDRAWN]
+    assert [bool(call.request.arguments) for call in withdrawn] == [True] + [False] * 7
+    with desk.database.read() as connection:
+        assert connection.scalar(select(func.count()).select_from(large_texts)) == 1
+    desk.verified()

@@ -304,6 +304,14 @@ CASES = {
         WHAT_IF | AT_THE_LIMIT,
         "refuse CUMULATIVE_LIMIT_EXCEEDED send_daily_max",
     ),
+    # An agent that may not use the tool learns nothing of its arguments.
+    "a pause comes before the arguments": (PAUSED | UNREADABLE, "refuse AGENT_PAUSED"),
+    "so does a revocation": (REVOKED | UNREADABLE, "refuse MANDATE_REVOKED mandate"),
+    "so does a bound of none": (
+        bounds(send_daily_max=0) | UNREADABLE,
+        "refuse CUMULATIVE_LIMIT_EXCEEDED send_daily_max",
+    ),
+    "but not a limit that is used up": (AT_THE_LIMIT | UNREADABLE, "refuse INVALID_ARGUMENTS bcc"),
 }
 
 

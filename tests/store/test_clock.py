@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from email_connector.tickets import Issuers, authentic
 from gateway.authority import keys
-from gateway.gate.timekeeping import Timekeeper
+from gateway.gate.timekeeping import Timekeeper, accept_clock
 from gateway.hap.windows import DAY, Window
 from gateway.store.clock import BACKWARD_SECONDS, NO_STEP, SMALLEST_STEP, StepWatch
 from tests.audit.books import export_of
@@ -29,7 +29,12 @@ def desk(database_url, new_desk):
         really[0] += seconds
         desk.now += seconds
 
-    desk.passes = passes
+    def restart():
+        desk.database.steps = StepWatch(lambda: really[0])
+        desk.run(Timekeeper(desk.database, 6).tick())
+        desk.run(desk.worker.drop_stale_guards())
+
+    desk.passes, desk.restart = passes, restart
     desk.give(bounds={"send_daily_max": 3}, ttl="90d")
     return desk
 
@@ -74,6 +79,49 @@ def test_a_ticket_from_a_clock_that_was_far_ahead_does_not_count_for_that_long(d
     desk.passes(DAY)
     assert codes(desk, 4) == ["ok", "ok", "ok", LIMIT]
     desk.verified()
+
+
+def test_after_a_start_with_a_fast_clock_mail_goes_and_none_twice_once_it_is_right(desk):
+    desk.send(**(first := mail()))
+    desk.now += 100 * DAY
+    desk.restart()
+    assert codes(desk, 1) == ["MANDATE_EXPIRED"]
+    desk.now -= 100 * DAY
+    assert desk.send(**first).hap["replayed"]
+    assert codes(desk, 3) == ["ok", "ok", LIMIT]
+
+
+def test_accepting_a_clock_that_was_slow_for_hours_frees_no_limit_and_no_guard(desk):
+    keeper, last = Timekeeper(desk.database, 6), mail()
+    codes(desk, 2)
+    desk.now -= 2 * DAY
+    for _ in range(3):
+        desk.run(keeper.tick())
+        desk.run(keeper.redate())
+        desk.passes(BACKWARD_SECONDS)
+    desk.send(**last)
+    desk.now += 2 * DAY
+    desk.run(keeper.tick())
+    with desk.database.write() as tx:
+        accept_clock(tx)
+    desk.run(keeper.tick())
+    assert desk.send(**last).hap["replayed"] and codes(desk, 1) == [LIMIT]
+
+
+def test_a_small_step_does_not_bring_back_an_old_one(desk):
+    desk.now += 2 * DAY
+    codes(desk, 3)
+    desk.passes(DAY + 100)
+    desk.now += 90
+    assert codes(desk, 4) == ["ok", "ok", "ok", LIMIT]
+    desk.verified()
+
+
+def test_a_step_ahead_expires_no_proposal(desk):
+    proposal = desk.propose(request_review="Please look.")
+    desk.work(after=10 * DAY)
+    desk.work(after=-10 * DAY)
+    assert desk.state(proposal) == "pending"
 
 
 def test_a_clock_that_is_set_back_revives_no_mandate(desk):

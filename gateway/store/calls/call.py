@@ -127,6 +127,8 @@ class LargeText(NamedTuple):
     """Only between their being encrypted and their being stored."""
     version: str = ""
     edited: Sequence[str] = ()
+    glimpse: Json | None = None
+    """The short arguments, by which a person knows the call in a list."""
 
     @property
     def is_loaded(self) -> bool:
@@ -160,6 +162,11 @@ class Request:
     @property
     def text_apart(self) -> LargeText | None:
         return self.large and self.large.if_it_stands_for(self.arguments, self.original)
+
+    @property
+    def glimpse(self) -> Json | None:
+        """For a list only: the arguments, or the short ones of those that were not loaded."""
+        return self.arguments or (self.text_apart and self.text_apart.glimpse)
 
     @property
     def version(self) -> str:

@@ -5,6 +5,7 @@ in `large_texts`. So a call can be listed, waited for and moved on without its t
 """
 
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import insert, select
@@ -40,7 +41,10 @@ def request_set_apart(vault: Vault, call_id: str, request: Request) -> Request:
     if request.text_apart or not is_large(list(parts)):
         return request
     text = _encrypted(vault, call_id, parts)
-    return replace(request, large=text._replace(version=request.version, edited=request.edited))
+    some = islice((request.arguments or {}).items(), 20)
+    glimpse = {name: value for name, value in some if not is_large([name, value], 1000)}
+    text = text._replace(version=request.version, edited=request.edited, glimpse=glimpse)
+    return replace(request, large=text)
 
 
 def outcome_set_apart(vault: Vault, call_id: str, outcome: Outcome) -> Outcome:
@@ -123,7 +127,7 @@ def _encrypt_request(vault: Vault, call_id: str, request: Request) -> bytes:
     later_keys = {
         "failed_tries": request.failed_tries,
         "yeses": request.yeses,
-        "large": text and [text.id, text.size, text.version, text.edited],
+        "large": text and [text.id, text.size, text.version, text.edited, text.glimpse],
     }
     return vault.encrypt(stored | {k: v for k, v in later_keys.items() if v}, call_id)
 
@@ -143,7 +147,7 @@ def decrypt_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
         ),
         failed_tries=stored.get("failed_tries", 0),
         yeses=tuple(stored.get("yeses", ())),
-        large=text and LargeText(text[0], text[1], (None, None), None, text[2], text[3]),
+        large=text and LargeText(text[0], text[1], (None, None), None, *text[2:]),
     )
 
 

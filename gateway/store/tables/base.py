@@ -28,9 +28,8 @@ state = Table(
     Column("url", Text),
     # Written by /readyz and the doctor, since only a write shows that the disk has room.
     Column("probed_at", Double),
-    # The clock's last `Step`, for processes that did not see it.
-    Column("clock_lead", Double),
-    Column("clock_stepped_at", Double),
+    # The clock's last `Step` as a JSON list, for processes that did not see it.
+    Column("clock_step", Text),
 )
 
 # Append-only. An event comes after all that it depends on. On Postgres, those of writers that

@@ -38,7 +38,7 @@ async def activity(visit: Visit) -> Response:
             {
                 "call": call,
                 "agent": agent_by_id(tx, call.agent_id),
-                "gist": gist(call.request.arguments, tools.get(call.tool)),
+                "gist": gist(call.request.glimpse, tools.get(call.tool)),
             }
             for call in find_calls(tx, wanted, visit.query("before"), _PER_PAGE + 1)
         ]

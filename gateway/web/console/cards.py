@@ -143,7 +143,7 @@ class Card:
 
     @property
     def gist(self) -> str:
-        return gist(self.call.request.arguments, self.tool)
+        return gist(self.call.request.glimpse, self.tool)
 
     @property
     def sender(self) -> str | None:

@@ -16,6 +16,5 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_large_texts"),
     )
     op.create_index("ix_large_texts_call_id", "large_texts", ["call_id"])
-    op.add_column("state", sa.Column("clock_lead", sa.Double()))
-    op.add_column("state", sa.Column("clock_stepped_at", sa.Double()))
+    op.add_column("state", sa.Column("clock_step", sa.Text()))
     op.add_column("oauth_clients", sa.Column("registered_from", sa.Text()))
