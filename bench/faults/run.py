@@ -41,6 +41,8 @@ class Plan(NamedTuple):
     faults: int = 100
     seconds: float = 1800
     """The traffic ends then, whatever has been reached."""
+    overlap: float = 0.3
+    """The share of faults that come on top of the one before."""
     database: str = "Postgres"
     without: str = ""
     """Faults to leave out, with commas between them."""
@@ -150,7 +152,7 @@ async def _inflict_faults(
     weights = {fault: n for fault, n in world.possible_faults.items() if fault not in left_out}
     under_way: dict[asyncio.Task[None], str] = {}
     for number, fault in enumerate(islice(_schedule(weights, chance), plan.faults)):
-        if number and chance.random() < 0.3:  # on top of the last one
+        if number and chance.random() < plan.overlap:
             await asyncio.sleep(chance.uniform(0, 0.5))
         else:
             await let_them_end()
