@@ -294,6 +294,10 @@ class Smtp(Controller):
     def messages(self):
         return [message_from_bytes(each.content, policy=policy.default) for each in self.accepted]
 
+    def __dir__(self):
+        """aiosmtpd reads every member for each connection, which would parse all mail again."""
+        return [name for name in super().__dir__() if name != "messages"]
+
 
 class Wire:
     """The way to a server's port. While it is unplugged, that server is away."""
