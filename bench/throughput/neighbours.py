@@ -232,7 +232,9 @@ def harm_of(doing: Doing, stack: Stack, seconds: float) -> Harm:
         alone = median(_sends(line, seconds / 3))
         next(steps, None)
         beside = _sends(line, seconds)
-        assert scene.answered.value, f"the neighbour did nothing: {stack.gateway.stderr[-2000:]}"
+        for _ in range(10):  # until some of the neighbour's calls have gone all the way
+            beside += _sends(line, seconds / 2) if scene.answered.value < 3 else []
+        assert scene.answered.value >= 3, "the neighbour did too little"
         figures = median(beside), max(beside), target.megabytes("VmHWM"), _stored(stack)
         return Harm(scene.answered.value, alone, *figures)
 
