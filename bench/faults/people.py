@@ -136,7 +136,7 @@ class Owner:
         return text if status == 200 else None
 
     async def _post(self, path: str, form: Json | None = None) -> bool:
-        """The console acknowledges with a redirect."""
+        """The console acknowledges with a redirect, but not with one to its sign-in page."""
         status, _ = await self._request("POST", path, {"csrf": self._csrf} | (form or {}))
         return status == 303
 
@@ -145,7 +145,9 @@ class Owner:
         options = {"data": form, "headers": {"Cookie": self._cookie}, "allow_redirects": False}
         with suppress(aiohttp.ClientError, TimeoutError):
             async with self._client.request(method, url, **options) as response:
-                return response.status, await response.text()
+                # A clock that has jumped ahead makes the session look expired.
+                is_signed_out = response.headers.get("Location", "").startswith("/sign-in")
+                return 401 if is_signed_out else response.status, await response.text()
         return 0, ""
 
 
