@@ -29,6 +29,7 @@ from gateway.store.tables.calls import calls
 
 USUAL_DAYS, MOST_DAYS = 14, 31
 _LARGEST_OPENED = 64 * 1024
+_LAPSED_AT = func.coalesce(calls.c.settled_at, calls.c.expires_at)
 
 
 @dataclass(frozen=True)
@@ -123,12 +124,12 @@ def latest(tx: Transaction, limit: int, agent_id: str | None = None) -> list[Cal
 
 
 def lapsed(tx: Transaction, limit: int, *conditions: ColumnElement[bool]) -> list[str]:
-    """The ids of those for which `Call.lapsed` holds, and whose text is kept. Newest first."""
+    """The ids of those that have lapsed (`Call.lapsed`) and still have their text, latest first."""
     c = calls.c
     waits = (c.state == State.PENDING) & (c.expires_at > tx.now)
     query = select(c.id).where(c.proposed_at.is_not(None), c.state.in_(MAY_LAPSE), ~waits)
     query = query.where(c.sealed_request.is_not(None), *conditions)
-    return list(tx.execute(query.order_by(c.proposed_at.desc()).limit(limit)).scalars())
+    return list(tx.execute(query.order_by(_LAPSED_AT.desc(), c.seq.desc()).limit(limit)).scalars())
 
 
 def lapsed_and_unanswered(
@@ -138,8 +139,7 @@ def lapsed_and_unanswered(
     c, other = calls.c, calls.alias().c
     later = other.answers.is_not(None), other.answers == c.answers, other.seq > c.seq
     answered = select(other.id).where(*later, other.state.in_({*TICKETED, *WAITING})).exists()
-    recent = func.coalesce(c.settled_at, c.expires_at) > since
-    return lapsed(tx, limit, recent, c.mandate_id.in_(mandate_ids), ~answered)
+    return lapsed(tx, limit, since < _LAPSED_AT, c.mandate_id.in_(mandate_ids), ~answered)
 
 
 def count_open(tx: Transaction) -> dict[State, int]:

@@ -109,7 +109,8 @@ def save_transition(tx: Transaction, call: Call, state: State, **changes: Unpack
     # A new ticket and a person's yes have entries of their own in the log.
     if state is not State.EXECUTING and (call.state, state) != (State.PENDING, State.APPROVED):
         _record_event(tx, after, call.ticket_id)
-    if call.proposed_at and call.state in _AFTER_A_YES and state in MAY_LAPSE and state not in OPEN:
+    had_a_yes = call.state in _AFTER_A_YES or call.request.failed_tries
+    if call.proposed_at and had_a_yes and state in MAY_LAPSE and state not in OPEN:
         _note_dropped(tx, call)
     return after
 
