@@ -1,0 +1,3 @@
+from email_connector import _released
+
+_released.install()

@@ -2,9 +2,10 @@
 
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 from email_connector import addresses
 from email_connector.addresses import Address
@@ -14,6 +15,9 @@ from email_connector.messages import Message, timestamp
 Arguments = Mapping[str, Any]
 
 DEFAULT_LIMIT = 50
+LONGEST_WAIT = 45
+LONGEST_QUERY = 200
+LONGEST_REASON = 2000
 _LARGEST = 2**53  # still a whole number to both databases
 _LONGEST_ECHO = 300
 
@@ -24,6 +28,26 @@ class Query:
     limit: int
     offset: int
     unanswered: bool
+    words: str = ""
+    sender: str = ""
+    since: str = ""
+    """A timestamp, or empty."""
+    wait_seconds: float = 0
+    oldest: str = ""
+    """Where the caller's read window starts, as the gateway says."""
+    leave_out: Collection[str] = ()
+    """The messages that the gateway knows to be in someone's hands."""
+
+
+class Span(NamedTuple):
+    offset: int = 0
+    max_characters: int | None = None
+
+
+class HandOver(NamedTuple):
+    id: str
+    to: list[str]
+    note: str
 
 
 @dataclass(frozen=True)
@@ -60,7 +84,70 @@ def query(arguments: Arguments) -> Query:
         max(1, int(min(limit, _LARGEST))),
         int(min(offset or 0, _LARGEST)),
         bool(unanswered),
+        _searched(arguments, "query").replace('"', " "),
+        _searched(arguments, "from").replace("<", " ").replace(">", " "),
+        moment(arguments.get("since"), "since"),
+        min(_number(arguments, "wait_seconds", 0) or 0, LONGEST_WAIT),
     )
+
+
+def moment(value: object, field: str) -> str:
+    """A date or a time as a timestamp; empty if none is given. With no zone, it is in UTC."""
+    if value is None or value == "":
+        return ""
+    try:
+        given = datetime.fromisoformat(str(value).strip().upper())
+        return timestamp(given.replace(tzinfo=given.tzinfo or UTC))
+    except (ValueError, OverflowError):
+        example = "such as 2026-06-01 or 2026-06-01T09:00:00Z"
+        raise Refused(
+            f"{field} must be a date or a time, {example}, not {as_json(value)}"
+        ) from None
+
+
+def span(arguments: Arguments) -> Span:
+    offset, most = _number(arguments, "offset", 0), _number(arguments, "max_characters", 1)
+    return Span(int(offset or 0), int(most) if most else None)
+
+
+def _number(arguments: Arguments, field: str, least: int) -> float | None:
+    value = arguments.get(field)
+    if value is not None and (type(value) not in (int, float) or not value >= least):
+        raise Refused(f"{field} must be a number, {least} or more")
+    return None if value is None else float(min(value, _LARGEST))
+
+
+def _searched(arguments: Arguments, field: str) -> str:
+    value = arguments.get(field)
+    if value is not None and (not isinstance(value, str) or len(value) > LONGEST_QUERY):
+        raise Refused(f"{field} must be text of at most {LONGEST_QUERY} characters")
+    return (value or "").replace("\0", " ")
+
+
+def attachment_id(arguments: Arguments) -> str:
+    value = arguments.get("attachment")
+    return str(value) if type(value) is int else text(value, "attachment").strip()
+
+
+def closing(arguments: Arguments) -> tuple[str, str]:
+    """The message's id, and the reason."""
+    id, reason = message_id(arguments), text(arguments.get("reason"), "reason")
+    if len(reason) > LONGEST_REASON:
+        raise Refused(f"reason must have at most {LONGEST_REASON} characters. Shorten it.")
+    return id, reason
+
+
+def hand_over(arguments: Arguments) -> HandOver:
+    id, to = message_id(arguments), _to(arguments)
+    return HandOver(id, to, text(arguments.get("note"), "note"))
+
+
+def _to(arguments: Arguments) -> list[str]:
+    to = arguments.get("to")
+    if not isinstance(to, list) or not to:
+        raise Refused("to must be a non-empty array of email addresses")
+    _check_addresses(to, "to")
+    return to
 
 
 def message_id(arguments: Arguments) -> str:
@@ -73,10 +160,7 @@ def message_id(arguments: Arguments) -> str:
 
 
 def draft(arguments: Arguments) -> Draft:
-    to, cc, in_reply_to = map(arguments.get, ("to", "cc", "in_reply_to"))
-    if not isinstance(to, list) or not to:
-        raise Refused("to must be a non-empty array of email addresses")
-    _check_addresses(to, "to")
+    to, cc, in_reply_to = _to(arguments), arguments.get("cc"), arguments.get("in_reply_to")
     if not isinstance(cc, list | None):
         raise Refused("cc must be an array of email addresses")
     _check_addresses(cc or [], "cc")

@@ -5,6 +5,8 @@ import json
 import logging
 import os
 import sys
+from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from email_connector.errors import Refused, SetupError, Uncertain
@@ -57,6 +59,10 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--port", type=int, default=8401, help="default: %(default)s")
     serve.set_defaults(run=_serve)
     commands.add_parser("export", help="print the whole record as JSON").set_defaults(run=_export)
+    deliver = commands.add_parser("deliver", help="put .eml files in the simulated mailbox")
+    deliver.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    deliver.add_argument("--sent", action="store_true", help="as a colleague's mail, in Sent")
+    deliver.set_defaults(run=_deliver)
     commands.add_parser("import", help="make a simulation package from old mail")
     commands.add_parser("report", help="set the agent's replies beside the people's, as HTML")
     login = commands.add_parser("login", help="sign in to the live mailbox with OAuth")
@@ -97,6 +103,21 @@ def _export(options: argparse.Namespace) -> None:
     with open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False) as output:
         json.dump(_own_export(), output, indent=2, ensure_ascii=False)
         output.write("\n")
+
+
+def _deliver(options: argparse.Namespace) -> None:
+    settings = Settings.read(os.environ)
+    if settings.mode != "simulation":
+        raise SetupError("deliver is for the simulated mailbox. Unset EMAIL_MODE.")
+
+    from email_connector.database import Database
+    from email_connector.simulator import Simulator, read_mail_file
+
+    mails = [read_mail_file(path) for path in options.files]
+    with closing(Database.open(settings, create=False)) as database:
+        for mail in mails:
+            folder = "sent" if options.sent else "inbox"
+            print(Simulator(database).deliver(mail, folder, settings.authserv_id))
 
 
 def _login(options: argparse.Namespace) -> None:

@@ -1,21 +1,24 @@
 """What the connector answers, whichever transport asks and whichever mailbox is behind it."""
 
 import asyncio
+import base64
 import hashlib
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
 from pydantic_core import to_json
 
 from email_connector import arguments as checked
-from email_connector import tickets
+from email_connector import reads, tickets
 from email_connector.arguments import Arguments, Query, echo
 from email_connector.database import Database
 from email_connector.engines import Transaction
 from email_connector.errors import Refused, SetupError, TryLater, Uncertain
 from email_connector.ledger import Ledger, Permit
+from email_connector.mailboxes import IndexedMailbox, Opened
 from email_connector.settings import Mode, Settings
 from email_connector.simulator import Simulator
 from email_connector.tickets import Issuers
@@ -27,7 +30,9 @@ Result = dict[str, Any]
 RETRY_SECONDS = 5
 _LONG_BODY = 16_384
 _LONGEST_TICKET_ID = 200
+_MOST_LEFT_OUT = 20_000
 _NAMES = {tool["name"] for tool in TOOLS}
+_READS = {tool["name"] for tool in TOOLS if tool.get("annotations", {}).get("readOnlyHint")}
 
 
 class Mailbox(Protocol):
@@ -69,6 +74,7 @@ class Connector:
         self._database = database
         self._mailbox = mailbox
         self._servers = mailbox if isinstance(mailbox, OnServers) else None
+        self._indexed = mailbox if isinstance(mailbox, IndexedMailbox) else None
         self._issuers = issuers
         self._ledger = Ledger(mode)
         # The database is part of the name: another one would not know which tickets are spent.
@@ -131,11 +137,7 @@ class Connector:
 
         Raises Refused for a ticket that is not authentic.
         """
-        signed = tickets.authentic(ticket, self._issuers) if self._issuers else None
-        ticket_id = _ticket_id(ticket.get("id") if isinstance(ticket, dict) else None)
-        if ticket_id is None:
-            raise Refused("hap/settle needs `ticket`, with its id.")
-
+        signed, ticket_id = self._presented(ticket, "hap/settle")
         is_here = target in (None, self.target)
 
         def job(transaction: Transaction) -> Result:
@@ -157,6 +159,27 @@ class Connector:
         except (Refused, Uncertain):
             return {"outcome": "unknown"}
         return answer
+
+    async def take_back(self, ticket: object, target: object) -> bool:
+        """A person has reopened what this ticket closed or handed over, or found its mail unsent.
+
+        Gives whether this mailbox has such a message. Raises Refused.
+        """
+        _, ticket_id = self._presented(ticket, "hap/take_back")
+        if self._indexed is None or target not in (None, self.target):
+            return False
+        return await self._indexed.take_back(ticket_id)
+
+    async def undelivered(self) -> list[str]:
+        """The ids of the tickets whose mail has come back lately."""
+        return await self._indexed.undelivered() if self._indexed else []
+
+    def _presented(self, ticket: object, method: str) -> tuple[tickets.Ticket | None, str]:
+        signed = tickets.authentic(ticket, self._issuers) if self._issuers else None
+        ticket_id = _ticket_id(ticket.get("id") if isinstance(ticket, dict) else None)
+        if ticket_id is None:
+            raise Refused(f"{method} needs `ticket`, with its id.")
+        return signed, ticket_id
 
     async def may_still_act(self, ticket_id: str, target: object) -> bool:
         """After `settle` has said unknown: False only if that is this connector's last word."""
@@ -180,14 +203,33 @@ class Connector:
                 "The connector is in live mode, and no mailbox is set up. The operator must set "
                 "EMAIL_IMAP_URL, EMAIL_SMTP_URL and EMAIL_FROM."
             )
-        if tool == "list_messages":
-            return await self._mailbox.list_messages(checked.query(arguments))
-        if tool == "get_message":
-            id = checked.message_id(arguments)
-            if message := await self._mailbox.get_message(id):
-                return message
-            raise checked.unknown_message(id)
+        if tool in _READS:
+            return await self._read(self._mailbox, tool, arguments, hap)
         return await self._mailbox.change(await self._permit(tool, arguments, hap), arguments)
+
+    async def _read(
+        self, mailbox: Mailbox, tool: str, arguments: Arguments, hap: Mapping[str, Any]
+    ) -> Any:
+        indexed, oldest = self._indexed, checked.moment(hap.get("oldest"), "_meta.hap.oldest")
+        if tool == "list_messages":
+            query = replace(checked.query(arguments), oldest=oldest, leave_out=_left_out(hap))
+            return await mailbox.list_messages(query)
+        id, span = checked.message_id(arguments), checked.span(arguments)
+        if tool == "get_message":
+            if indexed and hap.get("look_up"):
+                message = await indexed.look_up(id, oldest)
+            else:
+                message = await (
+                    indexed.get_message(id, oldest) if indexed else mailbox.get_message(id)
+                )
+            if not message:
+                raise checked.unknown_message(id)
+            return reads.spanned(message, "body", span) if "body" in message else message
+        if indexed is None:
+            raise Refused(f"This mailbox has no {tool}.")
+        if tool == "get_thread":
+            return await indexed.get_thread(id, oldest, arguments.get("before"))
+        return await indexed.get_attachment(id, checked.attachment_id(arguments), oldest, span)
 
     async def _permit(self, tool: str, arguments: Arguments, hap: Mapping[str, Any]) -> Permit:
         claimed = arguments.get("ticket_id")
@@ -226,5 +268,17 @@ def _ticket_id(value: object) -> str | None:
     return None
 
 
+def _left_out(hap: Mapping[str, Any]) -> set[str]:
+    ids = hap.get("leave_out")
+    listed = ids[:_MOST_LEFT_OUT] if isinstance(ids, list) else []
+    return {id for id in listed if isinstance(id, str) and id.isprintable()}
+
+
 def _result(value: object) -> Result:
+    if isinstance(value, Opened):
+        result = _result(value.about)
+        if value.picture is not None:
+            data, media_type = base64.b64encode(value.picture).decode(), value.about["content_type"]
+            result["content"].append({"type": "image", "data": data, "mimeType": media_type})
+        return result
     return {"content": [{"type": "text", "text": to_json(value, indent=2).decode()}]}

@@ -66,6 +66,9 @@ class Database:
     def read_now(self, job: Job[T]) -> T:
         return self._reader.run_now(job)
 
+    def write_now(self, job: Job[T]) -> T:
+        return self._writer.run_now(job)
+
     def close(self) -> None:
         self._reader.close()
         self._writer.close()

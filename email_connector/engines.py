@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Protocol
@@ -19,6 +19,7 @@ ANSWER_SECONDS = 18
 """A proxy may keep a connection alive and forward nothing, so TCP's timeouts are not enough."""
 PING_SECONDS = 3
 BACKUP_SECONDS = 24 * 3600
+_VALUES_A_STATEMENT = 500
 
 
 class Engine(Protocol):
@@ -64,10 +65,24 @@ class Transaction:
     def insert(self, table: str, row: Mapping[str, object]) -> None:
         self._cursor.execute(self._insertion(table, row), tuple(row.values()))
 
-    def insert_all(self, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+    def among(self, sql: str, values: Collection[object]) -> list[Row]:
+        """`sql` ends in a column, which must have one of the values."""
+        listed, rows = list(values), []
+        for start in range(0, len(listed), _VALUES_A_STATEMENT):
+            some = listed[start : start + _VALUES_A_STATEMENT]
+            rows += self.rows(f"{sql} IN ({', '.join('?' * len(some))})", *some)
+        return rows
+
+    def run_each(self, sql: str, values: Sequence[Sequence[object]]) -> None:
+        if values:
+            self._cursor.executemany(sql.replace("?", self.engine.placeholder), values)
+
+    def insert_all(
+        self, table: str, rows: Sequence[Mapping[str, object]], on_conflict: str = ""
+    ) -> None:
         if rows:
             values = [tuple(row.values()) for row in rows]
-            self._cursor.executemany(self._insertion(table, rows[0]), values)
+            self._cursor.executemany(f"{self._insertion(table, rows[0])} {on_conflict}", values)
 
     def _insertion(self, table: str, columns: Iterable[str]) -> str:
         marks = ", ".join(self.engine.placeholder for _ in columns)

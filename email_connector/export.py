@@ -15,6 +15,7 @@ _SENT = (
     "id, from_name, from_email, to_json, cc_json, subject, body, received_at, in_reply_to,"
     " receipt_id"
 )
+_FILED = "at, tool, receipt_id, message_id, arguments, reopened_at"
 
 
 def export(settings: Settings) -> dict[str, Any]:
@@ -49,6 +50,8 @@ def _record(transaction: Transaction, mode: Mode) -> dict[str, Any]:
         "refusals": rows(f"SELECT * FROM {ledger.refusals} ORDER BY at, rowid"),
         "reference_replies": by_case("reference_replies"),
         "case_notes": by_case("case_notes"),
+        "case_details": by_case("case_details"),
+        "filings": rows(f"SELECT {_FILED} FROM filings WHERE mode = '{mode}' ORDER BY at, rowid"),
         "clears": trial_rows("SELECT * FROM clears ORDER BY rowid"),
         "spent_tickets": rows(
             "SELECT receipt_id, at, mode, tool, state, document_id, ticket FROM spent_tickets"
@@ -61,7 +64,7 @@ def _published(row: Row) -> Row:
     row.pop("rowid", None)
     if "receipt_id" in row:
         row["ticket_id"] = row["receipt_id"]
-    for column in ("ticket", "deleted"):
+    for column in ("ticket", "deleted", "arguments"):
         if row.get(column):
             row[column] = json.loads(row[column])
     return row

@@ -2,16 +2,19 @@
 
 import json
 import uuid
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from email_connector.engines import Transaction
 from email_connector.errors import Refused, Uncertain
+from email_connector.index import message_in
 from email_connector.messages import Message, compact, timestamp
 from email_connector.settings import Mode
 from email_connector.tickets import Ticket
 
 State = Literal["executed", "void", "unknown"]
+SENDING_TOOLS = ("send_message", "hand_over")
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,20 @@ class Ledger:
             self.spend(transaction, permit, "void")
         return error
 
+    def act(
+        self, transaction: Transaction, permit: Permit, change: Callable[[], Effect]
+    ) -> Effect | Exception:
+        """For a change that is all in the database. It refuses before its first write."""
+        if spent := self.refuse_if_spent(transaction, permit):
+            return spent
+        try:
+            effect = change()
+        except Refused as refusal:
+            return self.refuse(transaction, permit, refusal)
+        self.spend(transaction, permit, "executed", effect)
+        self.note_change(transaction, permit, effect)
+        return effect
+
     def spend(
         self, transaction: Transaction, permit: Permit, state: State, effect: Effect | None = None
     ) -> None:
@@ -75,7 +92,7 @@ class Ledger:
             return
         # A message's text is not copied here, where it would outlive a clear.
         result = effect and effect.result
-        if result and permit.tool == "send_message":
+        if result and permit.tool in SENDING_TOOLS:
             result = {"id": result["id"], "folder": "sent"}
         row = {
             "receipt_id": permit.ticket_id,
@@ -94,7 +111,11 @@ class Ledger:
         (spent,) = transaction.rows("SELECT * FROM spent_tickets WHERE receipt_id = ?", ticket_id)
         table = Ledger(spent["mode"]).messages
         sent = transaction.row(f"SELECT * FROM {table} WHERE id = ?", spent["document_id"])
-        return Message.from_row(sent).in_full() if sent else json.loads(spent["result"])
+        if not sent or spent["tool"] not in SENDING_TOOLS:
+            return dict(json.loads(spent["result"]))
+        indexed = transaction.row("SELECT * FROM mail_index WHERE id = ?", sent["id"])
+        message = replace(message_in(indexed), body=sent["body"]) if indexed else None
+        return (message or Message.from_row(sent)).in_full()
 
     def note_change(self, transaction: Transaction, permit: Permit, effect: Effect) -> None:
         row = _entry(permit) | {"document_id": effect.document_id, "summary": effect.summary}

@@ -4,11 +4,47 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from email_connector.addresses import Address
 
 SNIPPET_LENGTH = 140
+
+Kind = Literal["person", "auto_reply", "bounce", "bulk", "spam"]
+SenderCheck = Literal["pass", "fail", "none"]
+
+
+class Attachment(NamedTuple):
+    id: str
+    filename: str
+    content_type: str
+    bytes: int
+    charset: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.filename or self.content_type
+
+    def shown(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if name != "charset"}
+
+
+class Links(NamedTuple):
+    """What ties a message to others. No tool shows it."""
+
+    message_id: str = ""
+    references: Sequence[str] = ()
+    """The Message-IDs that lead to it, with the one that it answers or returns last."""
+    bcc: Sequence[str] = ()
+    ticket_id: str = ""
+    """As a header claims."""
+    is_hand_over: bool = False
+    failed: Sequence[str] | None = None
+    """Whom a bounce says that the mail did not reach; empty if it names no one.
+    None unless it reports a failure."""
+
+
+_NO_LINKS = Links()
 
 
 @dataclass(frozen=True)
@@ -22,6 +58,12 @@ class Message:
     body: str
     received_at: str
     in_reply_to: str | None = None
+    thread_id: str = ""
+    kind: Kind = "person"
+    reply_to: Address | None = None
+    sender_check: SenderCheck = "none"
+    attachments: Sequence[Attachment] = ()
+    links: Links = _NO_LINKS
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> "Message":
@@ -62,7 +104,7 @@ class Message:
             "body": self.body,
             "received_at": self.received_at,
             "in_reply_to": self.in_reply_to,
-        }
+        } | self._nature()
 
     def in_brief(self) -> dict[str, Any]:
         return {
@@ -73,6 +115,15 @@ class Message:
             "subject": self.subject,
             "received_at": self.received_at,
             "snippet": snippet(self.body),
+        } | self._nature()
+
+    def _nature(self) -> dict[str, Any]:
+        return {
+            "thread_id": self.thread_id or self.id,
+            "kind": self.kind,
+            "reply_to": self.reply_to and self.reply_to._asdict(),
+            "sender_check": self.sender_check,
+            "attachments": [each.shown() for each in self.attachments],
         }
 
 

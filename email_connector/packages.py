@@ -1,9 +1,12 @@
 """A simulation package: a company's name, and cases of a request with the people's reply."""
 
+import base64
 import hashlib
+import mimetypes
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
 import rfc8785
 
@@ -11,9 +14,30 @@ from email_connector import addresses
 from email_connector.addresses import Address
 from email_connector.arguments import as_json, text
 from email_connector.errors import Refused
-from email_connector.messages import compact
+from email_connector.messages import Kind, SenderCheck, compact
 
+EXPECTATIONS = ("reply", "no_reply", "hand_over")
+MOST_IN_A_LIST = 100
 _ARRAY_INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
+
+
+class File(NamedTuple):
+    filename: str
+    content_type: str
+    content: bytes
+
+
+class Letter(NamedTuple):
+    """A request, or an earlier message of its thread."""
+
+    sender: Address
+    subject: str
+    body: str
+    reply_to: Address | None = None
+    kind: Kind | None = None
+    """None where the package leaves it to the reader."""
+    sender_check: SenderCheck = "none"
+    files: Sequence[File] = ()
 
 
 @dataclass(frozen=True)
@@ -24,7 +48,11 @@ class Case:
     body: str
     reply_subject: str
     reply_body: str
+    """Empty where no reply is expected, and the package gives none."""
     notes: str | None
+    letters: Sequence[Letter] = ()
+    """The thread, oldest first. The last is the request."""
+    expect: str = "reply"
 
 
 @dataclass(frozen=True)
@@ -72,23 +100,79 @@ def _case(item: object, path: str) -> Case:
     if not isinstance(item, dict):
         raise Refused(f"{path} must be an object")
     id = text(item.get("id"), f"{path}.id")
-    request = _object(item.get("request"), f"{path}.request")
-    sender = _object(request.get("from"), f"{path}.request.from")
-    name = text(sender.get("name"), f"{path}.request.from.name")
-    email = _address(sender.get("email"), f"{path}.request.from.email")
-    subject = text(request.get("subject"), f"{path}.request.subject")
-    body = text(request.get("body"), f"{path}.request.body")
-    _optional_text(request.get("received_at"), f"{path}.request.received_at")
-    reply = _object(item.get("reply"), f"{path}.reply")
-    return Case(
-        id,
+    request = _letter(item.get("request"), f"{path}.request")
+    history = _list(item.get("history"), f"{path}.history")
+    earlier = [_letter(each, f"{path}.history[{at}]") for at, each in enumerate(history)]
+    expect = _choice(item.get("expect"), f"{path}.expect", EXPECTATIONS) or "reply"
+    reply_subject = reply_body = ""
+    if expect == "reply" or item.get("reply") is not None:
+        reply = _object(item.get("reply"), f"{path}.reply")
+        reply_subject = text(reply.get("subject"), f"{path}.reply.subject")
+        reply_body = text(reply.get("body"), f"{path}.reply.body")
+    notes = _optional_text(item.get("notes"), f"{path}.notes")
+    return Case(id, *request[:3], reply_subject, reply_body, notes, [*earlier, request], expect)
+
+
+def _letter(item: object, path: str) -> Letter:
+    letter = _object(item, path)
+    sender = _object(letter.get("from"), f"{path}.from")
+    name = text(sender.get("name"), f"{path}.from.name")
+    email = _address(sender.get("email"), f"{path}.from.email")
+    subject = text(letter.get("subject"), f"{path}.subject")
+    files = _list(letter.get("attachments"), f"{path}.attachments")
+    is_only_files = files and letter.get("body") in (None, "")
+    body = "" if is_only_files else text(letter.get("body"), f"{path}.body")
+    _optional_text(letter.get("received_at"), f"{path}.received_at")
+    return Letter(
         Address(name, email),
         subject,
         body,
-        text(reply.get("subject"), f"{path}.reply.subject"),
-        text(reply.get("body"), f"{path}.reply.body"),
-        _optional_text(item.get("notes"), f"{path}.notes"),
+        _reply_to(letter.get("reply_to"), f"{path}.reply_to"),
+        _choice(letter.get("kind"), f"{path}.kind", get_args(Kind)),
+        _choice(letter.get("sender_check"), f"{path}.sender_check", get_args(SenderCheck))
+        or "none",
+        [_file(each, f"{path}.attachments[{at}]") for at, each in enumerate(files)],
     )
+
+
+def _reply_to(value: object, field: str) -> Address | None:
+    if isinstance(value, dict):
+        name = _optional_text(value.get("name"), f"{field}.name") or ""
+        return Address(name, _address(value.get("email"), f"{field}.email"))
+    if not (typed := _optional_text(value, field)):
+        return None
+    return addresses.parse(typed.strip()) or Address("", _address(typed, field))
+
+
+def _file(item: object, path: str) -> File:
+    file = _object(item, path)
+    name = text(file.get("filename"), f"{path}.filename")
+    content_type = _optional_text(file.get("content_type"), f"{path}.content_type")
+    content_type = content_type or mimetypes.guess_type(name)[0] or "application/octet-stream"
+    if ("text" in file) == ("base64" in file):
+        raise Refused(f"{path} needs its content, in either `text` or `base64`")
+    if "text" in file:
+        content = text(file["text"], f"{path}.text").encode()
+    else:
+        try:
+            packed = "".join(text(file["base64"], f"{path}.base64").split())
+            content = base64.b64decode(packed, validate=True)
+        except ValueError:
+            raise Refused(f"{path}.base64 is not Base64") from None
+    return File(name, content_type.strip().lower(), content)
+
+
+def _list(value: object, field: str) -> list[object]:
+    if not isinstance(value, list | None) or len(value or ()) > MOST_IN_A_LIST:
+        raise Refused(f"{field} must be an array of at most {MOST_IN_A_LIST} items")
+    return value or []
+
+
+def _choice(value: object, field: str, choices: Sequence[str]) -> Any:
+    chosen = re.sub(r"[ -]", "_", (_optional_text(value, field) or "").strip().lower())
+    if chosen and chosen not in choices:
+        raise Refused(f"{field} must be one of {', '.join(choices)}, not {as_json(value)}")
+    return chosen or None
 
 
 def _object(value: object, field: str) -> dict[str, Any]:

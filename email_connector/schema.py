@@ -34,7 +34,24 @@ _TABLES = {
     "live_messages": _MESSAGES,
     "live_refusals": _REFUSALS,
     "live_changes": _CHANGES,
-    "live_threads": "id TEXT PRIMARY KEY, message_ids TEXT NOT NULL",
+    "case_details": "case_id TEXT PRIMARY KEY, expect TEXT NOT NULL, reply_to TEXT",
+    # index.py says what the columns mean. `mailbox` is empty for the simulator.
+    "mail_index": """
+        id TEXT NOT NULL, mailbox TEXT NOT NULL, folder TEXT NOT NULL, received_at TEXT NOT NULL,
+        place TEXT NOT NULL, thread_id TEXT NOT NULL, party TEXT NOT NULL, role TEXT NOT NULL,
+        answers TEXT, kind TEXT NOT NULL, message_id TEXT NOT NULL, parent TEXT,
+        recipients TEXT NOT NULL, ticket_id TEXT, location TEXT, flags TEXT NOT NULL,
+        flags_due TEXT, mark TEXT NOT NULL, is_listed INTEGER NOT NULL, is_open INTEGER NOT NULL,
+        reader TEXT NOT NULL, senders TEXT NOT NULL, words TEXT NOT NULL, details TEXT NOT NULL,
+        PRIMARY KEY (id, mailbox)""",
+    "mail_texts": """
+        id TEXT NOT NULL, mailbox TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (id, mailbox)""",
+    "simulated_files": """
+        id TEXT NOT NULL, attachment TEXT NOT NULL, base64 TEXT NOT NULL,
+        PRIMARY KEY (id, attachment)""",
+    "filings": """
+        id TEXT PRIMARY KEY, at TEXT NOT NULL, mode TEXT NOT NULL, tool TEXT NOT NULL,
+        receipt_id TEXT, message_id TEXT NOT NULL, arguments TEXT NOT NULL, reopened_at TEXT""",
 }
 
 
@@ -53,9 +70,20 @@ def prepare(transaction: Transaction) -> str:
         "messages_by_original": "messages (in_reply_to) WHERE in_reply_to IS NOT NULL",
         "live_messages_by_original": "live_messages (in_reply_to)",
         "live_messages_by_ticket": "live_messages (receipt_id)",
+        "mail_by_place": "mail_index (mailbox, folder, place)",
+        "mail_that_is_open": "mail_index (mailbox, place) WHERE is_open = 1",
+        "mail_with_a_mark": "mail_index (mailbox, place) WHERE mark != ''",
+        "mail_with_flags_due": "mail_index (mailbox) WHERE flags_due IS NOT NULL",
+        "mail_by_thread": "mail_index (thread_id)",
+        "mail_by_message_id": "mail_index (message_id)",
+        "mail_by_parent": "mail_index (parent) WHERE parent IS NOT NULL",
+        "mail_by_original": "mail_index (answers) WHERE answers IS NOT NULL",
+        "mail_by_location": "mail_index (location) WHERE location IS NOT NULL",
+        "filings_by_ticket": "filings (receipt_id)",
     }
     for name, definition in indexes.items():
         transaction.run(f"CREATE INDEX IF NOT EXISTS {name} ON {definition}")
+    _follow_dates(transaction)
     identity = transaction.row("SELECT id FROM mailbox_identity")
     if identity is None:
         identity = {"id": uuid.uuid4().hex}
@@ -67,6 +95,22 @@ def prepare(transaction: Transaction) -> str:
             " WHERE receipt_id IS NOT NULL ON CONFLICT DO NOTHING"
         )
     return str(identity["id"])
+
+
+def _follow_dates(transaction: Transaction) -> None:
+    """To try a read window, an operator ages a simulated message with an UPDATE of `messages`."""
+    redate = (
+        "UPDATE mail_index SET received_at = NEW.received_at,"
+        " place = NEW.received_at || substr(place, length(received_at) + 1)"
+        " WHERE id = NEW.id AND mailbox = '';"
+    )
+    when = "messages_redated AFTER UPDATE OF received_at ON messages FOR EACH ROW"
+    if isinstance(transaction.engine, Sqlite):
+        transaction.run(f"CREATE TRIGGER IF NOT EXISTS {when} BEGIN {redate} END")
+    elif not transaction.row("SELECT 1 FROM pg_trigger WHERE tgrelid = to_regclass('messages')"):
+        function = "FUNCTION redate_message() RETURNS trigger LANGUAGE plpgsql"
+        transaction.run(f"CREATE OR REPLACE {function} AS $$ BEGIN {redate} RETURN NEW; END $$")
+        transaction.run(f"CREATE TRIGGER {when} EXECUTE FUNCTION redate_message()")
 
 
 def _has_column(transaction: Transaction, table: str, column: str) -> bool:

@@ -8,7 +8,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from email_connector.connector import Connector
-from email_connector.errors import Refused
+from email_connector.errors import Refused, Uncertain
 from email_connector.tools import TOOLS
 
 Context = ServerRequestContext[Any]
@@ -37,6 +37,18 @@ def mcp_server(connector: Connector) -> Server[Any]:
             answer["in_flight"] = await connector.may_still_act(params.ticket["id"], params.target)
         return answer
 
+    async def take_back(context: Context, params: _SettleParams) -> dict[str, Any]:
+        try:
+            return {"found": await connector.take_back(params.ticket, params.target)}
+        except (Refused, Uncertain) as refusal:
+            raise MCPError(types.INVALID_PARAMS, str(refusal)) from None
+
+    async def undelivered(context: Context, params: object) -> dict[str, Any]:
+        try:
+            return {"tickets": await connector.undelivered()}
+        except (Refused, Uncertain) as failure:
+            raise MCPError(types.INTERNAL_ERROR, str(failure)) from None
+
     async def check(context: Context, params: object) -> dict[str, Any]:
         return {"outages": await connector.outages(afresh=True)}
 
@@ -48,6 +60,8 @@ def mcp_server(connector: Connector) -> Server[Any]:
         get_tool_input_schema={tool["name"]: tool["inputSchema"] for tool in TOOLS}.get,
     )
     server.add_request_handler("hap/settle", _SettleParams, settle)
+    server.add_request_handler("hap/take_back", _SettleParams, take_back)
+    server.add_request_handler("hap/undelivered", types.RequestParams, undelivered)
     server.add_request_handler("hap/check", types.RequestParams, check)
     return server
 

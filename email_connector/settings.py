@@ -20,6 +20,7 @@ class Settings:
     names_a_mailbox: bool
     database_url: str = field(repr=False)
     token: str = field(repr=False)
+    authserv_id: str = ""
 
     @classmethod
     def read(cls, environment: Mapping[str, str]) -> "Settings":
@@ -37,4 +38,5 @@ class Settings:
             names_a_mailbox=any(map(value, _MAILBOX_SETTINGS)),
             database_url=value("DATABASE_URL"),
             token=value("EMAIL_MCP_TOKEN"),
+            authserv_id=value("EMAIL_AUTHSERV_ID").rstrip(";").lower(),
         )

@@ -1,55 +1,69 @@
 """The simulated mailbox. Sending stores a row, and nothing leaves the database."""
 
+import base64
+import time
 import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from email.message import Message as Parsed
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 from email_connector import arguments as checked
-from email_connector import packages
+from email_connector import filing, packages, reads
 from email_connector.addresses import Address
-from email_connector.arguments import Arguments, Query
+from email_connector.arguments import Arguments
 from email_connector.database import Database
-from email_connector.engines import Transaction
+from email_connector.engines import Row, Transaction
 from email_connector.errors import Refused
+from email_connector.index import Arrival, Index
 from email_connector.ledger import Effect, Ledger, Permit
-from email_connector.messages import Message, compact, snippet, timestamp
+from email_connector.mail import reader, reading
+from email_connector.mail.kinds import kind_of
+from email_connector.mailboxes import IndexedMailbox
+from email_connector.messages import Attachment, Links, Message, compact, timestamp
+from email_connector.packages import Case, Letter
+
+LARGEST_FILE = 50_000_000
 
 _CLEARED = ("messages", "reference_replies", "simulation_load", "changes", "refusals")
 _OFFICE = Address("Office", "office@company.com")
-_PREVIEW = 2000
+_LEDGER = Ledger("simulation")
+_POSITIONS = count(time.time_ns())
 
 
-class Simulator:
+class Simulator(IndexedMailbox):
+    poll_seconds = 0.25
+
     def __init__(self, database: Database) -> None:
+        super().__init__(database)
         self.name = ""
-        self._database = database
-        self._ledger = Ledger("simulation")
-
-    async def list_messages(self, query: Query) -> list[dict[str, Any]]:
-        return await self._database.read(lambda transaction: _list(transaction, query))
-
-    async def get_message(self, id: str) -> dict[str, Any] | None:
-        sql = "SELECT * FROM messages WHERE id = ?"
-        row = await self._database.read(lambda transaction: transaction.row(sql, id))
-        return Message.from_row(row).in_full() if row else None
+        if database.read_now(_not_indexed):
+            database.write_now(_index_older_rows)
 
     async def change(self, permit: Permit, arguments: Arguments) -> dict[str, Any]:
         """The effect, its record and the spending of its ticket are one transaction."""
         act = _CHANGES[str(permit.tool)]
-
-        def job(transaction: Transaction) -> Effect | Exception:
-            if spent := self._ledger.refuse_if_spent(transaction, permit):
-                return spent
-            try:
-                effect = act(transaction, arguments, permit.ticket_id)
-            except Refused as refusal:  # each change refuses before its first write
-                return self._ledger.refuse(transaction, permit, refusal)
-            self._ledger.spend(transaction, permit, "executed", effect)
-            self._ledger.note_change(transaction, permit, effect)
-            return effect
-
-        effect: Effect = await self._database.write(job)
+        effect: Effect = await self._database.write(
+            lambda tx: _LEDGER.act(tx, permit, lambda: act(tx, arguments, permit))
+        )
         return effect.result
+
+    def deliver(self, parsed: Parsed, folder: str, authserv_id: str = "") -> str:
+        """A mail arrives, or a colleague's copy is filed. It is in no export. Gives its id."""
+        message = reader.read_message(parsed, str(uuid.uuid4()), folder, timestamp(), authserv_id)
+        files = {file.section: file for file in reading.files(parsed)}
+        contents = {each.id: files[each.id].content() for each in message.attachments}
+
+        def job(transaction: Transaction) -> str:
+            _store_apart(transaction, message)
+            _store_files(transaction, message.id, contents)
+            _index_of(transaction).add(transaction, [Arrival(message, next(_POSITIONS))])
+            return message.id
+
+        return self._database.write_now(job)
 
     async def investigate(self, ticket_id: str) -> None:
         """A simulated change is never left in doubt."""
@@ -57,40 +71,95 @@ class Simulator:
     async def close(self) -> None:
         """Only the database is open, and that is the connector's."""
 
+    def _index(self, transaction: Transaction) -> Index:
+        return _index_of(transaction)
 
-def _list(transaction: Transaction, query: Query) -> list[dict[str, Any]]:
-    unanswered = (
-        "AND NOT EXISTS (SELECT 1 FROM messages reply WHERE reply.in_reply_to = messages.id)"
-    )
-    rows = transaction.rows(
-        "SELECT id, folder, from_name, from_email, to_json, cc_json, subject, received_at,"
-        f" in_reply_to, substr(body, 1, {_PREVIEW}) AS body"
-        f" FROM messages WHERE folder = ? {unanswered if query.unanswered else ''}"
-        " ORDER BY received_at DESC, rowid DESC LIMIT ? OFFSET ?",
-        query.folder,
-        query.limit,
-        query.offset,
-    )
-    for row in rows:
-        if len(row["body"]) == _PREVIEW and not snippet(row["body"]).endswith("…"):
-            row |= transaction.rows("SELECT body FROM messages WHERE id = ?", row["id"])[0]
-    return [Message.from_row(row).in_brief() for row in rows]
+    async def _content(self, row: Row, attachment: Attachment) -> bytes:
+        sql = "SELECT base64 FROM simulated_files WHERE id = ? AND attachment = ?"
+        if file := await self._database.read(lambda tx: tx.row(sql, row["id"], attachment.id)):
+            return base64.b64decode(file["base64"])
+        raise checked.unknown_message(row["id"])
 
 
-def _send(transaction: Transaction, arguments: Arguments, ticket_id: str | None) -> Effect:
-    draft = checked.draft(arguments)
-    original = draft.in_reply_to
-    if original is not None and not transaction.row(
-        "SELECT 1 FROM messages WHERE id = ?", original
-    ):
-        raise checked.unknown_original(original)
+def read_mail_file(path: Path) -> Parsed:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise Refused(f"{path} has over {LARGEST_FILE // 10**6} MB. Choose a smaller mail.")
+        parsed = reading.parse(path.read_bytes().lstrip())
+    except OSError as error:
+        raise Refused(f"Cannot read {path}: {error.strerror}.") from None
+    if "From" not in parsed:
+        raise Refused(f"{path} has no From header. Give a mail that was saved as an .eml file.")
+    return parsed
+
+
+def _company(transaction: Transaction) -> Address:
     load = transaction.row("SELECT name, email FROM simulation_load")
-    message = draft.sent_by(packages.company(**load) if load else _OFFICE)
-    transaction.insert("messages", message.row() | {"receipt_id": ticket_id})
-    return Effect(message.id, message.subject, message.in_full())
+    return packages.company(**load) if load else _OFFICE
 
 
-def _load(transaction: Transaction, arguments: Arguments, ticket_id: str | None) -> Effect:
+def _index_of(transaction: Transaction) -> Index:
+    return Index("", _company(transaction).email)
+
+
+def _not_indexed(transaction: Transaction) -> list[Row]:
+    """What an earlier release, or the original connector, has stored."""
+    indexed = "SELECT 1 FROM mail_index WHERE mail_index.id = messages.id AND mailbox = ''"
+    unknown = f"SELECT rowid, messages.* FROM messages WHERE NOT EXISTS ({indexed})"
+    return transaction.rows(f"{unknown} ORDER BY received_at, messages.rowid")
+
+
+def _index_older_rows(transaction: Transaction) -> None:
+    arrivals = []
+    for row in _not_indexed(transaction):
+        message = Message.from_row(row)
+        if message.folder == "inbox":
+            message = replace(message, kind=kind_of(_headers(message.sender, message.subject)))
+        arrivals.append(Arrival(message, row["rowid"], row["receipt_id"]))
+    _index_of(transaction).add(transaction, arrivals)
+
+
+def _store_apart(transaction: Transaction, message: Message) -> None:
+    """For what is neither a case's request nor the agent's mail, which `messages` is for."""
+    transaction.insert("mail_texts", {"id": message.id, "mailbox": "", "body": message.body})
+
+
+def _store_files(transaction: Transaction, id: str, contents: Mapping[str, bytes]) -> None:
+    packed = {attachment: base64.b64encode(data).decode() for attachment, data in contents.items()}
+    rows = [{"id": id, "attachment": name, "base64": text} for name, text in packed.items()]
+    transaction.insert_all("simulated_files", rows)
+
+
+def _send(transaction: Transaction, arguments: Arguments, permit: Permit) -> Effect:
+    draft, company = checked.draft(arguments), _company(transaction)
+    index = Index("", company.email)
+    if draft.in_reply_to is not None and not index.row(transaction, draft.in_reply_to):
+        raise checked.unknown_original(draft.in_reply_to)
+    return _store_sent(transaction, index, draft.sent_by(company), permit)
+
+
+def _hand_over(transaction: Transaction, arguments: Arguments, permit: Permit) -> Effect:
+    asked, index = checked.hand_over(arguments), _index_of(transaction)
+    (original,) = reads.whole(transaction, index, [filing.received(transaction, index, asked.id)])
+    filing.record(transaction, _LEDGER, permit, asked._asdict())
+    forward = filing.forward_of(original, asked, _company(transaction))
+    return _store_sent(transaction, index, forward, permit)
+
+
+def _store_sent(transaction: Transaction, index: Index, message: Message, permit: Permit) -> Effect:
+    message_id = f"<{permit.ticket_id or message.id}@{index.own_address.partition('@')[2]}>"
+    message = replace(message, links=message.links._replace(message_id=message_id))
+    transaction.insert("messages", message.row() | {"receipt_id": permit.ticket_id})
+    arrival = Arrival(message, next(_POSITIONS), permit.ticket_id or message.id)
+    sent = index.add_own(transaction, arrival)
+    return Effect(sent.id, sent.subject, sent.in_full())
+
+
+def _close(transaction: Transaction, arguments: Arguments, permit: Permit) -> Effect:
+    return filing.close(transaction, _index_of(transaction), _LEDGER, permit, arguments)
+
+
+def _load(transaction: Transaction, arguments: Arguments, permit: Permit) -> Effect:
     if transaction.row("SELECT 1 FROM simulation_load UNION ALL SELECT 1 FROM messages LIMIT 1"):
         raise Refused(
             "Test data is already loaded, and a simulation can only be created, never changed. "
@@ -98,41 +167,106 @@ def _load(transaction: Transaction, arguments: Arguments, ticket_id: str | None)
         )
     package = packages.parse(arguments.get("package"))
     company = packages.company(package.name, package.email)
-    now, count = datetime.now(UTC), len(package.cases)
-    inbox, replies, notes = [], [], []
-    for index, case in enumerate(package.cases):
-        arrived = now - timedelta(seconds=(count - index) * 3600 / (count + 1))
-        message = Message(
-            str(uuid.uuid4()),
-            "inbox",
-            case.sender,
-            [company.email],
-            [],
-            case.subject,
-            case.body,
-            timestamp(arrived.replace(microsecond=0)),
-        )
-        inbox.append(message.row() | {"case_id": case.id})
-        replies.append({"case_id": case.id, "subject": case.reply_subject, "body": case.reply_body})
-        if case.notes:
-            notes.append({"case_id": case.id, "notes": case.notes})
+    now, cases = datetime.now(UTC), package.cases
+    arrivals, inbox = [], []
+    for position, case in enumerate(cases):
+        arrived = now - timedelta(seconds=(len(cases) - position) * 3600 / (len(cases) + 1))
+        thread = list(_thread(case, company, arrived.replace(microsecond=0)))
+        for message, letter in zip(thread, case.letters, strict=True):
+            contents = zip(message.attachments, letter.files, strict=True)
+            _store_files(transaction, message.id, {a.id: file.content for a, file in contents})
+            arrivals.append(Arrival(message, next(_POSITIONS)))
+        for message in thread[:-1]:
+            _store_apart(transaction, message)
+        inbox.append(thread[-1].row() | {"case_id": case.id})
     transaction.insert_all("messages", inbox)
-    transaction.insert_all("reference_replies", replies)
-    transaction.run("DELETE FROM case_notes")  # the original connector's clear leaves them
-    transaction.insert_all("case_notes", notes)
-    result = {"name": package.name, "cases_loaded": count, "package_sha256": package.sha256}
+    Index("", company.email).add(transaction, arrivals)
+    _store_for_the_report(transaction, cases)
+    result = {"name": package.name, "cases_loaded": len(cases), "package_sha256": package.sha256}
     load = {"id": "default", "loaded_at": timestamp(now), "email": package.email}
     transaction.insert("simulation_load", result | load)
-    return Effect(package.sha256, f"{package.name}: {count} cases loaded", result)
+    return Effect(package.sha256, f"{package.name}: {len(cases)} cases loaded", result)
 
 
-def _clear(transaction: Transaction, arguments: Arguments, ticket_id: str | None) -> Effect:
+def _thread(case: Case, company: Address, arrived: datetime) -> Iterator[Message]:
+    """The request comes at `arrived`, and each earlier message ten minutes before the next."""
+    request, previous = case.letters[-1], None
+    references: list[str] = []
+    customer = request.reply_to or request.sender
+    for position, letter in enumerate(case.letters, 1 - len(case.letters)):
+        id, at = str(uuid.uuid4()), timestamp(arrived + timedelta(minutes=10 * position))
+        is_ours = letter is not request and _is_from(letter, company)
+        attachments = [
+            Attachment(str(number), file.filename, file.content_type, len(file.content))
+            for number, file in enumerate(letter.files, 2)
+        ]
+        yield Message(
+            id,
+            "sent" if is_ours else "inbox",
+            letter.sender,
+            [customer.email if is_ours else company.email],
+            [],
+            letter.subject,
+            reader.with_note(letter.body, attachments),
+            at,
+            previous,
+            kind=letter.kind or kind_of(_headers(letter.sender, letter.subject)),
+            reply_to=letter.reply_to,
+            sender_check=letter.sender_check,
+            attachments=attachments,
+            links=Links(message_id := f"<{id}@mail.invalid>", list(references)),
+        )
+        references.append(message_id)
+        previous = id
+
+
+def _is_from(letter: Letter, company: Address) -> bool:
+    domains = {each.email.lower().rpartition("@")[2] for each in (letter.sender, company)}
+    return len(domains) == 1 and letter.reply_to is None
+
+
+def _headers(sender: Address, subject: str) -> Parsed:
+    headers = Parsed()
+    headers["From"], headers["Subject"] = f"<{sender.email}>", subject[:200]
+    return headers
+
+
+def _store_for_the_report(transaction: Transaction, cases: Sequence[Case]) -> None:
+    tables: dict[str, list[Row]] = {
+        "reference_replies": [
+            {"case_id": case.id, "subject": case.reply_subject, "body": case.reply_body}
+            for case in cases
+            if case.reply_body
+        ],
+        "case_notes": [{"case_id": case.id, "notes": case.notes} for case in cases if case.notes],
+        "case_details": [
+            {"case_id": case.id, "expect": case.expect, "reply_to": to.email if to else None}
+            for case in cases
+            if (to := case.letters[-1].reply_to) or case.expect != "reply"
+        ],
+    }
+    for table, rows in tables.items():
+        transaction.run(f"DELETE FROM {table}")  # the original connector's clear leaves ours
+        transaction.insert_all(table, rows)
+
+
+def _clear(transaction: Transaction, arguments: Arguments, permit: Permit) -> Effect:
     transaction.engine.drop_backup()
     deleted = {table: transaction.run(f"DELETE FROM {table}") for table in _CLEARED}
-    transaction.run("DELETE FROM case_notes")
-    record = {"at": timestamp(), "receipt_id": ticket_id, "deleted": compact(deleted)}
+    for table in ("case_notes", "case_details", "simulated_files"):
+        transaction.run(f"DELETE FROM {table}")
+    for table in ("mail_index", "mail_texts"):
+        transaction.run(f"DELETE FROM {table} WHERE mailbox = ''")
+    transaction.run("DELETE FROM filings WHERE mode = 'simulation'")
+    record = {"at": timestamp(), "receipt_id": permit.ticket_id, "deleted": compact(deleted)}
     transaction.insert("clears", record)
     return Effect(None, "cleared", {"cleared": True, "deleted": deleted})
 
 
-_CHANGES = {"send_message": _send, "load_simulation": _load, "clear_simulation": _clear}
+_CHANGES = {
+    "send_message": _send,
+    "hand_over": _hand_over,
+    "close_message": _close,
+    "load_simulation": _load,
+    "clear_simulation": _clear,
+}

@@ -25,7 +25,14 @@ from email_connector.errors import Refused, SetupError
 Ticket = Mapping[str, Any]
 
 FRESH_SECONDS = 300
-ACTION_TYPES = {"send_message": "send", "load_simulation": "setup", "clear_simulation": "setup"}
+ACTION_TYPES = {
+    "send_message": "send",
+    "hand_over": "send",
+    "close_message": "file",
+    "load_simulation": "setup",
+    "clear_simulation": "setup",
+}
+_MUST_BE_BOUND = {"hand_over": {"id", "to", "note"}, "close_message": {"id", "reason"}}
 
 # A comment that starts with the word, or that has it just before a date.
 _RETIREMENT = re.compile(
@@ -103,8 +110,9 @@ def check_covers(ticket: Ticket, tool: str, arguments: Arguments, now: float) ->
     if ticket.get("actionType") != action_type:
         given = echo(ticket.get("actionType"))
         raise Refused(f"The ticket's action type is {given}, and {tool} needs {action_type}.")
-    # Two tools share this action type. A gateway may put a prefix before their names.
-    if action_type == "setup" and not str(ticket.get("action")).endswith(tool):
+    # Tools share action types. A gateway may put a prefix before their names.
+    action = str(ticket.get("action"))
+    if action.endswith("hand_over") if tool == "send_message" else not action.endswith(tool):
         raise Refused(f"The ticket is for {echo(ticket.get('action'))}, not for {tool}.")
     issued = ticket.get("timestamp")
     if not isinstance(issued, int | float) or abs(now - issued) > FRESH_SECONDS:
@@ -116,8 +124,16 @@ def check_covers(ticket: Ticket, tool: str, arguments: Arguments, now: float) ->
         binding = ticket.get("contentBinding") or _EMAIL_BINDING
         if ticket["contentHash"] != content_hash(binding, arguments):
             raise Refused("The ticket is for other content: its content hash does not match.")
-    elif action_type == "send":
+        if unbound := sorted(_unbound(binding, _MUST_BE_BOUND.get(tool, set()))):
+            raise Refused(f"The ticket does not bind {unbound[0]}. Its profile's binding must.")
+    elif action_type != "setup":
         raise Refused("The ticket has no content hash. Its profile needs a content_binding.")
+
+
+def _unbound(binding: Mapping[str, Any], names: set[str]) -> set[str]:
+    if binding["version"] == "2":
+        return {name for name in names if name not in binding["fields"]}
+    return names if binding["kind"] == "text" else set()
 
 
 def content_hash(binding: Mapping[str, Any], arguments: Arguments) -> str:

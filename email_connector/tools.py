@@ -1,6 +1,9 @@
-"""The tools, as they are advertised. The three working ones never betray a simulation."""
+"""The tools, as they are advertised. The working ones never betray a simulation."""
 
 from typing import Any
+
+from email_connector.arguments import LONGEST_WAIT
+from email_connector.mail.attachments import LARGEST, MOST_PAGES
 
 Schema = dict[str, Any]
 
@@ -21,16 +24,32 @@ def _addresses(description: str) -> Schema:
 
 _FILLED_IN = _string("Filled in by the gateway. Leave it out.")
 
+_ID = _string("The message's id, from list_messages.")
+_SPAN: dict[str, Schema] = {
+    "offset": {"type": "number", "description": "How many characters to skip. Default: 0."},
+    "max_characters": {
+        "type": "number",
+        "description": "How many characters to give at most. next_offset then says where to go on.",
+    },
+}
+_PERSON = _object(["name", "email"], name={"type": "string"}, email={"type": "string"})
+_LETTER = _object(
+    ["from", "subject"],
+    **{"from": _PERSON},
+    subject={"type": "string"},
+    body={"type": "string"},
+    reply_to={"description": "Where a form wants the answer: {name, email}."},
+    kind={"description": "person, auto_reply, bounce, bulk or spam. Default: as the mail reads."},
+    sender_check={"description": "pass, fail or none (the default)."},
+    attachments={"description": "A list of {filename, content_type}, each with text or base64."},
+)
 _CASE = _object(
-    ["id", "request", "reply"],
+    ["id", "request"],
     id=_string("Unique within the package."),
-    request=_object(
-        ["from", "subject", "body"],
-        **{"from": _object(["name", "email"], name={"type": "string"}, email={"type": "string"})},
-        subject={"type": "string"},
-        body={"type": "string"},
-    ),
-    reply=_object(["subject", "body"], subject={"type": "string"}, body={"type": "string"}),
+    request=_LETTER,
+    history={"description": "The thread's earlier messages, oldest first, each like a request."},
+    expect={"description": "reply (the default), no_reply or hand_over."},
+    reply={"description": "The staff's {subject, body}. Needed where a reply is expected."},
     notes={"type": ["string", "null"], "description": "For whoever reads the report."},
 )
 
@@ -38,8 +57,10 @@ TOOLS: list[dict[str, Any]] = [
     {
         "name": "list_messages",
         "description": (
-            "List the messages of a folder, newest first, each with the start of its text. "
-            "Use get_message to read one in full."
+            "List or search the messages of a folder, newest first, each with the start of its "
+            "text. Use get_thread to read one with what came before and after it. kind says who "
+            "wrote it: person, auto_reply, bounce, bulk or spam. sender_check is fail where the "
+            "sender's address seems forged."
         ),
         "inputSchema": _object(
             [],
@@ -48,15 +69,24 @@ TOOLS: list[dict[str, Any]] = [
             offset={"type": "number", "description": "How many of the newest to skip. Default: 0."},
             unanswered={
                 "type": "boolean",
-                "description": "If true, list only inbox messages that no one has replied to.",
+                "description": "If true, list only the work that is left: what no one has "
+                "answered, closed or taken, and no robot's mail.",
+            },
+            query=_string("Words that must all appear in the subject, the text or an address."),
+            **{"from": _string("The sender's address, domain or name. Reply-To counts too.")},
+            since=_string("Only what came from this date or time on, as in 2026-06-01."),
+            wait_seconds={
+                "type": "number",
+                "description": "If nothing is found, wait this long for a message that fits: at "
+                f"most {LONGEST_WAIT}. Use it with unanswered or since.",
             },
         ),
         "annotations": {"readOnlyHint": True},
     },
     {
         "name": "get_message",
-        "description": "Read one message in full, from either folder.",
-        "inputSchema": _object(["id"], id=_string("The message's id, from list_messages.")),
+        "description": "Read one message in full, from either folder, or a part of a long one.",
+        "inputSchema": _object(["id"], id=_ID, **_SPAN),
         "annotations": {"readOnlyHint": True},
     },
     {
@@ -72,6 +102,62 @@ TOOLS: list[dict[str, Any]] = [
             subject=_string("The subject, on one line."),
             body=_string("The text."),
             in_reply_to=_string("The id of the message that this one answers."),
+            ticket_id=_FILLED_IN,
+        ),
+    },
+    {
+        "name": "get_thread",
+        "description": (
+            "Read a whole exchange, oldest first: the customer's messages and the company's, each "
+            "without its quoted history. Read it before you answer, since a colleague may have."
+        ),
+        "inputSchema": _object(
+            ["id"],
+            id=_string("The id of any message in the thread."),
+            before=_string("For a long thread: give only what came before the message of this id."),
+        ),
+        "annotations": {"readOnlyHint": True},
+    },
+    {
+        "name": "get_attachment",
+        "description": (
+            f"Open one of a message's attachments: a picture of up to {LARGEST['picture'] // 10**6}"
+            f" MB, the words of a PDF of up to {LARGEST['pdf'] // 10**6} MB and {MOST_PAGES} pages,"
+            " a text file or a forwarded message."
+        ),
+        "inputSchema": _object(
+            ["id", "attachment"],
+            id=_ID,
+            attachment=_string("The attachment's id, from the message's attachments."),
+            **_SPAN,
+        ),
+        "annotations": {"readOnlyHint": True},
+    },
+    {
+        "name": "hand_over",
+        "description": (
+            "Pass a message that you cannot or should not answer to a colleague. They get it with "
+            "its attachments and your note, and it is no longer your work. The customer gets "
+            "nothing."
+        ),
+        "inputSchema": _object(
+            ["id", "to", "note"],
+            id=_ID,
+            to=_addresses("The colleagues, one an item."),
+            note=_string("What they need to know, and why it is theirs."),
+            ticket_id=_FILLED_IN,
+        ),
+    },
+    {
+        "name": "close_message",
+        "description": (
+            "Close a message that needs no answer, such as a thank-you or a newsletter. Nothing is "
+            "sent. People can see what you closed, and can reopen it."
+        ),
+        "inputSchema": _object(
+            ["id", "reason"],
+            id=_ID,
+            reason=_string("Why it needs no answer."),
             ticket_id=_FILLED_IN,
         ),
     },

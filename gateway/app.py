@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.admin.calls import Settlements
+from gateway.admin.closings import Closings
+from gateway.approvals.bounces import BounceWatch
 from gateway.approvals.decisions import Approvals
 from gateway.audit.sealing import seal
 from gateway.authority import keys
@@ -62,6 +64,7 @@ class App:
         )
         self.approvals = Approvals(settings, database, tools)
         self.settlements = Settlements(settings, database, tools, self.forwarder)
+        self.closings = Closings(database, tools)
         self._tasks: set[asyncio.Task[Any]] = set()
 
     @property
@@ -166,6 +169,7 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         "keys": (1, publish_keys),
         "calls": (0.2, worker.tick),
         "guards": (600, worker.drop_stale_guards),
+        "bounces": (10, BounceWatch(database, app.tools).tick),
         "oauth": (3600, prune_grants),
         # A backlog is sealed in parts, so that stopping never waits for all of it.
         "seal": (1, lambda: asyncio.to_thread(seal, database, 50)),

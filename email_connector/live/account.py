@@ -61,6 +61,7 @@ class Account:
     sent_folder: str
     server_files_sent: bool
     tls: ssl.SSLContext
+    authserv_id: str = ""
 
     @classmethod
     def read(cls, environment: Mapping[str, str]) -> "Account":
@@ -85,7 +86,7 @@ class Account:
 
             registration = Registration.read(value, imap.host)
             file = Settings.read(environment).data_dir / "email-token.json"
-            for_imap = for_smtp = OAuth(registration, imap.user, file, tls)
+            for_imap = for_smtp = OAuth(registration, imap.user, file, tls, smtp.user)
         elif password := environment.get("EMAIL_PASSWORD", "").rstrip("\r\n"):
             for_imap = Password("EMAIL_PASSWORD", password)
             other = environment.get("EMAIL_SMTP_PASSWORD", "").rstrip("\r\n")
@@ -106,6 +107,7 @@ class Account:
             value("EMAIL_SENT_FOLDER"),
             copy == "server" if copy else files_sent,
             tls,
+            Settings.read(environment).authserv_id,
         )
 
 

@@ -1,11 +1,13 @@
 """A mail server's failures, in words that say what to mend."""
 
+import re
 import socket
 import ssl
 
 from email_connector.errors import TryLater
 
 _LONGEST_QUOTE = 300
+_THROTTLED = re.compile(r"throttled|overquota|bandwidth|too many", re.IGNORECASE)
 
 
 class ServerFailure(TryLater):
@@ -16,7 +18,17 @@ class SignInRefused(ServerFailure):
     pass
 
 
+def asks_for_rest(failure: ServerFailure) -> bool:
+    """A provider that has throttled a mailbox suspends it for longer if the client goes on."""
+    return bool(_THROTTLED.search(str(failure)))
+
+
 def unreachable(setting: str, error: Exception) -> ServerFailure:
+    if "authenticated but not connected" in str(error):  # Microsoft's words
+        return SignInRefused(
+            f"The server in {setting} took the sign-in, and gives no access to that mailbox. Give "
+            "the person who signed in Full Access to it, and have IMAP enabled for it."
+        )
     if isinstance(error, ssl.SSLCertVerificationError):
         cause = (
             f"has a certificate that is not trusted ({error.verify_message}). Check the host's "

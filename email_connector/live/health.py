@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from time import monotonic
 
-from email_connector.live.failures import ServerFailure, SignInRefused
+from email_connector.live.failures import ServerFailure, SignInRefused, asks_for_rest
 
 FIRST_TRY_SECONDS = 10
 """A connector that is restarted in a loop must not sign in each time."""
@@ -14,6 +14,8 @@ TRY_SECONDS = 15
 """Between tries of a server that works, or that refuses the sign-in."""
 SIGN_IN_SECONDS = 600
 """Providers count sign-ins, so most tries of a server that works only connect."""
+REST_SECONDS = 300
+"""Between tries of a server that has throttled us."""
 GLANCE_SECONDS = 0.5
 
 log = logging.getLogger(__name__)
@@ -27,13 +29,13 @@ class ServerHealth:
         self._turn = asyncio.Lock()
         self._glance: asyncio.Task[None] | None = None
         self._next_try = monotonic() + FIRST_TRY_SECONDS
-        self._last_sign_in = self._failing_since = -math.inf
+        self._last_sign_in = self._failing_since = self._resting_until = -math.inf
         self._doubted, self.tried = True, False
 
     async def problem(self, *, afresh: bool) -> str | None:
         """None if all is well. With `afresh`, from a sign-in that began after this question."""
         asked = monotonic()
-        if afresh:
+        if afresh and asked >= self._resting_until:
             await asyncio.shield(self._try(signed_in_since=asked))
         elif asked >= self._next_try and not self._turn.locked():
             self._glance = asyncio.create_task(self._try())
@@ -61,7 +63,9 @@ class ServerHealth:
                     log.warning("%s", failure)
                     self._failing_since = began
                 self._problem = str(failure)
-                if not isinstance(failure, SignInRefused):  # soon at first, and then less often
+                if asks_for_rest(failure):
+                    pause, self._resting_until = REST_SECONDS, monotonic() + REST_SECONDS
+                elif not isinstance(failure, SignInRefused):  # soon at first, and then less often
                     pause = min(1 + (began - self._failing_since) / 10, TRY_SECONDS)
             self.tried = True
             self._doubted, self._next_try = self._problem is not None, monotonic() + pause

@@ -7,7 +7,7 @@ import re
 import socket
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from email.utils import quote
 from typing import Any, TypeVar
@@ -43,13 +43,32 @@ class Folder:
     count: int
     epoch: str
     """Changes with the account, the folder and its UIDVALIDITY: whenever UIDs start again."""
+    next_uid: int = 0
+    modseq: int = 0
+    """Grows with each change of a flag (RFC 7162). Both are 0 where the server does not say."""
+    kept_flags: tuple[bytes, ...] | None = None
 
     def id_of(self, uid: int) -> str:
         return f"{self.kind}-{self.epoch}-{uid}"
 
+    def takes(self, flag: str) -> bool:
+        """Microsoft's servers keep no keywords."""
+        kept = self.kept_flags
+        return flag.startswith("\\") or kept is None or bool({b"\\*", flag.encode()} & set(kept))
+
+
+@contextmanager
+def _if_the_server_will() -> Iterator[None]:
+    try:
+        yield
+    except IMAPClientAbortError:
+        raise
+    except IMAPClientError:
+        return
+
 
 class Session:
-    """Folders are opened read-only, except to flag a message as answered."""
+    """Folders are opened read-only, except to flag a message."""
 
     def __init__(self, account: Account) -> None:
         self._account = account
@@ -71,6 +90,12 @@ class Session:
                 elif server.needs_tls:
                     raise without_tls(server.setting)
             account.imap_credentials.sign_in(server.setting, self._offer)
+            if self.client.has_capability("ID"):  # some servers open no folder without it
+                with _if_the_server_will():
+                    self.client.id_({"name": "email-mcp"})
+            if all(map(self.client.has_capability, ("ENABLE", "CONDSTORE"))):
+                with _if_the_server_will():
+                    self.client.enable("CONDSTORE")
         except BaseException:
             self.close()
             raise
@@ -93,7 +118,13 @@ class Session:
         server = self._account.imap
         epoch = f"{server.user}\n{server.host}\n{name}\n{status[b'UIDVALIDITY']}"
         return Folder(
-            kind, name, status[b"EXISTS"], hashlib.sha256(epoch.encode()).hexdigest()[:16]
+            kind,
+            name,
+            status[b"EXISTS"],
+            hashlib.sha256(epoch.encode()).hexdigest()[:16],
+            status.get(b"UIDNEXT", 0),
+            status.get(b"HIGHESTMODSEQ", 0),
+            status.get(b"PERMANENTFLAGS"),
         )
 
     def reopen(self, folder: Folder) -> None:

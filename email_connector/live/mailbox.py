@@ -1,37 +1,56 @@
 """The working tools on a real mailbox."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+import hashlib
+import math
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from time import monotonic
+from typing import Any, TypeVar
 
-from email_connector.arguments import Arguments, Query
+from email_connector import arguments as checked
+from email_connector import filing
+from email_connector.arguments import Arguments
 from email_connector.database import Database
-from email_connector.errors import Refused, Uncertain
-from email_connector.ledger import Permit
-from email_connector.live import composing, fetching, listing, outbox
+from email_connector.engines import Row, Transaction
+from email_connector.errors import Refused, TryLater, Uncertain
+from email_connector.index import Index
+from email_connector.ledger import SENDING_TOOLS, Effect, Permit
+from email_connector.live import downloads, outbox
 from email_connector.live.account import Account
 from email_connector.live.failures import ServerFailure
-from email_connector.live.fetching import Stored
 from email_connector.live.health import ServerHealth
-from email_connector.live.imap import NoSuchFolder, Session, Sessions
-from email_connector.live.sending import Sender
+from email_connector.live.imap import Session, Sessions
+from email_connector.live.mirror import Mirror
+from email_connector.live.sending import PATIENCE_SECONDS, Sender
 from email_connector.live.smtp import Submission
-from email_connector.messages import Message
+from email_connector.mail import reading
+from email_connector.mailboxes import BOUNCE_DAYS, IndexedMailbox, Reading
+from email_connector.messages import Attachment, timestamp
 
-ORIGINALS_SEARCHED = 1000
+T = TypeVar("T")
+
+COPY_SECONDS = 30
+"""A read that needs more mail than can be copied in this time is asked to come again."""
 
 
-class LiveMailbox:
+class LiveMailbox(IndexedMailbox):
     """Mail that this connector sent keeps the id that `send_message` gave it, copy or no copy."""
 
+    poll_seconds = 2
+
     def __init__(self, account: Account, database: Database) -> None:
+        super().__init__(database)
         self.name = f"{account.imap}/{account.imap.path} {account.smtp} {account.sender.email}"
-        self._database = database
+        inbox = f"{account.imap.user}\n{account.imap.host}\n{account.imap.path}"
+        self._own = Index(hashlib.sha256(inbox.encode()).hexdigest()[:16], account.sender.email)
         self._imap = Sessions(account)
-        self._replies = listing.SentReplies()
-        self._sender = Sender(account, database, self._imap)
+        self._mirror = Mirror(database, self._own, account.authserv_id)
+        self._sender = Sender(account, database, self._imap, self._own, self._row)
+        self._turn = asyncio.Lock()
+        self._looked_at = -math.inf
+        self._failure: tuple[float, TryLater] | None = None
 
         def try_smtp(sign_in: bool) -> None:
             with closing(Submission(account)) as submission:
@@ -42,44 +61,53 @@ class LiveMailbox:
             "change": ServerHealth(try_smtp),
         }
 
-    async def list_messages(self, query: Query) -> list[dict[str, Any]]:
-        def answered_here(ids: list[str]) -> set[str]:
-            return self._database.read_now(lambda tx: outbox.answered(tx, ids))
-
-        def job(imap: Session) -> tuple[list[Stored], list[Message]]:
-            folder, uids = listing.page(imap, query, self._replies, answered_here)
-            found = fetching.messages(imap, folder, uids, whole=False)
-            return found, self._as_known(found)
-
-        with self._noting_failures("read"):
-            found, messages = await self._imap.run(job)
-        await self._keep_threads(found)
-        return [message.in_brief() for message in messages]
-
-    async def get_message(self, id: str) -> dict[str, Any] | None:
-        def job(imap: Session) -> Stored | None:
-            place = imap.locate(id)
-            for stored in (
-                fetching.messages(imap, place[0], [place[1]], whole=True) if place else ()
-            ):
-                original = self._original(imap, stored)
-                return replace(stored, message=replace(stored.message, in_reply_to=original))
-            return None
-
-        if own := await self._database.read(lambda tx: outbox.sent(tx, id)):
-            return Message.from_row(own).in_full()
-        with self._noting_failures("read"):
-            found = await self._imap.run(job)
-        await self._keep_threads([found] if found else [])
-        return found.message.in_full() if found else None
+    async def get_message(self, id: str, oldest: str = "") -> dict[str, Any] | None:
+        """What this connector sent can be read without the server."""
+        own = await self._database.read(lambda tx: outbox.sent_message(tx, self._own, id))
+        return (
+            own.in_full()
+            if own and own.received_at >= oldest
+            else await super().get_message(id, oldest)
+        )
 
     async def change(self, permit: Permit, arguments: Arguments) -> dict[str, Any]:
-        if permit.tool != "send_message":
-            refusal = Refused(f"{permit.tool} is refused in live mode: this mailbox is real.")
-            await self._database.write(lambda tx: outbox.LEDGER.refuse(tx, permit, refusal))
-            raise refusal
-        with self._noting_failures("read", "change"):  # a reply needs both servers
-            return (await self._sender.send(permit, arguments)).in_full()
+        if permit.tool in SENDING_TOOLS:
+            with self._noting_failures("read", "change"):  # a reply needs both servers
+                sent = await self._sender.send(permit, arguments)
+            if permit.tool == "hand_over":
+                await self._show_colleagues()
+            return sent.in_full()
+        try:
+            if permit.tool != "close_message":
+                raise Refused(f"{permit.tool} is refused in live mode: this mailbox is real.")
+            await self._row(checked.message_id(arguments))
+        except Refused as refusal:
+            why = refusal
+            await self._database.write(lambda tx: outbox.LEDGER.refuse(tx, permit, why))
+            raise
+
+        def close(tx: Transaction) -> Effect | Exception:
+            ledger = outbox.LEDGER
+            return ledger.act(
+                tx, permit, lambda: filing.close(tx, self._own, ledger, permit, arguments)
+            )
+
+        effect: Effect = await self._database.write(close)
+        await self._show_colleagues()
+        return effect.result
+
+    async def take_back(self, ticket_id: str) -> bool:
+        found = await super().take_back(ticket_id)
+        await self._show_colleagues()
+        return found
+
+    async def undelivered(self) -> list[str]:
+        """A bounce has to be noticed also while no agent is reading."""
+        since = timestamp(datetime.now(UTC) - timedelta(BOUNCE_DAYS))
+        if first := await self._read(lambda tx, index: outbox.first_sent(tx, index, since)):
+            await self._catch_up(first[:19], age=self.poll_seconds)
+            await self._complete(lambda *_: (None, first[:19]))
+        return await super().undelivered()
 
     async def investigate(self, ticket_id: str) -> None:
         await self._sender.investigate(ticket_id)
@@ -98,6 +126,79 @@ class LiveMailbox:
         await self._sender.finish()
         self._imap.close()
 
+    def _index(self, transaction: Transaction) -> Index:
+        return self._own
+
+    async def _catch_up(self, since: str, *, age: float = 0, with_sent: bool = False) -> None:
+        asked = monotonic() - age
+
+        def look(imap: Session) -> None:
+            """Those who ask together share one look."""
+            if self._looked_at < asked or not self._mirror.reaches(since):
+                began = monotonic()
+                self._mirror.look(imap, since)
+                self._looked_at = began
+
+        if self._looked_at < asked or not self._mirror.reaches(since):
+            await self._in_turn(look)
+        if with_sent and self._mirror.lacks_sent:
+            raise ServerFailure(str(self._mirror.lacks_sent))
+
+    async def _fetch(self, id: str) -> None:
+        def copy(imap: Session) -> None:
+            self._mirror.copy_more(imap)  # it is most likely new, and so is what it answers
+            self._mirror.copy_one(imap, id)
+
+        await self._in_turn(copy)
+
+    async def _complete(self, job: Reading[tuple[T, str]]) -> T:
+        deadline = monotonic() + COPY_SECONDS
+        while True:
+            frontier = self._mirror.frontier
+            answer, reaches = await self._read(job)
+            if not frontier or frontier < reaches:
+                return answer
+            if monotonic() > deadline:
+                raise TryLater(
+                    f"The mailbox is still being read: up to {self._mirror.left} messages are "
+                    "left. Make the call again."
+                )
+            await self._in_turn(self._mirror.copy_more)
+
+    async def _content(self, row: Row, attachment: Attachment) -> bytes:
+        def job(imap: Session) -> bytes:
+            if place := imap.locate(row["location"] or ""):
+                (listed,) = downloads.listed(imap, [place[1]])
+                parsed = downloads.one(imap, listed, [attachment.id])
+                for file in () if parsed is None else reading.files(parsed):
+                    if file.section == attachment.id and reading.WHOLE_SIZE not in file.part:
+                        return file.content()
+            raise TryLater("The mail server did not give this attachment. Try again later.")
+
+        with self._noting_failures("read"):
+            return await self._imap.run(job)
+
+    async def _in_turn(self, job: Callable[[Session], None]) -> None:
+        """One at a time, so that waiting takes no connection. A failure fails all who waited."""
+        asked = monotonic()
+        async with self._turn:
+            if self._failure and self._failure[0] > asked:
+                raise type(self._failure[1])(str(self._failure[1]))
+            try:
+                with self._noting_failures("read"):
+                    await self._imap.run(job)
+            except ServerFailure as failure:
+                self._failure = monotonic(), failure
+                raise
+            except Uncertain:  # only the copy is in doubt, and the next look mends that
+                raise TryLater("The mailbox's database is unavailable. Try later.") from None
+
+    async def _show_colleagues(self) -> None:
+        """The change is made and recorded. Flags that cannot be set now stay due."""
+        with suppress(Refused, TimeoutError):
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await self._catch_up(timestamp())
+
     @contextmanager
     def _noting_failures(self, *kinds: str) -> Iterator[None]:
         try:
@@ -106,34 +207,3 @@ class LiveMailbox:
             for kind in kinds:
                 self._servers[kind].doubt()
             raise
-
-    async def _keep_threads(self, found: Sequence[Stored]) -> None:
-        """A read does not fail over this. A later reply would be refused, with the reason."""
-        threads = {each.message.id: each.thread for each in found}
-        with suppress(Refused, Uncertain):
-            if new := await self._database.read(
-                lambda tx: outbox.without_thread(tx, list(threads))
-            ):
-                unknown = {id: threads[id] for id in new}
-                await self._database.write(lambda tx: outbox.keep_threads(tx, unknown))
-
-    def _as_known(self, found: list[Stored]) -> list[Message]:
-        # Anyone can write that header in mail to the inbox.
-        tickets = [each.ticket_id if each.message.folder == "sent" else "" for each in found]
-        claimed = list(filter(None, tickets))
-        own = self._database.read_now(lambda tx: outbox.by_ticket(tx, claimed)) if claimed else {}
-        return [own.get(ticket, each.message) for ticket, each in zip(tickets, found, strict=True)]
-
-    def _original(self, imap: Session, reply: Stored) -> str | None:
-        """The id of the message that `reply` answers, if that is among the newer ones."""
-        if not reply.answers or not composing.is_message_id(reply.answers):
-            return None
-        for kind in ("sent", "inbox") if reply.message.folder == "inbox" else ("inbox", "sent"):
-            try:
-                folder = imap.open(kind)
-            except NoSuchFolder:
-                continue
-            uids = imap.with_header(folder, "Message-ID", reply.answers, ORIGINALS_SEARCHED)[:1]
-            for message in self._as_known(fetching.messages(imap, folder, uids, whole=False)):
-                return message.id
-        return None

@@ -71,10 +71,16 @@ class OAuth:
     is_token = True
 
     def __init__(
-        self, registration: Registration, user: str, file: Path, tls: ssl.SSLContext
+        self,
+        registration: Registration,
+        user: str,
+        file: Path,
+        tls: ssl.SSLContext,
+        person: str = "",
     ) -> None:
+        """For a shared mailbox, the `person` who signs in is another than its `user`."""
         self.registration = registration
-        self.user = user
+        self.user = person or user
         self.file = file
         self._tls = tls
         self._renewing = threading.Lock()
@@ -90,7 +96,8 @@ class OAuth:
             raise SignInRefused(
                 f"The server in {setting} refused a new OAuth token ({refusal.replace(token, '…')})"
                 ". Check that the user may use this protocol, and is the one who signed in with "
-                "`email-mcp login`."
+                "`email-mcp login`. For a shared mailbox, EMAIL_SMTP_URL names that person, and "
+                "EMAIL_IMAP_URL the mailbox."
             )
 
     @contextmanager

@@ -1,17 +1,19 @@
 """What this connector has sent for real, and each send's state: unknown, then executed or void."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
+from email_connector import reads
 from email_connector.engines import Row, Transaction
 from email_connector.errors import Refused
+from email_connector.index import FLAGS_OF, Index
 from email_connector.ledger import Effect, Ledger, Permit
+from email_connector.mail.threads import Mark, Role
 from email_connector.messages import Message
 
 LEDGER = Ledger("live")
 
 _WITH_STATE = "live_messages JOIN spent_tickets USING (receipt_id)"
-_VALUES_A_STATEMENT = 500
 
 
 def commit_to(transaction: Transaction, permit: Permit, message: Message) -> Exception | None:
@@ -23,61 +25,76 @@ def commit_to(transaction: Transaction, permit: Permit, message: Message) -> Exc
     return None
 
 
-def confirm(transaction: Transaction, ticket_id: str, message: Message) -> None:
-    if _leave_doubt(transaction, ticket_id, "executed"):
-        LEDGER.note_change(transaction, Permit("send_message", ticket_id), _effect(message))
+def confirm(
+    transaction: Transaction, ticket_id: str, message: Message, index: Index | None = None
+) -> None:
+    if not _leave_doubt(transaction, ticket_id, "executed"):
+        return
+    (spent,) = transaction.rows("SELECT tool FROM spent_tickets WHERE receipt_id = ?", ticket_id)
+    LEDGER.note_change(transaction, Permit(spent["tool"], ticket_id), _effect(message))
+    if index and (row := index.row(transaction, message.id)):
+        index.update(transaction, message.id, is_listed=1)
+        if row["mark"] == Mark.TAKEN_BACK:  # a person was wrong that it never went
+            index.mark(transaction, row, Mark.NONE)
+        if row["role"] == Role.HAND_OVER:
+            index.ask_for_flags(transaction, row["answers"], FLAGS_OF[Role.HAND_OVER])
 
 
-def withdraw(transaction: Transaction, permit: Permit, message: Message, why: Refused) -> None:
+def withdraw(
+    transaction: Transaction,
+    permit: Permit,
+    message: Message,
+    why: Refused,
+    index: Index | None = None,
+) -> None:
     if _leave_doubt(transaction, permit.ticket_id, "void"):
         transaction.run("DELETE FROM live_messages WHERE id = ?", message.id)
+        transaction.run("DELETE FROM filings WHERE receipt_id = ?", permit.ticket_id)
         LEDGER.note_refusal(transaction, permit, why)
+        if index:
+            index.remove(transaction, message.id)
 
 
 def sent(transaction: Transaction, id: str) -> Row | None:
     return transaction.row(f"SELECT * FROM {_WITH_STATE} WHERE id = ? AND state = 'executed'", id)
 
 
+def sent_message(transaction: Transaction, index: Index, id: str) -> Message | None:
+    if (own := sent(transaction, id)) is None:
+        return None
+    row = index.row(transaction, id)
+    indexed = reads.whole(transaction, index, [row])[0] if row else Message.from_row(own)
+    return replace(indexed, subject=own["subject"])  # the index forgets it with the copy
+
+
+def first_sent(transaction: Transaction, index: Index, since: str) -> str | None:
+    """When the first mail under a ticket went, from that time on."""
+    row = transaction.row(
+        "SELECT received_at FROM mail_index WHERE mailbox = ? AND folder = 'sent' AND place >= ?"
+        " AND ticket_id IS NOT NULL ORDER BY place LIMIT 1",
+        *(index.mailbox, since),
+    )
+    return str(row["received_at"]) if row else None
+
+
 def under_ticket(transaction: Transaction, ticket_id: str) -> Row | None:
-    return transaction.row(f"SELECT * FROM {_WITH_STATE} WHERE receipt_id = ?", ticket_id)
+    return under_tickets(transaction, [ticket_id]).get(ticket_id)
+
+
+def under_tickets(transaction: Transaction, ticket_ids: Collection[str]) -> dict[str, Row]:
+    rows = transaction.among(f"SELECT * FROM {_WITH_STATE} WHERE receipt_id", ticket_ids)
+    return {row["receipt_id"]: row for row in rows}
 
 
 def by_ticket(transaction: Transaction, ticket_ids: Sequence[str]) -> dict[str, Message]:
-    sql = f"SELECT * FROM {_WITH_STATE} WHERE state = 'executed' AND receipt_id"
-    return {
-        row["receipt_id"]: Message.from_row(row) for row in _among(transaction, sql, ticket_ids)
-    }
+    rows = under_tickets(transaction, ticket_ids).items()
+    return {id: Message.from_row(row) for id, row in rows if row["state"] == "executed"}
 
 
 def answered(transaction: Transaction, ids: Sequence[str]) -> set[str]:
-    """An answer in doubt counts, so that no one is invited to send it again."""
+    """Those that this connector has written about, or may have."""
     sql = "SELECT in_reply_to FROM live_messages WHERE in_reply_to"
-    return {row["in_reply_to"] for row in _among(transaction, sql, ids)}
-
-
-def without_thread(transaction: Transaction, ids: Sequence[str]) -> set[str]:
-    known = _among(transaction, "SELECT id FROM live_threads WHERE id", ids)
-    return set(ids) - {row["id"] for row in known}
-
-
-def keep_threads(transaction: Transaction, threads: Mapping[str, Sequence[str]]) -> None:
-    """What a reply needs of a message, for when a colleague has moved that out of its folder."""
-    for id, message_ids in threads.items():
-        sql = "INSERT INTO live_threads (id, message_ids) VALUES (?, ?) ON CONFLICT DO NOTHING"
-        transaction.run(sql, id, json.dumps(message_ids))
-
-
-def kept_thread(transaction: Transaction, id: str) -> list[str] | None:
-    row = transaction.row("SELECT message_ids FROM live_threads WHERE id = ?", id)
-    return list(json.loads(row["message_ids"])) if row else None
-
-
-def _among(transaction: Transaction, sql: str, values: Sequence[str]) -> list[Row]:
-    rows = []
-    for start in range(0, len(values), _VALUES_A_STATEMENT):
-        some = values[start : start + _VALUES_A_STATEMENT]
-        rows += transaction.rows(f"{sql} IN ({', '.join('?' * len(some))})", *some)
-    return rows
+    return {row["in_reply_to"] for row in transaction.among(sql, ids)}
 
 
 def _leave_doubt(transaction: Transaction, ticket_id: str | None, state: str) -> bool:

@@ -3,25 +3,33 @@
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from imapclient import ANSWERED, SEEN
 
 from email_connector import arguments as checked
+from email_connector import filing, reads
 from email_connector.arguments import Arguments
 from email_connector.database import Database
-from email_connector.errors import Refused, Uncertain
+from email_connector.engines import Row, Transaction
+from email_connector.errors import Refused, TryLater, Uncertain
+from email_connector.index import Arrival, Index, message_in
 from email_connector.ledger import Permit
-from email_connector.live import composing, fetching, outbox
+from email_connector.live import composing, downloads, outbox
 from email_connector.live.account import Account
-from email_connector.live.composing import TICKET_HEADER, Outgoing
+from email_connector.live.composing import Outgoing
 from email_connector.live.failures import ServerFailure
 from email_connector.live.imap import Session, Sessions
+from email_connector.live.mirror import Mirror
 from email_connector.live.smtp import ACCEPT_SECONDS, Submission
-from email_connector.messages import Message
+from email_connector.mail import reader, reading
+from email_connector.mail.reader import TICKET_HEADER
+from email_connector.mail.threads import Role, recipients_of
+from email_connector.messages import Attachment, Message
 
 T = TypeVar("T")
 
@@ -32,15 +40,31 @@ PATIENCE_SECONDS = 3
 HAND_OVER_SECONDS = 60
 """From spending a ticket to the message's last line. A process that is later gives the send up."""
 LONGEST_SEND_SECONDS = HAND_OVER_SECONDS + ACCEPT_SECONDS
+LARGEST_FORWARD = 25_000_000
 
 log = logging.getLogger(__name__)
 
 
+class _Ready(NamedTuple):
+    message: Message
+    outgoing: Outgoing
+
+
 class Sender:
-    def __init__(self, account: Account, database: Database, imap: Sessions) -> None:
+    def __init__(
+        self,
+        account: Account,
+        database: Database,
+        imap: Sessions,
+        index: Index | None = None,
+        known: Callable[[str], Awaitable[Row | None]] | None = None,
+    ) -> None:
+        """`known` gives a message's row in the `index`, after a look at the server."""
         self._account = account
         self._database = database
         self._imap = imap
+        self._index = index or Index(str(account.imap), account.sender.email)
+        self._known = known or self._copied
         self._turn = asyncio.Semaphore(SMTP_CONNECTIONS)
         self._running: dict[asyncio.Task[Any], str] = {}
         self._ended_in_doubt: set[str] = set()
@@ -58,11 +82,11 @@ class Sender:
         row = await self._database.read(lambda tx: outbox.under_ticket(tx, ticket_id))
         if row is None:
             return
-        message = Message.from_row(row)
+        message, index = await self._as_indexed(row), self._index
         if row["state"] == "unknown":
             if not await self._imap.run(lambda imap: _has_copy(imap, ticket_id, message)):
                 return
-            await self._database.write(lambda tx: outbox.confirm(tx, ticket_id, message))
+            await self._database.write(lambda tx: outbox.confirm(tx, ticket_id, message, index))
         tidying = self._start(ticket_id, self._tidy_late(ticket_id, message))
         await asyncio.wait([tidying], timeout=PATIENCE_SECONDS)
 
@@ -95,8 +119,8 @@ class Sender:
             submission = Submission(self._account)
             try:
                 try:
-                    message = checked.draft(arguments).sent_by(self._account.sender)
-                    outgoing = await self._compose(ticket_id, message)
+                    drafted = await self._drafted(permit, arguments)
+                    message, outgoing = await self._compose(ticket_id, drafted)
                     await asyncio.to_thread(submission.open)
                     await asyncio.to_thread(submission.announce, outgoing)
                 except Refused as refusal:
@@ -104,32 +128,92 @@ class Sender:
                     await self._database.write(lambda tx: outbox.LEDGER.refuse(tx, permit, why))
                     raise
                 deadline = time.time() + HAND_OVER_SECONDS
-                await self._database.write(lambda tx: outbox.commit_to(tx, permit, message))
-                await self._hand_over(submission, permit, message, outgoing, deadline)
+                message = await self._commit_to(permit, message, arguments)
+                await self._submit(submission, permit, message, outgoing, deadline)
             finally:
                 await asyncio.to_thread(submission.close)
         tidying = self._start(ticket_id, self._tidy(ticket_id, message, outgoing))
         await asyncio.wait([tidying], timeout=PATIENCE_SECONDS)
         return message
 
-    async def _compose(self, ticket_id: str, message: Message) -> Outgoing:
-        thread = [] if message.in_reply_to is None else await self._thread(message.in_reply_to)
-        return await asyncio.to_thread(composing.compose, message, ticket_id, thread)
+    async def _drafted(self, permit: Permit, arguments: Arguments) -> Message:
+        if permit.tool != "hand_over":
+            return checked.draft(arguments).sent_by(self._account.sender)
+        asked, index = checked.hand_over(arguments), self._index
+        await self._known(asked.id)
 
-    async def _thread(self, id: str) -> list[str]:
-        def job(imap: Session) -> list[str] | None:
-            if (place := imap.locate(id)) is None:
-                return None
-            still_there = fetching.thread(imap, place[1])
-            return still_there or self._database.read_now(lambda tx: outbox.kept_thread(tx, id))
+        def original(transaction: Transaction) -> Message | Exception:
+            try:
+                row = filing.received(transaction, index, asked.id)
+            except Refused as refusal:
+                return refusal
+            return reads.whole(transaction, index, [row])[0]
 
-        if own := await self._database.read(lambda tx: outbox.sent(tx, id)):
-            return [composing.message_id(own["receipt_id"], Message.from_row(own).sender)]
-        if (thread := await self._imap.run(job)) is None:
-            raise checked.unknown_original(id)
-        return thread
+        found: Message = await self._database.read(original)
+        return filing.forward_of(found, asked, self._account.sender)
 
-    async def _hand_over(
+    async def _compose(self, ticket_id: str, message: Message) -> _Ready:
+        """A reply stays in its thread, also if a colleague has archived what it answers."""
+        thread, files = [], []
+        if (id := message.in_reply_to) is not None:
+            if (row := await self._known(id)) is None:
+                raise checked.unknown_original(id)
+            answered = message_in(row).links
+            thread = [*answered.references, answered.message_id]
+            files = await self._files(row) if message.links.is_hand_over else []
+        outgoing = await asyncio.to_thread(composing.compose, message, ticket_id, thread, files)
+        own_id = composing.message_id(ticket_id, message.sender)
+        links = message.links._replace(message_id=own_id, references=list(filter(None, thread)))
+        return _Ready(replace(message, links=links), outgoing)
+
+    async def _files(self, row: Row) -> list[tuple[Attachment, bytes]]:
+        def job(imap: Session) -> list[tuple[Attachment, bytes]] | Refused:
+            place = imap.locate(row["location"] or "")
+            size = downloads.listed(imap, [place[1]])[0].size if place else 0
+            if LARGEST_FORWARD < size < downloads.UNKNOWN_SIZE:
+                return Refused(
+                    f"The message has over {LARGEST_FORWARD // 10**6} MB, which is too much to "
+                    "forward. Write to the colleague with send_message, and name the message."
+                )
+            if (parsed := downloads.whole(imap, place[1]) if place else None) is None:
+                return TryLater("The mail server did not give the message. Try again later.")
+            return [(reader.attachment_of(each), each.content()) for each in reading.files(parsed)]
+
+        needs_none = row["reader"] and not message_in(row).attachments
+        files = [] if needs_none else await self._imap.run(job)
+        if isinstance(files, Refused):
+            raise files
+        return files
+
+    async def _commit_to(self, permit: Permit, message: Message, arguments: Arguments) -> Message:
+        """From here on the mail counts as an answer, so that no one is invited to send it again."""
+
+        def job(transaction: Transaction) -> Message | Exception:
+            if spent := outbox.commit_to(transaction, permit, message):
+                return spent
+            if message.links.is_hand_over:
+                asked = checked.hand_over(arguments)._asdict()
+                filing.record(transaction, outbox.LEDGER, permit, asked)
+            arrival = Arrival(message, time.time_ns(), permit.ticket_id, is_listed=False)
+            return self._index.add_own(transaction, arrival)
+
+        committed: Message = await self._database.write(job)
+        return committed
+
+    async def _as_indexed(self, own: Row) -> Message:
+        row = await self._database.read(lambda tx: self._index.row(tx, own["id"]))
+        message = Message.from_row(own)
+        if row is None:
+            return message
+        indexed = message_in(row)
+        return replace(message, reply_to=indexed.reply_to, links=indexed.links)
+
+    async def _copied(self, id: str) -> Row | None:
+        mirror = Mirror(self._database, self._index, self._account.authserv_id)
+        await self._imap.run(lambda imap: mirror.copy_one(imap, id))
+        return await self._database.read(lambda tx: self._index.row(tx, id))
+
+    async def _submit(
         self,
         submission: Submission,
         permit: Permit,
@@ -137,19 +221,19 @@ class Sender:
         outgoing: Outgoing,
         deadline: float,
     ) -> None:
-        ticket_id = str(permit.ticket_id)
+        ticket_id, index = str(permit.ticket_id), self._index
         try:
             await asyncio.to_thread(submission.hand_over, outgoing, deadline)
         except Refused as refusal:
             why = refusal
-            await self._database.write(lambda tx: outbox.withdraw(tx, permit, message, why))
+            await self._database.write(lambda tx: outbox.withdraw(tx, permit, message, why, index))
             raise
         except Uncertain:
             self._ended_in_doubt.add(ticket_id)
             log.warning("The mail under ticket %s may or may not have been sent.", ticket_id)
             raise
         try:
-            await self._database.write(lambda tx: outbox.confirm(tx, ticket_id, message))
+            await self._database.write(lambda tx: outbox.confirm(tx, ticket_id, message, index))
         except (Refused, Uncertain):  # the mail is out, so this must not read as a failure
             log.error("The mail under ticket %s was sent, but is recorded as unknown.", ticket_id)
 
@@ -158,7 +242,7 @@ class Sender:
         outgoing = None
         with suppress(Refused):
             if not await self._imap.run(lambda imap: _has_copy(imap, ticket_id, message)):
-                outgoing = await self._compose(ticket_id, message)
+                outgoing = (await self._compose(ticket_id, message)).outgoing
         await self._tidy(ticket_id, message, outgoing)
 
     async def _tidy(self, ticket_id: str, message: Message, outgoing: Outgoing | None) -> None:
@@ -174,13 +258,24 @@ class Sender:
         chores = {}
         if outgoing and not self._account.server_files_sent:
             chores["no copy was put in Sent"] = file_copy
-        if message.in_reply_to:
+        if message.in_reply_to and await self._is_reply(message):
             chores["the original was not flagged as answered"] = flag_original
         for lack, chore in chores.items():
             try:
                 await self._imap.run(chore)
             except ServerFailure:
                 log.warning("The mail under ticket %s was sent, but %s.", ticket_id, lack)
+
+    async def _is_reply(self, message: Message) -> bool:
+        """A note to a colleague does not answer the message."""
+        with suppress(Refused, Uncertain):
+            row = await self._database.read(lambda tx: self._index.row(tx, message.id))
+            if row is None or row["role"] == Role.REPLY:
+                return row is None or not row["mark"]
+            ours = "@" + self._index.own_address.rpartition("@")[2]
+            leaves_the_company = any(not each.endswith(ours) for each in recipients_of(message))
+            return row["role"] == Role.NOTE and leaves_the_company
+        return False
 
 
 def _has_copy(imap: Session, ticket_id: str, message: Message) -> bool:

@@ -1,26 +1,18 @@
 """What pairing needs to know of a message, small enough to hold for a whole archive."""
 
-import re
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass
 from email.message import Message
 from enum import StrEnum
 
-from email_connector import reading
 from email_connector.addresses import is_bare
-from email_connector.reading import Address
-from email_connector.trial.subjects import is_forward, topic
+from email_connector.mail import reading
+from email_connector.mail.kinds import has_lost_its_address, kind_of
+from email_connector.mail.reading import Address
+from email_connector.mail.subjects import is_forward, topic
 
 _NEAREST_ANCESTORS = 8
-_BOUNCE_SENDERS = {"mailer-daemon", "postmaster"}
-_AUTOMATIC_HEADERS = ("X-Autoreply", "X-Autorespond", "X-Autoresponder")
-_AUTOMATIC_SUBJECT = re.compile(
-    r"(?:auto(?:matic|mated)?[ -]?(?:reply|response)|out of (?:the )?office|automatische antwort"
-    r"|abwesenheitsnotiz|réponse automatique|respuesta automática|risposta automatica"
-    r"|automatisch antwoord)(?: auto-?reply)?(?: ?[:(-]|$)",
-    re.IGNORECASE,
-)
 
 
 class Skipped(StrEnum):
@@ -50,6 +42,7 @@ class Envelope:
     customers: tuple[str, ...]
     from_company: bool
     skipped: Skipped | None
+    mailbox: str = ""  # the company's address that a request went to
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +56,8 @@ class Company:
 
 def author(message: Message, company: Company) -> Address | None:
     """Who wrote it. A contact form or a group sends as the company and names them in Reply-To."""
+    if has_lost_its_address(message):
+        return Address(reading.header(message, "From").partition("<")[0].strip('" '), "")
     sender = next(iter(_addresses(message, "From")), None)
     if sender and company.owns(sender.email):
         behind = [a for a in _addresses(message, "Reply-To") if not company.owns(a.email)]
@@ -78,14 +73,14 @@ def participants(message: Message) -> list[Address]:
 def envelope(number: int, message: Message, company: Company) -> Envelope:
     writer = author(message, company)
     sender = sys.intern(writer.email.lower()) if writer else ""
-    from_company = company.owns(sender)
+    from_company = company.owns(sender) or (writer is not None and not sender)
     subject = reading.header(message, "Subject")
     if from_company:
         others = _addresses(message, "To", "Cc", "Bcc")
     else:
         others = [Address("", sender), *_addresses(message, "Reply-To")]
     customers = dict.fromkeys(a.email.lower() for a in others if not company.owns(a.email))
-    skipped = _skipped(message, subject) or (None if sender else Skipped.BROKEN)
+    skipped = _skipped(message) or (None if sender or from_company else Skipped.BROKEN)
     if from_company and not skipped and (is_forward(subject) or (others and not customers)):
         skipped = Skipped.NO_REPLY
     ancestors = dict.fromkeys(
@@ -103,7 +98,13 @@ def envelope(number: int, message: Message, company: Company) -> Envelope:
         customers=tuple(map(sys.intern, customers)),
         from_company=from_company,
         skipped=skipped,
+        mailbox="" if from_company else _written_to(message, company),
     )
+
+
+def _written_to(message: Message, company: Company) -> str:
+    own = (each.email for each in _addresses(message, "To", "Cc") if company.owns(each.email))
+    return sys.intern(next(own, "").lower())
 
 
 def _addresses(message: Message, *names: str) -> list[Address]:
@@ -111,27 +112,10 @@ def _addresses(message: Message, *names: str) -> list[Address]:
     return [a for a in found if len(a.email) <= 254 and is_bare(a.email)]
 
 
-def _skipped(message: Message, subject: str) -> Skipped | None:
-    def value(name: str) -> str:
-        return reading.header(message, name).lower()
-
-    is_report = message.get_content_type() == "multipart/report"
-    if is_report and "disposition-notification" in value("Content-Type"):
-        return Skipped.AUTOMATIC  # a read receipt
-    if is_report or value("X-Failed-Recipients"):
-        return Skipped.BOUNCE
-    if value("From").rpartition("<")[2].partition("@")[0].strip("> ") in _BOUNCE_SENDERS:
-        return Skipped.BOUNCE
-    if (
-        value("Auto-Submitted").partition(";")[0].strip() not in ("", "no")
-        or value("Precedence") in ("auto_reply", "bulk", "junk")
-        or any(value(name) not in ("", "no") for name in _AUTOMATIC_HEADERS)
-        or _AUTOMATIC_SUBJECT.match(subject)
-    ):
-        return Skipped.AUTOMATIC
-    if value("Return-Path") == "<>":
-        return Skipped.BOUNCE
-    labels = value("X-Gmail-Labels").split(",")
-    if value("X-Unsent") == "1" or "draft" in labels or "drafts" in labels:
+def _skipped(message: Message) -> Skipped | None:
+    if robot := {"auto_reply": Skipped.AUTOMATIC, "bounce": Skipped.BOUNCE}.get(kind_of(message)):
+        return robot
+    labels = reading.header(message, "X-Gmail-Labels").lower().split(",")
+    if reading.header(message, "X-Unsent") == "1" or "draft" in labels or "drafts" in labels:
         return Skipped.DRAFT
     return None

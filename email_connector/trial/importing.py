@@ -12,8 +12,12 @@ from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import BinaryIO, Protocol, TypeVar
 
-from email_connector import reading
-from email_connector.reading import Address
+from email_connector.addresses import is_bare
+from email_connector.mail import reading
+from email_connector.mail.kinds import kind_of
+from email_connector.mail.quotes import without_history
+from email_connector.mail.reader import only_address
+from email_connector.mail.reading import Address
 from email_connector.trial.archives import Archive
 from email_connector.trial.durations import duration
 from email_connector.trial.envelopes import (
@@ -26,7 +30,6 @@ from email_connector.trial.envelopes import (
 )
 from email_connector.trial.errors import TrialError
 from email_connector.trial.pairing import Pair, pair
-from email_connector.trial.quotes import without_history
 from email_connector.trial.renaming import Renamer
 
 MAX_HEADER_BYTES = 128 * 1024
@@ -60,6 +63,10 @@ class _Mail:
     subject: str
     body: str
     attachments: list[str]
+    sender: Address
+    """In `From`. A form or a group stands there in place of the author."""
+    reply_to: Address | None
+    kind: str
 
 
 class Import:
@@ -80,7 +87,10 @@ class Import:
         first = next(cases, None)
         if first is None:
             raise TrialError(self._why_no_case())
-        [(mailbox, _)] = Counter(p.reply.sender for p in pairs).most_common(1)
+        used = Counter(filter(None, (p.reply.sender or p.request.mailbox for p in pairs)))
+        mailbox = max(
+            used, key=used.__getitem__, default=f"office@{min(self._choices.company.domains)}"
+        )
         head = {
             "name": self._choices.name,
             "email": self._renamer.address(mailbox) if self._renamer else mailbox,
@@ -127,7 +137,7 @@ class Import:
     def _read_pair(self, found: Pair) -> tuple[_Mail, _Mail] | None:
         try:
             request = self._read(found.request.number, str)
-            reply = self._read(found.reply.number, without_history)
+            reply = self._read(found.reply.number, lambda text: without_history(text, request.body))
         except Exception:  # as above; its partner is then left without a case
             self.skipped.update([Skipped.BROKEN, Skipped.NO_TEXT])
             return None
@@ -144,8 +154,10 @@ class Import:
         if len(body) > MAX_TEXT_CHARACTERS:
             body = body[:MAX_TEXT_CHARACTERS] + CUT_SHORT
         subject = reading.header(message, "Subject") or "(no subject)"
+        sender, reply_to = (_usable(only_address(message, name)) for name in ("From", "Reply-To"))
+        people, names = participants(message), reading.attachment_names(message)
         return _Mail(
-            writer, participants(message), subject, body, reading.attachment_names(message)
+            writer, people, subject, body, names, sender or writer, reply_to, kind_of(message)
         )
 
     def _case(self, case_id: str, found: Pair, request: _Mail, reply: _Mail) -> dict[str, object]:
@@ -155,8 +167,10 @@ class Import:
         def text(original: str) -> str:
             return renamer.text(original, own_words) if renamer else original
 
-        name = text(request.author.name)
-        email = renamer.address(request.author.email) if renamer else request.author.email
+        def person(address: Address) -> dict[str, str]:
+            email = renamer.address(address.email) if renamer else address.email
+            return {"name": text(address.name) or email, "email": email}
+
         asked, answered = found.request.sent_at, found.reply.sent_at
         notes = []
         if asked is not None and answered is not None and answered >= asked:
@@ -168,7 +182,9 @@ class Import:
         return {
             "id": case_id,
             "request": {
-                "from": {"name": name or email, "email": email},
+                "from": person(request.sender),
+                **({"reply_to": person(request.reply_to)} if request.reply_to else {}),
+                **({"kind": request.kind} if request.kind != "person" else {}),
                 "subject": text(request.subject),
                 "body": text(request.body),
             },
@@ -192,6 +208,10 @@ class Import:
             "No case: no customer's message has a reply from the company. "
             "Give both the inbox and the sent mail."
         )
+
+
+def _usable(found: tuple[str, str] | None) -> Address | None:
+    return Address(*found) if found and len(found[1]) <= 254 and is_bare(found[1]) else None
 
 
 def _json(value: object) -> bytes:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
-from email_connector.reading import Address
+from email_connector.mail.reading import Address
 from email_connector.trial.vocabulary import FILLERS, ROLES
 
 # Letters, with the vowel signs of Indic scripts and Thai, which Unicode does not class as letters.

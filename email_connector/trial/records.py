@@ -51,6 +51,18 @@ class Note(BaseModel, frozen=True):
     notes: str
 
 
+class Details(BaseModel, frozen=True):
+    case_id: str
+    expect: str = "reply"
+    reply_to: str | None = None
+
+
+class Filing(BaseModel, frozen=True):
+    tool: str
+    message_id: str
+    ticket_id: _TicketId = None
+
+
 class Refusal(BaseModel, frozen=True):
     at: AwareDatetime
     tool: str
@@ -65,6 +77,8 @@ class Record(BaseModel, frozen=True):
     reference_replies: tuple[PeoplesReply, ...]
     refusals: tuple[Refusal, ...]
     case_notes: tuple[Note, ...] = ()
+    case_details: tuple[Details, ...] = ()
+    filings: tuple[Filing, ...] = ()
 
 
 def read_records(paths: Sequence[Path]) -> dict[str, Record]:
@@ -94,6 +108,7 @@ def parse_record(export: object, source: str) -> Record:
         place = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in problem["loc"])
         raise TrialError(f"{source}: {place[1:]}: {problem['msg']}. {_MAKE_ONE}") from None
     answered = {reply.case_id for reply in record.reference_replies}
+    answered |= {each.case_id for each in record.case_details if each.expect != "reply"}
     for request in record.inbox:
         if request.case_id not in answered:
             lacking = f"reference_replies lacks case {request.case_id!r}"

@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from itertools import count
 
-from email_connector.reading import Address
+from email_connector.mail.reading import Address
 from email_connector.trial import vocabulary
 from email_connector.trial.contact_details import Kind, find_details
 from email_connector.trial.envelopes import Company

@@ -7,13 +7,22 @@ from enum import StrEnum
 from functools import cache
 from statistics import median
 
+from email_connector.mail.subjects import topic
 from email_connector.trial.errors import TrialError
 from email_connector.trial.facts import Fact, Known, find_facts
-from email_connector.trial.records import Load, PeoplesReply, Record, Refusal, Request, Sent
-from email_connector.trial.subjects import topic
+from email_connector.trial.records import (
+    Details,
+    Load,
+    PeoplesReply,
+    Record,
+    Refusal,
+    Request,
+    Sent,
+)
 
 _Finder = Callable[[str], list[Fact]]
 _LEAST_REPLIES_WITH_A_FOOTER = 3
+_EXPECTED = {"no_reply": "(This needs no reply.)", "hand_over": "(This is for a colleague.)"}
 
 
 class Finding(StrEnum):
@@ -45,6 +54,7 @@ class Case:
     replies: tuple[Reply, ...]
     missing: tuple[Fact, ...]  # in the body of the people's reply, and in none of the agent's
     seconds_to_reply: float | None
+    expects_a_reply: bool = True
 
     @property
     def added(self) -> list[Fact]:
@@ -57,7 +67,7 @@ class Case:
             Finding.ANSWERED_TWICE: len(self.replies) > 1,
             Finding.ADDED: bool(self.added),
             Finding.OTHER_RECIPIENTS: any(r.to_requester and r.others for r in self.replies),
-            Finding.UNANSWERED: not self.replies,
+            Finding.UNANSWERED: self.expects_a_reply and not self.replies,
             Finding.MISSING: bool(self.missing),
         }
         return [finding for finding in Finding if holds[finding]]
@@ -130,16 +140,20 @@ def _run(name: str, record: Record, find: _Finder) -> Run:
     answers = _answers(record)
     peoples = {reply.case_id: reply for reply in record.reference_replies}
     notes = {note.case_id: note.notes for note in record.case_notes}
+    details = {each.case_id: each for each in record.case_details}
     footer = _footer(record.reference_replies)
     cases = {}
     for request in record.inbox:
-        people, mails = peoples[request.case_id], answers[request.id]
+        about = details.get(request.case_id) or Details(case_id=request.case_id)
+        mails, expectation = answers[request.id], _EXPECTED.get(about.expect, "")
+        stand_in = PeoplesReply(case_id=request.case_id, subject="", body=expectation)
+        people = peoples.get(request.case_id, stand_in)
         missing: tuple[Fact, ...] = ()
         replies: tuple[Reply, ...] = ()
         seconds = None
         if mails:
             given = _known([request, people], find)
-            replies = tuple(_reply(mail, request, given, find) for mail in mails)
+            replies = tuple(_reply(mail, request, about, given, find) for mail in mails)
             said = _known(mails, find)
             expected = _outside_footer(people.body, find(people.body), footer)
             missing = tuple(fact for fact in expected if fact.kind and fact not in said)
@@ -147,7 +161,9 @@ def _run(name: str, record: Record, find: _Finder) -> Run:
             start = max(request.received_at, record.simulation_load.loaded_at)
             seconds = max(0.0, (mails[0].sent_at - start).total_seconds())
         note = notes.get(request.case_id)
-        cases[request.case_id] = Case(request, people, note, replies, missing, seconds)
+        cases[request.case_id] = Case(
+            request, people, note, replies, missing, seconds, about.expect == "reply"
+        )
     return Run(name, record.simulation_load, cases, tuple(answers[None]), record.refusals)
 
 
@@ -158,7 +174,9 @@ def _answers(record: Record) -> defaultdict[str | None, list[Sent]]:
     for request in record.inbox:
         by_topic[_bare(request.from_email), topic(request.subject)].add(request.id)
     answers: defaultdict[str | None, list[Sent]] = defaultdict(list)
-    for mail in sorted(record.sent, key=lambda mail: mail.sent_at):
+    handed_over = {each.ticket_id for each in record.filings} - {None}
+    mails = (mail for mail in record.sent if mail.ticket_id not in handed_over)
+    for mail in sorted(mails, key=lambda mail: mail.sent_at):
         answered = threads.get(mail.in_reply_to)
         if answered is None:
             fitting = [by_topic[_bare(address), topic(mail.subject)] for address in mail.to]
@@ -168,11 +186,11 @@ def _answers(record: Record) -> defaultdict[str | None, list[Sent]]:
     return answers
 
 
-def _reply(mail: Sent, request: Request, given: Known, find: _Finder) -> Reply:
+def _reply(mail: Sent, request: Request, about: Details, given: Known, find: _Finder) -> Reply:
     def added(text: str) -> tuple[Fact, ...]:
         return tuple(fact for fact in find(text) if fact.kind and fact not in given)
 
-    requester = _bare(request.from_email)
+    requester = _bare(about.reply_to or request.from_email)
     recipients = dict.fromkeys(map(_bare, (*mail.to, *(mail.cc or ()))))
     others = tuple(address for address in recipients if address != requester)
     return Reply(mail, requester in recipients, others, added(mail.subject), added(mail.body))

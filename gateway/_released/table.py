@@ -44,7 +44,7 @@ MOVED: dict[str, list[str]] = {
     "gate.gate": ["gate.pipeline"],
     "gate.guards": ["store.calls.guards", "gate.snapshots"],
     "gate.judging": ["gate.snapshots", "gate.admission"],
-    "gate.lookups": ["gate.toolbox"],
+    "gate.lookups": ["gate.look_ups"],
     "gate.proposals": ["store.calls.call"],
     "gate.reads": ["policy.reads"],
     "gate.records": ["hap.canonical", "store.calls.call", "store.calls.records"],

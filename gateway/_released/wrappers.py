@@ -42,7 +42,7 @@ from gateway.mandates.addresses import Address
 from gateway.mandates.drafts import Draft, Rules
 from gateway.mandates.signed import Mandate
 from gateway.policy import decision as policy
-from gateway.policy import mandates
+from gateway.policy import rules
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import Tool
 from gateway.replay import report
@@ -300,15 +300,15 @@ def reclaim(
 def reply_checks(
     self: Rules, recipients: Sequence[tuple[str, Address]], sender: str | None, argument: str | None
 ) -> Iterator[Check]:
-    yield mandates.recipients_check(self, recipients, sender, argument)
+    yield rules.recipients_check(self, recipients, sender, argument)
 
 
 def second_reply_checks(self: Rules, answered: bool) -> Iterator[Check]:
-    yield mandates.second_reply_check(self, answered)
+    yield rules.second_reply_check(self, answered)
 
 
 def phrase_checks(self: Rules, arguments: Json) -> Iterator[Check]:
-    yield mandates.phrase_check(self, arguments)
+    yield rules.phrase_check(self, arguments)
 
 
 class Readable(NamedTuple):

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gateway.admin.closings import take_back
 from gateway.admin.permissions import mandates_naming, may_see_and_settle
 from gateway.approvals.decisions import Decider, record_verdict
 from gateway.approvals.views import CallView, view, view_call
@@ -97,6 +98,8 @@ class Settlements:
                 raise _too_early(fate)
             await self._stop_repeating(call)
         tool = self._tools.current.as_pinned(call.tool, call.pin)
+        if not (proof or sent) and tool and tool.follows_threads and call.ticket_id:
+            await take_back(self._database, self._tools.connectors, tool, call.ticket_id)
         went = AttemptResult(call, State.EXECUTED, setup=bool(tool and tool.rule.is_setup))
 
         def work(tx: Transaction) -> CallView:

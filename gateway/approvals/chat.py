@@ -23,9 +23,10 @@ from gateway.mandates.signed import Mandate, allowances, is_about_to_expire, man
 from gateway.mandates.words import duration
 from gateway.policy.tools import REVIEW
 from gateway.settings import Settings
-from gateway.store.calls import history, records
+from gateway.store.calls import history, records, remarks
 from gateway.store.calls.call import State
 from gateway.store.calls.history import Progress
+from gateway.store.calls.remarks import Remark
 from gateway.store.database import Database, Transaction
 from gateway.store.tables.base import notices
 from gateway.upstream.connectors import Connectors
@@ -35,6 +36,8 @@ _REASONS = {
     "commitment_mode": "its mandate has every change reviewed",
     "permission": "a person approves every call of that tool",
     "second_reply": "the message has another answer",
+    "reply_only": "the message that it answers may not be genuine",
+    "replies_per_sender_daily": "that address has had its mails for today",
     "ask_if": "a phrase of ask_if appears",
     REVIEW: "the agent asked for a person",
 }
@@ -66,6 +69,7 @@ class Notice(NamedTuple):
 def of_calls(tx: Transaction, told: Container[str]) -> Iterator[Notice]:
     """From the calls' present states, so that no one is told of what has been dealt with."""
     yield from _of_dropped_calls(tx, told)
+    yield from _of_undelivered_mail(tx, told)
     for row in records.summaries(tx, [State.PENDING, State.APPROVED, State.UNKNOWN]):
         whose = f"{row.tool} by {_name(tx, row.agent_id)}"
         arrived, ending = (f"{kind} {row.id} {row.proposed_at}" for kind in ("arrived", "ending"))
@@ -102,6 +106,14 @@ def _of_dropped_calls(tx: Transaction, told: Container[str]) -> Iterator[Notice]
                 f"not tried again ({call.code})."
             )
             yield Notice(f"unsent {call.id} {untold[call.id]}", tx.now + DAY, text, "/")
+
+
+def _of_undelivered_mail(tx: Transaction, told: Container[str]) -> Iterator[Notice]:
+    came_back = remarks.standing(tx, Remark.UNDELIVERED, tx.now - DAY)
+    untold = [id for id in came_back if f"undelivered {id}" not in told]
+    for call in records.find_all(tx, untold, text=False) if untold else ():
+        text = f"{call.tool} by {_name(tx, call.agent_id)} went, and came back undelivered."
+        yield Notice(f"undelivered {call.id}", tx.now + 2 * DAY, text, "/approvals")
 
 
 def of_connectors(

@@ -4,7 +4,8 @@ Where a mandate asks for every cap approver, a yes only counts toward that, and 
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,9 +13,16 @@ from gateway.approvals.views import CallView, verdicts, view, view_proposal
 from gateway.errors import Code, Refusal
 from gateway.gate import proposals
 from gateway.gate.arguments import parse_version
-from gateway.gate.resumption import read_ahead, recheck_approved
-from gateway.gate.snapshots import answers_digest, fingerprint, take_snapshot
-from gateway.gate.toolbox import LiveTools, look_up
+from gateway.gate.look_ups import LookUpOutage, look_up, thread_now
+from gateway.gate.resumption import read_ahead, recheck_approved, with_thread
+from gateway.gate.snapshots import (
+    address_digests,
+    answers_digest,
+    fingerprint,
+    message_id_of,
+    take_snapshot,
+)
+from gateway.gate.toolbox import LiveTools
 from gateway.hap.canonical import Json
 from gateway.identity.agents import Status
 from gateway.identity.users import User
@@ -23,11 +31,13 @@ from gateway.policy.decision import decide, may_approve, missing_approvers, need
 from gateway.policy.mandates import check_ahead, governing
 from gateway.policy.snapshot import ParsedCall, Stage
 from gateway.settings import Settings
-from gateway.store.calls import guards, records, texts
-from gateway.store.calls.call import AnsweredMessage, Call, Changes, Outcome, State
+from gateway.store.calls import guards, records, remarks, texts
+from gateway.store.calls.call import AnsweredMessage, Call, Changes, Outcome, State, ThreadState
+from gateway.store.calls.remarks import Remark
 from gateway.store.database import Database, Transaction
 
 MAX_REASON_LENGTH = 2000
+LOOK_SECONDS = 10
 
 
 class Decider(NamedTuple):
@@ -77,9 +87,11 @@ class Approvals:
         version: str | None = None,
         arguments: Json | None = None,
         proposed_at: float | None = None,
+        replies_seen: Collection[str] = (),
     ) -> CallView:
         """`version` is the one that the person saw; `arguments` are all of them, after an edit.
         With `proposed_at`, a yes given before the proposal was reopened or came back is refused.
+        `replies_seen` are the colleagues' replies in the thread that the person was shown.
 
         A server then issues the ticket and sends. An edit that fails a check changes nothing.
         A proposal that still needs someone else's yes stays pending.
@@ -93,6 +105,8 @@ class Approvals:
         if seen.call.request.text_apart and seen.mandate and not edit:
             read = seen.call, seen.mandate, tool, self._settings
             parsed = (await asyncio.to_thread(read_ahead, *read)).parsed
+        same_message = not edit or edit.message is seen.call.request.facts
+        thread = await self._thread_now(seen) if same_message else None
 
         def work(tx: Transaction) -> CallView | Refusal:
             call = undecided(tx, proposal_id, by, saw, proposed_at, text=False).call
@@ -104,11 +118,11 @@ class Approvals:
                 call = self._edit(tx, call, edit)
                 if call.above_cap:  # an edit that raises a call above a cap changes who decides
                     require_decider(view(tx, call), by)
-            call = _say_yes(tx, call, by)
+            call = _say_yes(tx, _having_seen(tx, call, thread, replies_seen), by)
             if call.state is State.PENDING:
                 return view(tx, call)
             if tool and tool.definition:
-                call = recheck_approved(tx, call, tool, self._settings, parsed).call
+                call = recheck_approved(tx, call, tool, self._settings, parsed, thread).call
             if call.state is State.APPROVED:
                 return view(tx, call)
             message = (
@@ -129,7 +143,8 @@ class Approvals:
         gone = fresh.message and fresh.message.problem and fresh.parsed.tool.pin == call.pin
         if gone and await self._database.read_async(lambda tx: records.has_had_a_yes(tx, call.id)):
             # An approved reply goes although a colleague has archived what it answers.
-            fresh = fresh._replace(message=request.facts or fresh.message)
+            thread = fresh.message.thread if fresh.message else None
+            fresh = fresh._replace(message=with_thread(request.facts or fresh.message, thread))
 
         def work(tx: Transaction) -> CallView:
             call, _ = _lapsed(tx, proposal_id, by, known)
@@ -147,6 +162,15 @@ class Approvals:
             return view(tx, records.save_transition(tx, call, State.PENDING, **changes))
 
         return await self._database.write_async(work)
+
+    async def _thread_now(self, seen: CallView) -> ThreadState | None:
+        """If it cannot be had, the yes still counts: the thread is looked at before the ticket."""
+        call, tool = seen.call, self._tools.current.as_pinned(seen.call.tool, seen.call.pin)
+        with suppress(LookUpOutage, TimeoutError):
+            async with asyncio.timeout(LOOK_SECONDS):
+                if tool and seen.mandate:
+                    return await thread_now(self._tools.connectors, tool, call, seen.mandate)
+        return None
 
     async def _read_version(
         self, stage: Stage, call: Call, values: Json, mandates: Sequence[Mandate]
@@ -202,11 +226,30 @@ class Approvals:
         if decision.mandate is None or decision.verdict == "refuse":
             raise decision.refusal()
         guards.hold_versions(tx, prints, call.id)
+        for digest in address_digests(tx.vault, decision.mandate, version.parsed):
+            guards.Guards(tx, ()).claim_answer(digest, call.id)
         request = replace(
             call.request, arguments=arguments.values, facts=message, checks=decision.checks
         )
         changes = proposals.proposed(tx.now, decision.mandate, request)
         return changes | {"answers": answers_digest(tx.vault, tool, arguments), "pin": tool.pin}
+
+
+def _having_seen(
+    tx: Transaction, call: Call, thread: ThreadState | None, replies: Collection[str]
+) -> Call:
+    """A yes covers the colleagues' replies that its giver saw."""
+    facts = call.request.facts or AnsweredMessage()
+    known = facts.thread.by_colleagues
+    new = [
+        id
+        for id in (thread.by_colleagues if thread else replies)
+        if id in replies and id not in known
+    ]
+    if not new:
+        return call
+    facts = facts.with_details(thread=facts.thread._replace(by_colleagues=(*known, *new)))
+    return records.save_request(tx, call.but(request=replace(call.request, facts=facts)))
 
 
 def _say_yes(tx: Transaction, call: Call, by: Decider) -> Call:
@@ -230,12 +273,20 @@ def reject(
     reason: str = "",
     version: str | None = None,
     proposed_at: float | None = None,
+    *,
+    leave: bool = False,
 ) -> CallView:
+    """With `leave`, the message that it answers is a person's, and no longer the agent's work."""
     if len(reason) > MAX_REASON_LENGTH:
         message = f"The reason is longer than {MAX_REASON_LENGTH} characters. Shorten it."
         raise Refusal(Code.INVALID_INPUT, message, "reason")
     call = undecided(tx, proposal_id, by, version, proposed_at, text=False).call
+    if leave and (message_id := message_id_of(tx.vault, call)) is None:
+        message = "The proposal answers no message, so there is none to leave. Just reject it."
+        raise Refusal(Code.INVALID_INPUT, message, "leave")
     record_verdict(tx, call, "reject", by)
+    if leave:
+        remarks.add(tx, call.id, Remark.LEFT, by.user.id if by.user else None, message_id)
     why = Outcome(reason.strip())
     return view(
         tx,

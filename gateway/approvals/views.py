@@ -9,8 +9,9 @@ from gateway.identity.agents import Agent, agent_by_id
 from gateway.identity.users import User, all_users
 from gateway.mandates.signed import Mandate, mandate_by_id
 from gateway.policy.decision import deciders, missing_approvers
-from gateway.store.calls import guards, history, records, texts
+from gateway.store.calls import guards, history, records, remarks, texts
 from gateway.store.calls.call import Call, State, Verdict
+from gateway.store.calls.remarks import Remarked
 from gateway.store.database import Transaction
 
 
@@ -22,6 +23,11 @@ class CallView:
     deciders: tuple[User, ...]
     answered: bool = False
     """Whether, while this one waits, another call has answered the same thing."""
+    remarks: tuple[Remarked, ...] = ()
+    """What became of its message after it had ended. Their `by` is a user's name."""
+
+    def has(self, kind: str) -> bool:
+        return any(each.kind == kind for each in self.remarks)
 
     @property
     def missing(self) -> tuple[User, ...]:
@@ -92,6 +98,7 @@ class CallView:
             "checks": [check._asdict() for check in request.checks],
             "approvers": [user.name for user in self.deciders],
             "missing_approvers": [user.name for user in self.missing],
+            "remarks": [{"kind": r.kind, "at": timestamp(r.at), "by": r.by} for r in self.remarks],
             "expires_at": timestamp(call.expires_at) if call.expires_at else None,
         }
 
@@ -107,7 +114,10 @@ def view(tx: Transaction, call: Call) -> CallView:
     present = tuple(user for user in users if not user.removed)
     waits = call.answers if call.state is State.PENDING else None
     answered = waits is not None and guards.is_answered(tx, waits, call.id, proposals=False)
-    return CallView(call, agent_by_id(tx, call.agent_id), mandate, present, answered)
+    has_ended = call.kind == "change" and call.state in (State.EXECUTED, State.REJECTED)
+    stored = remarks.of_call(tx, call.id) if has_ended else ()
+    named = tuple(each._replace(by=each.by and all_users(tx)[each.by].name) for each in stored)
+    return CallView(call, agent_by_id(tx, call.agent_id), mandate, present, answered, named)
 
 
 def view_call(tx: Transaction, call_id: str, *, text: bool = True) -> CallView:

@@ -19,7 +19,7 @@ from gateway.hap.canonical import Json
 from gateway.hap.tickets import Ticket
 
 Moment = Annotated[datetime, AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or UTC))]
-_SEND, _CLEAR = "send_message", "clear_simulation"
+_SEND, _HAND_OVER, _CLEAR = "send_message", "hand_over", "clear_simulation"
 _NOT_RUN = ("failed", "approved", "pending")
 """An approved call that never ran is tried again, or goes back to its approver."""
 
@@ -43,6 +43,12 @@ class Mail(_Row):
         optional = {name: value for name, value in given.items() if value is not None}
         return optional | {"subject": self.subject, "body": self.body}
 
+    def hands_over(self, asked: dict[str, Any]) -> bool:
+        """Whether it is the forward that these arguments ask for."""
+        envelope = self.to_json, self.cc_json or [], self.in_reply_to
+        starts_right = self.body.startswith(f"{asked.get('note')}\n")
+        return starts_right and envelope == (asked.get("to"), [], asked.get("id"))
+
 
 class Change(_Row):
     at: Moment
@@ -52,6 +58,13 @@ class Change(_Row):
 
 class Refused(_Row):
     message: str
+
+
+class Filing(_Row):
+    """A closing or a hand-over."""
+
+    tool: str
+    arguments: dict[str, Any]
 
 
 class Spent(_Row):
@@ -69,6 +82,7 @@ class Record(BaseModel):
     changes: list[Change]
     refusals: list[Refused]
     spent_tickets: list[Spent] = []
+    filings: list[Filing] = []
 
 
 def read_record(path: Path) -> Record:
@@ -122,6 +136,7 @@ class Reconciliation:
         for change in record.changes:
             self._changes[change.ticket_id].append(change)
         self._spent = {spent.ticket_id: spent for spent in record.spent_tickets}
+        self._filings = {filing.ticket_id: filing for filing in record.filings}
         self._reasons = {each.ticket_id: each.message for each in reversed(record.refusals)}
         self._issued: dict[str | None, _Issued] = {}
         self.findings: list[Discrepancy] = []
@@ -157,8 +172,16 @@ class Reconciliation:
         if (tool := self._tools.get(ticket["action"])) is None:
             return
         self._issued[ticket["id"]] = _Issued(tool, ticket["timestamp"], state)
+        filing, is_bound = self._filings.get(ticket["id"]), "contentHash" in ticket
+        if filing and not (filing.tool == tool and is_bound and binds(ticket, filing.arguments)):
+            detail = f"The {filing.tool} does not have the arguments of its ticket."
+            self.findings.append(Discrepancy(Kind.WRONG_CONTENT, ticket["id"], detail))
         for mail in self._mail.get(ticket["id"], ()):
-            if tool != _SEND or "contentHash" not in ticket or not binds(ticket, mail.arguments):
+            if filing and tool == _HAND_OVER:
+                fits = mail.hands_over(filing.arguments)
+            else:
+                fits = tool == _SEND and is_bound and binds(ticket, mail.arguments)
+            if not fits:
                 detail = f"Mail {mail.id} is not the text, or the recipients, of its ticket."
                 self.findings.append(Discrepancy(Kind.WRONG_CONTENT, ticket["id"], detail))
 
@@ -198,7 +221,7 @@ class Reconciliation:
         if changes and changes[0].tool != issued.tool:
             detail = f"A ticket for {issued.tool} was used for {changes[0].tool}."
             return Kind.WRONG_CONTENT, detail
-        if mails or (changes and issued.tool != _SEND):
+        if mails or (changes and issued.tool not in (_SEND, _HAND_OVER)):
             return "matched"
         if spent and spent.mode != self._record.mode:
             return "other_mode"

@@ -46,7 +46,8 @@ class Catalog:
         raise Invalid([Problem("profile", message, Code.PROFILE_NOT_FOUND)])
 
     def manifests_of(self, profile: Profile) -> list[Manifest]:
-        return [each for each in self.manifests.values() if profile.answers_to(each.profile)]
+        """Each with only the tools that exist under the profile."""
+        return [m.under(profile) for m in self.manifests.values() if profile.answers_to(m.profile)]
 
 
 def catalog_files(folder: Path | None) -> list[Path]:

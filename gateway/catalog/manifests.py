@@ -21,7 +21,11 @@ from gateway.hap.canonical import Json, Value, json_hash
 from gateway.hap.profiles import Bound, Kind, Profile
 
 OWN_TOOLS = ("my_mandates", "check_approval", "withdraw_proposal")
-_COSMETIC = {"pin", "acceptWarnings", "actionLabel", "hideUnlessAuthorized"}
+# What only describes a tool, or tells more of what it reads. A change of these ends no proposal.
+_UNPINNED = {
+    *("pin", "acceptWarnings", "actionLabel", "hideUnlessAuthorized"),
+    *("thread", "openArgument", "waitArgument"),
+}
 
 
 class HttpEndpoint(Document):
@@ -100,10 +104,46 @@ class ReadRule(_Part):
     """Where the result has its list of items, if it is neither the list nor one item."""
     count_bound: str | None = None
     """The cumulative_count bound that counts reads."""
+    with_media: StrictBool = False
+    """Pictures may follow the result's one item, and count as being as old as that."""
+    open_argument: str | None = None
+    """The argument that asks for open work. The connector is then told what to leave out."""
+    wait_argument: str | None = None
+    """The argument with the seconds to wait for an item. A wait in vain is not counted."""
+
+
+Words = dict[str, dict[str, str]]
+
+
+class ThreadFacts(_Part):
+    """What else the thing answered tells. Each path is in its result, and may be absent there."""
+
+    tool: str | None = None
+    """The read tool that gives the thing's whole thread, as a list, for the same id."""
+    refuse_if: Words = Field(default_factory=dict)
+    """From a path and its value to why reply_only refuses an answer, as in "is a bounce"."""
+    ask_if: Words = Field(default_factory=dict)
+    """The same, for when reply_only asks a person."""
+    reply_to_path: str | None = None
+    """The address at which mail from one of a mandate's relays is answered."""
+    others_paths: Names = ()
+    """The lists of its other recipients, for reply_all."""
+    verified: dict[str, str] = Field(default_factory=dict)
+    """What it holds if its sender is genuine. reply_all then admits all of those."""
+    written_to_path: str | None = None
+    """The list of those whom we have written to in the thread. reply_all admits them anyway."""
+    own_address_path: str | None = None
+    """Our own address, which nothing is sent to."""
+    answered_path: str | None = None
+    """True if the thread has been answered since the thing came, for second_reply."""
+    colleagues_path: str | None = None
+    """The ids of those answers that did not go through a gateway."""
+    siblings_path: str | None = None
+    """The ids of the thread's other things that have no answer yet."""
 
 
 class Answers(_Part):
-    """How a change names the thing that it answers, for the rules reply_only and second_reply."""
+    """How a change names the thing that it answers, for a mandate's rules."""
 
     argument: str
     """The argument that holds the thing's id."""
@@ -114,6 +154,10 @@ class Answers(_Part):
     """Where that tool's result has the sender's address, with dots between keys."""
     require: dict[str, str] = Field(default_factory=dict)
     """What the result must hold to be answerable, as in {"folder": "inbox"}."""
+    effect: Annotated[Literal["reply", "forward", "file"], AnyCase] = "reply"
+    """forward passes the thing on, only to also_allowed. file puts it away. For either, the
+    mandate must let the agent read the thing, and a person can reopen it."""
+    thread: ThreadFacts = ThreadFacts()
 
 
 class Idempotency(_Part):
@@ -128,6 +172,8 @@ class ToolRule(_Part):
     category: Annotated[Literal["read", "write"], AnyCase]
     permission: Annotated[Literal["allow", "ask", "deny"], AnyCase] = "allow"
     """ask: a person decides, whatever the mandate's mode. deny: no agent gets the tool."""
+    only_under: Names = ()
+    """The tool exists only under these profiles, and their later versions. Give their ids."""
     static_execution: dict[str, Constant] = Field(default_factory=dict)
     """Constants for the execution context. A write needs action_type."""
     execution_mapping: dict[str, Feeds] = Field(default_factory=dict)
@@ -162,6 +208,14 @@ class ToolRule(_Part):
         return self.category == "write"
 
     @property
+    def effect(self) -> str | None:
+        """What it does with the thing that it names: reply, forward or file."""
+        return self.answers.effect if self.answers else None
+
+    def exists_under(self, profile: Profile) -> bool:
+        return not self.only_under or any(map(profile.is_at_least, self.only_under))
+
+    @property
     def action_type(self) -> str:
         return str(self.static_execution.get("action_type", ""))
 
@@ -190,6 +244,11 @@ class Manifest(_Part):
     """By the connector's own names. A tool that is not listed does not exist."""
     accept_warnings: Reasons = Field(default_factory=dict)
     """From a warning of `hap-gateway check` to the reason why it is fine."""
+
+    def under(self, profile: Profile) -> "Manifest":
+        """With only the tools that exist under the profile."""
+        tools = {name: rule for name, rule in self.tools.items() if rule.exists_under(profile)}
+        return self if len(tools) == len(self.tools) else self.model_copy(update={"tools": tools})
 
     def exposed(self, tool: str) -> str:
         return (f"{self.id}__" if self.prefix is None else self.prefix) + tool
@@ -235,6 +294,8 @@ def _rule_problems(rule: ToolRule, reads: Sequence[str]) -> Iterator[tuple[str, 
             yield "category", "is write, but the tool has a read's keys. Remove one or the other."
         if rule.answers and rule.answers.tool not in reads:
             yield "answers.tool", f"is no read tool. {nearest(rule.answers.tool, reads)}"
+        if rule.answers and (whole := rule.answers.thread.tool) and whole not in reads:
+            yield "answers.thread.tool", f"is no read tool. {nearest(whole, reads)}"
         return
     if rule.permission == "ask":
         yield "permission", "ask needs a ticket to approve. Make the tool's category write."
@@ -273,7 +334,11 @@ def profile_problems(manifest: Manifest, profiles: Sequence[Profile]) -> Iterato
         return [bound.name for bound in bounds if bound.kind is kind]
 
     for name, rule in manifest.tools.items():
-        if rule.permission == "deny":
+        if not any(map(rule.exists_under, profiles)):
+            ids = [profile.id for profile in profiles]
+            message = f"no profile is called that. {nearest(rule.only_under[0], ids)}"
+            yield Problem(f"tools.{name}.onlyUnder", message, Code.PROFILE_NOT_FOUND)
+        if rule.permission == "deny" or not any(map(rule.exists_under, own)):
             continue
         read = rule.read or ReadRule()
         flags = [value for b in bounds if b.name == rule.bound_field for value in b.values]
@@ -320,7 +385,7 @@ def escapes(rule: ToolRule, bound: Bound, profile: Profile, manifests: Sequence[
     return (
         bound.kind is Kind.PER_TRANSACTION
         and rule.is_change
-        and not (rule.is_setup or rule.permission == "deny")
+        and not (rule.is_setup or rule.permission == "deny" or rule.effect == "file")
         and bound.of not in {*fed_by(rule), *profile.summed_for(rule.action_type)}
         and rule.action_type not in bound.required_for
         and any(bound.of in fed_by(other) for each in manifests for other in each.tools.values())
@@ -343,7 +408,7 @@ def pinned_mapping(rule: ToolRule) -> Json:
     """
 
     def respelled(part: Json) -> Json:
-        return {to_snake(key): value for key, value in part.items() if key not in _COSMETIC}
+        return {to_snake(key): value for key, value in part.items() if key not in _UNPINNED}
 
     written = rule.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     for key in written.keys() & {"read", "answers", "idempotency"}:

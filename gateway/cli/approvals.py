@@ -1,10 +1,11 @@
 """`approvals`. Its `watch` puts each new proposal before the person at the terminal."""
 
+import asyncio
 import select
 import sys
 import termios
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import Annotated
 
@@ -14,10 +15,11 @@ from sqlalchemy.exc import SQLAlchemyError
 from gateway.app import App
 from gateway.approvals import decisions, views
 from gateway.approvals.decisions import Decider, may_decide
+from gateway.approvals.threads import Thread, thread_of
 from gateway.approvals.views import CallView
 from gateway.authority.keys import open_storage
 from gateway.cli import access
-from gateway.cli.calls import approved, arguments_shown, shown
+from gateway.cli.calls import approved, arguments_shown, shown, thread_shown
 from gateway.cli.editing import EditDraft, assignments, discard_drafts
 from gateway.cli.terminal import (
     AsJson,
@@ -31,9 +33,11 @@ from gateway.cli.terminal import (
     table,
 )
 from gateway.errors import Code, Refusal
+from gateway.gate.look_ups import LookUpFailed
 from gateway.hap.canonical import Json
 from gateway.identity.users import user_named
 from gateway.store.calls import records
+from gateway.store.calls.call import State
 from gateway.store.database import Database
 
 app = typer.Typer(name="approvals", help="Calls that wait for a person.", no_args_is_help=True)
@@ -42,6 +46,7 @@ ProposalId = Annotated[str, typer.Argument(metavar="ID")]
 Version = Annotated[str | None, typer.Option(help="Fail unless this is still the version.")]
 POLL_SECONDS = 0.25
 _QUESTION = "Type yes to approve, no (and a reason) to reject, or just Enter to leave it open:"
+_LEFT = "Rejected. Nothing is sent, and the message is yours: the agent no longer sees it as open."
 
 
 def _decider(user: str) -> Decider:
@@ -74,11 +79,26 @@ def show(proposal_id: ProposalId, as_json: AsJson = False) -> None:
     with access.reading() as tx:
         seen = views.view_proposal(tx, proposal_id)
         decided = views.verdicts(tx, seen.call.id)
-    emit(
-        as_json,
-        seen.as_json() | {"decisions": [v._asdict() for v in decided]},
-        shown(seen, decided),
-    )
+    thread, text = _thread(seen)
+    more = {"decisions": [v._asdict() for v in decided], "thread": [i.thing for i in thread.items]}
+    emit(as_json, seen.as_json() | more, shown(seen, decided) + text)
+
+
+def _thread(seen: CallView) -> tuple[Thread, str]:
+    """With the text to show of it. Empty if it cannot be had."""
+
+    async def fetch(parts: App) -> tuple[Thread, str]:
+        tool = parts.toolbox.tools.get(seen.call.tool)
+        with suppress(LookUpFailed, TimeoutError):
+            async with asyncio.timeout(decisions.LOOK_SECONDS):
+                thread = await thread_of(parts.connectors, tool, seen)
+                return thread, thread_shown(thread, tool)
+        return Thread(), "\n\nThe thread could not be shown just now."
+
+    with suppress(Refusal):  # as when this command cannot read the manifests
+        if seen.call.answers and seen.call.state is State.PENDING:
+            return access.with_app(fetch)
+    return Thread(), ""
 
 
 @app.command()
@@ -100,7 +120,9 @@ def approve(
         by = Decider(person, "terminal")
         seen = decisions.undecided(tx, proposal_id, by, version)
     call, arguments = seen.call, seen.call.request.arguments or {}
-    say(shown(seen) + "\n", aside=as_json)
+    # With --yes no one reads the thread, so the yes covers no colleague's reply in it.
+    thread, text = (Thread(), "") if yes else _thread(seen)
+    say(f"{shown(seen)}{text}\n", aside=as_json)
 
     async def assigned(parts: App) -> Json:
         return assignments(changes or (), parts.toolbox.tools.get(call.tool), settings)
@@ -110,9 +132,11 @@ def approve(
             say(f"As edited:\n\n{arguments_shown(edited)}\n", aside=as_json)
         if not yes:
             require_yes("Approve this?", "Nothing was approved.")
-        saw = call.request.version
+        saw, replies = call.request.version, thread.colleagues_replies
         return access.with_app(
-            lambda parts: parts.approvals.approve(call.id, by, version=saw, arguments=edited)
+            lambda parts: parts.approvals.approve(
+                call.id, by, version=saw, arguments=edited, replies_seen=replies
+            )
         )
 
     if changes:
@@ -148,16 +172,21 @@ def reject(
     reason: Annotated[str, typer.Option(help="The agent is told this.")] = "",
     version: Version = None,
     as_json: AsJson = False,
+    leave: Annotated[
+        bool, typer.Option("--leave", help="The message is yours now, and no longer the agent's.")
+    ] = False,
 ) -> None:
     """Reject a proposal."""
     with access.writing() as tx:
         person = user_named(tx, user)
-        seen = decisions.reject(tx, proposal_id, Decider(person, "terminal"), reason, version)
+        seen = decisions.reject(
+            tx, proposal_id, Decider(person, "terminal"), reason, version, leave=leave
+        )
     discard_drafts(access.settings(), seen.call, person)
     if as_json and seen.call.request.text_apart:
         with access.reading() as tx:
             seen = seen.with_text(tx)
-    emit(as_json, seen.as_json(), "Rejected. Nothing is sent.")
+    emit(as_json, seen.as_json(), _LEFT if leave else "Rejected. Nothing is sent.")
 
 
 @app.command()
@@ -178,11 +207,12 @@ class Watch:
         with suppress(KeyboardInterrupt):
             while True:
                 seen = self._wait_for_one()
-                say(f"\n{'─' * 60}\n{shown(seen)}\n")
+                thread, text = _thread(seen)
+                say(f"\n{'─' * 60}\n{shown(seen)}{text}\n")
                 if (answer := self._ask(seen)) is None:
                     break
                 try:
-                    say(self._act(seen, answer))
+                    say(self._act(seen, answer, thread.colleagues_replies))
                 except (Refusal, SQLAlchemyError) as error:
                     say(str(described(error)))
         say()
@@ -236,7 +266,7 @@ class Watch:
             return (seen.call.id, seen.call.proposed_at) in views.waiting_rounds(tx)
         return True
 
-    def _act(self, seen: CallView, answer: str) -> str:
+    def _act(self, seen: CallView, answer: str, replies: Sequence[str]) -> str:
         by, id = self._by, seen.call.id
         version, at = seen.call.request.version, seen.call.proposed_at
         word, _, reason = answer.partition(" ")
@@ -244,7 +274,9 @@ class Watch:
             # An app of its own each time, since tools may change while this runs.
             return approved(
                 access.with_app(
-                    lambda app: app.approvals.approve(id, by, version=version, proposed_at=at)
+                    lambda app: app.approvals.approve(
+                        id, by, version=version, proposed_at=at, replies_seen=replies
+                    )
                 )
             )
         if word.lower().rstrip(",:.") == "no":

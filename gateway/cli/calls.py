@@ -7,10 +7,12 @@ from typing import Annotated
 
 import typer
 
+from gateway.admin import closings
 from gateway.admin.calls import NOT_SENT_WARNING, in_doubt, next_step
 from gateway.app import App
 from gateway.approvals import views
 from gateway.approvals.decisions import Decider
+from gateway.approvals.threads import Thread
 from gateway.approvals.views import CallView, timestamp
 from gateway.cli import access
 from gateway.cli.editing import assignments
@@ -25,10 +27,14 @@ from gateway.cli.terminal import (
     say,
     table,
 )
+from gateway.errors import Code, Refusal
 from gateway.gate.pipeline import ToolCall
+from gateway.gate.toolbox import Toolbox
 from gateway.hap.canonical import Json
 from gateway.identity.agents import Caller, Status, agent_by_id, agent_named
 from gateway.identity.users import user_named
+from gateway.policy.reads import value_at
+from gateway.policy.tools import Tool
 from gateway.store.calls import history, records
 from gateway.store.calls.call import Call, State, Verdict
 
@@ -45,13 +51,33 @@ def list_calls(
     agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000)] = 100,
     as_json: AsJson = False,
+    closed: Annotated[
+        bool,
+        typer.Option("--closed", help="Only those that closed, handed over or left a message."),
+    ] = False,
+    undelivered: Annotated[
+        bool, typer.Option("--undelivered", help="Only the mail that came back.")
+    ] = False,
 ) -> None:
     """List the latest calls, newest first."""
+    if unknown + closed + undelivered > 1:
+        raise Refusal(
+            Code.INVALID_INPUT, "Give one of --unknown, --closed and --undelivered.", "--closed"
+        )
+
+    async def toolbox(parts: App) -> Toolbox:
+        return parts.toolbox
+
+    tools = access.with_app(toolbox) if closed else None
     with access.reading() as tx:
         only = agent_named(tx, agent) if agent else None
         found: Iterable[Call]
         if unknown:
             found = records.open_calls(tx, [State.UNKNOWN], text=False)
+        elif tools:
+            found = (seen.call for seen in closings.put_away(tx, tools, None, limit))
+        elif undelivered:
+            found = (seen.call for seen in closings.undelivered(tx, None, limit))
         else:
             found = history.latest(tx, limit, only.id if only else None)
         found = (call for call in found if only is None or call.agent_id == only.id)
@@ -104,6 +130,38 @@ def settle(
     )
 
 
+@group.command()
+def reopen(call_id: CallId, user: AsUser, as_json: AsJson = False) -> None:
+    """Make a message open work again, which this call closed, handed over or left to a person."""
+    with access.reading() as tx:
+        person = user_named(tx, user)
+    seen = access.with_app(lambda parts: parts.closings.reopen(call_id, person))
+    emit(as_json, seen.as_json(), "Reopened. The message is open work again.")
+
+
+@group.command()
+def note(call_id: CallId, user: AsUser, as_json: AsJson = False) -> None:
+    """Say that you have seen that this call's mail came back."""
+    with access.writing() as tx:
+        seen = closings.note_undelivered(tx, call_id, user_named(tx, user))
+    emit(as_json, seen.as_json(), "Noted. It is no longer listed as undelivered.")
+
+
+def thread_shown(thread: Thread, tool: Tool | None) -> str:
+    if not (tool and tool.rule.answers and thread.items):
+        return ""
+    parts = ["\n\nThe thread, oldest first:"]
+    for item in thread.items:
+        which = " (since the proposal)" * item.is_new + " (this one)" * item.is_the_answered
+        facts = [
+            ("Sent" if item.is_ours else "Received", f"{timestamp(item.date or 0)}{which}"),
+            ("From", value_at(item.thing, tool.rule.answers.sender_path)),
+            *((key.capitalize(), value_at(item.thing, key)) for key in ("subject", "body", "text")),
+        ]
+        parts.append(labelled((f"  {label}", str(value)) for label, value in facts if value))
+    return "\n\n".join(filter(None, [*parts, thread.news]))
+
+
 def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
     call, request = seen.call, seen.call.request
     facts = [
@@ -123,6 +181,8 @@ def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
     for at, verdict, by, channel in verdicts:
         who = f"{by or 'the service'} ({channel})"
         facts.append(("Decision", f"{verdict}, by {who}, {timestamp(at)}"))
+    for kind, at, by in seen.remarks:
+        facts.append(("Message", f"{kind}{f', by {by}' if by else ''}, {timestamp(at)}"))
     parts = [labelled(fact for fact in facts if fact[1]), arguments_shown(request.arguments)]
     if request.original is not None:
         parts += ["Before it was edited:", arguments_shown(request.original)]

@@ -60,7 +60,7 @@ async def _demo(settings: Settings, say: Say) -> None:
     async with _stack() as url:
         with closing(open_storage(settings)) as database:
             async with open_app(settings, database, LiveCatalog(None), serving=False) as parts:
-                mandate = read_document(SHIPPED / "example.mandate.json")
+                mandate = read_document(SHIPPED / "desk.mandate.json")
                 mandate["bounds"]["send_daily_max"] = DAILY_LIMIT
                 with database.write() as tx:
                     apply_mandate(

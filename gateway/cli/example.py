@@ -1,6 +1,7 @@
 """What `--example` makes: an admin, an agent with a mandate, and an inbox."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from gateway.admin.mandates import apply_mandate
@@ -8,6 +9,7 @@ from gateway.app import App
 from gateway.catalog.catalog import SHIPPED
 from gateway.catalog.documents import read_document
 from gateway.gate.pipeline import ToolCall
+from gateway.hap.canonical import Json
 from gateway.identity.agents import Agent, Caller, Status, add_agent, all_agents, has_key, new_key
 from gateway.identity.users import add_user, current_users
 from gateway.mandates.drafts import read_draft
@@ -23,6 +25,13 @@ class MadeExample(NamedTuple):
     inbox_problem: str | None
 
 
+def example_inbox() -> Json:
+    """The example package's plain letters, and then a thread, a form, a robot and a photo."""
+    package = read_document(SHIPPED / "example.package.json")
+    more = read_document(Path(__file__).with_name("example_cases.json"))
+    return dict(package, cases=[*package["cases"], *more["cases"]])
+
+
 async def make_example(
     app: App, show: Callable[[Transaction, MadeExample], None] | None = None
 ) -> MadeExample | None:
@@ -33,7 +42,7 @@ async def make_example(
     """
     drafts = [
         read_draft(SHIPPED / f"{name}.mandate.json", app.catalog.current)
-        for name in ("example", "setup")
+        for name in ("desk", "setup")
     ]
 
     def begin(tx: Transaction) -> dict[str, Agent] | None:
@@ -47,10 +56,7 @@ async def make_example(
 
     if (agents := await app.database.write_async(begin)) is None:
         return None
-    loader, package = (
-        Caller(agents[SETUP_AGENT].id),
-        read_document(SHIPPED / "example.package.json"),
-    )
+    loader, package = Caller(agents[SETUP_AGENT].id), example_inbox()
     result = await app.gate.call(ToolCall(loader, "load_simulation", {"package": package}))
 
     def finish(tx: Transaction) -> MadeExample | None:

@@ -76,7 +76,8 @@ def check_files(paths: Sequence[Path], profiles_dir: Path | None) -> Checked:
     manifests = checked.manifests
     # A manifest that does not load would leave every bound unfed.
     whole = len(manifests) == len(own[1])
-    findings += warnings.profile_warnings(catalog, kinds, coverage=whole)
+    in_use = {draft.profile.id for draft in drafts.values()}
+    findings += warnings.profile_warnings(catalog, kinds, coverage=whole, in_use=in_use)
     findings += warnings.manifest_warnings(catalog, manifests)
     findings += warnings.mandate_warnings(catalog, drafts)
     return checked

@@ -65,8 +65,9 @@ def profiles_of(catalog: Catalog, manifest: Manifest) -> list[Profile]:
 
 
 def profile_warnings(
-    catalog: Catalog, checked: Collection[Path], *, coverage: bool
+    catalog: Catalog, checked: Collection[Path], *, coverage: bool, in_use: Collection[str] = ()
 ) -> Iterator[Finding]:
+    """`in_use` are the ids of the profiles that the checked mandates name."""
     for profile in catalog.profiles.values():
         file, manifests = catalog.profile_files[profile.id], catalog.manifests_of(profile)
         if file in checked:
@@ -74,7 +75,11 @@ def profile_warnings(
                 message = f"No mandate can be signed under it: {demand.message}"
                 yield Finding("warning", file, "", message, "unsignable")
         mapped_in = [f for m in manifests if (f := catalog.manifest_files[m.id]) in checked]
-        for name in unfed(profile, manifests) if coverage else ():
+        # An upgrade brings newer profiles, which an older manifest need not feed.
+        meant = {*in_use, *(manifest.profile for manifest in manifests)}
+        is_newer = any(profile.is_at_least(id) for id in catalog.profiles if id != profile.id)
+        matters = file in checked or profile.id in meant or not is_newer
+        for name in unfed(profile, manifests) if coverage and matters else ():
             code = f"unfed:{name}"
             if any(code in manifest.accept_warnings for manifest in manifests):
                 continue
@@ -105,7 +110,7 @@ def manifest_warnings(catalog: Catalog, manifests: Mapping[Path, Manifest]) -> I
 def _doubts(catalog: Catalog, manifest: Manifest, rule: ToolRule) -> Iterator[Doubt]:
     action, fed = rule.action_type, fed_by(rule)
     addressed = address_arguments(catalog, manifest, rule)
-    for profile in profiles_of(catalog, manifest):
+    for profile in filter(rule.exists_under, profiles_of(catalog, manifest)):
         needed = [name for name, field in profile.scope.items() if action in field.required_for]
         needed += [b.of for b in profile.bounds.values() if b.of and action in b.required_for]
         needed += sorted(profile.summed_for(action))
@@ -224,6 +229,7 @@ def _listed_tool_doubts(catalog: Catalog, tool: Tool) -> Iterator[Doubt]:
         *(("blockedArgs", name) for name in rule.blocked_args),
         ("contentField", rule.content_field),
         ("answers.argument", rule.answers and rule.answers.argument),
+        ("read.openArgument", rule.read and rule.read.open_argument),
         ("idempotency.argument", rule.idempotency and rule.idempotency.argument),
     ]
     for key, name in named:
@@ -247,7 +253,7 @@ def _listed_tool_doubts(catalog: Catalog, tool: Tool) -> Iterator[Doubt]:
 def _unbound(catalog: Catalog, tool: Tool) -> Iterator[str]:
     rule = tool.rule
     seen = {*rule.execution_mapping, *tool.blocked, *TICKET_ARGUMENTS, tool.key_argument}
-    for profile in profiles_of(catalog, tool.manifest):
+    for profile in filter(tool.exists_under, catalog.profiles.values()):
         binding, pinned = profile.binding, set[str | None]()
         if binding and binding.covers(rule.action_type):
             if (binding.version, binding.kind) == ("1", "jcs"):

@@ -5,8 +5,9 @@ from typing import Any
 
 from gateway.errors import Check, Code, nearest, quote
 from gateway.gate.arguments import parse_call
+from gateway.gate.look_ups import look_up
 from gateway.gate.snapshots import fingerprint, take_snapshot
-from gateway.gate.toolbox import LiveTools, look_up
+from gateway.gate.toolbox import LiveTools
 from gateway.hap.scope import items
 from gateway.identity.agents import Agent
 from gateway.mandates.signed import Mandate, mandates_of

@@ -16,18 +16,22 @@ SCHEMAS = {
     "mandate": files("gateway.mandates") / "mandate.schema.json",
 }
 # An id of its own, since mandates may have been signed under the shipped profile already.
-_PROFILE_ID = "local/email@1.0"
+# Its version is above those that operators have made of the earlier local/email@1.0.
+_PROFILE_ID = "local/email@2.0"
 
 
 def scaffold(folder: Path) -> list[Path]:
     """Gives the files that it wrote. It overwrites none."""
-    profile = _shipped("profile", "email") | {"id": _PROFILE_ID, "version": "1.0"}
+    profile, manifest = _shipped("profile", "email-1.1"), _shipped("manifest", "email")
+    profile |= {"id": _PROFILE_ID, "version": _PROFILE_ID.partition("@")[2]}
+    for rule in manifest["tools"].values():
+        rule.get("onlyUnder", []).append(_PROFILE_ID)
     schemas = {kind: json.loads(source.read_bytes()) for kind, source in SCHEMAS.items()}
     _suggest_names(schemas["mandate"], parse_profile(profile))
     documents = {
         "email.profile.json": profile,
-        "email.manifest.json": _shipped("manifest", "email"),
-        "support.mandate.json": _shipped("mandate", "example") | {"profile": _PROFILE_ID},
+        "email.manifest.json": manifest,
+        "support.mandate.json": _shipped("mandate", "desk") | {"profile": _PROFILE_ID},
         **{f"schemas/{kind}.schema.json": schema for kind, schema in schemas.items()},
     }
     if taken := [name for name in documents if (folder / name).exists()]:

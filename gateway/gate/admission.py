@@ -7,12 +7,12 @@ from gateway.authority.tickets import issue
 from gateway.errors import Code, Refusal
 from gateway.gate import proposals
 from gateway.gate.quotas import Quotas, without_arguments
-from gateway.gate.snapshots import answers_digest, bucket_of, take_snapshot
+from gateway.gate.snapshots import address_digests, answers_digest, bucket_of, take_snapshot
 from gateway.hap.bounds import is_amount
 from gateway.hap.tickets import Ticket, TicketRequest
 from gateway.hap.windows import Totals
 from gateway.identity.agents import Caller, confirm
-from gateway.mandates.signed import Mandate, mandates_of
+from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
 from gateway.policy.decision import Decision, decide, needs_look_up, pause_refusal
 from gateway.policy.mandates import content_hash
 from gateway.policy.snapshot import UNREAD, Arguments, ParsedCall, Stage
@@ -44,6 +44,8 @@ class ArrivingCall(NamedTuple):
     """A refusal that was found with no lock. It stands, unless the call is a duplicate."""
     epoch: int | None = None
     """If set, the call is planned afresh when the rights have changed since."""
+    is_counted: bool = True
+    """False for a read that first only waits."""
 
 
 class Admitted(NamedTuple):
@@ -54,29 +56,29 @@ class Admitted(NamedTuple):
     """The start of a read's window."""
 
 
-def worth_looking_up(tx: Transaction, arrivals: Sequence[ArrivingCall]) -> list[bool]:
-    """For each call, whether its decision will need the message that it answers.
+def worth_looking_up(tx: Transaction, arrivals: Sequence[ArrivingCall]) -> list[Sequence[Mandate]]:
+    """For each call, its agent's mandates if the decision will need the message that it answers.
 
     It only reads. A stranger, a paused agent and a duplicate cause no request to a connector.
     """
 
-    def needed(arriving: ArrivingCall) -> bool:
+    def needing(arriving: ArrivingCall) -> Sequence[Mandate]:
         assert isinstance(arriving.parsed, ParsedCall)
         tool, arguments = arriving.parsed.tool, arriving.parsed.arguments
         try:
             agent = confirm(tx, arriving.caller)
             mandates = mandates_of(tx, agent.id)
         except Refusal:
-            return False  # admission meets the same refusal, and acts on it
+            return ()  # admission meets the same refusal, and acts on it
         paused = pause_refusal(agent.status, held=tx.held)
-        return needs_look_up(mandates, tool, arguments) and not paused
+        return mandates if needs_look_up(mandates, tool, arguments) and not paused else ()
 
-    wanted = {each.call.id: each for each in arrivals if needed(each)}
-    guards = _guards(tx, wanted.values())
-    known = {
-        id for id, w in wanted.items() if w.fingerprint and guards.find_duplicate(w.fingerprint)
-    }
-    return [each.call.id in wanted and each.call.id not in known for each in arrivals]
+    wanted = [(each, needing(each)) for each in arrivals]
+    guards = _guards(tx, (each for each, mandates in wanted if mandates))
+    return [
+        () if each.fingerprint and guards.find_duplicate(each.fingerprint) else mandates
+        for each, mandates in wanted
+    ]
 
 
 class Admission:
@@ -116,6 +118,10 @@ class Admission:
             guards.hold(arriving.fingerprint, call.id)
         if call.answers:
             guards.claim_answer(call.answers, call.id)
+        assert isinstance(arriving.parsed, ParsedCall)
+        mandate = mandate_by_id(tx, str(call.mandate_id))
+        for digest in address_digests(tx.vault, mandate, arriving.parsed):
+            guards.claim_answer(digest, call.id)
         return admitted if stored is call else admitted._replace(call=stored)
 
     def _decide(
@@ -163,7 +169,7 @@ class Admission:
         if not parsed.reachable or tool.meets_an_outage(parsed.arguments.values):
             return _refuse(tx, call, unreachable(tool))
         if not tool.rule.is_change:
-            if bucket := bucket_of(tx, mandate, tool):
+            if arriving.is_counted and (bucket := bucket_of(tx, mandate, tool)):
                 bucket.add(Totals(1))
             return Admitted(with_state(call, State.EXECUTING, tx.now), oldest=decision.oldest)
         ticket = issue_ticket(tx, mandate, tool, arguments, call.id)

@@ -28,6 +28,7 @@ from gateway.upstream.replies import Answered, NotRun, Reply, TurnedDown
 PAUSES = (2, 10, 30, 45)
 """Seconds between the tries of an approved call. Each try has a ticket, which counts, so they are
 few. An outage that the connector reports uses none of them."""
+NOT_COUNTED = Outcome("Nothing came while it waited, so it was not counted.")
 
 
 class AttemptResult(NamedTuple):
@@ -180,6 +181,10 @@ def end_read(
     except Refusal as refusal:
         return with_state(call, State.REFUSED, call.at, decision="refuse", **because(refusal)), None
     return with_state(call, State.EXECUTED, call.at), result
+
+
+def waited_in_vain(call: Call) -> Call:
+    return with_state(call, State.EXECUTED, call.at, outcome=NOT_COUNTED)
 
 
 def record_reads(tx: Transaction, reads: Sequence[Call]) -> list[Call]:

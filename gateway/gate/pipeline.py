@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,10 +16,12 @@ from gateway.errors import Code, Refusal
 from gateway.gate import own_tools, planning
 from gateway.gate.admission import Admission, Admitted, ArrivingCall, worth_looking_up
 from gateway.gate.forwarding import Forwarder
-from gateway.gate.outcomes import end_read, record_reads
+from gateway.gate.look_ups import look_up, start_of_window
+from gateway.gate.outcomes import end_read, record_reads, waited_in_vain
+from gateway.gate.reading import Reads, seconds_to_wait
 from gateway.gate.responses import statement
 from gateway.gate.resumption import may_repeat, take_up_errored
-from gateway.gate.toolbox import LiveTools, Toolbox, look_up
+from gateway.gate.toolbox import LiveTools, Toolbox
 from gateway.gate.turns import NoTurn, Turns
 from gateway.gate.waiting import OutcomeWaiter
 from gateway.hap.canonical import Json
@@ -36,7 +39,7 @@ from gateway.store.calls.call import Call, State
 from gateway.store.calls.texts import is_large, with_text
 from gateway.store.database import Database, Transaction, Unforeseen, new_id
 from gateway.upstream.links import OnProgress
-from gateway.upstream.replies import Answered
+from gateway.upstream.replies import Answered, Reply
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +80,7 @@ class Gate:
         self._commits, self._forwarder, self._waiter = commits, forwarder, waiter
         self._spawn, self.turns = spawn, turns or Turns()
         self._admission = Admission(settings)
+        self._reads = Reads(database, tools.connectors, self.turns, waiter.is_released)
         self._own_tools = own_tools.OwnTools(database, commits, self.turns, self._admission.quotas)
 
     @property
@@ -108,17 +112,44 @@ class Gate:
         """The steps of "One call's way" in docs/architecture.md. Step 1 is the web edge's."""
         with telemetry.observed_call(request.trace) as observed:
             found = await self._find(request)  # 2. find the tool
-            for plans_left in reversed(range(_PLANS)):
-                arriving = await self._plan(found, request, thrifty=plans_left > 0)  # 3. parse
-                arriving = await self._look_up(arriving)  # 4. look up the answered message
-                admitted = await self._admit(arriving)  # 5. duplicate, 6. decide, 7. ticket
-                if admitted.call.state is not State.NEW:
-                    break
-            parsed = arriving.parsed
-            del arriving  # a large call's encrypted text is stored now
-            call, result = await self._forward(parsed, admitted, request)  # 8. and 9. record
+            parsed, admitted, only_waits = await self._decide(found, request, may_wait=True)
+            if only_waits and admitted.call.state is State.EXECUTING:
+                call, result = await self._wait(found, parsed, admitted, request)
+            else:
+                call, result = await self._forward(parsed, admitted, request)  # 8. and 9. record
             observed |= call.for_logs()
         return call, result
+
+    async def _decide(
+        self, found: ArrivingCall, request: ToolCall, *, may_wait: bool = False
+    ) -> tuple[ParsedCall | Refusal, Admitted, bool]:
+        """Also gives whether the call is a read that was admitted to wait, and not counted."""
+        for plans_left in reversed(range(_PLANS)):
+            arriving = await self._plan(found, request, thrifty=plans_left > 0)  # 3. parse
+            arriving = await self._look_up(arriving)  # 4. look up the answered message
+            if may_wait and seconds_to_wait(arriving.parsed):
+                arriving = arriving._replace(is_counted=False)
+            admitted = await self._admit(arriving)  # 5. duplicate, 6. decide, 7. ticket
+            if admitted.call.state is not State.NEW:
+                break
+        return arriving.parsed, admitted, not arriving.is_counted
+
+    async def _wait(
+        self,
+        found: ArrivingCall,
+        parsed: ParsedCall | Refusal,
+        admitted: Admitted,
+        request: ToolCall,
+    ) -> tuple[Call, Json | None]:
+        """What a wait brings is decided afresh, since rights may have changed, and is counted."""
+        assert isinstance(parsed, ParsedCall)
+        reply, in_vain = await self._reads.wait(admitted.call, parsed, admitted.oldest)
+        if in_vain and isinstance(reply, Answered):
+            call = waited_in_vain(admitted.call)
+            record = self._admission.quotas.record_reads  # it counts toward no bound
+            return await self._commits.submit(record, call, needs=()), reply.result
+        parsed, admitted, _ = await self._decide(found, request)
+        return await self._forward(parsed, admitted, request, reply)
 
     async def _find(self, request: ToolCall) -> ArrivingCall:
         caller = request.caller
@@ -153,10 +184,12 @@ class Gate:
             return arriving
         needs = guards.needs_of_finding(arriving.fingerprint) if arriving.fingerprint else []
         ask = partial(self._commits.submit, worth_looking_up, arriving, writes=False, needs=needs)
-        if not await self.turns.light(arriving.caller.agent_id, ask):
+        if not (mandates := await self.turns.light(arriving.caller.agent_id, ask)):
             return arriving
-        message = await look_up(self._tools.connectors, parsed.tool, parsed.arguments.values)
-        return arriving._replace(message=message)
+        tool, values = parsed.tool, parsed.arguments.values
+        oldest = start_of_window(mandates, tool, time.time())
+        message = await look_up(self._tools.connectors, tool, values, oldest)
+        return planning.with_message(self._database.vault, arriving, message)
 
     async def _admit(self, arriving: ArrivingCall) -> Admitted:
         agent_id = arriving.caller.agent_id
@@ -180,9 +213,16 @@ class Gate:
             return self._admission(tx, [arriving])[0]
 
     async def _forward(
-        self, parsed: ParsedCall | Refusal, admitted: Admitted, request: ToolCall
+        self,
+        parsed: ParsedCall | Refusal,
+        admitted: Admitted,
+        request: ToolCall,
+        reply: Reply | None = None,
     ) -> tuple[Call, Json | None]:
-        """The call as it is recorded in the end. A read also has its result, which is not."""
+        """The call as it is recorded in the end. A read also has its result, which is not.
+
+        A read that has waited brings its `reply`.
+        """
         call, ticket, oldest = admitted
         if call.repeat_of and isinstance(parsed, ParsedCall) and parsed.tool.rule.idempotency:
             await self._repeat_if_errored(call.repeat_of, parsed.tool)
@@ -192,10 +232,7 @@ class Gate:
         tool, on_progress = parsed.tool, request.on_progress
         if ticket:
             return await self._forwarder.forward(call, tool, ticket, on_progress), None
-        with telemetry.observed_connector(tool.connector) as meta:
-            reply = await self._tools.connectors.call(
-                tool.connector, tool.upstream_name, parsed.arguments.values, meta, on_progress
-            )
+        reply = reply or await self._reads.fetch(call, parsed, oldest, on_progress)
         end = partial(end_read, call, reply, tool.rule.read, oldest)
         large = isinstance(reply, Answered) and is_large(reply.result)
         call, result = await self.turns.heavy(call.agent_id, end, patient=True) if large else end()

@@ -12,16 +12,23 @@ from gateway.authority.tickets import needs_of_a_read, needs_of_a_ticket
 from gateway.errors import Refusal
 from gateway.gate.admission import ArrivingCall
 from gateway.gate.arguments import parse_call, skim_call
-from gateway.gate.snapshots import answers_digest, fingerprint, take_snapshot
+from gateway.gate.snapshots import (
+    address_digests,
+    answers_digest,
+    fingerprint,
+    sibling_digests,
+    take_snapshot,
+)
 from gateway.identity.agents import Caller, Status, confirm
 from gateway.mandates.signed import Mandate, mandates_of
 from gateway.policy.decision import decide, turned_away
 from gateway.policy.mandates import check_ahead, governing
 from gateway.policy.snapshot import ParsedCall, Stage
 from gateway.store.calls import guards, records, texts
-from gateway.store.calls.call import Request
+from gateway.store.calls.call import AnsweredMessage, Request
 from gateway.store.database import Transaction
 from gateway.store.statements import Need
+from gateway.store.vault import Vault
 
 LARGE_BYTES = 16_384
 MANY_MANDATES = 50
@@ -87,10 +94,26 @@ def plan(
         fingerprint=fingerprint(tx.vault, call.agent_id, tool, arguments) if is_known else None,
         is_heavy=rights.are_many or call.request.text_apart is not None,
     )
+    is_in_a_thread = arguments.answers is not None and tool.follows_threads
     return arriving._replace(
         needs=list(_needs(tx, rights, arriving, parsed)),
-        epoch=tx.epoch if thrifty and (skims or arriving.is_heavy) else None,
+        epoch=tx.epoch if thrifty and (skims or arriving.is_heavy or is_in_a_thread) else None,
     )
+
+
+def with_message(
+    vault: Vault, arriving: ArrivingCall, message: AnsweredMessage | None
+) -> ArrivingCall:
+    """What was looked up can bring more to ask: about the thread, and about room for a proposal."""
+    call, needs = arriving.call, list(arriving.needs)
+    assert isinstance(arriving.parsed, ParsedCall)
+    for digest in sibling_digests(vault, arriving.parsed.tool, message):
+        needs += guards.needs_of_answering(digest, call.id, asks=True)
+    if message and message.about.doubt:
+        needs.append(records.needs_of_counting_proposals(call.agent_id))
+    # In an outage a call can still become a proposal, whose thread is checked at its approval.
+    parsed = arriving.parsed._replace(reachable=message is not None)
+    return arriving._replace(parsed=parsed, message=message, needs=needs)
 
 
 def decided_ahead(tx: Transaction, arriving: ArrivingCall, max_proposals: int) -> ArrivingCall:
@@ -130,6 +153,8 @@ def _needs_of_a_change(
     for mandate in mandates:
         owner, profile = mandate.parties.owner, mandate.grant.profile
         yield from needs_of_a_ticket(tx, owner, profile, tool.rule.action_type)
+        for counted in address_digests(tx.vault, mandate, parsed):
+            yield from guards.needs_of_counting(counted)
         if check_ahead(mandate, parsed):
             yield records.needs_of_counting_proposals(call.agent_id)
     if digest := answers_digest(tx.vault, tool, parsed.arguments):

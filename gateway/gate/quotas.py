@@ -54,7 +54,7 @@ class Quotas:
         records.add(tx, call)
 
     def record_reads(self, tx: Transaction, reads: Sequence[Call]) -> Sequence[Call]:
-        """A step of group commit, for reads that were allowed and then failed or were refused."""
+        """A step of group commit, for reads that were allowed, and then brought nothing."""
         for call in reads:
             self.record(tx, call, _size(call))
         return reads

@@ -19,7 +19,15 @@ from gateway.policy.snapshot import Arguments, ParsedCall, Stage
 from gateway.policy.tools import Tool
 from gateway.settings import Settings
 from gateway.store.calls import records, texts
-from gateway.store.calls.call import WAITING, Call, Outcome, State, because
+from gateway.store.calls.call import (
+    WAITING,
+    AnsweredMessage,
+    Call,
+    Outcome,
+    State,
+    ThreadState,
+    because,
+)
 from gateway.store.calls.records import save_transition
 from gateway.store.clock import SMALLEST_STEP
 from gateway.store.database import Transaction
@@ -62,6 +70,8 @@ class ReadAhead(NamedTuple):
 
     call: Call | None = None
     parsed: ParsedCall | None = None
+    thread: ThreadState | None = None
+    """That of the message which the call answers, as it is now."""
 
 
 def read_ahead(call: Call, mandate: Mandate, tool: Tool | None, settings: Settings) -> ReadAhead:
@@ -102,10 +112,10 @@ def take_up(
     elif is_paused(agent_by_id(tx, call.agent_id).status, held=tx.held):
         return None
     elif was is State.DELAYED:
-        return _retry(tx, call, tool, lease)
+        return _retry(tx, call, tool, lease, ahead.thread)
     elif tool is None:
         proposals.expire(tx, call, proposals.CONNECTOR_CHANGED)
-    elif still_approved := recheck_approved(tx, call, tool, settings, ahead.parsed).arguments:
+    elif still_approved := recheck_approved(tx, call, tool, settings, *ahead[1:]).arguments:
         mandate = mandate_by_id(tx, str(call.mandate_id))
         try:
             ticket = issue_ticket(tx, mandate, tool, still_approved, call.id, approved=True)
@@ -124,7 +134,12 @@ class Rechecked(NamedTuple):
 
 
 def recheck_approved(
-    tx: Transaction, call: Call, tool: Tool, settings: Settings, parsed: ParsedCall | None = None
+    tx: Transaction,
+    call: Call,
+    tool: Tool,
+    settings: Settings,
+    parsed: ParsedCall | None = None,
+    thread: ThreadState | None = None,
 ) -> Rechecked:
     """A yes does not override the policy. A call that no longer passes is refused, or goes back.
 
@@ -132,32 +147,52 @@ def recheck_approved(
     """
     if not (parsed and parsed.tool is tool and parsed.arguments.values == call.request.arguments):
         parsed = parse_approved(tool, call.request, settings.max_recipients)
-    snapshot = take_snapshot(tx, Stage.APPROVAL, call, parsed, call.request.facts)
-    decision = decide(parsed, snapshot)
+    facts, is_overtaken = with_thread(call.request.facts, thread), _is_overtaken(call, thread)
+    snapshot = take_snapshot(tx, Stage.APPROVAL, call, parsed, facts)
+    decision = decide(parsed, snapshot._replace(is_overtaken=is_overtaken))
     if decision.verdict == "allow":
         return Rechecked(call, parsed.arguments)
-    request = replace(call.request, checks=decision.checks or call.request.checks)
+    request = replace(call.request, facts=facts, checks=decision.checks or call.request.checks)
     if decision.mandate and decision.verdict == "review":
         why = "It was approved, but is now above a cap, on which others decide."
+        if is_overtaken:
+            why = "It was approved, but a colleague has answered this thread since. Look again."
         again = proposals.proposed(tx.now, decision.mandate, request, why)
         return Rechecked(save_transition(tx, call, State.PENDING, **again))
     why_not = because(decision.refusal())
     return Rechecked(save_transition(tx, call, State.REFUSED, request=request, **why_not))
 
 
-def late_objection(tx: Transaction, call: Call, tool: Tool) -> Refusal | None:
+def with_thread(
+    facts: AnsweredMessage | None, thread: ThreadState | None
+) -> AnsweredMessage | None:
+    """The rest stays as it was first looked up, so an archived message can still be answered."""
+    return facts if thread is None else (facts or AnsweredMessage()).with_details(thread=thread)
+
+
+def _is_overtaken(call: Call, thread: ThreadState | None) -> bool:
+    known = call.request.facts.thread.by_colleagues if call.request.facts else ()
+    return thread is not None and not set(thread.by_colleagues) <= set(known)
+
+
+def late_objection(
+    tx: Transaction, call: Call, tool: Tool, thread: ThreadState | None = None
+) -> Refusal | None:
     """Why a ticket that was issued a while ago may no longer be used."""
     parsed = ParsedCall(tool)
-    decision = decide(parsed, take_snapshot(tx, Stage.RETRY, call, parsed, None))
+    snapshot = take_snapshot(tx, Stage.RETRY, call, parsed, None)
+    decision = decide(parsed, snapshot._replace(is_overtaken=_is_overtaken(call, thread)))
     return None if decision.verdict == "allow" else decision.refusal()
 
 
-def _retry(tx: Transaction, call: Call, tool: Tool | None, lease: float) -> Resumed | None:
+def _retry(
+    tx: Transaction, call: Call, tool: Tool | None, lease: float, thread: ThreadState | None
+) -> Resumed | None:
     if tool is None:
         why = Outcome(f"{proposals.CONNECTOR_CHANGED} Make the call again.")
         save_transition(tx, call, State.FAILED, code=Code.TOOL_CHANGED, outcome=why)
         return None
-    if objection := late_objection(tx, call, tool):
+    if objection := late_objection(tx, call, tool, thread):
         save_transition(tx, call, State.FAILED, **because(objection))
         return None
     ticket = stored_ticket(tx, str(call.ticket_id))

@@ -6,6 +6,7 @@ from gateway.authority.tickets import Bucket, other_buckets, read_bucket, ticket
 from gateway.hap.windows import UNUSED, OtherUsage, Usage
 from gateway.identity.agents import agent_by_id
 from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
+from gateway.policy.rules import counted_recipients
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import Tool
 from gateway.store.calls import guards, records
@@ -13,6 +14,8 @@ from gateway.store.calls.call import AnsweredMessage, Call
 from gateway.store.calls.guards import Duplicate, Fingerprint
 from gateway.store.database import Transaction
 from gateway.store.vault import Vault
+
+_LONGEST_ID = 1000
 
 
 def take_snapshot(
@@ -39,8 +42,11 @@ def take_snapshot(
         return {action_type: bucket.usage for action_type, bucket in buckets.items()}
 
     def is_answered() -> bool:
-        digest = answers_digest(tx.vault, tool, parsed.arguments) or ""
-        return guards.is_answered(tx, digest, call.id, proposals=stage is not Stage.APPROVAL)
+        own = answers_digest(tx.vault, tool, parsed.arguments) or ""
+        return any(
+            guards.is_answered(tx, digest, call.id, proposals=stage is not Stage.APPROVAL)
+            for digest in (own, *sibling_digests(tx.vault, tool, message))
+        )
 
     return Snapshot(
         stage,
@@ -59,6 +65,9 @@ def take_snapshot(
         approver=verdicts[-1].by if verdicts else None,
         other_usage=other_usage,
         yeses=call.request.yeses,
+        mails_to=lambda address: guards.count_sent(
+            tx, _address_digest(tx.vault, tool, address), call.id
+        ),
     )
 
 
@@ -89,4 +98,34 @@ def fingerprint(
 def answers_digest(vault: Vault, tool: Tool, arguments: Arguments) -> str | None:
     if arguments.answers is None:
         return None
-    return vault.digest("answers", tool.connector, tool.listing.mode, arguments.answers)
+    purpose = "answers" if tool.rule.effect == "reply" else "handles"
+    return vault.digest(purpose, tool.connector, tool.listing.mode, arguments.answers)
+
+
+def sibling_digests(vault: Vault, tool: Tool, message: AnsweredMessage | None) -> list[str]:
+    siblings = message.thread.siblings if message else ()
+    return [vault.digest("answers", tool.connector, tool.listing.mode, id) for id in siblings]
+
+
+def address_digests(vault: Vault, mandate: Mandate, parsed: ParsedCall) -> list[str]:
+    """What a call claims, so that the mails to each address can be counted."""
+    counted = counted_recipients(mandate.terms.file.rules, parsed)
+    return [_address_digest(vault, parsed.tool, address) for address in counted]
+
+
+def _address_digest(vault: Vault, tool: Tool, address: str) -> str:
+    return vault.digest("address", tool.connector, tool.listing.mode, address)
+
+
+def message_id_of(vault: Vault, call: Call) -> str | None:
+    """The id of the message that a call answers, hands over or closes.
+
+    It is the argument whose digest the call holds, so no manifest is needed.
+    """
+    mode = (call.pin or "").rpartition(":")[0] or None
+    for value in (call.request.glimpse or {}).values() if call.answers else ():
+        if type(value) in (str, int) and len(id := str(value)) <= _LONGEST_ID:
+            digests = [vault.digest(p, call.connector, mode, id) for p in ("answers", "handles")]
+            if call.answers in digests:
+                return id
+    return None

@@ -1,24 +1,17 @@
-"""The tools that exist, which a manifest maps and its connector lists, and looking up with them."""
+"""The tools that exist: those that a manifest maps and its connector lists."""
 
 import asyncio
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from time import thread_time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gateway.catalog.catalog import Catalog, LiveCatalog
 from gateway.catalog.manifests import OWN_TOOLS, Manifest
 from gateway.errors import Code, Refusal, quote
-from gateway.hap.canonical import Json
-from gateway.policy.mandates import read_answered
-from gateway.policy.reads import payload
 from gateway.policy.tools import Tool, address_arguments
-from gateway.store.calls.call import AnsweredMessage
 from gateway.upstream.connectors import Connectors
 from gateway.upstream.listings import Listing
-from gateway.upstream.messages import INVALID_PARAMS, retry_after
-from gateway.upstream.replies import Answered, TurnedDown
 
 log = logging.getLogger(__name__)
 
@@ -127,38 +120,3 @@ class LiveTools:
         for warning in sorted(warnings - self._warnings):
             log.warning("%s", warning)
         self._warned_of, self._warnings = toolbox, warnings
-
-
-class LookUpFailed(Exception):
-    """Its text completes the sentence "The message …"."""
-
-
-class LookUpOutage(LookUpFailed):
-    """The failure says nothing about the message."""
-
-
-async def fetch_answered(connectors: Connectors, tool: Tool, values: Json) -> Any:
-    """What the manifest's read tool gives for the id in a call's arguments."""
-    answers = tool.rule.answers
-    assert answers
-    wanted = {answers.id_argument: values[answers.argument]}
-    reply = await connectors.call(tool.connector, answers.tool, wanted)
-    if not isinstance(reply, Answered):
-        if not (isinstance(reply, TurnedDown) and reply.error_code == INVALID_PARAMS):
-            raise LookUpOutage(f"could not be looked up: {reply.reason}. Try again later.")
-    elif not reply.result.get("isError"):
-        with suppress(ValueError):
-            return payload(reply.result)
-    elif retry_after(reply.result) is not None:
-        raise LookUpOutage("could not be looked up: its server is down. Try again later.")
-    raise LookUpFailed("was not found. Give the id of a message in the inbox.")
-
-
-async def look_up(connectors: Connectors, tool: Tool, values: Json) -> AnsweredMessage | None:
-    """The message that a call answers, or None in an outage. The agent's word never counts."""
-    try:
-        return read_answered(tool, await fetch_answered(connectors, tool, values))
-    except LookUpOutage:
-        return None
-    except LookUpFailed as error:
-        return AnsweredMessage(problem=str(error))

@@ -97,6 +97,9 @@ class OutcomeWaiter:
         self._turns = turns or Turns()
         self._bytes = RateLimit(settings.max_result_bytes / 8, settings.max_result_bytes)
 
+    def is_released(self) -> bool:
+        return self._watcher.released
+
     async def answer(self, call: Call, patience: float, on_progress: OnProgress | None) -> Json:
         """The answer to a stored call, once it has one or the agent's patience ends."""
         began = monotonic()

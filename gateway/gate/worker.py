@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+from contextlib import nullcontext
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.gate import proposals
 from gateway.gate.forwarding import Forwarder
+from gateway.gate.look_ups import LookUpOutage, thread_now
 from gateway.gate.outcomes import AttemptResult
 from gateway.gate.pipeline import Spawn
 from gateway.gate.resumption import (
@@ -27,7 +29,7 @@ from gateway.policy.tools import Tool
 from gateway.settings import Settings
 from gateway.store import disk
 from gateway.store.calls import guards, records, texts
-from gateway.store.calls.call import Call, Outcome, State
+from gateway.store.calls.call import Call, Outcome, State, ThreadState
 from gateway.store.database import Database, Transaction
 from gateway.upstream.connectors import Connectors
 from gateway.upstream.replies import Answered
@@ -36,6 +38,7 @@ log = logging.getLogger(__name__)
 
 MOST_AT_ONCE, LARGE_AT_ONCE = 64, 2
 _CHUNK = 500
+_LOOK_AGAIN_SECONDS = 2
 PATIENCE_SECONDS = 3600
 """For this long, a connector that has finished and cannot tell is asked again."""
 
@@ -148,18 +151,31 @@ class CallWorker:
             if reaches_out and exists and not await is_up(connector):
                 return
             call = await self._database.read_async(lambda tx: records.find(tx, call_id, text=False))
-            if call and reaches_out and call.request.text_apart:
-                async with self._large:
+            is_large = call and reaches_out and call.request.text_apart
+            async with self._large if is_large else nullcontext():
+                ahead = ReadAhead()
+                if call and is_large:
                     ahead = await asyncio.to_thread(self._read_ahead, call, self._tools.current)
-                    await self._resume(call_id, state, ahead)
-            else:
-                await self._resume(call_id, state, ReadAhead())
+                if call and call.answers and state in (State.APPROVED, State.DELAYED):
+                    ahead = ahead._replace(thread=await self._thread_now(call))
+                await self._resume(call_id, state, ahead)
+        except LookUpOutage:
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)  # it waits, as for a connector that is down
         except SQLAlchemyError:
             log.warning("call %s has to wait for the database", call_id)
         except Exception:
             log.exception("call %s could not be taken up", call_id)
         finally:
             del self._busy[call_id]
+
+    async def _thread_now(self, call: Call) -> ThreadState | None:
+        tool = self._tools.current.as_pinned(call.tool, call.pin)
+        if not (tool and tool.follows_threads):
+            return None
+        mandate = await self._database.read_async(
+            lambda tx: mandate_by_id(tx, str(call.mandate_id))
+        )
+        return await thread_now(self._tools.connectors, tool, call, mandate)
 
     def _read_ahead(self, call: Call, toolbox: Toolbox) -> ReadAhead:
         with self._database.view() as tx:

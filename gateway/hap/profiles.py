@@ -1,10 +1,11 @@
 """Profiles: which bounds, scope and content binding exist for a kind of work (HAP, "Profiles")."""
 
 import json
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.resources import files
 from typing import Any
 
@@ -84,6 +85,12 @@ class ScopeField(Field):
         return "enum" in self.kinds or self.names_sources
 
 
+@lru_cache(maxsize=256)
+def _versioned(profile_id: str) -> tuple[str, tuple[int, ...]]:
+    name, _, version = profile_id.rpartition("@")
+    return name, tuple(map(int, re.findall(r"[0-9]{1,9}", version)))
+
+
 @dataclass(frozen=True, eq=False)
 class Profile:
     id: str
@@ -106,6 +113,11 @@ class Profile:
     def answers_to(self, reference: str) -> bool:
         """Whether a manifest's `profile`, an id or a bare name, means this profile."""
         return reference in (self.id, self.name)
+
+    def is_at_least(self, other_id: str) -> bool:
+        """Whether it is that profile, or a later version of it."""
+        (own, version), (other, least) = _versioned(self.id), _versioned(other_id)
+        return own == other and version >= least
 
     @property
     def bounds_order(self) -> tuple[str, ...]:

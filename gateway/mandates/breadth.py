@@ -21,7 +21,7 @@ def covers(wide: Draft, narrow: Draft, manifests: Sequence[Manifest]) -> bool:
         and set(map(handle, narrow.file.agents)) <= set(map(handle, wide.file.agents))
         and _bounds_cover(wide, narrow, manifests)
         and _scope_covers(wide, narrow)
-        and _rules_cover(wide.file.rules, narrow.file.rules)
+        and _rules_cover(wide.file.rules, narrow.file.rules, manifests)
         and _asks_no_more(wide, narrow)
     )
 
@@ -54,11 +54,24 @@ def _scope_covers(wide: Draft, narrow: Draft) -> bool:
     return True
 
 
-def _rules_cover(wide: Rules, narrow: Rules) -> bool:
-    replies = narrow.reply_only and set(narrow.also_allowed) <= set(wide.also_allowed)
-    return (replies or not wide.reply_only) and _STRICTNESS.index(
-        wide.second_reply
-    ) <= _STRICTNESS.index(narrow.second_reply)
+def admits_all_of(wide: Rules, narrow: Rules) -> bool:
+    """Under reply_only. A relay both admits one address and shuts out another."""
+    same_relays = set(narrow.relays) == set(wide.relays)
+    also = set(narrow.also_allowed) <= set(wide.also_allowed)
+    return same_relays and also and narrow.reply_all <= wide.reply_all
+
+
+def _rules_cover(wide: Rules, narrow: Rules, manifests: Sequence[Manifest]) -> bool:
+    forwards = any(rule.effect == "forward" for each in manifests for rule in each.tools.values())
+    return (
+        (not wide.reply_only or (narrow.reply_only and admits_all_of(wide, narrow)))
+        and (not forwards or set(narrow.also_allowed) <= set(wide.also_allowed))
+        and _STRICTNESS.index(wide.second_reply) <= _STRICTNESS.index(narrow.second_reply)
+    )
+
+
+def _most_replies(rules: Rules) -> float:
+    return rules.replies_per_sender_daily or math.inf
 
 
 def _asks_no_more(wide: Draft, narrow: Draft) -> bool:
@@ -69,5 +82,6 @@ def _asks_no_more(wide: Draft, narrow: Draft) -> bool:
     return (
         outer.commitment_mode is not Mode.REVIEW
         and all(caps.get(name, math.inf) <= cap for name, cap in outer.above_cap_caps.items())
+        and _most_replies(outer.rules) >= _most_replies(inner.rules)
         and set(map(folded, outer.rules.ask_if)) <= set(map(folded, inner.rules.ask_if))
     )

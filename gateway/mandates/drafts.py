@@ -55,14 +55,29 @@ def _phrases(items: tuple[str, ...]) -> tuple[str, ...]:
     return items
 
 
+def _whole_number(value: Any) -> Any:
+    is_digits = isinstance(value, str) and re.fullmatch(r"[0-9]{1,15}", value.strip())
+    return int(value) if is_digits or (isinstance(value, float) and value.is_integer()) else value
+
+
 class Rules(Document):
-    # policy/mandates.py enforces these.
+    # policy/rules.py enforces these.
     reply_only: StrictBool = False
     """Every recipient must be the sender of the message answered, or be in also_allowed."""
     also_allowed: Annotated[Names, AfterValidator(_destinations)] = ()
-    """Addresses and domains that reply_only lets the agent write to as well."""
+    """Addresses and domains that reply_only admits as well. A hand-over goes only to these."""
+    relays: Annotated[Names, AfterValidator(_destinations)] = ()
+    """Addresses and domains of forms, groups and marketplaces. Their mail is answered at its
+    Reply-To, and never at its From."""
+    reply_all: StrictBool = False
+    """reply_only also admits those whom the sender put in To and Cc, if the sender is verified or
+    we have written to them in the thread."""
+    replies_per_sender_daily: (
+        Annotated[int, BeforeValidator(_whole_number), Field(ge=1, le=10**6, strict=True)] | None
+    ) = None
+    """A person is asked about one more mail to the same address in 24 hours."""
     second_reply: Annotated[Literal["allow", "ask", "refuse"], AnyCase] = "allow"
-    """What happens when any agent has answered the message already."""
+    """What happens when an agent or a colleague has answered the thread since the message came."""
     ask_if: Annotated[Names, AfterValidator(_phrases)] = Field((), max_length=1000)
     """Words or phrases that send a call to a person."""
 
@@ -329,17 +344,30 @@ def _rule_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
     if draft.file.above_cap_approvals == "all" and not 0 < len(named) == len(set(named)):
         message = "only works with above_cap_approvers. Name some, each once, or remove it."
         yield Problem("above_cap_approvals", message, Code.ABOVE_CAP_CONFIG_INVALID)
-    fetchers = [
-        manifest.tools[rule.answers.tool]
+    answering = [
+        (manifest, rule.answers)
         for manifest in catalog.manifests_of(draft.profile)
         for rule in manifest.tools.values()
         if rule.answers and rule.permission != "deny"
     ]
-    if rules.also_allowed and not rules.reply_only:
-        yield Problem("rules.also_allowed", "only works with reply_only. Set that, or remove it.")
-    for name in ("reply_only", "second_reply"):
-        if getattr(rules, name) not in (False, "allow") and not fetchers:
-            message = "cannot be enforced: no manifest of this profile has a tool with `answers`."
+    replies = [answers for _, answers in answering if answers.effect == "reply"]
+    fetchers = [
+        manifest.tools[answers.tool] for manifest, answers in answering if answers in replies
+    ]
+    forwards = any(answers.effect == "forward" for _, answers in answering)
+    for name in ("relays", "reply_all", *(() if forwards else ("also_allowed",))):
+        if getattr(rules, name) and not rules.reply_only:
+            yield Problem(f"rules.{name}", "only works with reply_only. Set that, or remove it.")
+    fed = {
+        **dict.fromkeys(
+            ("reply_only", "second_reply", "replies_per_sender_daily"), ("answers", replies)
+        ),
+        "relays": ("answers.thread.replyToPath", [a for a in replies if a.thread.reply_to_path]),
+        "reply_all": ("answers.thread.othersPaths", [a for a in replies if a.thread.others_paths]),
+    }
+    for name, (key, feeders) in fed.items():
+        if getattr(rules, name) not in (False, None, (), "allow") and not feeders:
+            message = f"cannot be enforced: no manifest of this profile has a tool with `{key}`."
             yield Problem(f"rules.{name}", f"{message} Add that, or remove the rule.")
     windows = {each.read.age_bound for each in fetchers if each.read and each.read.age_bound}
     for bound in sorted(windows - set(draft.bounds)) if rules.reply_only else ():

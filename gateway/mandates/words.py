@@ -52,7 +52,7 @@ def plain_words(draft: Draft, catalog: Catalog, owner: str) -> list[Line]:
         ),
         *_exception_lines(draft, catalog),
         *_scope_lines(draft, idle),
-        *_rule_lines(draft),
+        *_rule_lines(draft, catalog),
         *_review_lines(draft, owner),
     ]
 
@@ -143,11 +143,22 @@ def _scope_lines(draft: Draft, idle: set[str]) -> Iterator[Line]:
             yield Line(label, "no limit of its own" if narrowed else unlimited, not narrowed)
 
 
-def _rule_lines(draft: Draft) -> Iterator[Line]:
+def _rule_lines(draft: Draft, catalog: Catalog) -> Iterator[Line]:
     rules = draft.file.rules
     if rules.reply_only:
         also = f", and to {', '.join(rules.also_allowed)}" if rules.also_allowed else ""
         yield Line("Replies only", f"to the sender of the message that is answered{also}")
+    if rules.relays:
+        yield Line("Relays", f"mail from {', '.join(rules.relays)} is answered at its Reply-To")
+    if rules.reply_all:
+        those = "those whom the sender put in To and Cc, if the sender is verified"
+        yield Line("Replies also go to", f"{those} or we have written to them in the thread")
+    tools = (rule for m in catalog.manifests_of(draft.profile) for rule in m.tools.values())
+    if any(rule.effect == "forward" and draft.allows(rule.action_type) for rule in tools):
+        takers = ", ".join(rules.also_allowed) or "no one, since also_allowed is not set"
+        yield Line("Hands messages over", f"with their attachments, to {takers}")
+    if most := rules.replies_per_sender_daily:
+        yield Line("Mails to one address", f"{most} in any 24 hours; one more goes to a person")
     if rules.second_reply != "allow":
         fate = "goes to a person" if rules.second_reply == "ask" else "is refused"
         yield Line("A second reply", f"to the same message {fate}")

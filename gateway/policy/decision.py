@@ -23,9 +23,11 @@ from typing import Literal, NamedTuple
 from gateway.errors import Check, Code, Refusal
 from gateway.hap.windows import DAY
 from gateway.identity.agents import Status
+from gateway.mandates.drafts import Rules
 from gateway.mandates.signed import Mandate, Parties
 from gateway.policy.mandates import content_hash, governing, mandate_checks, tool_checks
 from gateway.policy.reads import oldest_readable
+from gateway.policy.rules import minds_the_thread, needs_the_message
 from gateway.policy.snapshot import UNREAD, Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import KEY, Tool, unreachable
 
@@ -83,10 +85,10 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
 
     # 5. The message that the call answers was looked up, if a mandate needs it.
     missing = stage in (Stage.ARRIVAL, Stage.EDIT, Stage.REOPENING) and snapshot.message is None
-    if missing and needs_look_up(snapshot.mandates, tool, call.arguments):
+    if missing and any(needs_the_message(r, tool) for r in _rules_for(call, snapshot.mandates)):
         return _stopped(_not_looked_up() if call.reachable else unreachable(tool))
 
-    # 6. A mandate allows it, alone or with a person's yes. mandates.py has these checks.
+    # 6. A mandate allows it, alone or with a person's yes. mandates.py and rules.py have these.
     if stage is Stage.RETRY:
         return _under(snapshot.mandates[0], call, snapshot)  # the one that its ticket names
     decision = _best_mandate(call, snapshot)
@@ -99,8 +101,11 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
         return Decision("refuse", mandate, (*decision.checks, _ALREADY_SENT))
 
     # 8. A yes answers every check that asked. Above a cap, only a cap approver's yes does,
-    # or that of each of them, if the mandate asks for all.
+    # or that of each of them, if the mandate asks for all. No yes covers a colleague's reply that
+    # its giver had not seen.
     if stage is Stage.APPROVAL:
+        if snapshot.is_overtaken:
+            return decision._replace(verdict="review")
         above_cap = any(check.code is Code.APPROVAL_REQUIRED for check in decision.checks)
         if above_cap and not may_approve(mandate.parties, snapshot.approver, above_cap=True):
             return decision
@@ -159,10 +164,14 @@ def is_paused(agent_status: Status, *, held: bool) -> bool:
 
 
 def needs_look_up(mandates: Sequence[Mandate], tool: Tool, arguments: Arguments) -> bool:
-    return arguments.answers is not None and any(
-        mandate.terms.file.rules.reply_only and mandate.revoked_at is None
-        for mandate in governing(mandates, tool)
-    )
+    rules = _rules_for(ParsedCall(tool, arguments), mandates)
+    return any(needs_the_message(each, tool) or minds_the_thread(each, tool) for each in rules)
+
+
+def _rules_for(call: ParsedCall, mandates: Sequence[Mandate]) -> list[Rules]:
+    """Those that may have a say on the message that the call answers."""
+    own = governing(mandates, call.tool) if call.arguments.answers is not None else ()
+    return [mandate.terms.file.rules for mandate in own if mandate.revoked_at is None]
 
 
 def deciders(parties: Parties, *, above_cap: bool) -> tuple[str, ...]:

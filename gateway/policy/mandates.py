@@ -1,23 +1,19 @@
 """The checks under one mandate, in order. Each one passes, fails, or asks for a person."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from gateway.errors import Check, Code, Refusal, quote
+from gateway.errors import Check, Code, Refusal
 from gateway.hap import bounds, content, tickets
-from gateway.hap.canonical import Json, as_text
+from gateway.hap.canonical import as_text
 from gateway.hap.mandates import Mode
 from gateway.hap.profiles import Kind, Profile
 from gateway.hap.scope import items, scope_checks
 from gateway.hap.windows import UNUSED
-from gateway.mandates.addresses import Address, read_address
-from gateway.mandates.drafts import Rules
 from gateway.mandates.signed import Mandate
-from gateway.policy.phrases import phrase_in
-from gateway.policy.reads import date_at, oldest_readable, value_at
+from gateway.policy.reads import oldest_readable
+from gateway.policy.rules import OVERTAKEN, phrase_check, rule_checks
 from gateway.policy.snapshot import Arguments, CheckedAhead, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import REVIEW, Tool
-from gateway.store.calls.call import AnsweredMessage
 
 ATTACHMENTS = "attachments"
 """The argument, as HAP's profiles name it."""
@@ -25,7 +21,7 @@ ATTACHMENTS = "attachments"
 
 def governing(mandates: Sequence[Mandate], tool: Tool) -> list[Mandate]:
     """Those under the profile of the tool's manifest. For a read, the widest window is first."""
-    found = [m for m in mandates if m.grant.profile.answers_to(tool.manifest.profile)]
+    found = [mandate for mandate in mandates if tool.exists_under(mandate.grant.profile)]
     if len(found) > 1:
         found.sort(key=lambda mandate: oldest_readable(mandate, tool.rule.read, 0) or 0)
     return found
@@ -35,6 +31,8 @@ def mandate_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> It
     """The caller stops at the first failure, so a later check may assume the earlier ones."""
     yield from _standing_checks(mandate, snapshot.now)
     if snapshot.stage is Stage.RETRY:
+        if snapshot.is_overtaken:
+            yield OVERTAKEN
         return  # its ticket shows that it passed the rest, and has been counted
     yield from _access_checks(mandate, call.tool)
     is_change = call.tool.rule.is_change
@@ -91,6 +89,7 @@ def check_ahead(mandate: Mandate, call: ParsedCall) -> bool:
         or call.tool.rule.permission == "ask"
         or arguments.review_reason
         or (rules.second_reply == "ask" and arguments.answers is not None)
+        or rules.replies_per_sender_daily
         or (phrases and phrases.result == "ask")
     )
 
@@ -131,7 +130,7 @@ def _change_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> It
     ahead = _checked_ahead(mandate, call)
     yield from ahead.arguments if ahead else _argument_checks(mandate, call, snapshot.known_hash)
     if not rule.is_setup:  # loading or clearing test data answers no one
-        yield from rule_checks(mandate, call, snapshot)
+        yield from rule_checks(mandate, call, snapshot, ahead.phrases if ahead else None)
     usage, others = snapshot.usage(mandate), snapshot.other_usage(mandate)
     yield from bounds.cumulative_checks(profile, grant.bounds, action, context, usage, others)
     yield from tickets.mode_checks(grant, action, context, usage, others)
@@ -182,98 +181,5 @@ def content_hash(mandate: Mandate, tool: Tool, arguments: Arguments) -> str | No
 def could_allow(mandate: Mandate, tool: Tool, now: float) -> bool:
     """Whether some call of the tool could pass, and so whether the agent is shown it."""
     checks = tool_checks(mandate, tool, now)
-    governs = mandate.grant.profile.answers_to(tool.manifest.profile)
+    governs = tool.exists_under(mandate.grant.profile)
     return governs and all(check.result != "fail" for check in checks)
-
-
-def rule_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Iterator[Check]:
-    """The mandate's own rules. They only narrow what HAP allows."""
-    rules, arguments = mandate.terms.file.rules, call.arguments
-    if rules.reply_only:
-        yield from _reply_only_checks(mandate, call, snapshot)
-    if rules.second_reply != "allow" and arguments.answers is not None:
-        yield second_reply_check(rules, snapshot.is_answered())
-    if rules.ask_if:
-        ahead = _checked_ahead(mandate, call)
-        yield ahead.phrases if ahead and ahead.phrases else phrase_check(rules, arguments.values)
-
-
-def read_answered(tool: Tool, fetched: Any) -> AnsweredMessage:
-    """What counts of the message that the gateway fetched. The agent's word on it never does.
-
-    A message that was not found has a `problem` too.
-    """
-    answers = tool.rule.answers
-    assert answers
-    for path, wanted in answers.require.items():
-        if value_at(fetched, path) != wanted:
-            problem = f"cannot be answered: its {path} is not {wanted}. Choose another."
-            return AnsweredMessage(problem=problem)
-    read, sender = tool.manifest.tools[answers.tool].read, value_at(fetched, answers.sender_path)
-    date = date_at(fetched, read.date_path) if read and read.date_path else None
-    try:
-        return AnsweredMessage(read_address(sender if isinstance(sender, str) else "").bare, date)
-    except ValueError:
-        return AnsweredMessage(problem="has no readable sender. Leave it to a person.")
-
-
-def _reply_only_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Iterator[Check]:
-    tool, arguments, answers = call.tool, call.arguments, call.tool.rule.answers
-    if not arguments.recipients:
-        # The rule leaves alone a tool that never writes to anyone.
-        scope = mandate.grant.profile.scope.values()
-        if tool.address_arguments or any(tool.rule.action_type in f.required_for for f in scope):
-            detail = "The call names no recipient, so it is no reply. Write to the sender."
-            yield Check("reply_only", "fail", detail, Code.NOT_A_REPLY)
-        return
-    sender = None
-    if answers and arguments.answers is not None:
-        unseen = AnsweredMessage(problem="was not looked up. Make the call again.")
-        sender, date, problem = snapshot.message or unseen
-        read = tool.manifest.tools[answers.tool].read
-        oldest = oldest_readable(mandate, read, int(snapshot.now))
-        if not problem and oldest is not None and (date is None or date < oldest):
-            problem = "is older than the mandate's read window. Leave it to a person."
-        if problem:
-            detail = f"The message in {answers.argument} {problem}"
-            yield Check("reply_only", "fail", detail, Code.NOT_A_REPLY)
-    argument = answers.argument if answers else None
-    yield recipients_check(mandate.terms.file.rules, arguments.recipients, sender, argument)
-
-
-def recipients_check(
-    rules: Rules,
-    recipients: Sequence[tuple[str, Address]],
-    sender: str | None,
-    argument: str | None,
-) -> Check:
-    """`argument` is where a call names the message. `sender` is None if this one names none."""
-    others = [(field, address) for field, address in recipients if address.bare != sender]
-    also_allowed = set(rules.also_allowed if others else ())
-    for field, address in others:
-        if not {address.bare, address.domain} & also_allowed:
-            why = "did not send the message that this answers. Write only to its sender."
-            if sender is None:
-                how = f"Set {argument} to the id of their message." if argument else ""
-                why = f"may only be sent a reply, and this call answers no message. {how}"
-            detail = f"{quote(address.bare)} (in {field}) {why}".strip()
-            return Check("reply_only", "fail", detail, Code.NOT_A_REPLY)
-    return Check("reply_only", "pass", "Every recipient is the sender, or is also allowed.")
-
-
-def second_reply_check(rules: Rules, answered: bool) -> Check:
-    if not answered:
-        return Check("second_reply", "pass", "The message has no other answer.")
-    if rules.second_reply == "ask":
-        detail = "The message has another answer, sent or on its way."
-        return Check("second_reply", "ask", detail, Code.PROPOSAL_REQUIRED)
-    detail = "The message has an answer already, sent or on its way. Go on to the next."
-    return Check("second_reply", "fail", detail, Code.ALREADY_ANSWERED)
-
-
-def phrase_check(rules: Rules, arguments: Json) -> Check:
-    for name, value in arguments.items():
-        if phrase := phrase_in(value, rules.ask_if):
-            detail = f"{quote(phrase)} appears in {name}."
-            return Check("ask_if", "ask", detail, Code.PROPOSAL_REQUIRED)
-    return Check("ask_if", "pass", "None of the phrases appears.")

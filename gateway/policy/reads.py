@@ -49,6 +49,9 @@ def payload(result: Json) -> Any:
 def within_window(result: Json, rule: ReadRule, oldest: float) -> Json:
     """A list loses its older items. A single older item, or a result with no date, is refused."""
     try:
+        if rule.with_media and (item := _item_before_media(result)):
+            _recent(item, rule.model_copy(update={"items_path": None}), oldest)
+            return result
         blocks = [(block, _block_json(block)) for block in result.get("content", ())]
     except ValueError:
         raise _undated(rule) from None
@@ -64,6 +67,13 @@ def within_window(result: Json, rule: ReadRule, oldest: float) -> Json:
         if (recent := _recent(structured, rule, oldest)) is not structured:
             changes["structuredContent"] = recent
     return result | changes if changes else result
+
+
+def _item_before_media(result: Json) -> Json | None:
+    first, *rest = result.get("content") or [None]
+    only_pictures = rest and all(isinstance(b, dict) and b.get("type") == "image" for b in rest)
+    item = _block_json(first) if only_pictures and "structuredContent" not in result else None
+    return item if isinstance(item, dict) else None
 
 
 def _block_json(block: Any) -> Any:

@@ -86,8 +86,8 @@ class Snapshot(NamedTuple):
     message: AnsweredMessage | None = None
     """The message that the call answers, if it was looked up."""
     is_answered: Callable[[], bool] = lambda: False
-    """Whether another call, of any agent, has answered that message or may have. Until this one
-    is approved, a proposal that waits counts as well."""
+    """Whether another call, of any agent, has answered that message or one of its siblings, or
+    may have. Until this one is approved, a proposal that waits counts as well."""
     duplicate_of: str | None = None
     """The agent's other change with the same arguments or, if this one has an idempotency key,
     the same key. It counts while it is open, and for a day after it ran, errored, was
@@ -110,3 +110,8 @@ class Snapshot(NamedTuple):
     """Like `usage`, for the action types that share a bound with this tool's."""
     yeses: Collection[str] = ()
     """At an approval that needs every cap approver, the ids of all who have said yes."""
+    mails_to: Callable[[str], int] = lambda _: 0
+    """How many went to an address in the last day, under mandates that count them."""
+    is_overtaken: bool = False
+    """Whether a colleague has answered the thread since the call was allowed, or since the
+    person who approved it had looked."""

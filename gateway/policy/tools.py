@@ -15,6 +15,7 @@ from gateway.catalog.manifests import Manifest, ToolRule, definition_pin, fed_by
 from gateway.errors import Code, Refusal
 from gateway.hap.canonical import Json, sha256
 from gateway.hap.patterns import occurs, pattern_problem
+from gateway.hap.profiles import Profile
 from gateway.hap.schemas import quick_test
 from gateway.upstream import replies
 from gateway.upstream.listings import Listing
@@ -73,6 +74,15 @@ class Tool:
         if (self.rule, self.definition) == (earlier.rule, earlier.definition):
             found = vars(earlier)
             vars(self).update({name: found[name] for name in _COSTLY if name in found})
+
+    def exists_under(self, profile: Profile) -> bool:
+        return profile.answers_to(self.manifest.profile) and self.rule.exists_under(profile)
+
+    @cached_property
+    def follows_threads(self) -> bool:
+        """Whether its connector can tell of the thread of what it answers. An older one cannot."""
+        whole = self.rule.answers and self.rule.answers.thread.tool
+        return bool(whole and self.listing.tool(whole))
 
     def has_mode_of(self, pin: str | None) -> bool:
         """False once a simulation has gone live, or the other way round."""

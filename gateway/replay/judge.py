@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from gateway.errors import Refusal
 from gateway.gate.arguments import recorded_arguments
-from gateway.gate.snapshots import answers_digest
+from gateway.gate.snapshots import answers_digest, sibling_digests
 from gateway.hap.content import Binding
 from gateway.mandates.signed import Mandate
 from gateway.policy.decision import Decision, decide, needs_look_up
@@ -52,6 +52,9 @@ class Judge:
             return call.answers
         return answers_digest(self._vault, tool, arguments)
 
+    def addressee(self, tool: Tool, address: str) -> str:
+        return self._vault.digest(tool.connector, address)
+
     def verdict_then(self, arrival: Arrival, parsed: ParsedCall) -> str:
         """With the mandates and the counts of that time, and without the draft."""
         mandates = held_at(self._mandates.past, arrival.call.agent_id, arrival.at)
@@ -64,13 +67,20 @@ class Judge:
         call, at, approved = moment.call, moment.at, isinstance(moment, StateChange)
         tool, arguments = parsed.tool, parsed.arguments
 
-        def is_answered() -> bool:
-            digest = str(self.answers(call, tool, arguments))
-            if digest != call.answers:
-                self._earlier.recall([digest])
-            return ledger.is_answered(digest, call.id, at, proposals=not approved)
-
         def with_message(message: AnsweredMessage | None) -> Decision:
+            own = str(self.answers(call, tool, arguments))
+            digests = [own, *sibling_digests(self._vault, tool, message)]
+
+            def is_answered(ledger: Ledger = ledger) -> bool:
+                self._earlier.recall(digest for digest in digests if digest != call.answers)
+                return any(
+                    ledger.is_answered(d, call.id, at, proposals=not approved) for d in digests
+                )
+
+            if message and message.thread.is_answered and is_answered(self._past):
+                # Whether an agent's answer goes with the draft too is for the ledger to say.
+                thread = message.thread._replace(is_answered=bool(message.thread.by_colleagues))
+                message = message.with_details(thread=thread)
             snapshot = Snapshot(
                 Stage.WHAT_IF,
                 at,
@@ -80,6 +90,7 @@ class Judge:
                 is_answered,
                 known_hash=self._known_hash(call, tool) if tool.rule.is_change else None,
                 other_usage=lambda mandate: ledger.other_usage(mandate, tool, at),
+                mails_to=lambda address: ledger.mails_to(self.addressee(tool, address), at),
             )
             return decide(parsed, snapshot)
 

@@ -29,6 +29,8 @@ CREATE TABLE answers (digest, call_id, ticketed, until, PRIMARY KEY (digest, cal
     WITHOUT ROWID;
 CREATE INDEX lasting ON answers (digest, until);
 CREATE TABLE guards (digest PRIMARY KEY, connector, until) WITHOUT ROWID;
+CREATE TABLE mails (addressee, at);
+CREATE INDEX mails_to ON mails (addressee, at);
 CREATE TABLE fates (call_id PRIMARY KEY, fate) WITHOUT ROWID;
 """
 
@@ -112,6 +114,13 @@ class Ledger:
             " WHERE digest = ? AND until > ? AND call_id != ? AND ticketed >= ? LIMIT 1"
         )
         return bool(self._scratch.execute(query, (digest, now, besides, not proposals)).fetchone())
+
+    def mail(self, addressee: str, now: float) -> None:
+        self._scratch.execute("INSERT INTO mails VALUES (?, ?)", (addressee, now))
+
+    def mails_to(self, addressee: str, now: float) -> int:
+        query = "SELECT count(*) FROM mails WHERE addressee = ? AND at > ?"
+        return int(self._scratch.execute(query, (addressee, now - DAY)).fetchone()[0])
 
     def hold(self, fingerprint: Fingerprint, connector: str | None, now: float) -> None:
         rows = [(digest, connector, now + DAY) for digest in fingerprint.digests]

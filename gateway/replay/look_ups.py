@@ -6,11 +6,11 @@ from collections.abc import Callable, Coroutine
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from gateway.gate.toolbox import LookUpFailed, fetch_answered, look_up
+from gateway.gate.look_ups import LookUpFailed, fetch_answered, look_up
 from gateway.hap.canonical import Json
 from gateway.policy.reads import date_at, payload
 from gateway.policy.tools import Tool
-from gateway.store.calls.call import AnsweredMessage
+from gateway.store.calls.call import AnsweredMessage, ThreadState
 from gateway.upstream.connectors import Connectors
 from gateway.upstream.replies import Answered
 
@@ -73,7 +73,8 @@ class LateLookUps:
                 await fetch_answered(self._connectors, tool, values)
             except LookUpFailed:
                 return None
-        return facts
+        # What the thread holds today says nothing of what it held then.
+        return facts and facts.with_details(thread=ThreadState())
 
     async def _date(self, tool: Tool, values: Json) -> float | None:
         reply = await self._connectors.call(tool.connector, tool.upstream_name, values)

@@ -12,6 +12,7 @@ from gateway.hap.mandates import Grant
 from gateway.hap.profiles import Kind
 from gateway.identity.agents import agent_by_id, agent_named
 from gateway.identity.users import User, handle
+from gateway.mandates.breadth import admits_all_of
 from gateway.mandates.drafts import Draft
 from gateway.mandates.signed import Mandate, Parties, mandate_by_id
 from gateway.store.database import Transaction
@@ -155,13 +156,15 @@ def reduced(signed: Mandate, drafted: Mandate) -> ReducedMandate | None:
     before, rules = old.file.rules, new.file.rules
     # reply_only depends on the read window too, which is one of the bounds for a single call.
     same_replies = before.reply_only and len(unchanged) == len(per_call)
-    if same_replies and set(before.also_allowed) <= set(rules.also_allowed):
+    if same_replies and admits_all_of(rules, before):
         rules = rules.model_copy(update={"reply_only": False})
     if set(rules.ask_if) <= set(before.ask_if):
         rules = rules.model_copy(update={"ask_if": ()})
     needs_arguments = bool(
         rules.reply_only
         or rules.ask_if
+        or rules.replies_per_sender_daily
+        or (rules.second_reply != "allow" and before.second_reply == "allow" and before.reply_only)
         or old.scope != new.scope
         or len(unchanged) < len(per_call)
         or profile.summed_fields

@@ -7,10 +7,12 @@ decision either, the draft is not blamed for the difference.
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from gateway.errors import Code
+from gateway.gate.outcomes import NOT_COUNTED
 from gateway.gate.snapshots import fingerprint
 from gateway.gate.toolbox import Toolbox
 from gateway.hap.bounds import consumption
@@ -18,6 +20,7 @@ from gateway.mandates.signed import Mandate
 from gateway.policy.decision import Decision, decide
 from gateway.policy.mandates import governing
 from gateway.policy.reads import oldest_readable, too_old
+from gateway.policy.rules import counted_recipients
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import Tool
 from gateway.replay.judge import Judge
@@ -25,7 +28,7 @@ from gateway.replay.ledgers import EarlierAnswers, Ledger, answers_until, bucket
 from gateway.replay.look_ups import LateLookUps, NotJudgeable
 from gateway.replay.mandates import ReducedMandate, ReplayMandates, held_at, reduced
 from gateway.store.calls.call import OPEN, TICKETED, State
-from gateway.store.calls.timeline import ONE, Arrival, Moment, RecordedCall, Spent, StateChange
+from gateway.store.calls.timeline import ONE, Arrival, Moment, RecordedCall, StateChange
 from gateway.store.vault import Vault
 
 # A call's fate with the draft: it is refused, or its effect is in the ledger already, or else the
@@ -83,9 +86,7 @@ class Replayer:
             if self._signed.get(mandate.id) is not self._with_draft.get(mandate.id)
         ]
         self._touched = {
-            name
-            for name, tool in self._tools.items()
-            if any(profile.answers_to(tool.manifest.profile) for profile in differing)
+            name for name, tool in self._tools.items() if any(map(tool.exists_under, differing))
         }
         self._reduced = {
             id: reduced(self._signed[id], mandate)
@@ -163,7 +164,9 @@ class Replayer:
         """Only where one mandate decides, on a change whose tool is mapped as it was."""
         own = governing(mandates, tool) if mandates[1:] else mandates
         alone = [mandate.id for mandate in own] == [call.mandate_id]
-        as_before = tool.rule.is_change and call.pin == tool.pin
+        as_before = (
+            tool.rule.is_change and call.pin == tool.pin and tool.rule.effect in (None, "reply")
+        )
         return self._reduced.get(own[0].id) if alone and as_before else None
 
     def _judge_by_counts(
@@ -279,7 +282,7 @@ class Replayer:
                 except NotJudgeable as missing:
                     finding = self._finding(change, was, missing)
         for ledger in (self._past,) if in_ledger else (self._past, self._drafted):
-            _spend_as_recorded(ledger, change.at, change.spent)
+            self._spend_as_recorded(ledger, change)
             self._note_state(ledger, call, change.state, change.at)
         return finding
 
@@ -307,11 +310,27 @@ class Replayer:
         profile = mandate.grant.profile
         consumed = consumption(profile, parsed.arguments.context) if profile.summed_fields else ONE
         self._drafted.spend(bucket_key(mandate, parsed.tool), at, consumed)
+        self._note_mail(self._drafted, mandate, parsed, at)
+
+    def _note_mail(self, ledger: Ledger, mandate: Mandate, parsed: ParsedCall, at: float) -> None:
+        for address in counted_recipients(mandate.terms.file.rules, parsed):
+            ledger.mail(self._judge.addressee(parsed.tool, address), at)
+
+    def _spend_as_recorded(self, ledger: Ledger, moment: Moment) -> None:
+        call, spent = moment.call, moment.spent
+        if spent is None:
+            return
+        ledger.spend((True, spent.bucket), moment.at, spent.consumed)
+        mandate, tool = self._signed.get(call.mandate_id or ""), self._tools.get(call.tool)
+        if mandate and tool and mandate.terms.file.rules.replies_per_sender_daily:
+            with suppress(NotJudgeable):
+                parsed = ParsedCall(tool, self._judge.arguments(call, tool, approved=True))
+                self._note_mail(ledger, mandate, parsed, moment.at)
 
     def _as_recorded(self, ledger: Ledger, arrival: Arrival, tool: Tool | None) -> None:
         call = arrival.call
         if call.kind == "change":
-            _spend_as_recorded(ledger, call.at, arrival.spent)
+            self._spend_as_recorded(ledger, arrival)
             self._note_answer(ledger, arrival)
         elif tool and _read_counted(call) and (mandate := self._signed.get(call.mandate_id or "")):
             ledger.spend(bucket_key(mandate, tool), call.at, ONE)
@@ -350,11 +369,8 @@ def _first_decision(call: RecordedCall) -> str | None:
 
 
 def _read_counted(call: RecordedCall) -> bool:
+    if call.state == State.EXECUTED and call.outcome.message.startswith(NOT_COUNTED.message):
+        return False
     # A read that found its connector down was not counted. Only such a one has a retry_after.
     never_tried = call.code == Code.CONNECTOR_UNAVAILABLE and call.outcome.retry_after
     return call.code == Code.OUTSIDE_READ_WINDOW or (call.decision == "allow" and not never_tried)
-
-
-def _spend_as_recorded(ledger: Ledger, at: float, spent: Spent | None) -> None:
-    if spent:
-        ledger.spend((True, spent.bucket), at, spent.consumed)

@@ -108,8 +108,9 @@ def test_a_warning_fails_only_a_strict_check(run, tmp_path):
 
 
 def test_a_limit_that_no_tool_feeds_is_a_warning_until_a_manifest_accepts_it(tmp_path):
-    unread = changed(MANIFEST, "tools.get_message.read.countBound", GONE)
-    unread = changed(unread, "tools.list_messages.read.countBound", GONE)
+    unread = MANIFEST
+    for tool in ("list_messages", "get_message", "get_thread"):
+        unread = changed(unread, f"tools.{tool}.read.countBound", GONE)
     code = "unfed:read_daily_max"
 
     assert warnings(tmp_path, unread) == {("0", "tools", code)}
@@ -171,7 +172,8 @@ def test_a_fault_elsewhere_is_reported_only_if_the_checked_file_causes_it(tmp_pa
     mandate = saved(tmp_path / "m.json", mandate_file(["a"]))
     assert check_files([mandate], tmp_path / "live").findings == []
 
-    renamed = json.loads(json.dumps(PROFILE).replace("read_access", "reading"))
+    newest = shipped("email-1.1.profile.json")
+    renamed = json.loads(json.dumps(newest).replace('"file"', '"put_away"'))
     found = check_files([saved(tmp_path / "p.json", renamed)], tmp_path / "live").findings
     assert {f.file for f in found if f.severity == "error"} == {SHIPPED / "email.manifest.json"}
 

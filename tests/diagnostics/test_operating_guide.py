@@ -22,7 +22,7 @@ def test_the_guide_does_what_it_says(stack):
     [loader] = stack.json("mandate", "list")
     stack.json("mandate", "revoke", loader["mandate_id"], "--as", loader["owner"])
     stack.user("admin")
-    stack.json("mandate", "apply", SHIPPED / "example.mandate.json", "--as", "admin", "--yes")
+    stack.json("mandate", "apply", SHIPPED / "desk.mandate.json", "--as", "admin", "--yes")
     for message in (inbox["order-status"], inbox["complaint"]):
         assert agent.send(to=[message["from_email"]], in_reply_to=message["id"]).status == "ok"
     assert agent.send(to=["stock@warehouse.example"]).status == "refused"

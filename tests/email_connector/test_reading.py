@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from email_connector import reading
-from email_connector.html_text import UNREADABLE_REST, html_to_text
-from email_connector.reading import Address
+from email_connector.mail import reading
+from email_connector.mail.html_text import UNREADABLE_REST, html_to_text
+from email_connector.mail.reading import Address
 
 
 def body(headers, payload):

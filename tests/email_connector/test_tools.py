@@ -8,6 +8,7 @@ from tests.email_connector.harness import MAIL, package, ticket_for
 from tests.email_connector.live.servers import COMPANY, letter
 
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
+PLAIN = {"kind": "person", "reply_to": None, "sender_check": "none", "attachments": []}
 REQUESTS = [
     ("Ana Ruiz", "ana@ruiz.example", "First", "Where is\n\n  my order?"),
     ("Jürgen Weiß", "j@weiss.example", "Zweite Größe", "Grüße 🙂"),
@@ -32,7 +33,8 @@ def desk(request, start):
 def test_the_inbox_is_listed_newest_first_and_in_pages(desk):
     third, second, first = desk.list()
     assert TIME.fullmatch(first.pop("received_at"))
-    assert first == {
+    assert first == PLAIN | {
+        "thread_id": first["thread_id"],
         "id": first["id"],
         "folder": "inbox",
         "from": {"name": "Ana Ruiz", "email": "ana@ruiz.example"},
@@ -51,7 +53,8 @@ def test_the_inbox_is_listed_newest_first_and_in_pages(desk):
 def test_a_message_is_read_in_full(desk):
     listed = desk.list()[1]
     answer = desk.get(listed["id"])
-    assert answer.value == {
+    assert answer.value == PLAIN | {
+        "thread_id": listed["thread_id"],
         "id": listed["id"],
         "folder": "inbox",
         "from": {"name": "Jürgen Weiß", "email": "j@weiss.example"},
@@ -69,7 +72,8 @@ def test_a_reply_lands_in_sent_as_typed_and_its_original_counts_as_answered(desk
     original = desk.list()[1]["id"]
     typed = {"to": ["Jürgen Weiß <J@weiss.example>"], "cc": ["a@b.example", "a@b.example"]}
     sent = desk.send(**typed, body=" Hallo \n", in_reply_to=original).value
-    assert sent == typed | {
+    assert sent == typed | PLAIN | {
+        "thread_id": desk.get(original).value["thread_id"],
         "id": sent["id"],
         "folder": "sent",
         "from": {"name": "Example Outdoor", "email": COMPANY},

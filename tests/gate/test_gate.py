@@ -103,7 +103,7 @@ def test_an_agent_sees_only_its_tools_and_nothing_of_the_simulation(stack):
     agent.send()
     tools, own = agent.tools(), agent.call("my_mandates").json
     own_tools = {"my_mandates", "check_approval", "withdraw_proposal"}
-    assert set(tools) == {"list_messages", "get_message", "send_message"} | own_tools
+    assert set(tools) == {"list_messages", "get_message", "get_thread", "send_message"} | own_tools
     assert own["mandates"][0]["left"] == {"send_daily_max": 4}
     for word in ("simulat", "setup", "ticket_id", "example.com"):
         assert word not in str([tools, own]).lower()

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from gateway.mandates.addresses import read_address
 from gateway.mandates.characters import folded
 from gateway.mandates.drafts import Rules
-from gateway.policy.mandates import phrase_check, recipients_check
+from gateway.policy.rules import phrase_check, recipients_check
 
 
 def asks(phrase, text):

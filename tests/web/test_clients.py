@@ -43,7 +43,7 @@ def test_an_sdk_client_reads_replies_is_refused_and_waits_for_a_person(stack, co
             client.call("send_messages")
 
     assert set(tools) == {
-        *("list_messages", "get_message", "send_message"),
+        *("list_messages", "get_message", "get_thread", "send_message"),
         *("my_mandates", "check_approval", "withdraw_proposal"),
     }
     assert "ticket_id" not in tools["send_message"]["inputSchema"]["properties"]

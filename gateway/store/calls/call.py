@@ -52,7 +52,7 @@ TRANSITIONS: Mapping[tuple[State, State], str] = {
     (S.PENDING, S.UNKNOWN): "backup restored",
     (S.APPROVED, S.EXECUTING): "ticket issued",
     (S.APPROVED, S.REFUSED): "a check now fails",
-    (S.APPROVED, S.PENDING): "now above a cap",
+    (S.APPROVED, S.PENDING): "now above a cap, or overtaken",
     (S.APPROVED, S.EXPIRED): "revoked, connector changed",
     (S.APPROVED, S.UNKNOWN): "backup restored",
     (S.EXPIRED, S.PENDING): "reopened",
@@ -68,7 +68,7 @@ TRANSITIONS: Mapping[tuple[State, State], str] = {
     (S.EXECUTING, S.DELAYED): "the connector says wait",
     (S.EXECUTING, S.UNKNOWN): "no answer, lease ran out",
     (S.DELAYED, S.EXECUTING): "waited",
-    (S.DELAYED, S.FAILED): "revoked, connector changed",
+    (S.DELAYED, S.FAILED): "revoked, connector changed, overtaken",
     (S.DELAYED, S.UNKNOWN): "backup restored",
     (S.UNKNOWN, S.UNKNOWN): "backup restored",
     (S.UNKNOWN, S.EXECUTED): "settled: it ran",
@@ -107,13 +107,54 @@ def require_legal(before: State, after: State) -> None:
         raise IllegalTransition(f"{before} to {after}")
 
 
-class AnsweredMessage(NamedTuple):
-    """What the gateway itself looked up about the message that a call answers."""
+class Circumstances(NamedTuple):
+    """Who else is on a message, and what it is. A connector may tell none of this."""
 
+    refusal: str | None = None
+    """Why no reply may go to its sender. It completes "The message …", as `doubt` does."""
+    doubt: str | None = None
+    """Why a person has to see a reply."""
+    reply_to: str | None = None
+    own_address: str | None = None
+    others: Sequence[str] = ()
+    """Its other recipients."""
+    is_verified: bool = False
+    written_to: Sequence[str] = ()
+    """Those of `others` whom we have written to in its thread."""
+
+
+class ThreadState(NamedTuple):
+    """What a message's thread holds, which can change while a call waits."""
+
+    is_answered: bool = False
+    """Whether it has been answered since the message came."""
+    by_colleagues: Sequence[str] = ()
+    """The ids of those answers that went through no gateway."""
+    siblings: Sequence[str] = ()
+    """The ids of its other messages that have no answer."""
+
+
+class _Basics(NamedTuple):
     sender: str | None = None
     date: float | None = None
     problem: str | None = None
     """Why it cannot be answered."""
+
+
+class AnsweredMessage(_Basics):
+    """What the gateway itself looked up about the message that a call answers.
+
+    Programs unpack it as three values, so the rest are attributes.
+    """
+
+    about, thread = Circumstances(), ThreadState()
+
+    def with_details(
+        self, about: Circumstances | None = None, thread: ThreadState | None = None
+    ) -> "AnsweredMessage":
+        copy = AnsweredMessage(*self)
+        copy.about, copy.thread = about or self.about, thread or self.thread
+        return copy
 
 
 class LargeText(NamedTuple):

@@ -1,4 +1,4 @@
-"""The duplicate guard: rows by which a call claims what it asks, and the message it answers."""
+"""The duplicate guard: rows by which a call claims what it asks, what it answers, and whom."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -81,6 +81,11 @@ def needs_of_answering(digest: str, call_id: str, *, asks: bool) -> list[Need]:
     The turn is read first, so an answer that the second question misses has taken that turn.
     """
     return [digest, _LAST_TURN(digest), *([_OTHER_ANSWER[True](digest, call_id)] if asks else [])]
+
+
+def needs_of_counting(digest: str) -> list[Need]:
+    """For `count_sent` and `claim_answer`. The digest names its lock."""
+    return [digest, _LAST_TURN(digest), _HOLDERS(digest)]
 
 
 class Guards:
@@ -195,3 +200,15 @@ def is_answered(tx: Transaction, digest: str, besides: str, *, proposals: bool) 
         row["answers"] == digest and row["state"] in _ANSWERING[proposals]
         for row in records.unwritten(tx)
     )
+
+
+def count_sent(tx: Transaction, digest: str, besides: str) -> int:
+    """How many other calls that claim the digest have gone in the last day, or may have."""
+    went = {
+        id
+        for _, id, state, settled_at in tx.look_up(_HOLDERS(digest))
+        if state in TICKETED and (settled_at is None or settled_at > tx.ago(DAY))
+    }
+    claiming = {row["call_id"] for row in tx.deferred(_CLAIM) if row["digest"] == digest}
+    went |= {row["id"] for row in records.unwritten(tx) if row["state"] in TICKETED} & claiming
+    return len(went - {besides})

@@ -4,6 +4,7 @@ Both are encrypted into the call's row. Large arguments, or a large result, get 
 in `large_texts`. So a call can be listed, waited for and moved on without its text.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -12,7 +13,15 @@ from sqlalchemy import insert, select
 
 from gateway.errors import Check, Code
 from gateway.hap.canonical import Json
-from gateway.store.calls.call import AnsweredMessage, Call, LargeText, Outcome, Request
+from gateway.store.calls.call import (
+    AnsweredMessage,
+    Call,
+    Circumstances,
+    LargeText,
+    Outcome,
+    Request,
+    ThreadState,
+)
 from gateway.store.database import Reader, Transaction, new_id
 from gateway.store.tables.calls import large_texts
 from gateway.store.vault import Vault
@@ -127,6 +136,8 @@ def _encrypt_request(vault: Vault, call_id: str, request: Request) -> bytes:
     later_keys = {
         "failed_tries": request.failed_tries,
         "yeses": request.yeses,
+        "about": message and _if_any(message.about),
+        "thread": message and _if_any(message.thread),
         "large": text and [text.id, text.size, text.version, text.edited, text.glimpse],
     }
     return vault.encrypt(stored | {k: v for k, v in later_keys.items() if v}, call_id)
@@ -140,7 +151,7 @@ def decrypt_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
         original=stored["original"],
         key=stored["key"],
         review_reason=stored["review_reason"],
-        facts=message and AnsweredMessage(sender=message[0], date=message[1], problem=message[2]),
+        facts=message and _answered(message, stored),
         checks=tuple(
             Check(name=name, result=result, detail=detail, code=code and Code(code))
             for name, result, detail, code in stored["checks"]
@@ -149,6 +160,20 @@ def decrypt_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
         yeses=tuple(stored.get("yeses", ())),
         large=text and LargeText(text[0], text[1], (None, None), None, *text[2:]),
     )
+
+
+def _if_any(values: Sequence[Any]) -> list[Any] | None:
+    """They are stored by position, so a new one goes last."""
+    return list(values) if any(values) else None
+
+
+def _answered(message: list[Any], stored: Json) -> AnsweredMessage:
+    def values(key: str) -> list[Any]:
+        return [tuple(each) if isinstance(each, list) else each for each in stored.get(key, ())]
+
+    sender, date, problem = message
+    about, thread = Circumstances(*values("about")), ThreadState(*values("thread"))
+    return AnsweredMessage(sender, date, problem).with_details(about, thread)
 
 
 def encrypt_outcome(vault: Vault, call_id: str, outcome: Outcome) -> bytes | None:

@@ -82,6 +82,19 @@ decisions = Table(
     Column("version", Text),
 )
 
+# What became of a call's message after the call had ended. store/calls/remarks.py has the kinds.
+remarks = Table(
+    "remarks",
+    metadata,
+    Column("call_id", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("at", Double, nullable=False),
+    # None for what a connector reported.
+    Column("user_id", Text),
+    # The message's id, which has to outlast the call's text.
+    Column("sealed", LargeBinary),
+    Index(None, "kind", "at"),
+)
 
 # One row for each time that a proposal is put to the approval service, while it waits.
 webhook_questions = Table(

@@ -1,4 +1,4 @@
-"""Approvals: proposals, calls with an unknown outcome, and proposals that lapsed."""
+"""Approvals: proposals, calls with an unknown outcome, proposals that lapsed, and bounces."""
 
 import asyncio
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from starlette.responses import JSONResponse, Response
 
 from gateway.admin.calls import LAPSED_DAYS, Queue, lapsed_for, next_step, queue_of
+from gateway.admin.closings import note_undelivered, undelivered
 from gateway.admin.permissions import call_in_sight
 from gateway.approvals import decisions
 from gateway.approvals.decisions import Decider
@@ -19,7 +20,7 @@ from gateway.mandates.characters import hidden_in, visible
 from gateway.policy.tools import Tool
 from gateway.store.calls.call import State
 from gateway.store.database import Transaction
-from gateway.web.console.cards import LABELS, TEXTS, Card, as_text, card, with_answered_message
+from gateway.web.console.cards import LABELS, TEXTS, Card, as_text, card, with_thread
 from gateway.web.console.pages import Pages, Visit
 
 # A slow mailbox must not hold up the list. A call's own page waits for longer.
@@ -33,7 +34,7 @@ pages = Pages()
 async def approvals(visit: Visit) -> Response:
     toolbox, user = visit.app.toolbox, visit.user
 
-    def load(tx: Transaction) -> tuple[Queue, int, list[Card], list[Card]]:
+    def load(tx: Transaction) -> tuple[Queue, int, list[Card], list[Card], list[Card]]:
         def cards(ids: list[str]) -> list[Card]:
             return [card(tx, toolbox, user, view_call(tx, id, text=False)) for id in ids]
 
@@ -42,18 +43,20 @@ async def approvals(visit: Visit) -> Response:
         skip = int(asked) if asked.isdecimal() and len(asked) < 9 else 0
         skip = skip if skip < len(queue.ids) else 0
         lapsed = [each for each in cards(lapsed_for(tx, user, _PER_PAGE)) if each.mine]
-        return queue, skip, cards(queue.ids[skip : skip + _PER_PAGE]), lapsed
+        returned = [card(tx, toolbox, user, seen) for seen in undelivered(tx, user, _PER_PAGE)]
+        return queue, skip, cards(queue.ids[skip : skip + _PER_PAGE]), lapsed, returned
 
-    queue, skip, cards, lapsed = await visit.read(load)
+    queue, skip, cards, lapsed, returned = await visit.read(load)
     return await visit.render(
         "approvals.html",
         cards=await asyncio.gather(
-            *(with_answered_message(visit.app, each, SECONDS_IN_A_LIST) for each in cards)
+            *(with_thread(visit.app, each, SECONDS_IN_A_LIST) for each in cards)
         ),
         queue=queue,
         skip=skip,
         per_page=_PER_PAGE,
         lapsed=lapsed,
+        returned=returned,
         lapsed_days=LAPSED_DAYS,
     )
 
@@ -69,13 +72,13 @@ async def waiting(visit: Visit) -> Response:
 
 @pages.get("/approvals/{id}")
 async def one(visit: Visit, error: Refusal | None = None) -> Response:
-    shown = await with_answered_message(visit.app, await _card(visit), SECONDS_ALONE)
+    shown = await with_thread(visit.app, await _card(visit), SECONDS_ALONE)
     return await visit.render("approval.html", card=shown, error=error)
 
 
 @pages.get("/approvals/{id}/edit")
 async def edit(visit: Visit, error: Refusal | None = None) -> Response:
-    shown = await with_answered_message(visit.app, await _card(visit), SECONDS_ALONE)
+    shown = await with_thread(visit.app, await _card(visit), SECONDS_ALONE)
     if error is None and not (shown.waits and shown.mine):
         return visit.redirect(f"/approvals/{shown.call.id}")
     fields = boxes(shown.call.request.arguments or {}, shown.tool)
@@ -109,6 +112,7 @@ async def _approve(visit: Visit, arguments: dict[str, object] | None) -> Respons
         version=visit.field("version"),
         arguments=arguments,
         proposed_at=_round(visit),
+        replies_seen=visit.field("replies_seen").split(),
     )
     if seen.call.state is State.PENDING:
         return visit.redirect(
@@ -127,14 +131,21 @@ async def _approve(visit: Visit, arguments: dict[str, object] | None) -> Respons
 @pages.post("/approvals/{id}/reject")
 async def reject(visit: Visit) -> Response:
     await _card(visit)
-    reason, version = visit.field("reason"), visit.field("version")
+    reason, version, leave = (
+        visit.field("reason"),
+        visit.field("version"),
+        bool(visit.field("leave")),
+    )
     try:
         await visit.write(
-            lambda tx: decisions.reject(tx, visit.id, _by(visit), reason, version, _round(visit))
+            lambda tx: decisions.reject(
+                tx, visit.id, _by(visit), reason, version, _round(visit), leave=leave
+            )
         )
     except Refusal as refusal:
         return await one(visit, refusal)
-    return visit.redirect("/approvals", "Rejected. Nothing was sent.")
+    yours = " The message is yours now: the agent no longer sees it as open." if leave else ""
+    return visit.redirect("/approvals", f"Rejected. Nothing was sent.{yours}")
 
 
 @pages.post("/approvals/{id}/reopen")
@@ -145,6 +156,12 @@ async def reopen(visit: Visit) -> Response:
     except Refusal as refusal:
         return await one(visit, refusal)
     return visit.redirect(f"/approvals/{seen.call.id}", "Reopened. It waits for a decision again.")
+
+
+@pages.post("/approvals/{id}/note")
+async def note(visit: Visit) -> Response:
+    await visit.write(lambda tx: note_undelivered(tx, visit.id, visit.user))
+    return visit.redirect("/approvals", "Noted. Activity keeps the record.")
 
 
 @pages.post("/approvals/{id}/settle")

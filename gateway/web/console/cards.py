@@ -2,13 +2,19 @@
 
 import asyncio
 import json
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
+from gateway.admin.closings import can_be_reopened
 from gateway.app import App
 from gateway.approvals.decisions import may_decide
+from gateway.approvals.threads import Item, Thread, thread_of
 from gateway.approvals.views import CallView
-from gateway.gate.toolbox import LookUpFailed, Toolbox, fetch_answered
+from gateway.gate.look_ups import LookUpFailed, fetch_answered
+from gateway.gate.toolbox import Toolbox
 from gateway.hap.canonical import Json
 from gateway.identity.users import User
 from gateway.mandates.addresses import read_address
@@ -28,9 +34,11 @@ LABELS = {
     "body": "Text",
     "text": "Text",
     "html": "HTML source",
+    "note": "Note",
 }
-TEXTS = ("body", "text", "html")
+TEXTS = ("body", "text", "html", "note")
 _LONGEST_IN_A_LIST = 50_000
+_MOST_PARTIES = 20
 
 
 class Party(NamedTuple):
@@ -46,6 +54,7 @@ class Letter(NamedTuple):
     texts: dict[str, str]
     rest: dict[str, str]
     date: float | None = None
+    files: Sequence[str] = ()
 
 
 def as_text(value: Any) -> str:
@@ -65,7 +74,7 @@ def letter(arguments: Json, tool: Tool | None) -> Letter:
     return Letter(parties, words.pop("subject", None), words, rest)
 
 
-def answered_letter(thing: Any, tool: Tool) -> Letter:
+def answered_letter(thing: Any, tool: Tool, is_ours: bool = False) -> Letter:
     """What a connector gave as the thing that a call answers."""
     answers = tool.rule.answers
     assert answers
@@ -75,13 +84,28 @@ def answered_letter(thing: Any, tool: Tool) -> Letter:
     sender = value_at(thing, answers.sender_path)
     name = value_at(thing, answers.sender_path.rpartition(".")[0] + ".name")
     read = tool.manifest.tools[answers.tool].read
+    parties = {"from": [Party(_party(sender).address, as_text(name or ""))]} if sender else {}
+    if reply_to := value_at(thing, answers.thread.reply_to_path or ""):
+        parties["reply_to"] = _parties(reply_to)
+    for path in answers.thread.others_paths:  # the mailbox alone in To says nothing
+        if (
+            isinstance(others := value_at(thing, path), list)
+            and others[0 if is_ours or path != "to" else 1 :]
+        ):
+            parties[path] = _parties(others[:_MOST_PARTIES])
+    files = thing.get("attachments")
     return Letter(
-        {"from": [Party(_party(sender).address, as_text(name or ""))]} if sender else {},
+        parties,
         as_text(thing["subject"]) if "subject" in thing else None,
         texts,
         {} if texts else {key: as_text(value) for key, value in thing.items()},
         date_at(thing, read.date_path) if read and read.date_path else None,
+        [_file_name(each) for each in files] if isinstance(files, list) else (),
     )
+
+
+def _file_name(file: Any) -> str:
+    return as_text(value_at(file, "filename") or value_at(file, "content_type") or file)
 
 
 def gist(arguments: Json | None, tool: Tool | None) -> str:
@@ -126,6 +150,31 @@ class Card:
     answered_problem: str | None = None
     said_yes: bool = False
     """Whether the user has said yes, and it waits for others."""
+    thread: Thread = field(default_factory=Thread)
+    thread_problem: str | None = None
+
+    @property
+    def effect(self) -> str | None:
+        return self.tool.rule.effect if self.tool else None
+
+    @property
+    def can_be_reopened(self) -> bool:
+        return can_be_reopened(self.seen, self.tool)
+
+    @property
+    def earlier(self) -> list[tuple[Item, Letter]]:
+        """The thread before the message that the call answers."""
+        return self._letters(
+            list(takewhile(lambda item: not item.is_the_answered, self.thread.items))
+        )
+
+    @property
+    def later(self) -> list[tuple[Item, Letter]]:
+        return self._letters(self.thread.items[len(self.earlier) + 1 :])
+
+    def _letters(self, items: Sequence[Item]) -> list[tuple[Item, Letter]]:
+        tool = self.tool
+        return [(i, answered_letter(i.thing, tool, i.is_ours)) for i in items] if tool else []
 
     @property
     def in_doubt(self) -> bool:
@@ -147,7 +196,16 @@ class Card:
 
     @property
     def sender(self) -> str | None:
-        senders = self.answered.parties.get("from") if self.answered else None
+        """Whom a reply is expected to go to."""
+        parties = self.answered.parties if self.answered and self.effect == "reply" else {}
+        senders, relays = (
+            parties.get("from"),
+            self.seen.mandate and self.seen.mandate.terms.file.rules.relays,
+        )
+        if senders and {senders[0].address, senders[0].address.rpartition("@")[2]} & {
+            *(relays or ())
+        }:
+            senders = parties.get("reply_to", senders)
         return senders[0].address if senders else None
 
 
@@ -166,6 +224,22 @@ def card(tx: Transaction, toolbox: Toolbox, user: User, seen: CallView) -> Card:
         call.lapsed(tx.now),
         said_yes=waits and user.id in call.request.yeses,
     )
+
+
+async def with_thread(app: App, shown: Card, seconds: float) -> Card:
+    """Adds the message that the call answers, and the rest of its thread."""
+
+    async def thread() -> Thread | None:
+        with suppress(LookUpFailed, TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await thread_of(app.connectors, shown.tool, shown.seen)
+        return None
+
+    fetching = asyncio.create_task(thread())
+    answered, found = await with_answered_message(app, shown, seconds), await fetching
+    if found is None and answered.answered:
+        return replace(answered, thread_problem="The rest of its thread cannot be shown just now.")
+    return replace(answered, thread=found or Thread())
 
 
 async def with_answered_message(app: App, shown: Card, seconds: float) -> Card:

@@ -5,13 +5,23 @@ from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
 from gateway.admin.calls import queue_of
+from gateway.admin.closings import undelivered
 from gateway.admin.permissions import mandates_naming
 from gateway.app import App
 from gateway.identity.agents import Status, all_agents
 from gateway.identity.openid import Provider
 from gateway.rates import RateLimit
 from gateway.store.database import Transaction
-from gateway.web.console import activity, agents, approvals, connectors, mandates, sign_in, users
+from gateway.web.console import (
+    activity,
+    agents,
+    approvals,
+    closed,
+    connectors,
+    mandates,
+    sign_in,
+    users,
+)
 from gateway.web.console.frame import STATIC
 from gateway.web.console.pages import ConsoleSite, Pages, Visit, route
 
@@ -23,7 +33,7 @@ async def home(visit: Visit) -> Response:
     """Leads to what waits, or else to what to set up, or else to what has happened."""
 
     def first(tx: Transaction) -> str:
-        if queue_of(tx, visit.user).ids:
+        if queue_of(tx, visit.user).ids or undelivered(tx, visit.user, 1):
             return "/approvals"
         if visit.user.admin and all(agent.status is Status.REVOKED for agent in all_agents(tx)):
             return "/agents"
@@ -32,7 +42,7 @@ async def home(visit: Visit) -> Response:
     return visit.redirect(await visit.read(first))
 
 
-_MODULES = sign_in, approvals, mandates, activity, agents, users, connectors
+_MODULES = sign_in, approvals, closed, mandates, activity, agents, users, connectors
 PAGES = [*pages, *(page for module in _MODULES for page in module.pages)]
 
 

@@ -11,7 +11,7 @@ from email_connector.live.composing import compose
 from gateway.hap.content import normal_text
 
 HEADERS = {"Date", "From", "To", "Subject", "Message-ID", "X-HAP-Ticket", "MIME-Version"}
-HEADERS |= {"Content-Type", "Content-Transfer-Encoding"}
+HEADERS |= {"Content-Type", "Content-Transfer-Encoding", "Auto-Submitted"}
 
 
 def composed(to="a@b.example", subject="S", body="B", thread=(), ticket="t-1"):
@@ -49,10 +49,10 @@ def test_international_domains_are_written_in_ascii():
     assert message["Message-ID"] == "<t-1@xn--mller-kva.example>"
 
 
-def test_a_long_thread_keeps_its_ends_and_a_broken_id_is_left_out():
+def test_a_long_thread_keeps_its_whole_chain_and_a_broken_id_is_left_out():
     thread = [f"<{n}@x>" for n in range(50)]
     references = composed(thread=thread)[1]["References"].split()
-    assert references == thread[:1] + thread[-19:]
+    assert references == thread
     message = composed(thread=["<a@x>", "<ü\x00@x>"])[1]
     assert (message["References"], message["In-Reply-To"]) == ("<a@x>", None)
 

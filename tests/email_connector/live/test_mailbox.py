@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from email_connector.live.fetching import LONGEST_TEXT
+from email_connector.live.downloads import LONGEST_TEXT
 from tests.email_connector.harness import MAIL, ticket_for
 from tests.email_connector.live.servers import Dovecot, letter
 from tests.processes import eventually

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from email_connector import packages, reading
+from email_connector import packages
+from email_connector.mail import reading
 from email_connector.trial.importing import CUT_SHORT, MAX_TEXT_CHARACTERS
 from tests.email_connector.trial.mail import ANA, BEN, SHOP, exchange, mail, write_mbox
 
@@ -65,10 +66,12 @@ def test_without_ids_the_subject_and_the_correspondent_pair_them(run_import):
     assert pairs(run_import(messages, KEEP)) == [("From Ana", "To Ana"), ("From Ben", "To Ben")]
 
 
-def test_a_contact_form_speaks_for_the_customer_in_reply_to(run_import):
+def test_a_contact_form_keeps_its_reply_to_so_that_the_trial_needs_what_live_mail_does(run_import):
     form = mail("web@shop.example", SHOP, "Form", "Question", id="q", Reply_To=BEN)
     result = run_import([form, mail(SHOP, BEN, "Re: Form", "Answer", answers="q", hour=1)], KEEP)
-    assert result.cases[0]["request"]["from"]["email"] == "ben@buyer.example"
+    request = result.cases[0]["request"]
+    assert request["from"]["email"] == "web@shop.example"
+    assert request["reply_to"] == {"name": "Ben Okafor", "email": "ben@buyer.example"}
 
 
 def test_each_kind_of_skipped_message_is_counted(run_import):

@@ -1,7 +1,7 @@
 import pytest
 
-from email_connector.html_text import html_to_text
-from email_connector.trial.quotes import without_history
+from email_connector.mail.html_text import html_to_text
+from email_connector.mail.quotes import without_history
 
 ANSWER = "Hello Ana,\n\nit ships today."
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from email.message import Message as Headers
 
-from email_connector import reading
+from email_connector._released import structure
+from email_connector._released.structure import Part
 from email_connector.addresses import Address
-from email_connector.live import structure
-from email_connector.live.composing import TICKET_HEADER
 from email_connector.live.imap import Fetched, Folder, Session
-from email_connector.live.structure import Part
+from email_connector.mail import reading
+from email_connector.mail.reader import TICKET_HEADER
 from email_connector.messages import Message, timestamp
 
 LONGEST_TEXT = 1_000_000
@@ -28,7 +28,6 @@ class Stored:
     message: Message
     ticket_id: str  # as its header claims; empty if it has none
     answers: str | None  # a Message-ID
-    thread: Sequence[str] = ()  # as `thread` gives it
 
 
 def header_item(*names: str) -> str:
@@ -54,14 +53,11 @@ def answered_id(header: Headers) -> str | None:
 def thread(session: Session, uid: int) -> list[str] | None:
     """The Message-IDs that lead to a message, then its own or a blank. None if it is gone."""
     for _, fetched in session.fetch([uid], header_item(*_THREAD)):
-        return _thread_in(headers(fetched))
+        header = headers(fetched)
+        earlier = reading.message_ids(header, "References")
+        own = reading.message_ids(header, "Message-ID")[:1] or [""]
+        return (earlier or reading.message_ids(header, "In-Reply-To")[:1]) + own
     return None
-
-
-def _thread_in(header: Headers) -> list[str]:
-    earlier = reading.message_ids(header, "References")
-    own = reading.message_ids(header, "Message-ID")[:1] or [""]
-    return (earlier or reading.message_ids(header, "In-Reply-To")[:1]) + own
 
 
 def messages(session: Session, folder: Folder, uids: Sequence[int], *, whole: bool) -> list[Stored]:
@@ -82,8 +78,7 @@ def messages(session: Session, folder: Folder, uids: Sequence[int], *, whole: bo
             message = replace(message, body=f"{message.body}\n\n{note}".lstrip("\n"))
         elif not message.body and layouts[uid].children:
             message = replace(message, body=_salvaged(session, uid, whole))
-        ticket_id = reading.header(header, TICKET_HEADER)
-        stored.append(Stored(message, ticket_id, answered_id(header), _thread_in(header)))
+        stored.append(Stored(message, reading.header(header, TICKET_HEADER), answered_id(header)))
     return stored
 
 

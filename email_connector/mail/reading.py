@@ -1,4 +1,4 @@
-"""Mail as real programs write it, turned into text. Shared by `import` and the live mailbox.
+"""Mail as real programs write it, turned into text.
 
 Text that leaves this module has `\\n` line ends, and no NUL or lone surrogate, so it can be stored
 and written as JSON. Messages are parsed with the standard library's lenient `compat32` policy:
@@ -7,6 +7,7 @@ the newer header parser raises on malformed headers, and is too slow for a whole
 
 import codecs
 import re
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import copy
@@ -20,10 +21,14 @@ from email.parser import BytesParser
 from functools import lru_cache
 
 import webencodings
+from bs4.dammit import UnicodeDammit
 
-from email_connector.html_text import html_to_text
+from email_connector.mail.html_text import html_to_text
 
 TOO_DEEP = "[This message's parts are nested too deeply to read.]"
+CUT_SHORT = "[The rest of this long message is not shown.]"
+WHOLE_SIZE = f"X-Size-{uuid.uuid4().hex}"
+"""The header of a part that was not downloaded whole. No sender can guess its name."""
 
 _ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?]*\?="
 _ENCODED_RUN = re.compile(rf"{_ENCODED_WORD}(?:\s*{_ENCODED_WORD})*")
@@ -31,7 +36,14 @@ _UNSTORABLE = re.compile("[\x00\ufeff\ud800-\udfff]")
 _META_CHARSET = re.compile(rb"<meta[^<>]+charset=[\"']?([\w-]+)", re.IGNORECASE)
 _ADDRESS_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"?[^",;<]*|<[^<>]*>|(?P<bare>[^",;:<>]+)')
 _DEEPEST_PART = 50
-_SIGNATURES = {"application/pgp-signature", "application/pkcs7-signature"}
+_LONGEST_PLACEHOLDER = 500
+_NOT_ASCII = bytes(range(128, 256))
+_SIGNATURES = {
+    "application/pgp-signature",
+    "application/pkcs7-signature",
+    "application/x-pkcs7-signature",
+}
+_MESSAGES = ("message/rfc822", "message/global")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +73,11 @@ def header_text(value: str | bytes | None, charset: str | None = None) -> str:
 def header(message: Message, name: str) -> str:
     """The first header of that name, decoded; empty if there is none."""
     return header_text(next(_values(message, name), ""))
+
+
+def headers(message: Message, name: str) -> Iterator[str]:
+    """Every header of that name, from the top, on one line and with no word decoded."""
+    return (" ".join(value.split()) for value in _values(message, name))
 
 
 def addresses(message: Message, name: str) -> list[Address]:
@@ -99,24 +116,32 @@ def body_text(message: Message) -> str:
     """What a reader sees: plain text where there is a choice, and no attachments."""
     if _is_attachment(message):
         return ""
+    if forwarded := _enclosed(message):
+        sender, subject = header(forwarded, "From"), header(forwarded, "Subject")
+        return f"[Forwarded from {sender or 'someone'}: {subject}]\n{body_text(forwarded)}".strip()
     if not message.is_multipart():
-        content_type = message.get_content_type()
-        if message.get_content_maintype() == "multipart":  # its boundary never appears
-            content_type = "text/plain"
-        if not content_type.startswith("text/") or content_type == "text/calendar":
-            return ""
-        # The standard library would leave "base64 " undecoded, so it is asked for the raw bytes.
-        raw = copy(message)
-        del raw["Content-Transfer-Encoding"]
-        data = raw.get_payload(decode=True)
-        assert isinstance(data, bytes)
-        encoding = header(message, "Content-Transfer-Encoding")
-        return part_text(data, content_type, _params(message, "Content-Type"), encoding)
-    parts = _parts(message)
-    if message.get_content_type() == "multipart/alternative":
-        parts = sorted(parts, key=lambda part: part.get_content_type() != "text/plain")
-        return next(filter(None, map(body_text, parts)), "")
-    return "\n\n".join(filter(None, map(body_text, parts)))
+        return _leaf_text(message)
+    parts = [part for _, part in _parts(message)]
+    if message.get_content_type() != "multipart/alternative":
+        return "\n\n".join(filter(None, map(body_text, parts)))
+    parts.sort(key=lambda part: part.get_content_type() != "text/plain")
+    texts = filter(None, map(body_text, parts))
+    plain = next(texts, "")
+    rich = next(texts, "") if len(plain) < _LONGEST_PLACEHOLDER else ""
+    # Some programs fill the plain part with a notice such as "This message needs HTML."
+    only_points_there = "html" in plain.lower() and "html" not in rich.lower()
+    return rich if rich and (only_points_there or len(rich) > 2 * len(plain)) else plain
+
+
+def _leaf_text(part: Message) -> str:
+    content_type = part.get_content_type()
+    if part.get_content_maintype() == "multipart":  # its boundary never appears
+        content_type = "text/plain"
+    if not content_type.startswith("text/"):
+        return ""
+    is_cut, params = WHOLE_SIZE in part, _params(part, "Content-Type")
+    text = part_text(_raw_content(part), content_type, params, _encoding(part), truncated=is_cut)
+    return f"{text}\n\n{CUT_SHORT}".lstrip("\n") if is_cut else text
 
 
 def part_text(
@@ -132,13 +157,12 @@ def part_text(
     With `truncated`, `data` is only the start of the part, and may end inside a character.
     """
     options = {key.lower(): value.lower() for key, value in params.items()}
-    if encoding := re.search(r"[a-z0-9-]+", (transfer_encoding or "").lower()):
-        data = _transfer_decoded(data, encoding[0], truncated)
+    data = _transfer_decoded(data, _first_word(transfer_encoding or ""), truncated)
     is_html = content_type.lower() == "text/html"
     charset = options.get("charset")
     if is_html and not charset and (meta := _META_CHARSET.search(data[:2048])):
         charset = meta[1].decode()
-    text = _UNSTORABLE.sub("", _decode(data, charset, final=not truncated))
+    text = _UNSTORABLE.sub("", _decode(data.rstrip(_NOT_ASCII) if truncated else data, charset))
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if is_html:
         text = html_to_text(text)
@@ -147,11 +171,65 @@ def part_text(
     return "\n".join(line.rstrip() for line in text.split("\n")).strip("\n")
 
 
+@dataclass(frozen=True, slots=True)
+class File:
+    """An attached file, a picture in the text, or a forwarded message."""
+
+    section: str
+    """Its place in the message, numbered as IMAP does."""
+    part: Message
+
+    @property
+    def name(self) -> str:
+        return _filename(self.part)
+
+    @property
+    def is_inline(self) -> bool:
+        return not _is_attachment(self.part)
+
+    def content(self) -> bytes:
+        """Of a forwarded message, its words. Its own files are files too."""
+        if forwarded := _enclosed(self.part):
+            return f"{heading(forwarded)}\n\n{body_text(forwarded)}".encode()
+        return _transfer_decoded(_raw_content(self.part), _encoding(self.part), False)
+
+    def size(self) -> int:
+        """In bytes. Of a file that was not downloaded it is reckoned, and may be a little off."""
+        if WHOLE_SIZE not in self.part:
+            return len(self.content())
+        size = int(self.part[WHOLE_SIZE])
+        return size * 57 // 78 if _encoding(self.part) == "base64" else size
+
+
+def files(message: Message, section: str = "") -> Iterator[File]:
+    """`section` is the place of a message that is enclosed in another."""
+    if message.get_content_maintype() == "multipart":
+        for number, part in _parts(message):
+            yield from _files_in(part, f"{section}.{number}".lstrip("."))
+    else:
+        yield from _files_in(message, f"{section}.1".lstrip("."))
+
+
+def _files_in(part: Message, section: str) -> Iterator[File]:
+    if forwarded := _enclosed(part):
+        yield File(section, part)
+        yield from files(forwarded, section)
+    elif part.get_content_maintype() == "multipart":
+        yield from files(part, section)
+    elif not part.is_multipart() and (_is_attachment(part) or _is_picture_in_the_text(part)):
+        yield File(section, part)
+
+
 def attachment_names(message: Message) -> list[str]:
     """The names of the attached files; one without a name is called by its type."""
-    if _is_attachment(message):
-        return [_filename(message) or message.get_content_type()]
-    return [name for part in _parts(message) for name in attachment_names(part)]
+    attached = (file for file in files(message) if not file.is_inline)
+    return [file.name or file.part.get_content_type() for file in attached]
+
+
+def heading(message: Message) -> str:
+    """The lines with which a forwarded message starts."""
+    lines = ((name, header(message, name)) for name in ("From", "Date", "To", "Cc", "Subject"))
+    return "\n".join(f"{name}: {value}" for name, value in lines if value)
 
 
 def filename(params: Mapping[str, str]) -> str:
@@ -185,16 +263,13 @@ def _split_addresses(value: str) -> list[tuple[str, str]]:
 
 
 def _is_shallow(message: Message, levels: int) -> bool:
-    return levels > 0 and all(_is_shallow(part, levels - 1) for part in _parts(message))
+    return levels > 0 and all(_is_shallow(part, levels - 1) for _, part in _parts(message))
 
 
 def _unencoded(value: str | bytes, charset: str | None) -> str:
     # RFC 6532 makes such headers UTF-8; older programs used the body's charset.
     raw = value.encode("utf-8", "surrogateescape") if isinstance(value, str) else value
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return _decode(raw, charset)
+    return raw.decode() if raw.isascii() else _decode(raw, charset)
 
 
 def _decode_words(run: re.Match[str]) -> str:
@@ -208,21 +283,32 @@ def _decode_words(run: re.Match[str]) -> str:
     )
 
 
-def _decode(data: bytes, charset: str | None, *, final: bool = True) -> str:
+def _decode(data: bytes, charset: str | None) -> str:
+    """Labels are often wrong, so the text is in the first of these encodings that fits it."""
     # Labels mean what they mean in a browser: "iso-8859-1" has a euro sign, "gb2312" is GBK.
     label = (charset or "").strip().lower()
-    if label not in ("", "ascii", "us-ascii"):
-        try:
-            known = None if label == "utf-16" else webencodings.lookup(label)
-            codec = known.codec_info.name if known and known.name != "replacement" else label
-            text = data.decode(codec, "replace")
-            return text if final else text.rstrip("\ufffd")
-        except (LookupError, ValueError):
-            pass
-    try:
-        return codecs.getincrementaldecoder("utf-8")().decode(data, final)
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    known = webencodings.lookup(label)
+    codec = known.codec_info.name if known and known.name != "replacement" else label
+    encodings = [codec, "utf-8"] if data.isascii() else ["utf-8", codec, "windows-1252"]
+    text = data and UnicodeDammit(data, user_encodings=list(filter(None, encodings))).unicode_markup
+    return text or ""
+
+
+def _raw_content(part: Message) -> bytes:
+    # The standard library would leave "base64 " undecoded, so it is asked for the raw bytes.
+    raw = copy(part)
+    del raw["Content-Transfer-Encoding"]
+    data = raw.get_payload(decode=True)
+    return data if isinstance(data, bytes) else b""
+
+
+def _encoding(part: Message) -> str:
+    return _first_word(header(part, "Content-Transfer-Encoding"))
+
+
+def _first_word(value: str) -> str:
+    word = re.search(r"[a-z0-9-]+", value.lower())
+    return word[0] if word else ""
 
 
 def _transfer_decoded(data: bytes, encoding: str, truncated: bool) -> bytes:
@@ -261,13 +347,19 @@ def _unflowed(text: str, *, delete_space: bool) -> Iterator[str]:
         yield marks + "".join(pieces)
 
 
-def _parts(message: Message) -> list[Message]:
+def _parts(message: Message) -> list[tuple[int, Message]]:
+    """Each with its number."""
     payload = message.get_payload() if message.is_multipart() else []
     return [
-        part
-        for part in payload
+        (number, part)
+        for number, part in enumerate(payload, 1)
         if isinstance(part, Message) and part.get_content_type() not in _SIGNATURES
     ]
+
+
+def _enclosed(part: Message) -> Message | None:
+    inside = _parts(part) if part.get_content_type() in _MESSAGES else []
+    return inside[0][1] if inside and len(inside[0][1]) else None
 
 
 def _params(message: Message, name: str) -> dict[str, str]:
@@ -293,11 +385,13 @@ def _filename(part: Message) -> str:
 def _is_attachment(part: Message) -> bool:
     if part.get_content_maintype() == "multipart":
         return False
-    disposition = part.get_content_disposition()
-    if disposition == "attachment":
+    if part.get_content_disposition() == "attachment" or part.get_content_type() == "text/calendar":
         return True
     if part.get_content_maintype() in ("text", "message"):
         is_body = part.get_content_type() in ("text/plain", "text/html")
         return not is_body and bool(_filename(part))
-    # A picture that the HTML shows, such as a logo, is neither text nor an attached file.
-    return not (part.get_content_maintype() == "image" and "Content-ID" in part)
+    return not _is_picture_in_the_text(part)
+
+
+def _is_picture_in_the_text(part: Message) -> bool:
+    return part.get_content_maintype() == "image" and "Content-ID" in part

@@ -4,10 +4,10 @@ import threading
 from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
 
-from email_connector import reading
+from email_connector._released import fetching
 from email_connector.arguments import Query
-from email_connector.live import fetching
 from email_connector.live.imap import Folder, Session
+from email_connector.mail import reading
 
 OUT_OF_ORDER = 100
 """A folder is in the order of filing. This many older messages may have been moved in since."""

@@ -1,0 +1,1 @@
+"""What a message is and says: one reader for the simulator, live mail and `import`."""

@@ -1,0 +1,154 @@
+"""The reading tools, which work alike on every mailbox that keeps an index."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from time import monotonic
+from typing import Any, NamedTuple, TypeVar
+
+from email_connector import arguments as checked
+from email_connector import filing, reads
+from email_connector.arguments import Query, Span, echo
+from email_connector.database import Database
+from email_connector.engines import Row, Transaction
+from email_connector.errors import Refused
+from email_connector.index import Index, message_in
+from email_connector.mail import attachments
+from email_connector.messages import Attachment, timestamp
+from email_connector.reads import Json
+
+T = TypeVar("T")
+Reading = Callable[[Transaction, Index], T]
+
+ATTACHMENT_CHARACTERS = 20_000
+BOUNCE_DAYS = 14
+"""For this long after a mail went, a person is told if it comes back."""
+_PDFS_AT_ONCE = 2
+
+
+class Opened(NamedTuple):
+    about: Json
+    picture: bytes | None = None
+
+
+class IndexedMailbox(ABC):
+    """`oldest` is where the caller's read window starts, or empty. Nothing older is shown."""
+
+    poll_seconds: float
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._readers = asyncio.Semaphore(_PDFS_AT_ONCE)
+
+    @abstractmethod
+    def _index(self, transaction: Transaction) -> Index: ...
+
+    @abstractmethod
+    async def _content(self, row: Row, attachment: Attachment) -> bytes: ...
+
+    async def _catch_up(self, since: str, *, age: float = 0, with_sent: bool = False) -> None:
+        """Learn what has changed. A look that began at most `age` seconds ago will do."""
+        return
+
+    async def _fetch(self, id: str) -> None:
+        """Put one message in the index, if the mailbox has it."""
+        return
+
+    async def _complete(self, job: Reading[tuple[T, str]]) -> T:
+        """The job gives its answer, and the place from which the index must lack nothing."""
+        return (await self._read(job))[0]
+
+    async def _read(self, job: Reading[T]) -> T:
+        return await self._database.read(lambda tx: job(tx, self._index(tx)))
+
+    async def list_messages(self, query: Query) -> list[dict[str, Any]]:
+        deadline, age = monotonic() + query.wait_seconds, 0.0
+        needs_sent = query.unanswered or query.folder == "sent"
+        while True:
+            await self._catch_up(max(query.since, query.oldest), age=age, with_sent=needs_sent)
+            found = await self._complete(lambda tx, index: reads.page(tx, index, query))
+            if found or (left := deadline - monotonic()) <= 0:
+                return found
+            await asyncio.sleep(age := min(left, self.poll_seconds))
+
+    async def get_message(self, id: str, oldest: str = "") -> dict[str, Any] | None:
+        row = await self._row(id)
+        if row is None or not row["is_listed"]:
+            return None
+        return _too_old(row, oldest) or await self._read(lambda tx, ix: reads.in_full(tx, ix, row))
+
+    async def look_up(self, id: str, oldest: str) -> Json | None:
+        """For the gateway, which holds a message to the read window itself."""
+        if (row := await self._row(id)) is None:
+            return None
+        since = max(row["received_at"], oldest)
+        await self._catch_up(since, age=self.poll_seconds)
+
+        def job(transaction: Transaction, index: Index) -> tuple[Json | None, str]:
+            now = index.row(transaction, id)
+            return now and reads.for_the_gateway(transaction, index, now), since
+
+        return await self._complete(job)
+
+    async def get_thread(self, id: str, oldest: str, before: str | None) -> list[Json]:
+        def job(transaction: Transaction, index: Index) -> tuple[list[Json], str]:
+            row = index.row(transaction, id)  # its thread may change as older mail is read
+            return reads.thread_of(transaction, index, row, oldest, before) if row else [], oldest
+
+        if await self._row(id) is None:
+            raise checked.unknown_message(id)
+        await self._catch_up(oldest, age=self.poll_seconds)
+        return await self._complete(job)
+
+    async def get_attachment(self, id: str, wanted: str, oldest: str, span: Span) -> Opened:
+        row = await self._row(id)
+        if row is None or not row["is_listed"]:
+            raise checked.unknown_message(id)
+        if stub := _too_old(row, oldest):
+            return Opened(stub)
+        attachment = _attachment(row, wanted)
+        format = attachments.require_openable(attachment)
+        content = await self._content(row, attachment)
+        attachment = attachment._replace(bytes=len(content))
+        attachments.require_openable(attachment)
+        about = attachment.shown() | {"content_type": attachments.media_type(attachment)}
+        about |= {"id": id, "attachment": attachment.id, "received_at": row["received_at"]}
+        if format == "picture":
+            return Opened(about, content)
+        async with self._readers:
+            text = await asyncio.to_thread(attachments.words_in, attachment, content)
+        span = span._replace(max_characters=span.max_characters or ATTACHMENT_CHARACTERS)
+        return Opened(reads.spanned(about | {"text": text}, "text", span))
+
+    async def take_back(self, ticket_id: str) -> bool:
+        return await self._database.write(
+            lambda tx: filing.take_back(tx, self._index(tx), ticket_id)
+        )
+
+    async def undelivered(self) -> list[str]:
+        since = timestamp(datetime.now(UTC) - timedelta(BOUNCE_DAYS))
+        return await self._read(lambda tx, index: reads.undelivered(tx, index, since))
+
+    async def _row(self, id: str) -> Row | None:
+        await self._catch_up(timestamp())
+        if row := await self._read(lambda tx, index: index.row(tx, id)):
+            return row
+        await self._fetch(id)
+        return await self._read(lambda tx, index: index.row(tx, id))
+
+
+def _too_old(row: Row, oldest: str) -> Json | None:
+    """Only its date, by which the gateway then refuses the call in its own words."""
+    is_old = row["received_at"] < oldest
+    return {"id": row["id"], "received_at": row["received_at"]} if is_old else None
+
+
+def _attachment(row: Row, wanted: str) -> Attachment:
+    """By its id. Models also give its name."""
+    listed = message_in(row).attachments
+    found = [a for a in listed if a.id == wanted] or [a for a in listed if a.filename == wanted]
+    if len(found) != 1:
+        ids = f"Its attachments have the ids {', '.join(each.id for each in listed)}."
+        raise Refused(f"Unknown attachment: {echo(wanted)}. {ids if listed else 'It has none.'}")
+    return found[0]
