@@ -3,7 +3,9 @@
 import argparse
 import asyncio
 import json
+import random
 import statistics
+import string
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,7 +16,7 @@ from typing import Any
 import aiohttp
 
 from tests.email_connector.harness import ISSUER, MAIL, TOKEN, InProcess, Served, ticket_for
-from tests.email_connector.live.servers import Dovecot, Office
+from tests.email_connector.live.servers import COMPANY, Dovecot, Office, Quirks
 
 CONNECTIONS = 32
 META = {
@@ -72,20 +74,30 @@ def simulated(environment: dict[str, str], sends: int) -> None:
 
 
 def fill(office: Office, count: int) -> None:
-    """A message every ten minutes. Four in five have a reply in Sent, and none is flagged."""
-    now = datetime.now(UTC)
+    """A message every ten minutes, in threads of five. All but one thread in a hundred are answered
+    in Sent, and none is flagged. Each has 150 words, out of 5,000."""
+    now, chance = datetime.now(UTC), random.Random(1)
+    vocabulary = ["".join(chance.choices(string.ascii_lowercase, k=7)) for _ in range(5000)]
 
-    def mail(number: int, header: str) -> dict[str, Any]:
-        text = (
-            f"From: Customer <c{number}@post.example>\r\nSubject: Order {number}\r\n"
-            f"{header}: <{number}@post.example>\r\n\r\n" + "Where is my order?\r\n" * 50
-        )
-        return {"msg": text, "date": now - timedelta(minutes=10 * (count - number))}
+    def mail(number: int, is_reply: bool = False) -> dict[str, Any]:
+        first, customer = number - number % 5, f"c{number // 5}@post.example"
+        headers = {
+            "From": COMPANY if is_reply else customer,
+            "To": customer if is_reply else COMPANY,
+            "Subject": f"Order {first}",
+            "Message-ID": f"<{'re' * is_reply}{number}@post.example>",
+            "References": " ".join(f"<{n}@post.example>" for n in range(first, number + is_reply)),
+        }
+        lines = [f"{name}: {value}" for name, value in headers.items() if value]
+        lines += ["", *(" ".join(chance.choices(vocabulary, k=10)) for _ in range(15))]
+        at = now - timedelta(minutes=10 * (count - number) - is_reply)
+        return {"msg": "\r\n".join(lines), "date": at}
 
     for start in range(0, count, 500):
         numbers = range(start, min(start + 500, count))
-        office.imap.multiappend("INBOX", [mail(n, "Message-ID") for n in numbers])
-        office.imap.multiappend(Dovecot.SENT, [mail(n, "In-Reply-To") for n in numbers if n % 5])
+        office.imap.multiappend("INBOX", [mail(n) for n in numbers])
+        answered = (n for n in numbers if n % 5 == 4 and n // 5 % 100)
+        office.imap.multiappend(Dovecot.SENT, [mail(n, is_reply=True) for n in answered])
 
 
 def live(environment: dict[str, str], dovecot: Dovecot, count: int) -> None:
@@ -94,15 +106,37 @@ def live(environment: dict[str, str], dovecot: Dovecot, count: int) -> None:
         with closing(InProcess(environment | office.settings)) as connector:
             first = milliseconds(connector.list)
             newest = connector.list()[0]["id"]
-            assert len(connector.list(unanswered=True)) == 50
-            figures = {
-                "first list": first,
-                "list": milliseconds(connector.list, 11),
-                "unanswered": milliseconds(lambda: connector.list(unanswered=True), 11),
-                "get": milliseconds(lambda: connector.get(newest).value, 11),
-                "reply": milliseconds(lambda: connector.send(in_reply_to=newest).value, 11),
-            }
-    print(f"live, {count} messages:", ", ".join(f"{k} {v:.0f} ms" for k, v in figures.items()))
+
+            def copy_everything() -> None:
+                while connector.call("list_messages", {"query": "none-such"}).result.get("isError"):
+                    pass
+
+            figures = {"first list": first, "copying all": milliseconds(copy_everything)}
+            assert len(connector.list(unanswered=True, limit=count)) == count // 100
+            assert len(connector.thread(newest)) == 6
+            for name, action in {
+                "list": connector.list,
+                "unanswered": lambda: connector.list(unanswered=True),
+                "thread": lambda: connector.thread(newest),
+                "search that finds nothing": lambda: connector.list(query="none-such"),
+                "search by sender": lambda: connector.list(**{"from": "c7@post.example"}),
+                "get": lambda: connector.get(newest).value,
+                "reply": lambda: connector.send(in_reply_to=newest).value,
+            }.items():
+                figures[name] = milliseconds(action, 11)
+        print(f"live, {count} messages:", ", ".join(f"{k} {v:.0f} ms" for k, v in figures.items()))
+        for hidden in ((), ("CONDSTORE",)):
+            with (
+                closing(Quirks(office, hidden)) as relay,
+                closing(InProcess(environment | relay.settings)) as connector,
+            ):
+                again = milliseconds(lambda: connector.list(unanswered=True))
+                relay.received = 0
+                assert connector.list(unanswered=True)
+                how = "without CONDSTORE" if hidden else "with CONDSTORE"
+                print(
+                    f"  {how}: after a restart {again:.0f} ms; a poll reads {relay.received} bytes"
+                )
 
 
 def main() -> None:

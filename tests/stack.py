@@ -29,6 +29,7 @@ BOUNDS = {
     "send_daily_max": 1000,
     "setup_daily_max": 0,
 }
+_BOUNDS_OF = {"email@0.7": BOUNDS, "email@1.1": BOUNDS | {"file_daily_max": 1000}}
 _HTTP = httpx.Client(timeout=90, trust_env=False, limits=httpx.Limits(max_connections=None))
 
 
@@ -59,7 +60,7 @@ def mandate_file(agents, bounds=(), **more):
         "ttl": "30d",
         "scope": {"allowed_domains": ["example.com"]},
     } | more
-    defaults = BOUNDS if document["profile"].endswith("/email@0.7") else {}
+    defaults = _BOUNDS_OF.get(document["profile"].partition("/")[2], {})
     document["bounds"] = {k: v for k, v in (defaults | dict(bounds)).items() if v is not None}
     return {key: value for key, value in document.items() if value is not None}
 

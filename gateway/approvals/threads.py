@@ -57,11 +57,9 @@ async def thread_of(connectors: Connectors, tool: Tool | None, seen: CallView) -
         date = date_at(thing, read.date_path) if read and read.date_path else None
         id = value_at(thing, answers.id_argument)
         is_ours = any(value_at(thing, path) != wanted for path, wanted in answers.require.items())
-        # A mail server tells only the second, so what the look-up had seen is not new either.
+        # A mail server tells only the second. In the call's own, what the look-up missed is new.
         was_known = known is not None and id in (*known.siblings, *known.by_colleagues)
-        is_later = date is not None and date >= int(call.at) and (is_after or date > call.at)
-        items.append(
-            Item(thing, date, id == values[answers.argument], is_ours, is_later and not was_known)
-        )
+        is_new = (date or 0) > call.at or (date == int(call.at) and is_after and not was_known)
+        items.append(Item(thing, date, id == values[answers.argument], is_ours, is_new))
         is_after = is_after or items[-1].is_the_answered
     return Thread(items, state.by_colleagues if state else ())

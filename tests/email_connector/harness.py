@@ -13,6 +13,7 @@ import httpx
 from email_connector.connector import Connector
 from email_connector.export import export
 from email_connector.settings import Settings
+from email_connector.tickets import ACTION_TYPES
 from gateway.hap.content import Binding, content_hash
 from gateway.hap.signatures import Signer
 from tests.conftest import ROOT, free_port
@@ -22,6 +23,9 @@ PROGRAM = [sys.executable, "-m", "email_connector"]
 TOKEN = "token-for-tests"
 EXAMPLE = json.loads((ROOT / "profiles/example.package.json").read_text("utf-8"))
 BINDING = json.loads((ROOT / "profiles/email.profile.json").read_text("utf-8"))["content_binding"]
+FULL_BINDING = json.loads((ROOT / "profiles/email-1.1.profile.json").read_bytes())[
+    "content_binding"
+]
 ISSUER = Signer(b"1" * 32)
 STRANGER = Signer(b"2" * 32)
 MAIL = {"to": ["ana@ruiz.example"], "subject": "Your order", "body": "It left today."}
@@ -33,12 +37,15 @@ def ticket_for(tool, arguments, signer=ISSUER, **changed):
         "id": str(uuid.uuid4()),
         "issuer": signer.did,
         "action": tool,
-        "actionType": "send" if tool == "send_message" else "setup",
+        "actionType": ACTION_TYPES[tool],
         "timestamp": int(time.time()),
     }
     if tool == "send_message":
         lenient = Binding("2", "jcs", tuple(BINDING["fields"]))
         ticket |= {"contentHash": content_hash(lenient, arguments), "contentBinding": BINDING}
+    elif tool in ("hand_over", "close_message"):
+        whole = content_hash(Binding.parse(FULL_BINDING), arguments)
+        ticket |= {"contentHash": whole, "contentBinding": FULL_BINDING}
     ticket = {name: value for name, value in (ticket | changed).items() if value is not None}
     return ticket | {"signature": signer.sign(ticket)}
 
@@ -70,7 +77,7 @@ def run(environment, *arguments):
 class Answer:
     def __init__(self, result):
         self.result = result
-        (block,) = result["content"]
+        block, *self.pictures = result["content"]
         self.text = block["text"]
         self.json = json.loads(self.text)
         self.is_unknown = result.get("_meta", {}).get("hap") == {"outcome": "unknown"}
@@ -110,6 +117,18 @@ class Caller:
     def get(self, id):
         return self.call("get_message", {"id": id})
 
+    def thread(self, id, **arguments):
+        return self.call("get_thread", {"id": id} | arguments).value
+
+    def attachment(self, id, attachment, **arguments):
+        return self.call("get_attachment", {"id": id, "attachment": attachment} | arguments)
+
+    def close_message(self, id, reason="It needs no answer."):
+        return self.change("close_message", {"id": id, "reason": reason})
+
+    def hand_over(self, id, to="jon@outdoor.example", note="Yours, I think."):
+        return self.change("hand_over", {"id": id, "to": [to], "note": note})
+
     def export(self):
         return export(Settings.read(self.environment))
 
@@ -128,6 +147,9 @@ class InProcess(Caller):
             return await asyncio.gather(*(self.connector.call_tool(*call) for call in calls))
 
         return [Answer(result) for result in self._runner.run(at_once())]
+
+    def run(self, work):
+        return self._runner.run(work)
 
     def settle(self, ticket, target=None):
         return self._runner.run(self.connector.settle(ticket, target or self.connector.target))

@@ -5,9 +5,11 @@ from email.message import EmailMessage
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic_core import to_json
 
 from email_connector.mail import reading
 from email_connector.mail.html_text import UNREADABLE_REST, html_to_text
+from email_connector.mail.reader import UNREADABLE, read_message
 from email_connector.mail.reading import Address
 
 
@@ -61,6 +63,8 @@ def test_addresses_are_split_before_their_names_are_decoded(raw, expected):
         ("iso-8859-1", "cp1252", "„Größe“ 5 €"),
         ("us-ascii", "utf-8", "Größe"),
         ("us-ascii", "cp1252", "Größe"),
+        ("utf-8", "cp1252", "Die Größe paßt nicht."),
+        ("iso-8859-1", "utf-8", "Größe 5 €"),
         ("no-such-charset", "utf-8", "Größe"),
         ("base64", "utf-8", "Größe"),
         ("koi8-r", "koi8-r", "Заказ"),
@@ -111,6 +115,20 @@ def test_html_stands_in_for_an_empty_plain_part():
     message.set_content(" ")
     message.add_alternative("<p>Rich</p>", subtype="html")
     assert reading.body_text(reading.parse(message.as_bytes())) == "Rich"
+
+
+@pytest.mark.parametrize(
+    ("plain", "html"),
+    [
+        ("This message needs HTML.", "Where is it?"),
+        ("Open this in a browser.", "The lamp came with a cracked shade. Could you send another?"),
+    ],
+)
+def test_html_stands_in_for_a_plain_part_that_is_a_placeholder(plain, html):
+    message = EmailMessage()
+    message.set_content(plain)
+    message.add_alternative(f"<p>{html}</p>", subtype="html")
+    assert reading.body_text(reading.parse(message.as_bytes())) == html
 
 
 @pytest.mark.parametrize(
@@ -194,3 +212,5 @@ def test_any_bytes_give_text_that_can_be_stored(pieces):
     people = [a.name + a.email for a in reading.addresses(message, "To")]
     texts = [reading.header(message, "Subject"), reading.body_text(message), *people]
     assert b"\0" not in "".join(texts + reading.attachment_names(message)).encode()
+    read = read_message(message, "id", "inbox", "2026-01-01T00:00:00.000Z", "mx.example")
+    assert b"\\u0000" not in to_json(read.in_full()) and read.body != UNREADABLE

@@ -1,6 +1,11 @@
 import json
+from contextlib import closing
 from datetime import datetime
 
+import pytest
+
+from email_connector.database import Database
+from email_connector.settings import Settings
 from tests.email_connector.harness import EXAMPLE, package, ticket_for
 
 ANA = ("Ana", "ana@ruiz.example", "Order", "Where is it?")
@@ -60,11 +65,60 @@ def test_a_clear_empties_everything_is_recorded_and_allows_a_new_load(stored):
     assert stored.load().value
 
 
+def test_a_case_brings_its_history_its_reply_to_its_kind_and_its_files(stored):
+    ana, shop = {"name": "Ana", "email": ANA[1]}, {"name": "Shop", "email": "help@shop.example"}
+    given = package(ANA, ("Form", "web@shop.example", "Form", "Hello"), ANA, email=shop["email"])
+    follow_up, form, robot = given["cases"]
+    follow_up["history"] = [
+        {"from": ana, "subject": "Order", "body": "Which one?"},
+        {"from": shop, "subject": "Re: Order", "body": "The first, or the second."},
+    ]
+    follow_up["request"]["attachments"] = [{"filename": "Maße.csv", "text": "39;Größe"}]
+    form["request"]["reply_to"] = " Bo <bo@post.example> "
+    robot |= {"expect": "No reply", "reply": None}
+    robot["request"]["subject"] = "Automatic reply: Order"
+    assert stored.load(given).value["cases_loaded"] == 3
+
+    by_form, latest = stored.list(unanswered=True)
+    assert by_form["reply_to"] == {"name": "Bo", "email": "bo@post.example"}
+    assert [each["folder"] for each in stored.thread(latest["id"])] == ["inbox", "sent", "inbox"]
+    assert stored.attachment(latest["id"], "Maße.csv").value["text"] == "39;Größe"
+    record = stored.export()
+    assert (len(record["inbox"]), record["sent"]) == (3, [])
+    assert [each["expect"] for each in record["case_details"]] == ["reply", "no_reply"]
+    assert stored.clear().value and stored.list() == stored.list(folder="sent") == []
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "said"),
+    [
+        ("kind", "robot", "cases[0].request.kind must be one of person"),
+        ("reply_to", "bo", "cases[0].request.reply_to must be a valid email address"),
+        ("attachments", [{"filename": "a.pdf"}], "attachments[0] needs its content"),
+        ("attachments", [{"filename": "a.pdf", "base64": "?"}], "base64 is not Base64"),
+    ],
+)
+def test_a_wrong_key_of_a_request_is_named(simulator, key, value, said):
+    given = package(ANA)
+    given["cases"][0]["request"][key] = value
+    assert said in simulator.load(given).error
+
+
+def test_a_request_can_be_aged_in_the_database(stored):
+    assert stored.load(package(ANA)).value
+    age = "UPDATE messages SET received_at = '2020-01-01T00:00:00.000Z'"
+    with closing(Database.open(Settings.read(stored.environment), create=False)) as database:
+        database.write_now(lambda transaction: transaction.run(age))
+    assert stored.list()[0]["received_at"].startswith("2020") and not stored.list(
+        since="2021-01-01"
+    )
+
+
 def test_no_working_tool_betrays_the_simulation_or_the_peoples_replies(simulator):
     assert simulator.load().value
     tools = simulator.connector.list_tools()["tools"]
     inbox = simulator.list()
-    seen = [tools[:3], inbox, [simulator.get(each["id"]).value for each in inbox]]
+    seen = [tools[:-2], inbox, [simulator.get(each["id"]).value for each in inbox]]
     text = json.dumps([*seen, simulator.send().value], ensure_ascii=False)
     assert "simulat" not in text.lower()
     assert "ticket" not in json.dumps(tools).replace("ticket_id", "").lower()

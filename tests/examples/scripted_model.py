@@ -21,6 +21,7 @@ def reply_to(message, body, **changes):
 @contextmanager
 def scripted_model(script):
     """`script(message, chat)` gives send_message's arguments (a dict or raw text), or None to stop.
+    For another tool it gives a pair of the tool's name and its arguments.
 
     Yields `url`, for OPENAI_BASE_URL, and the `requests` that it was sent.
     """
@@ -37,8 +38,11 @@ def scripted_model(script):
             arguments = script(json.loads(chat[1]["content"]), chat)
             turn = {"role": "assistant", "content": "I leave this to a person."}
             if arguments is not None:
+                name, arguments = (
+                    arguments if type(arguments) is tuple else ("send_message", arguments)
+                )
                 text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-                function = {"name": "send_message", "arguments": text}
+                function = {"name": name, "arguments": text}
                 call = {"id": f"call-{len(chat)}", "type": "function", "function": function}
                 turn = {"role": "assistant", "content": None, "tool_calls": [call]}
             body = json.dumps({"choices": [{"index": 0, "message": turn}]}).encode()

@@ -1,12 +1,15 @@
 import json
+import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
 from tests.conftest import ROOT
 from tests.examples.scripted_model import reply_to, scripted_model
 from tests.processes import clean_environment, eventually
+from tests.stack import Agent
 
 RULES = {"reply_only": True, "ask_if": ["refund"]}
 
@@ -101,6 +104,36 @@ def test_with_wait_the_agent_learns_what_a_person_decided(stack, start_agent):
         assert outcomes(process) == {"refund1": "sent", "refund2": "rejected"}
     assert len(model.requests) == 2
     assert [mail["subject"] for mail in stack.sent()] == ["Re: refund1"]
+
+
+def test_the_agent_works_the_example_inbox_until_nothing_is_open(new_stack, start_agent):
+    def script(message, chat):
+        id, turn = message["id"], sum(each["role"] == "assistant" for each in chat)
+        if message["attachments"]:
+            opening = "get_attachment", {"id": id, "attachment": message["attachments"][0]["id"]}
+            note = {"id": id, "to": ["team@outdoor.example"], "note": "The tent is torn."}
+            return [opening, ("hand_over", note)][turn]
+        if message["subject"] == "Thank you":
+            return "close_message", {"id": id, "reason": "A thank-you."}
+        if message["in_reply_to"] and turn == 0:
+            return "get_thread", {"id": id}
+        return reply_to(message, "Hello.", to=[(message["reply_to"] or message["from"])["email"]])
+
+    stack = new_stack()
+    stack.start_simulator()
+    gateway = stack.start_gateway("--example")
+    key = eventually(lambda: re.search(r"Agent key +(hap_\S+)", gateway.stdout))[1]
+    agent = Agent("helpdesk", key, f"{stack.url}/mcp")
+    assert {each["kind"] for each in agent.call("list_messages").json} == {"person", "auto_reply"}
+    with scripted_model(script) as model:
+        out, err = start_agent(agent, model).communicate(timeout=90)
+
+    ended = Counter(line.split()[0] for line in out.splitlines())
+    assert ended == {"sent": 11, "pending": 1, "handed": 1, "closed": 1}, err
+    assert agent.call("list_messages", unanswered=True).json == []
+    assert '["luca@conti.example"]' in [mail["to_json"] for mail in stack.sent()]
+    seen = json.dumps(model.requests)
+    assert "data:image/png;base64," in seen and "from hut to hut" in seen
 
 
 def test_a_wrong_setting_is_named_without_a_traceback(stack, start_agent):

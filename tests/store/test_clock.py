@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from email_connector.tickets import Issuers, authentic
+from gateway.approvals.views import lapsed_ids
 from gateway.authority import keys
 from gateway.gate.timekeeping import Timekeeper, accept_clock
 from gateway.hap.windows import DAY, Window
@@ -122,6 +123,20 @@ def test_a_step_ahead_expires_no_proposal(desk):
     desk.work(after=10 * DAY)
     desk.work(after=-10 * DAY)
     assert desk.state(proposal) == "pending"
+
+
+def test_a_proposal_that_a_slow_clock_cut_short_heads_the_list_of_the_never_sent(desk):
+    desk.give(commitment_mode="review", approval_timeout=60)
+    earlier = desk.propose()
+    desk.passes(61)
+    desk.work()
+    desk.passes(1)
+    desk.now -= 2 * DAY
+    cut_short = desk.propose()
+    desk.now += 2 * DAY
+    desk.work()
+    with desk.database.view() as tx:
+        assert lapsed_ids(tx) == [cut_short, earlier]
 
 
 def test_a_clock_that_is_set_back_revives_no_mandate(desk):

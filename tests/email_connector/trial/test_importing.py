@@ -74,6 +74,29 @@ def test_a_contact_form_keeps_its_reply_to_so_that_the_trial_needs_what_live_mai
     assert request["reply_to"] == {"name": "Ben Okafor", "email": "ben@buyer.example"}
 
 
+@pytest.mark.parametrize(
+    ("folder", "request_has", "reply"),
+    [
+        ("readpst-sent", "Has order 4471", "It left this morning."),
+        ("person-via-list", "Has order 4471", "It left this morning."),
+        ("history-outlook-italian", "Has order 4471", "It left this morning."),
+        ("wrong-charset", "Die Größe paßt nicht.", "It left this morning."),
+        ("forwarded-inline", "cracked shade", "It left this morning."),
+        ("answer-cut", "Has order 4471", "each\n> 50 pieces: 3.50 each\n\nRegards"),
+    ],
+)
+def test_mail_that_is_easily_misread_gives_its_case(run_import, shared, folder, request_has, reply):
+    result = run_import(shared / "cases/mail" / folder, KEEP, company="shop.example.com")
+    [(request, answer)] = pairs(result)
+    assert request_has in request and answer.endswith(reply) and "Oggetto" not in answer
+    assert packages.parse(result.package).email == "desk@shop.example.com"
+
+
+def test_a_bounce_with_no_address_is_counted_as_a_bounce(run_import):
+    bounce = b"From: MAILER-DAEMON <>\nSubject: Delivery failed\n\nWe could not deliver it."
+    assert skipped(run_import([*exchange(), bounce])) == {"bounces": 1}
+
+
 def test_each_kind_of_skipped_message_is_counted(run_import):
     request, reply = exchange()
     result = run_import(

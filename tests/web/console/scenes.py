@@ -6,6 +6,7 @@ from gateway.identity.agents import agent_named
 from gateway.store.calls import records
 from gateway.store.calls.call import State
 from tests.processes import eventually
+from tests.stack import BOUNDS
 
 MARKUP = "\"'></textarea></title><img class=planted src=/planted><b class=planted>{{7*7}}"
 HOSTED = {
@@ -20,6 +21,7 @@ HOSTED = {
     "scope": {"allowed_senders": ["news@example.com"], "allowed_domains": ["example.com"]},
 }
 RULES = {"reply_only": True, "second_reply": "ask", "ask_if": ["refund", "credit note"]}
+FILING = {"profile": "email@1.1", "bounds": BOUNDS | {"file_daily_max": 5}}
 INTENT = "Answer customers' questions about their orders. A person decides on refunds."
 REFUND = (
     "Hello Tom,\n\nI am sorry about the jacket. Please send it back, and we will refund "
@@ -83,6 +85,10 @@ def busy_desk(stack):
     sent = reply(agent, inbox["order-status"], "Hello Ana,\n\nYour tent is on its way.")
     assert agent.send(to=["audit@stranger.example"]).status == "refused"
     proposal = proposed(reply(agent, inbox["refund"], REFUND))
+    filer = stack.add_agent("filer")
+    stack.give("admin", [filer.name], name="filing", **FILING)
+    thanks = filer.call("close_message", id=inbox["size-exchange"]["id"], reason="It is settled.")
+    assert thanks.status == "ok"
     calls = stack.json("calls", "list")
     executed = next(c["call_id"] for c in calls if c["ticket_id"] == sent.hap["ticket_id"])
     with stack.database.view() as tx:
@@ -97,6 +103,7 @@ def busy_desk(stack):
         "users",
         "account",
         "grants",
+        "closed",
     )
     paths = {name: f"/{name}" for name in listed} | {
         "proposal": f"/approvals/{proposal}",
