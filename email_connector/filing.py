@@ -11,12 +11,19 @@ from email_connector.engines import Row, Transaction
 from email_connector.errors import Refused
 from email_connector.index import FLAGS_OF, Index
 from email_connector.ledger import Effect, Ledger, Permit
+from email_connector.mail.reader import NOT_SHOWN
 from email_connector.mail.threads import Mark, Role
 from email_connector.messages import Links, Message, compact, timestamp
 
 CLOSED = "Closed"
 """The keyword on a closed message. It is also marked as read."""
 REOPENING = f"-{CLOSED} -\\Seen"
+_DOUBTS = {
+    "fail": "The sender failed its check, so this address may be forged.",
+    "spam": "This was marked as spam.",
+    "bounce": "This is a bounce.",
+    "auto_reply": "This is an automatic reply.",
+}
 
 
 def received(transaction: Transaction, index: Index, id: str) -> Row:
@@ -35,7 +42,7 @@ def close(
     row = received(transaction, index, id)
     if row["mark"] == Mark.REOPENED:
         raise Refused(
-            "A person has reopened this message, so only a person can close it again. "
+            "A person has reopened this message, so it cannot be closed from here again. "
             "Answer it, or hand it over."
         )
     if row["mark"] != Mark.CLOSED:
@@ -46,8 +53,13 @@ def close(
 
 
 def forward_of(original: Message, asked: HandOver, sender: Address) -> Message:
-    """A reply to it goes to the customer, whether a colleague writes it or another agent."""
+    """A reply to it goes to the customer, whether a colleague writes it or another agent.
+
+    That is not so for a robot's mail or a possible forgery, which a forward must not make good.
+    """
+    doubt = _DOUBTS.get(original.sender_check) or _DOUBTS.get(original.kind)
     lines = {
+        "Warning": doubt,
         "From": _shown([original.sender]),
         "Reply-To": _shown([original.reply_to] if original.reply_to else []),
         "Date": original.received_at,
@@ -56,12 +68,13 @@ def forward_of(original: Message, asked: HandOver, sender: Address) -> Message:
         "Subject": original.subject,
     }
     heading = "\n".join(f"{name}: {value}" for name, value in lines.items() if value)
-    body = f"{asked.note}\n\n---------- Forwarded message ----------\n{heading}\n\n{original.body}"
+    text = "[Attached:".join(original.body.rsplit(NOT_SHOWN, bool(original.attachments)))
+    body = f"{asked.note}\n\n---------- Forwarded message ----------\n{heading}\n\n{text}"
     subject = " ".join(f"Fwd: {original.subject}".split())
     mail = Draft(asked.to, [], subject, body, original.id).sent_by(sender)
     customer = original.reply_to or original.sender
     links = Links(is_hand_over=True)
-    return replace(mail, reply_to=customer if customer.email else None, links=links)
+    return replace(mail, reply_to=customer if customer.email and not doubt else None, links=links)
 
 
 def _shown(people: Sequence[Address]) -> str:
@@ -85,13 +98,15 @@ def take_back(transaction: Transaction, index: Index, ticket_id: str) -> bool:
     row = index.row(transaction, spent["document_id"] or "") if spent else None
     if not (spent and row and (filing or spent["state"] == "unknown")):
         return False
+    original = index.row(transaction, filing["message_id"]) if filing else None
+    if spent["state"] == "executed" and not (original and original["is_listed"]):
+        return False
     if row["folder"] == "sent":
         index.mark(transaction, row, Mark.TAKEN_BACK)
-    if filing and spent["state"] == "executed" and not filing["reopened_at"]:
+    if filing and original and spent["state"] == "executed" and not filing["reopened_at"]:
         sql = "UPDATE filings SET reopened_at = ? WHERE id = ?"
         transaction.run(sql, timestamp(), filing["id"])
-        if original := index.row(transaction, filing["message_id"]):
-            index.mark(transaction, original, Mark.REOPENED)
-            handed_over = FLAGS_OF[Role.HAND_OVER].replace("+", "-")
-            index.ask_for_flags(transaction, original["id"], f"{REOPENING} {handed_over}")
+        index.mark(transaction, original, Mark.REOPENED)
+        handed_over = FLAGS_OF[Role.HAND_OVER].replace("+", "-")
+        index.ask_for_flags(transaction, original["id"], f"{REOPENING} {handed_over}")
     return True

@@ -297,6 +297,7 @@ def _entry(row: Row) -> Entry:
         Mark(row["mark"]),
         bool(row["is_listed"]),
         bool(row["is_open"]),
+        row["message_id"],
     )
 
 

@@ -115,7 +115,9 @@ class IndexedMailbox(ABC):
         about = attachment.shown() | {"content_type": attachments.media_type(attachment)}
         about |= {"id": id, "attachment": attachment.id, "received_at": row["received_at"]}
         if format == "picture":
-            return Opened(about, content)
+            return Opened(
+                about | {"content_type": attachments.picture_type(attachment, content)}, content
+            )
         async with self._readers:
             text = await asyncio.to_thread(attachments.words_in, attachment, content)
         span = span._replace(max_characters=span.max_characters or ATTACHMENT_CHARACTERS)

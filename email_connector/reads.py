@@ -9,7 +9,8 @@ from pydantic_core import to_json
 from email_connector.arguments import Query, Span
 from email_connector.engines import Row, Sqlite, Transaction
 from email_connector.index import Index, folded, message_in
-from email_connector.mail.quotes import without_history
+from email_connector.mail.quotes import letters, without_history
+from email_connector.mail.subjects import is_forward
 from email_connector.mail.threads import Entry, Mark, Thread
 from email_connector.messages import Message
 
@@ -24,6 +25,7 @@ _MOST_IN_A_THREAD = 100
 _MOST_OF_A_LIST = 20
 _MOST_LEFT_OUT = 30_000  # SQLite takes 32,766 values in a statement
 _LONGEST_COMPARED = 200_000
+_QUOTES_OTHER_MAIL = "It quotes mail that is not in this thread. Read that with get_message."
 _CUT = "Only the start is shown. Read all of it with get_message."
 
 
@@ -108,7 +110,7 @@ def for_the_gateway(transaction: Transaction, index: Index, row: Row) -> Json:
     """What a mandate's rules need to know of a message, also of one that has been archived."""
     thread = index.thread(transaction, row["thread_id"])
     answers, message = thread.answers_since(row["id"]), message_in(row).in_full()
-    waiting = [each.id for each in thread.unanswered() if each.id != row["id"]]
+    waiting = [each.id for each in thread.untouched() if each.id != row["id"]]
     return message | {
         "folder": row["folder"] if row["is_listed"] else "archived",
         "mailbox": index.own_address,
@@ -116,6 +118,7 @@ def for_the_gateway(transaction: Transaction, index: Index, row: Row) -> Json:
             "answered": bool(answers),
             "answered_by_colleagues": [each.id for each in answers if not each.has_ticket],
             "also_unanswered": waiting[-MOST_SIBLINGS:],
+            "needs_a_person": thread.why_it_needs_a_person(row["id"]),
             "written_to": sorted(thread.written_to()),
         },
     }
@@ -130,9 +133,10 @@ def thread_of(
     rows = {each["id"]: each for each in index.rows(transaction, "*", "id", ids)}
     ordered = [rows[id] for id in ids]
     notices = _notices(transaction, index, ordered)
-    shown, said = [], ""
+    shown: list[Json] = []
+    said = ""
     for message in whole(transaction, index, ordered):
-        shown.append(_in_a_thread(message, said) | notices.get(message.id, {}))
+        shown.append(_in_a_thread(message, said, shown) | notices.get(message.id, {}))
         said = (said + message.body[:_LONGEST_COMPARED])[-_LONGEST_COMPARED:]
     shown = _fitted(shown)
     if earlier := len(entries) - len(shown):
@@ -147,16 +151,20 @@ def _readable(thread: Thread, oldest: str, before: str | None) -> list[Entry]:
     return [each for each in entries if each.is_listed and each.received_at >= oldest]
 
 
-def _in_a_thread(message: Message, said: str) -> Json:
-    body = message.body[: 2 * THREAD_BYTES]
-    quotes_nothing = not (message.links.references or message.in_reply_to)
-    # Under a ticket, only a hand-over has a history.
-    is_the_agents = message.links.ticket_id and not message.links.is_hand_over
-    own_words = body if quotes_nothing or is_the_agents else without_history(body, said) or body
+def _in_a_thread(message: Message, said: str, earlier: Sequence[Json]) -> Json:
+    """`said` is all the text of the `earlier` messages."""
+    body, links = message.body[: 2 * THREAD_BYTES], message.links
+    is_a_reply = (links.references or message.in_reply_to) and not links.ticket_id
+    is_their_forward = message.folder == "inbox" and is_forward(message.subject)
+    has_a_history = links.is_hand_over or (is_a_reply and not is_their_forward)
+    own_words = (without_history(body, said) if has_a_history else "") or body
     shown = message.in_full() | {"body": own_words, "subject": message.subject[:300]}
     shown |= {key: shown[key][:_MOST_OF_A_LIST] for key in ("to", "cc", "attachments")}
-    is_cut = len(body) < len(message.body) and body.rstrip().endswith(own_words[-100:])
-    return shown | ({"cut": _CUT} if is_cut else {})
+    if len(body) < len(message.body) and body.rstrip().endswith(own_words[-100:]):
+        return shown | {"cut": _CUT}
+    all_of_it, kept = letters(body), letters(own_words)
+    quotes_the_thread = any(letters(each["body"][:200])[:40] in all_of_it for each in earlier)
+    return shown | ({} if quotes_the_thread or kept == all_of_it else {"cut": _QUOTES_OTHER_MAIL})
 
 
 def _fitted(messages: list[Json]) -> list[Json]:
@@ -164,7 +172,7 @@ def _fitted(messages: list[Json]) -> list[Json]:
     room = THREAD_BYTES
     kept: list[tuple[Json, int]] = []
     for message in reversed(messages):
-        frame = _size([message | {"body": "", "cut": _CUT}])
+        frame = _size([message | {"body": "", "cut": _QUOTES_OTHER_MAIL}])
         size = _size(message["body"])
         if kept and frame + min(size, _LEAST_BODY_BYTES) > room:
             break

@@ -16,7 +16,9 @@ _CLOSED, _SEEN = CLOSED.lower(), "\\seen"
 
 
 def arrival(message: Message, uid: int, flags: frozenset[str], reader: str) -> Arrival:
-    mark = Mark.CLOSED if _CLOSED in flags and message.folder == "inbox" else Mark.NONE
+    mark = Mark.NONE
+    if _CLOSED in flags and message.folder == "inbox":
+        mark = Mark.CLOSED if _SEEN in flags else Mark.REOPENED
     return Arrival(message, uid, None, message.id, flags, not flags & _HIDING, reader, mark)
 
 
@@ -110,6 +112,15 @@ def forget(transaction: Transaction, index: Index, locations: Collection[str]) -
     sql = "DELETE FROM mail_texts WHERE id = ? AND mailbox = ?"
     transaction.run_each(sql, [(row["id"], index.mailbox) for row in rows])
     index.settle(transaction, [row["thread_id"] for row in rows])
+
+
+def with_other_flags(
+    transaction: Transaction, index: Index, at: Mapping[str, frozenset[str]]
+) -> dict[str, frozenset[str]]:
+    """Those that are stored otherwise. Another process may have stored them."""
+    rows = index.rows(transaction, "location, flags", "location", at)
+    stored = {row["location"]: set(row["flags"].split()) for row in rows}
+    return {location: at[location] for location in stored if stored[location] != at[location]}
 
 
 def set_flags(transaction: Transaction, index: Index, at: Mapping[str, frozenset[str]]) -> None:

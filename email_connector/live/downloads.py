@@ -23,6 +23,8 @@ LONGEST_TEXT = 1_000_000
 MOST_TEXT_PARTS = 20
 UNKNOWN_SIZE = 2**31
 
+_MOST_SECTIONS = 100
+
 
 class Listed(NamedTuple):
     """What a server tells of a message without its being downloaded."""
@@ -106,12 +108,16 @@ def _rebuilt(session: Session, uid: int, sections: Collection[str]) -> Parsed:
     structure = dict(session.fetch([uid], "BODYSTRUCTURE"))[uid][b"BODYSTRUCTURE"]
     limits: dict[str, int] = {}
 
+    texts: list[int] = []
+
     def note(section: str, size: int) -> bytes:
-        room = 2 * LONGEST_TEXT - sum(limits.values())  # for both of two alternatives
-        if section in sections or "HEADER" in section:
+        room = 2 * LONGEST_TEXT - sum(texts)  # for both of two alternatives
+        is_asked_for = any(section.startswith(f"{each}.") for each in sections)
+        if section in sections or ("HEADER" in section and len(limits) < _MOST_SECTIONS):
             limits[section] = size
-        elif room > 0 and size and len(limits) <= MOST_TEXT_PARTS:
-            limits[section] = min(size, room, LONGEST_TEXT)
+        elif size and (is_asked_for or (room > 0 and len(texts) < MOST_TEXT_PARTS)):
+            limits[section] = min(size, LONGEST_TEXT if is_asked_for else room, LONGEST_TEXT)
+            texts.append(limits[section])
         return b""
 
     _Rebuilder(note, sections).message(structure, "")
@@ -147,7 +153,13 @@ class _Rebuilder:
             _header(b"Content-Disposition", disposition, options),
             *([_header(b"Content-ID", content_id)] if content_id else []),
         ]
-        if content_type == b"message/rfc822" and more[1:] and isinstance(more[1], tuple):
+        is_plain = (encoding or b"").lower() != b"base64"
+        if (
+            content_type == b"message/rfc822"
+            and is_plain
+            and more[1:]
+            and isinstance(more[1], tuple)
+        ):
             return b"\r\n".join([*head, b"", self.message(more[1], section)])
         is_text = content_type.startswith((b"text/", b"message/"))
         is_shown = is_text and disposition.lower() != b"attachment"

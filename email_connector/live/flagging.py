@@ -29,11 +29,12 @@ def noted(flags: Iterable[object]) -> frozenset[str]:
     return frozenset(_NOTED.intersection(words))
 
 
-def pass_on(session: Session, database: Database, index: Index) -> None:
-    """Set the flags that are due. Those that an outage holds up stay due."""
+def pass_on(session: Session, database: Database, index: Index) -> list[str]:
+    """Set the flags that are due, and give where. Those that an outage holds up stay due."""
     due = "SELECT id, location, message_id, flags_due FROM mail_index WHERE flags_due IS NOT NULL"
     sql = f"{due} AND mailbox = ? LIMIT {_MOST_AT_ONCE}"
-    for row in database.read_now(lambda tx: tx.rows(sql, index.mailbox)):
+    rows = database.read_now(lambda tx: tx.rows(sql, index.mailbox))
+    for row in rows:
         try:
             _apply(session, row)
         except IMAPClientAbortError:
@@ -49,6 +50,7 @@ def pass_on(session: Session, database: Database, index: Index) -> None:
             )
 
         database.write_now(done)
+    return [row["location"] for row in rows]
 
 
 def _apply(session: Session, row: Row) -> None:

@@ -123,7 +123,7 @@ class Session:
             status[b"EXISTS"],
             hashlib.sha256(epoch.encode()).hexdigest()[:16],
             status.get(b"UIDNEXT", 0),
-            status.get(b"HIGHESTMODSEQ", 0),
+            status.get(b"HIGHESTMODSEQ", 0) if self.client.has_capability("CONDSTORE") else 0,
             status.get(b"PERMANENTFLAGS"),
         )
 

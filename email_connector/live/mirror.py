@@ -79,8 +79,11 @@ class Mirror:
         with self._lock:
             if not self._seen:
                 self._database.write_now(lambda tx: copies.add_older_sends(tx, self._index))
-            flagging.pass_on(session, self._database, self._index)
+            flagged = flagging.pass_on(session, self._database, self._index)
             self._look_at(session, "inbox", _day_before(since))
+            self._read_flags(
+                session, self._seen["inbox"], [int(at.rpartition("-")[2]) for at in flagged]
+            )
             try:
                 self._look_at(session, "sent", _day_before(since))
                 self.lacks_sent = None
@@ -107,7 +110,7 @@ class Mirror:
                     due for due, each in zip(wanted, found, strict=True) if not each.reader
                 ]
                 arrivals += found
-            self._database.write_now(lambda tx: copies.add(tx, self._index, arrivals))
+            self._store(arrivals)
             self._withheld |= {(due.kind, due.listed.uid): (monotonic(), due) for due in withheld}
             self._set_due(self._due[: len(self._due) - len(batch)])
             self._batch = min(2 * self._batch, _LARGEST_BATCH)
@@ -118,10 +121,27 @@ class Mirror:
             if (place := session.locate(id)) and session.client.search(["UID", place[1]]):
                 folder, (listed,) = place[0], downloads.listed(session, [place[1]])
                 flags = {listed.uid: flagging.noted(listed.flags)}
-                arrivals = self._read(session, folder, [listed], flags)
-                self._database.write_now(lambda tx: copies.add(tx, self._index, arrivals))
+                self._store(self._read(session, folder, [listed], flags))
                 if (seen := self._seen.get(folder.kind)) and seen.folder.epoch == folder.epoch:
                     seen.flags |= flags
+
+    def _store(self, arrivals: list[Arrival]) -> None:
+        """One that the database will not take is stored as unreadable, and holds up no other."""
+        try:
+            if arrivals:
+                self._database.write_now(lambda tx: copies.add(tx, self._index, arrivals))
+        except Exception:
+            first, half = arrivals[0], len(arrivals) // 2
+            if half:
+                self._store(arrivals[:half])
+                self._store(arrivals[half:])
+            elif first.message.body != reader.UNREADABLE:
+                message = reader.unreadable(
+                    first.message.id, first.message.folder, first.message.received_at
+                )
+                self._store([first._replace(message=message, reader="")])
+            else:
+                raise
 
     def _read(
         self,
@@ -152,6 +172,8 @@ class Mirror:
         if folder.count and (folder.next_uid != before.next_uid or not folder.next_uid):
             newest = before.next_uid or max(seen.flags, default=0) + 1
             new = [uid for uid in _from(session, folder, newest) if uid >= newest]
+        # Another process may have copied one that has come and gone since our last look.
+        self._forget(seen, {*range(before.next_uid, folder.next_uid)[-_LARGEST_BATCH:]} - {*new})
         if seen.flags and folder.count != before.count + len(new):
             present = _from(session, folder, min(seen.flags)) if folder.count else []
             self._forget(seen, seen.flags.keys() - set(present))
@@ -181,7 +203,8 @@ class Mirror:
         if not seen.flags or now.modseq == seen.folder.modseq != 0:
             return ()
         if now.modseq and seen.folder.modseq:
-            return seen.flags.keys() & _search(session, now, ["MODSEQ", seen.folder.modseq + 1])
+            changed = _search(session, now, ["MODSEQ", seen.folder.modseq + 1])
+            return [uid for uid in changed if uid in seen.flags or uid >= seen.folder.next_uid]
         if monotonic() > seen.all_flags_at + ALL_FLAGS_SECONDS:
             seen.all_flags_at = monotonic()
             return seen.flags
@@ -190,10 +213,14 @@ class Mirror:
     def _read_flags(self, session: Session, seen: _Seen, uids: Collection[int]) -> None:
         said = session.fetch(sorted(uids), "FLAGS")
         now = {uid: flagging.noted(each[b"FLAGS"]) for uid, each in said if b"FLAGS" in each}
-        if changed := {uid: flags for uid, flags in now.items() if flags != seen.flags[uid]}:
-            at = {seen.folder.id_of(uid): flags for uid, flags in changed.items()}
-            self._database.write_now(lambda tx: copies.set_flags(tx, self._index, at))
-            seen.flags |= changed
+        at = {seen.folder.id_of(uid): flags for uid, flags in now.items()}
+        if at and (
+            changed := self._database.read_now(
+                lambda tx: copies.with_other_flags(tx, self._index, at)
+            )
+        ):
+            self._database.write_now(lambda tx: copies.set_flags(tx, self._index, changed))
+        seen.flags |= {uid: flags for uid, flags in now.items() if uid in seen.flags}
 
     def _forget(self, seen: _Seen, gone: Collection[int]) -> None:
         if gone:
@@ -201,7 +228,7 @@ class Mirror:
             self._database.write_now(lambda tx: copies.forget(tx, self._index, locations))
             self._set_due(d for d in self._due if d.kind != kind or d.listed.uid not in gone)
             for uid in gone:
-                del seen.flags[uid]
+                seen.flags.pop(uid, None)
                 self._withheld.pop((kind, uid), None)
 
     def _note(self, session: Session, seen: _Seen, uids: Iterable[int]) -> None:

@@ -17,7 +17,12 @@ MOST_PAGES = 50
 PDF_SECONDS = 15
 NO_WORDS = "[This file has no text that can be read. It may be a scan.]"
 
-_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_PICTURES = {
+    "image/png": b"\x89PNG",
+    "image/jpeg": b"\xff\xd8",
+    "image/gif": b"GIF8",
+    "image/webp": b"RIFF",
+}
 _TEXTS = ("application/json", "application/xml", "application/csv", "application/ics")
 _WAY_OUT = "Ask the sender for another, or leave the message to a person."
 
@@ -43,6 +48,12 @@ def require_openable(attachment: Attachment) -> Format:
             f"{LARGEST[format] // 10**6} MB. {_WAY_OUT}"
         )
     return format
+
+
+def picture_type(attachment: Attachment, content: bytes) -> str:
+    """A model's API refuses the whole request over a picture that has another format's label."""
+    fitting = (name for name, start in _PICTURES.items() if content.startswith(start))
+    return next(fitting, media_type(attachment))
 
 
 def words_in(attachment: Attachment, content: bytes) -> str:

@@ -24,7 +24,7 @@ def without_history(text: str, earlier: str | None = None) -> str:
     Given the `earlier` messages' text, a line such as "> 50 pieces: 3.50 each" stays too: a line
     that starts with `>` goes only if those have it, or if a line before says who wrote it.
     """
-    said = None if earlier is None else _letters(earlier)
+    said = None if earlier is None else letters(earlier)
     is_attributed = False
     kept: list[str] = []
     quoting = False
@@ -35,7 +35,7 @@ def without_history(text: str, earlier: str | None = None) -> str:
             if not quoting and next(probes) < _MOST_PROBES:
                 is_attributed |= _drop_attribution(kept)
             is_checked = said is not None and not is_attributed and next(probes) < _MOST_PROBES
-            quoting = not is_checked or _letters(line) in (said or "")
+            quoting = not is_checked or letters(line) in (said or "")
             if not quoting:
                 kept.append(line)
         elif (
@@ -54,7 +54,7 @@ def without_history(text: str, earlier: str | None = None) -> str:
     return "\n".join(kept)
 
 
-def _letters(text: str) -> str:
+def letters(text: str) -> str:
     """Quoting wraps lines anew, so only the letters and digits are compared."""
     return re.sub(r"\W+", "", text)
 

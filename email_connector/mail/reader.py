@@ -14,6 +14,7 @@ from email_connector.messages import Attachment, Links, Message
 
 TICKET_HEADER = "X-HAP-Ticket"
 UNREADABLE = "[This message could not be read. A person can open it in a mail program.]"
+NOT_SHOWN = "[Attachments, not shown:"
 MOST_ATTACHMENTS = 100
 MOST_ADDRESSES = 500
 MOST_REFERENCES = 500
@@ -52,7 +53,7 @@ def only_address(parsed: Parsed, name: str) -> Address | None:
 def with_note(text: str, attachments: Iterable[Attachment]) -> str:
     """A last line names the files, for an agent that reads only the text."""
     names = ", ".join(each.label for each in attachments)
-    return f"{text}\n\n[Attachments, not shown: {names}]".lstrip("\n") if names else text
+    return f"{text}\n\n{NOT_SHOWN} {names}]".lstrip("\n") if names else text
 
 
 def attachment_of(file: reading.File) -> Attachment:
@@ -67,7 +68,7 @@ def _with_headers(message: Message, parsed: Parsed, authserv_id: str) -> Message
         return [each.email for each in found if len(each.email) <= _LONGEST_LINE]
 
     def ids(name: str) -> list[str]:
-        return [id for id in reading.message_ids(parsed, name) if len(id.encode()) < _LONGEST_LINE]
+        return [id for id in reading.message_ids(parsed, name) if _is_usable(id)]
 
     sender, is_ours = only_address(parsed, "From") or _NO_ONE, message.folder == "sent"
     links = Links(
@@ -97,9 +98,15 @@ def _with_content(message: Message, parsed: Parsed) -> Message:
     unseen = (each for each, file in files.items() if not (file.is_inline and text))
     if message.kind == "bounce":
         returned, failed = bounces.report_in(parsed, text)
-        references = _chain(links.references, [returned] if returned else [])
+        references = _chain(
+            links.references, [returned] if returned and _is_usable(returned) else []
+        )
         links = links._replace(references=references, failed=failed)
     return replace(message, body=with_note(text, unseen), attachments=list(files), links=links)
+
+
+def _is_usable(message_id: str) -> bool:
+    return len(message_id.encode()) < _LONGEST_LINE
 
 
 def _chain(references: Sequence[str], nearest: Sequence[str]) -> list[str]:

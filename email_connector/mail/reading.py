@@ -18,6 +18,7 @@ from email.errors import HeaderParseError
 from email.header import decode_header
 from email.message import Message
 from email.parser import BytesParser
+from email.policy import Compat32
 from functools import lru_cache
 
 import webencodings
@@ -37,6 +38,10 @@ _META_CHARSET = re.compile(rb"<meta[^<>]+charset=[\"']?([\w-]+)", re.IGNORECASE)
 _ADDRESS_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"?[^",;<]*|<[^<>]*>|(?P<bare>[^",;:<>]+)')
 _DEEPEST_PART = 50
 _LONGEST_PLACEHOLDER = 500
+_LONGEST_PARAMETERS = 2000
+_CHARSETS = re.compile(
+    r"utf|iso|hz|cp|ibm|koi|euc|ks|gb|big5|windows|mac"
+)  # Python has other codecs too
 _NOT_ASCII = bytes(range(128, 256))
 _SIGNATURES = {
     "application/pgp-signature",
@@ -44,6 +49,17 @@ _SIGNATURES = {
     "application/x-pkcs7-signature",
 }
 _MESSAGES = ("message/rfc822", "message/global")
+
+
+class _Bounded(Compat32):
+    """The standard library takes quadratic time over a long header with parameters."""
+
+    def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
+        name, value = super().header_source_parse(sourcelines)
+        return name, value[:_LONGEST_PARAMETERS] if name.lower().startswith("content-") else value
+
+
+_PARSER = BytesParser(policy=_Bounded())
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,10 +71,10 @@ class Address:
 def parse(raw: bytes, *, headers_only: bool = False) -> Message:
     raw = raw.removeprefix(codecs.BOM_UTF8)
     with suppress(RecursionError):
-        message = BytesParser().parsebytes(raw, headersonly=headers_only)
+        message = _PARSER.parsebytes(raw, headersonly=headers_only)
         if _is_shallow(message, _DEEPEST_PART):
             return message
-    message = BytesParser().parsebytes(raw, headersonly=True)
+    message = _PARSER.parsebytes(raw, headersonly=True)
     del message["Content-Type"], message["Content-Transfer-Encoding"]
     message.set_payload(TOO_DEEP)
     return message
@@ -211,9 +227,10 @@ def files(message: Message, section: str = "") -> Iterator[File]:
 
 
 def _files_in(part: Message, section: str) -> Iterator[File]:
-    if forwarded := _enclosed(part):
+    if part.get_content_type() in _MESSAGES:
         yield File(section, part)
-        yield from files(forwarded, section)
+        if forwarded := _enclosed(part):
+            yield from files(forwarded, section)
     elif part.get_content_maintype() == "multipart":
         yield from files(part, section)
     elif not part.is_multipart() and (_is_attachment(part) or _is_picture_in_the_text(part)):
@@ -243,9 +260,9 @@ def filename(params: Mapping[str, str]) -> str:
 
 def _values(message: Message, name: str) -> Iterator[str]:
     name = name.lower()
-    for key, value in message.raw_items():
-        if key.lower() == name:
-            yield value if value.isascii() else _unencoded(value, message.get_content_charset())
+    values = [value for key, value in message.raw_items() if key.lower() == name]
+    charset = None if all(map(str.isascii, values)) else message.get_content_charset()
+    return (_unencoded(value, charset) for value in values)
 
 
 @lru_cache(maxsize=16)  # splitting is slow, and `import` asks for each header several times
@@ -289,8 +306,14 @@ def _decode(data: bytes, charset: str | None) -> str:
     label = (charset or "").strip().lower()
     known = webencodings.lookup(label)
     codec = known.codec_info.name if known and known.name != "replacement" else label
+    codec = codec if known or _CHARSETS.match(codec) else ""
     encodings = [codec, "utf-8"] if data.isascii() else ["utf-8", codec, "windows-1252"]
-    text = data and UnicodeDammit(data, user_encodings=list(filter(None, encodings))).unicode_markup
+    text = (
+        data
+        and UnicodeDammit(
+            data, user_encodings=[*filter(None, encodings)], exclude_encodings=["punycode", "idna"]
+        ).unicode_markup
+    )
     return text or ""
 
 
@@ -359,6 +382,8 @@ def _parts(message: Message) -> list[tuple[int, Message]]:
 
 def _enclosed(part: Message) -> Message | None:
     inside = _parts(part) if part.get_content_type() in _MESSAGES else []
+    if inside and _encoding(part) == "base64":  # which RFC 2046 forbids, and programs do
+        return parse(_transfer_decoded(_raw_content(inside[0][1]), "base64", False)) or None
     return inside[0][1] if inside and len(inside[0][1]) else None
 
 

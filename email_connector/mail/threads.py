@@ -6,9 +6,11 @@ of the message that it answers.
 """
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from itertools import chain
 from typing import NamedTuple
 
 from email_connector import addresses
@@ -16,6 +18,7 @@ from email_connector.messages import Message
 
 ANSWERED = "\\answered"
 _WORK = ("person", "bulk")
+_MOST_COPIES = 20
 
 
 class Role(StrEnum):
@@ -60,10 +63,11 @@ class Entry:
     mark: Mark = Mark.NONE
     is_listed: bool = True
     is_open: bool = False
+    message_id: str = ""
 
     @property
     def stands(self) -> bool:
-        return self.mark not in (Mark.UNDELIVERED, Mark.TAKEN_BACK)
+        return self.mark not in (Mark.UNDELIVERED, Mark.TAKEN_BACK) and "\\draft" not in self.flags
 
 
 class Link(NamedTuple):
@@ -85,9 +89,14 @@ def link(message: Message, ancestors: Iterable[Sequence[Entry]], own_address: st
     if message.folder == "inbox":
         return _link_received(message, [each for claiming in ancestors for each in claiming])
     recipients = recipients_of(message)
-    nearest = next(filter(None, ancestors), ())
-    fitting = (e for e in nearest if recipients & correspondents(e.party, own_address))
-    parent = next(fitting, nearest[0] if nearest else None)
+    nearest, *farther = [*ancestors] or [()]
+
+    def fits(entry: Entry) -> bool:
+        return bool(recipients & correspondents(entry.party, own_address))
+
+    # Only the message that it answers can bring in a mail that goes to someone else.
+    candidates = chain(filter(fits, nearest), nearest, filter(fits, chain(*farther)))
+    parent = next(candidates, None)
     party = parent.party if parent else _party(_bare(next(iter(message.to), "")), "")
     thread_id = parent.thread_id if parent else _new_thread_id(message, party)
     role = _role(message, recipients, party, own_address)
@@ -115,11 +124,14 @@ def _link_received(message: Message, ancestors: Sequence[Entry]) -> Link:
 def _role(message: Message, recipients: frozenset[str], party: str, own_address: str) -> Role:
     if message.links.is_hand_over:
         return Role.HAND_OVER
-    if message.kind == "auto_reply":
+    if message.kind in ("auto_reply", "bulk"):
         return Role.AUTOMATIC
     # With no recipient but ourselves, the customer was in a Bcc that the copy does not show.
     is_blind = recipients <= {own_address} and party.endswith("\n")
-    reaches_them = is_blind or recipients & correspondents(party, own_address)
+    # Where our own form names the customer only in its text, any mail to the outside is to them.
+    ours = "@" + own_address.rpartition("@")[2]
+    goes_out = party.endswith(f"{ours}\n") and any(not each.endswith(ours) for each in recipients)
+    reaches_them = is_blind or goes_out or recipients & correspondents(party, own_address)
     return Role.REPLY if reaches_them else Role.NOTE
 
 
@@ -149,21 +161,41 @@ class Thread:
         """Oldest first."""
         self.entries = entries
         self._position = {each.id: position for position, each in enumerate(entries)}
-        ours = [each for each in entries if each.role not in (Role.RECEIVED, Role.AUTOMATIC)]
-        self._handed_over = {e.answers for e in ours if e.role is Role.HAND_OVER and e.stands}
+        self._copies: defaultdict[str, list[Entry]] = defaultdict(list)
+        for each in entries:
+            if each.role is Role.RECEIVED and each.message_id:
+                self._copies[each.message_id].append(each)
+        ours = [each for each in entries if each.role is not Role.RECEIVED]
+        handing = (each for each in ours if each.role is Role.HAND_OVER and each.stands)
+        self._handed_over = {id for each in handing for id in self._answered_by(each)}
         self._replies = [each for each in ours if each.role is Role.REPLY and each.stands]
-        # A mail program sets the flag for a note too, so it counts only where Sent has nothing.
-        explained = {each.answers for each in ours}
+        # A mail program may set the flag for a note too, so it counts only where Sent has nothing.
+        self._touched = {id for each in ours for id in self._answered_by(each)}
+        returned = (each for each in ours if each.mark is Mark.UNDELIVERED)
+        self._returned = {
+            id for each in returned if each.role is Role.REPLY for id in self._answered_by(each)
+        }
         self._flagged = [
             each
             for each in entries
-            if each.role is Role.RECEIVED and ANSWERED in each.flags and each.id not in explained
+            if each.role is Role.RECEIVED and ANSWERED in each.flags
+            if each.id not in self._touched
         ]
         settled = [*map(self._reach, self._replies), *(self._position[e.id] for e in self._flagged)]
         self._settled = max(settled, default=-1)
 
     def unanswered(self) -> list[Entry]:
         return [e for e in self.entries[self._settled + 1 :] if e.role is Role.RECEIVED]
+
+    def untouched(self) -> list[Entry]:
+        """Those unanswered that have no note, acknowledgement or failed reply either."""
+        return [each for each in self.unanswered() if each.id not in self._touched]
+
+    def why_it_needs_a_person(self, id: str) -> str | None:
+        waiting = {each.id for each in self.unanswered()}
+        if id in waiting & self._returned:
+            return "undelivered"
+        return "handed_over" if waiting & self._handed_over else None
 
     def open_ids(self) -> set[str]:
         return {
@@ -191,4 +223,13 @@ class Thread:
         return list(self.entries[: last + 1])
 
     def _reach(self, reply: Entry) -> int:
-        return self._position.get(reply.answers or "", self._position[reply.id])
+        return max((self._position[id] for id in self._answered_by(reply)), default=-1)
+
+    def _answered_by(self, ours: Entry) -> list[str]:
+        """A message that came twice, or was moved out and back, has several entries."""
+        if (position := self._position.get(ours.answers or "")) is None:
+            return []
+        answered = self.entries[position]
+        copies = self._copies.get(answered.message_id, [])[:_MOST_COPIES]
+        latest = max(ours.received_at, answered.received_at)
+        return [answered.id, *(each.id for each in copies if each.received_at <= latest)]

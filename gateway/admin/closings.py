@@ -21,26 +21,35 @@ from gateway.upstream.replies import Answered, NotRun
 
 TAKE_BACK = "hap/take_back"
 REVIEWED_DAYS = 30
+REOPENED = "Reopened. The message is open work again, unless it was dealt with in another way."
 _PUTTING_AWAY = ("forward", "file")
 
 
 def put_away(
-    tx: Transaction, toolbox: Toolbox, user: User | None, limit: int, before: float = math.inf
+    tx: Transaction,
+    toolbox: Toolbox,
+    user: User | None,
+    limit: int,
+    before: float = math.inf,
+    agent_id: str | None = None,
 ) -> list[CallView]:
     """Newest first. With no `user`, as for whoever can run commands, everyone's."""
     tools = [tool.name for tool in toolbox.tools.values() if tool.rule.effect in _PUTTING_AWAY]
     theirs = None if user is None or user.admin else [m.id for m in mandates_naming(tx, user)]
     span = tx.now - REVIEWED_DAYS * DAY, min(before, tx.latest + DAY)
-    ids = remarks.put_away(tx, tools, theirs, span, limit)
+    ids = remarks.put_away(tx, tools, theirs, span, limit, agent_id)
     return [view_call(tx, id, text=False) for id in ids]
 
 
-def undelivered(tx: Transaction, user: User | None, limit: int) -> list[CallView]:
+def undelivered(
+    tx: Transaction, user: User | None, limit: int, agent_id: str | None = None
+) -> list[CallView]:
     """The mail that came back, and that no one has noted yet. Newest first."""
     found: list[CallView] = []
     for id in remarks.standing(tx, Remark.UNDELIVERED, 0):
         seen = view_call(tx, id, text=False)
-        if user is None or may_see_and_settle(user, seen.mandate):
+        is_in_sight = user is None or may_see_and_settle(user, seen.mandate)
+        if is_in_sight and agent_id in (None, seen.call.agent_id):
             found.append(seen)
         if len(found) == limit:
             break

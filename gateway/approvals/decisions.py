@@ -194,9 +194,13 @@ class Approvals:
         answers = answers_digest(self._database.vault, tool, parsed.arguments)
         if stage is Stage.EDIT and answers == call.answers:
             return _Version(parsed, call.request.facts)
-        if needs_look_up(mandates, tool, parsed.arguments):
-            return _Version(parsed, await look_up(connectors, tool, parsed.arguments.values))
-        return _Version(parsed, None)
+        if not needs_look_up(mandates, tool, parsed.arguments):
+            return _Version(parsed, None)
+        message = await look_up(connectors, tool, parsed.arguments.values)
+        if message and stage is Stage.EDIT:
+            # The editor has not seen this other thread, so their yes covers no reply in it.
+            message = with_thread(message, message.thread._replace(by_colleagues=()))
+        return _Version(parsed, message)
 
     def _edit(self, tx: Transaction, call: Call, edit: _Version) -> Call:
         request, values = call.request, edit.parsed.arguments.values

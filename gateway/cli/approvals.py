@@ -46,7 +46,7 @@ ProposalId = Annotated[str, typer.Argument(metavar="ID")]
 Version = Annotated[str | None, typer.Option(help="Fail unless this is still the version.")]
 POLL_SECONDS = 0.25
 _QUESTION = "Type yes to approve, no (and a reason) to reject, or just Enter to leave it open:"
-_LEFT = "Rejected. Nothing is sent, and the message is yours: the agent no longer sees it as open."
+_LEFT = "Rejected. Nothing is sent, and the message is yours: no agent answers it by itself."
 
 
 def _decider(user: str) -> Decider:

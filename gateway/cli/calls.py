@@ -70,17 +70,17 @@ def list_calls(
 
     tools = access.with_app(toolbox) if closed else None
     with access.reading() as tx:
-        only = agent_named(tx, agent) if agent else None
+        only = agent_named(tx, agent).id if agent else None
         found: Iterable[Call]
         if unknown:
             found = records.open_calls(tx, [State.UNKNOWN], text=False)
         elif tools:
-            found = (seen.call for seen in closings.put_away(tx, tools, None, limit))
+            found = (seen.call for seen in closings.put_away(tx, tools, None, limit, agent_id=only))
         elif undelivered:
-            found = (seen.call for seen in closings.undelivered(tx, None, limit))
+            found = (seen.call for seen in closings.undelivered(tx, None, limit, only))
         else:
-            found = history.latest(tx, limit, only.id if only else None)
-        found = (call for call in found if only is None or call.agent_id == only.id)
+            found = history.latest(tx, limit, only)
+        found = (call for call in found if only in (None, call.agent_id))
         if as_json:
             emit_list(views.view_call(tx, call.id).as_json() for call in found)
             return
@@ -136,7 +136,7 @@ def reopen(call_id: CallId, user: AsUser, as_json: AsJson = False) -> None:
     with access.reading() as tx:
         person = user_named(tx, user)
     seen = access.with_app(lambda parts: parts.closings.reopen(call_id, person))
-    emit(as_json, seen.as_json(), "Reopened. The message is open work again.")
+    emit(as_json, seen.as_json(), closings.REOPENED)
 
 
 @group.command()

@@ -156,7 +156,10 @@ def recheck_approved(
     if decision.mandate and decision.verdict == "review":
         why = "It was approved, but is now above a cap, on which others decide."
         if is_overtaken:
-            why = "It was approved, but a colleague has answered this thread since. Look again."
+            why = (
+                "It was approved, but a colleague has answered this thread since. Read the thread "
+                "on its card, or with `hap-gateway approvals show`."
+            )
         again = proposals.proposed(tx.now, decision.mandate, request, why)
         return Rechecked(save_transition(tx, call, State.PENDING, **again))
     why_not = because(decision.refusal())

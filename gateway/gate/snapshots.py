@@ -9,13 +9,14 @@ from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
 from gateway.policy.rules import counted_recipients
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import Tool
-from gateway.store.calls import guards, records
+from gateway.store.calls import guards, records, remarks
 from gateway.store.calls.call import AnsweredMessage, Call
 from gateway.store.calls.guards import Duplicate, Fingerprint
 from gateway.store.database import Transaction
 from gateway.store.vault import Vault
 
 _LONGEST_ID = 1000
+_PURPOSES = "answers", "handles"
 
 
 def take_snapshot(
@@ -68,6 +69,18 @@ def take_snapshot(
         mails_to=lambda address: guards.count_sent(
             tx, _address_digest(tx.vault, tool, address), call.id
         ),
+        is_left=_is_left(tx, parsed, message),
+    )
+
+
+def _is_left(tx: Transaction, parsed: ParsedCall, message: AnsweredMessage | None) -> bool:
+    tool, own = parsed.tool, parsed.arguments.answers
+    if own is None or not (left := remarks.left_digests(tx)):
+        return False
+    return any(
+        tx.vault.digest(purpose, tool.connector, tool.listing.mode, id) in left
+        for id in (own, *(message.thread.siblings if message else ()))
+        for purpose in _PURPOSES
     )
 
 
@@ -125,7 +138,7 @@ def message_id_of(vault: Vault, call: Call) -> str | None:
     mode = (call.pin or "").rpartition(":")[0] or None
     for value in (call.request.glimpse or {}).values() if call.answers else ():
         if type(value) in (str, int) and len(id := str(value)) <= _LONGEST_ID:
-            digests = [vault.digest(p, call.connector, mode, id) for p in ("answers", "handles")]
+            digests = [vault.digest(p, call.connector, mode, id) for p in _PURPOSES]
             if call.answers in digests:
                 return id
     return None

@@ -212,7 +212,8 @@ def _best_mandate(call: ParsedCall, snapshot: Snapshot) -> Decision:
 def _furthest(refusals: Sequence[Decision], tool: Tool) -> Decision:
     if refusals:
         return max(refusals, key=lambda decision: len(decision.checks))
-    detail = f"You have no mandate for {tool.name}. Ask a person to give you one."
+    under = f", under {' or '.join(tool.rule.only_under)}" if tool.rule.only_under else ""
+    detail = f"You have no mandate for {tool.name}. Ask a person to give you one{under}."
     return Decision("refuse", None, (Check("mandate", "fail", detail, Code.MANDATE_NOT_FOUND),))
 
 

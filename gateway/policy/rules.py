@@ -21,9 +21,15 @@ OVERTAKEN = Check(
     "A colleague has answered the thread while this call waited. Read the thread again.",
     Code.ALREADY_ANSWERED,
 )
+_LEFT = Check(
+    "left",
+    "ask",
+    "A person has taken this message, or another of its thread, to answer it themselves.",
+    Code.PROPOSAL_REQUIRED,
+)
 _UNSEEN = AnsweredMessage(problem="was not looked up. Make the call again.")
 _NOTHING_KNOWN = Circumstances()
-_OWN_ADDRESS = "is the mailbox's own address, which no rule lets a mail go to."
+_OWN_ADDRESS = "is the mailbox's own address, to which no reply or hand-over goes."
 
 
 def needs_the_message(rules: Rules, tool: Tool) -> bool:
@@ -50,6 +56,8 @@ def rule_checks(
             yield second_reply_check(rules, in_the_thread or snapshot.is_answered())
         if addresses := counted_recipients(rules, call):
             yield _count_check(rules, addresses, snapshot)
+    if snapshot.is_left:
+        yield _LEFT
     if rules.ask_if:
         yield phrases or phrase_check(rules, arguments.values)
 
@@ -71,7 +79,7 @@ def _handling_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> 
         return
     takers = mandate.terms.file.rules.also_allowed
     for field, address in call.arguments.recipients:
-        is_ours = address.bare == message.about.own_address
+        is_ours = _is_ours(address.bare, message.about)
         if is_ours or not _is_among(address.bare, takers):
             why = _OWN_ADDRESS if is_ours else "is not in the rule also_allowed."
             way = (
@@ -127,12 +135,14 @@ def recipients_check(
     trusts_the_message = False
     for field, (bare, _) in recipients:
         why = None
-        if bare == about.own_address:
+        if _is_ours(bare, about):
             why = _OWN_ADDRESS + _at_its_reply_to(about, is_relayed) * (bare == sender)
         elif about.refusal and bare in {*admitted, sender}:
             why = f"gets no reply under reply_only: the message {about.refusal}."
         elif is_relayed and bare == sender:
             why = f"is in the rule relays, so no reply goes to it.{_at_its_reply_to(about, True)}"
+        elif bare in admitted and bare in rules.relays:
+            why = "is in the rule relays, so no reply goes to it. Leave it out."
         elif bare in admitted:
             trusts_the_message = True
         elif not _is_among(bare, rules.also_allowed):
@@ -143,6 +153,12 @@ def recipients_check(
     if about.doubt and trusts_the_message:
         return Check("reply_only", "ask", f"The message {about.doubt}.", Code.PROPOSAL_REQUIRED)
     return Check("reply_only", "pass", "Every recipient is the sender, or is also allowed.")
+
+
+def _is_ours(address: str, about: Circumstances) -> bool:
+    """Also with a +tag, which leads to the same mailbox."""
+    name, _, domain = address.rpartition("@")
+    return about.own_address in (address, f"{name.partition('+')[0]}@{domain}")
 
 
 def _at_its_reply_to(about: Circumstances, is_relayed: bool) -> str:
@@ -178,7 +194,7 @@ def _how_to_pass_it_on(mandate: Mandate, tool: Tool) -> str:
     forwards = [
         manifest.exposed(name)
         for name, rule in manifest.under(mandate.grant.profile).tools.items()
-        if rule.effect == "forward" and rule.permission != "deny"
+        if rule.effect == "forward" and rule.permission != "deny" and tool.listing.tool(name)
     ]
     if takers and forwards:
         return f"If you cannot answer, use {forwards[0]} to pass it to {_some(takers)}."
@@ -202,7 +218,10 @@ def second_reply_check(rules: Rules, answered: bool) -> Check:
     if rules.second_reply == "ask":
         detail = "The message has another answer, sent or on its way."
         return Check("second_reply", "ask", detail, Code.PROPOSAL_REQUIRED)
-    detail = "The message has an answer already, sent or on its way. Go on to the next."
+    detail = (
+        "The message has an answer already, sent or on its way. Go on to the next. If this one "
+        "stays open, hand it over or leave it to a person."
+    )
     return Check("second_reply", "fail", detail, Code.ALREADY_ANSWERED)
 
 

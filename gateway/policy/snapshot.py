@@ -115,3 +115,5 @@ class Snapshot(NamedTuple):
     is_overtaken: bool = False
     """Whether a colleague has answered the thread since the call was allowed, or since the
     person who approved it had looked."""
+    is_left: bool = False
+    """Whether a person has taken the message that the call is about, or one of its siblings."""

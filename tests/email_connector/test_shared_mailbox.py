@@ -1,6 +1,7 @@
 """One suite for a mailbox that is shared with colleagues and robots: simulated, and on Dovecot."""
 
 import base64
+import secrets
 import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -151,6 +152,44 @@ def test_an_acknowledgement_or_a_note_leaves_a_message_open(desk):
     assert desk.open() == ["Order"] and len(desk.thread(id)) == 4
 
 
+def test_a_reply_settles_each_copy_of_a_message_and_nothing_that_it_does_not_name(desk):
+    twice, archived = letter(subject="Twice"), letter()
+    for mail in (twice, twice, following(archived, subject="Follow-up")):
+        follow_up = desk.receive(mail)["id"]
+    desk.file(ours(twice))
+    desk.file(ours(archived))
+    desk.file(ours(following(mail, "Bo", "bo@post.example"), "bo@post.example"))
+    assert desk.open() == ["Follow-up"] and len(desk.thread(follow_up)) == 2
+
+
+def test_our_own_form_is_answered_by_a_mail_to_the_outside(desk):
+    reply(desk, desk.receive(letter("Form", "web@outdoor.example", body=f"From {ANA}"))["id"])
+    assert desk.open() == []
+
+
+def test_a_thread_keeps_what_a_customer_forwards_or_says_where_it_is(desk):
+    below = "\n\n---------- Forwarded message ---------\nFrom: a@courier.example\n\nIt is "
+    desk.receive(first := letter())
+    desk.receive(following(first, subject="Fwd: Parcel", body=f"See below.{below}lost."))
+    last = desk.receive(following(first, body=f"Now they say this.{below}found."))
+    _, forward, quoting = desk.thread(last["id"])
+    assert forward["body"].endswith("lost.") and "get_message" in quoting["cut"]
+
+
+def test_no_odd_message_fails_a_list_or_loses_a_file(desk):
+    returned = bounce(f"<{secrets.token_hex(2000)}@x>", ANA)
+    desk.receive(returned.replace(b"text/rfc822-headers", b"message/rfc822"))
+    desk.receive(
+        b"From: a@x.example\n" + b"To: \xe9\n" * 20_000 + b'Content-Type: a/b; c="' + b";" * 60_000
+    )
+    packed = base64.encodebytes(letter(body="It is cracked.").as_bytes())
+    listed = desk.receive(
+        b"From: a@x.example\nContent-Type: message/rfc822\nContent-Disposition: attachment\n"
+        b"Content-Transfer-Encoding: base64\n\n" + packed
+    )
+    assert "It is cracked." in desk.attachment(listed["id"], "1").value["text"]
+
+
 def test_pages_are_full_although_the_gateway_leaves_messages_out(desk):
     ids = [desk.receive(letter(subject=str(number)))["id"] for number in range(6)]
     pages = [
@@ -284,7 +323,14 @@ def test_a_closed_or_handed_over_message_is_no_work_until_a_person_reopens_it(de
         assert desk.change(tool, calls[tool], ticket).is_unknown
         assert desk.run(desk.connector.take_back(ticket, None))
     assert desk.open() == ["Hard", "Thanks"]
-    assert "only a person can close it again" in desk.close_message(thanks).error
+    assert "A person has reopened" in desk.close_message(thanks).error
+
+
+def test_the_forward_of_a_doubtful_mail_warns_and_is_not_answered_at_its_sender(desk):
+    for headers, warning in (({}, None), ({"X_Spam_Flag": "YES"}, "Warning: This was marked")):
+        forward = desk.hand_over(desk.receive(letter(**headers))["id"]).value
+        assert bool(forward["reply_to"]) == (warning is None)
+        assert warning in forward["body"] if warning else "Warning" not in forward["body"]
 
 
 def test_a_closing_or_a_hand_over_needs_a_ticket_for_all_of_its_arguments(desk):

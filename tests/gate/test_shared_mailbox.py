@@ -86,7 +86,8 @@ def test_no_reply_goes_by_itself_to_a_robot_a_forgery_or_the_mailbox(office, ana
     returned = ana.deliver(bounce("<none@x>", ana.address))
     assert "is a bounce" in refusal(ana.reply(agent, returned, to=["mailer-daemon@mx.example"]))
     group = ana.writes(sender=COMPANY, Reply_To=ana.address)
-    assert "own address" in refusal(ana.reply(agent, group, to=[COMPANY]))
+    for own in (COMPANY, COMPANY.replace("@", "+tag@")):
+        assert "own address" in refusal(ana.reply(agent, group, to=[own]))
     assert f"putting '{COMPANY}' in the rule relays" in refusal(ana.reply(agent, group))
     forged = ana.reply(agent, ana.writes(Authentication_Results="mx.example; dmarc=fail"))
     assert forged.status == "pending" and "may be forged" in forged.json["message"]
@@ -99,6 +100,8 @@ def test_a_relay_is_answered_only_at_its_reply_to(office, ana):
     )
     assert f"Reply-To, '{ana.address}'" in refusal(ana.reply(agent, form, to=[FORM]))
     assert ana.reply(agent, form).status == "ok" and ana.open(agent) == []
+    in_copy = ana.writes(Cc=FORM, Authentication_Results="mx.example; dmarc=pass")
+    assert "relays" in refusal(ana.reply(agent_with(office, reply_all=True), in_copy, cc=[FORM]))
 
 
 def test_reply_all_needs_a_verified_sender_or_our_earlier_mail(office, ana):
@@ -199,6 +202,44 @@ def test_what_waits_or_was_left_to_a_person_is_not_open_and_pages_stay_full(offi
     assert ran.returncode == 1 and "answers no message" in ran.stderr
 
 
+def test_nothing_goes_by_itself_on_a_message_that_a_person_took(office, ana):
+    agent, id = agent_with(office), ana.writes()
+    left = ana.reply(agent, id, request_review="Legal.").json["proposal_id"]
+    office.json("approvals", "reject", left, "--as", agent.owner, "--leave")
+    for result in (
+        ana.reply(agent, id, body="Reworded."),
+        ana.reply(agent, ana.writes(ana.mail)),
+        agent.call("close_message", id=id, reason="Done."),
+    ):
+        assert result.status == "pending" and "A person has taken" in result.json["message"]
+    office.json("calls", "reopen", left, "--as", agent.owner)
+    assert ana.reply(agent, id, body="Reworded again.").status == "ok"
+
+
+def test_a_thread_that_was_handed_over_is_not_answered_by_itself(office, ana):
+    agent, first = agent_with(office), ana.writes()
+    second = ana.writes(ana.mail)
+    assert agent.call("hand_over", id=second, to=[TEAM], note="Legal.").status == "ok"
+    assert all("handed over" in ana.reply(agent, id).json["message"] for id in (first, second))
+    ana.is_answered_by_a_colleague()
+    assert ana.reply(agent, ana.writes(ana.mail)).status == "ok"
+
+
+def test_a_note_to_a_colleague_does_not_bar_replies_to_later_messages(office, ana):
+    agent = agent_with(office, second_reply="refuse")
+    assert ana.reply(agent, ana.writes(), to=[TEAM]).status == "ok"
+    assert ana.reply(agent, ana.writes(ana.mail)).status == "ok"
+
+
+def test_an_edit_to_another_message_does_not_cross_a_colleagues_reply_there(office, ana):
+    agent, answered = agent_with(office, mode="review", second_reply="ask"), ana.writes()
+    ana.is_answered_by_a_colleague()
+    id, edit = ana.reply(agent, ana.writes()).json["proposal_id"], f"in_reply_to={answered}"
+    office.json("approvals", "approve", id, "--as", agent.owner, "--yes", "--set", edit)
+    eventually(lambda: office.json("calls", "show", id)["state"] == "pending")
+    assert not [mail for mail in office.sent() if ana.address in mail["to_json"]]
+
+
 def test_a_wait_in_vain_is_not_counted_and_one_that_brings_mail_is(office, ana):
     agent = agent_with(office, {"read_daily_max": 2})
     assert ana.open(agent, wait_seconds=1) == []
@@ -253,7 +294,8 @@ def test_a_lead_reviews_and_reopens_and_the_evidence_holds(office, ana):
     assert ana.open(agent) == [] and "Nothing was closed" in words(outsider.get("/closed"))
     assert all(text in page for text in ("Many thanks!", "Only <b>thanks</b>.", "Too hard."))
 
-    calls = office.json("calls", "list", "--closed", "--agent", agent.name)
+    assert agent_with(office).call("close_message", id=ana.writes(), reason="Later.").status == "ok"
+    calls = office.json("calls", "list", "--closed", "--agent", agent.name, "--limit", "2")
     for path in (f"/closed/{call['call_id']}/reopen" for call in calls):
         assert outsider.submit(path).status_code == 404
         assert "open work again" in words(lead.submit(path))
@@ -275,6 +317,7 @@ def test_a_person_is_told_when_a_reply_bounces(office, ana):
     ticket_id = ana.reply(agent, id).hap["ticket_id"]
     ana.deliver(bounce(f"<{ticket_id}@outdoor.example>", ana.address))
     assert ana.open(agent) == [id]
+    assert "came back undelivered" in ana.reply(agent, id, body="Once more.").json["message"]
     eventually(lambda: f"by {agent.name} went, and came back" in " ".join(office.chat.texts))
     lead, (call,) = Person(office, agent.owner), office.json("calls", "list", "--undelivered")
     assert "Came back" in (page := words(lead.get("/"))) and ana.address in page

@@ -43,6 +43,8 @@ def add(
     row = {"call_id": call_id, "kind": str(kind), "at": tx.now, "user_id": user_id}
     tx.execute(insert(remarks), row | {"sealed": sealed or None})
     tx.record("remark", call_id=call_id, remark=kind, user_id=user_id)
+    if kind in (Remark.LEFT, Remark.REOPENED):
+        tx.rights_changed()  # for `left_digests`
 
 
 def of_call(tx: Transaction, call_id: str) -> list[Remarked]:
@@ -73,6 +75,16 @@ def left_messages(tx: Transaction, connector: str, since: float) -> Iterator[tup
         yield row.pin, tx.vault.decrypt(row.sealed, f"{row.call_id} {Remark.LEFT}")
 
 
+def left_digests(tx: Transaction) -> frozenset[str]:
+    """The `answers` of each call whose message a person has taken."""
+
+    def load() -> frozenset[str]:
+        left = _standing(Remark.LEFT, 0, calls.c.answers).where(calls.c.id == remarks.c.call_id)
+        return frozenset(tx.execute(left).scalars())
+
+    return tx.cached("left to people", load)
+
+
 def under_way(tx: Transaction, connector: str) -> Iterator[Call]:
     """The calls about a message that wait, are on their way, or may have gone."""
     about_one = calls.c.answers + "" != ""  # spelled so that the index of open calls is used
@@ -99,11 +111,13 @@ def put_away(
     mandate_ids: Collection[str] | None,
     span: tuple[float, float],
     limit: int,
+    agent_id: str | None,
 ) -> list[str]:
     """The calls of these tools that went, and those whose message was left. Newest first."""
     c, (since, before) = calls.c, span
     theirs = [c.at >= since, c.at < before]
     theirs += [] if mandate_ids is None else [c.mandate_id.in_(mandate_ids)]
+    theirs += [] if agent_id is None else [c.agent_id == agent_id]
     left = select(remarks.c.call_id).where(remarks.c.kind == Remark.LEFT, remarks.c.at >= since)
     found: list[Any] = []
     for which in (c.tool.in_(tools) & (c.state == State.EXECUTED), c.id.in_(left)):

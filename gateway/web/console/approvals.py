@@ -144,7 +144,7 @@ async def reject(visit: Visit) -> Response:
         )
     except Refusal as refusal:
         return await one(visit, refusal)
-    yours = " The message is yours now: the agent no longer sees it as open." if leave else ""
+    yours = " The message is yours now: no agent answers it by itself." if leave else ""
     return visit.redirect("/approvals", f"Rejected. Nothing was sent.{yours}")
 
 

@@ -5,7 +5,7 @@ import math
 
 from starlette.responses import Response
 
-from gateway.admin.closings import REVIEWED_DAYS, put_away
+from gateway.admin.closings import REOPENED, REVIEWED_DAYS, put_away
 from gateway.errors import Refusal
 from gateway.store.database import Transaction
 from gateway.web.console.approvals import SECONDS_IN_A_LIST
@@ -42,7 +42,7 @@ async def reopen(visit: Visit) -> Response:
         await visit.app.closings.reopen(visit.id, visit.user)
     except Refusal as refusal:
         return await closed(visit, refusal)
-    return visit.redirect("/closed", "Reopened. The message is open work again.")
+    return visit.redirect("/closed", REOPENED)
 
 
 def _before(visit: Visit) -> float:

@@ -156,6 +156,31 @@ def test_colleagues_see_a_closing_and_can_undo_it(office, live, undone):
     assert not office.flags()[0] & {b"\\Seen", b"Closed"} and office.flags(CLOSED_FOLDER) == []
 
 
+def test_a_draft_is_no_answer_and_a_message_that_is_moved_back_stays_handed_over(office, live):
+    office.put(letter(subject="Handed over"), at=datetime.now(UTC) - timedelta(minutes=1))
+    assert live.hand_over(live.list()[0]["id"]).value
+    office.put(drafted := letter(subject="Drafted"))
+    office.put(following(drafted, To="ana@ruiz.example"), Dovecot.SENT, flags=["\\Draft"])
+    office.imap.create_folder("Archive")
+    for source, target in (("INBOX", "Archive"), ("Archive", "INBOX")):
+        office.imap.select_folder(source)
+        office.imap.move([1], target)
+    assert live.subjects(unanswered=True) == ["Drafted"] and len(live.list()) == 2
+
+
+def test_two_processes_on_one_database_list_the_same(office, live, start):
+    other = start(**office.settings)
+    office.put(letter(subject="Stays"))
+    assert live.list() == other.list()
+    office.put(letter(subject="Goes"))
+    flag(office, "add", "\\Answered")
+    assert live.subjects(unanswered=True) == ["Goes"]
+    flag(office, "remove", "\\Answered")
+    office.imap.delete_messages([2])
+    office.imap.expunge()
+    assert other.subjects(unanswered=True) == ["Stays"]
+
+
 def test_a_hand_over_brings_the_files_and_is_open_work_at_another_of_our_mailboxes(
     office, live, start, closed_later, tmp_path
 ):
