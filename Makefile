@@ -10,7 +10,7 @@ demo: .venv/.run
 	$(BIN)/hap-gateway demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 test-released: .venv/.dev
 	tests/released/run-suite 95c22e3 $(ARGS)

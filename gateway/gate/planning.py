@@ -24,7 +24,7 @@ from gateway.mandates.signed import Mandate, mandates_of
 from gateway.policy.decision import decide, turned_away
 from gateway.policy.mandates import check_ahead, governing
 from gateway.policy.snapshot import ParsedCall, Stage
-from gateway.store.calls import guards, records, texts
+from gateway.store.calls import guards, records, remarks, texts
 from gateway.store.calls.call import AnsweredMessage, Request
 from gateway.store.database import Transaction
 from gateway.store.statements import Need
@@ -50,6 +50,7 @@ def rights_of(tx: Transaction, caller: Caller) -> Rights:
         agent = confirm(tx, caller)
         keys.signer(tx)
         guards.sent_since_the_backup(tx)
+        remarks.left_digests(tx)
         return Rights(agent.status, mandates_of(tx, agent.id))
     except Refusal:
         return Rights(Status.REVOKED, ())  # admission meets the same refusal, and acts on it
