@@ -335,7 +335,7 @@ class Arrival:
 
     fingerprint = property(lambda self: getattr(self.reading, "mark", None))
     message = property(lambda self: getattr(self.reading, "facts", None))
-    size, epoch, refused = 0, None, None
+    size, epoch, refused, is_counted = 0, None, None, True
 
 
 # Rules about people, and queries, that have found their owner.
