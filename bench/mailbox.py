@@ -16,7 +16,8 @@ from typing import Any
 import aiohttp
 
 from tests.email_connector.harness import ISSUER, MAIL, TOKEN, InProcess, Served, ticket_for
-from tests.email_connector.live.servers import COMPANY, Dovecot, Office, Quirks
+from tests.email_connector.live.quirks import Quirks
+from tests.email_connector.live.servers import COMPANY, Dovecot, Office
 
 CONNECTIONS = 32
 META = {

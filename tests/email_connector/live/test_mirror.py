@@ -13,7 +13,8 @@ from email_connector.live.flagging import CLOSED_FOLDER
 from email_connector.mail.reader import UNREADABLE
 from tests.email_connector.files import PNG
 from tests.email_connector.harness import MAIL, ticket_for
-from tests.email_connector.live.servers import Dovecot, Office, Quirks, Smtp, letter
+from tests.email_connector.live.quirks import Quirks
+from tests.email_connector.live.servers import Dovecot, Office, Smtp, letter
 from tests.email_connector.test_shared_mailbox import following, with_files
 
 LARGE = bytes(downloads.SMALL)
