@@ -68,9 +68,14 @@ class OnServers(Protocol):
 
 class Connector:
     def __init__(
-        self, mode: Mode, database: Database, mailbox: Mailbox | None, issuers: Issuers | None
+        self,
+        mode: Mode,
+        database: Database,
+        mailbox: Mailbox | None,
+        issuers: Issuers | None,
+        address: str = "",
     ) -> None:
-        self.mode = mode
+        self.mode, self._address = mode, address
         self._database = database
         self._mailbox = mailbox
         self._servers = mailbox if isinstance(mailbox, OnServers) else None
@@ -87,7 +92,7 @@ class Connector:
         issuers = Issuers(settings.trusted_issuers) if settings.trusted_issuers else None
         if settings.mode == "simulation":
             database = Database.open(settings, create=True)
-            return cls("simulation", database, Simulator(database), issuers)
+            return cls("simulation", database, Simulator(database), issuers, settings.address)
         if not settings.names_a_mailbox:
             return cls("live", Database.open(settings, create=True), None, issuers)
         if issuers is None:
@@ -100,7 +105,7 @@ class Connector:
 
         account = Account.read(environment)
         database = Database.open(settings, create=True)
-        return cls("live", database, LiveMailbox(account, database), issuers)
+        return cls("live", database, LiveMailbox(account, database), issuers, settings.address)
 
     async def close(self) -> None:
         if self._mailbox:
@@ -108,7 +113,11 @@ class Connector:
         self._database.close()
 
     def list_tools(self) -> Result:
-        return {"tools": TOOLS, "_meta": {"hap": {"mode": self.mode, "target": self.target}}}
+        named = {"address": self._address} if self._address else {}
+        return {
+            "tools": TOOLS,
+            "_meta": {"hap": {"mode": self.mode, "target": self.target} | named},
+        }
 
     async def list_tools_and_health(self) -> Result:
         listed, outages = self.list_tools(), await self.outages()
@@ -138,7 +147,7 @@ class Connector:
         Raises Refused for a ticket that is not authentic.
         """
         signed, ticket_id = self._presented(ticket, "hap/settle")
-        is_here = target in (None, self.target)
+        is_here = self._is_meant(target, ticket_id if signed else None)
 
         def job(transaction: Transaction) -> Result:
             state = self._ledger.state(transaction, ticket_id)
@@ -173,6 +182,10 @@ class Connector:
     async def undelivered(self) -> list[str]:
         """The ids of the tickets whose mail has come back lately."""
         return await self._indexed.undelivered() if self._indexed else []
+
+    def _is_meant(self, target: object, signed_id: str | None) -> bool:
+        """Whether the caller, and the ticket itself, mean this mailbox."""
+        return target in (None, self.target) and tickets.is_for(signed_id or "", self.target)
 
     def _presented(self, ticket: object, method: str) -> tuple[tickets.Ticket | None, str]:
         signed = tickets.authentic(ticket, self._issuers) if self._issuers else None
@@ -249,7 +262,7 @@ class Connector:
                     await asyncio.to_thread(check)
             elif claimed and isinstance(claimed, str) and ticket_id is None:
                 raise Refused(f"ticket_id must be at most {_LONGEST_TICKET_ID} plain characters.")
-            if hap.get("target") not in (None, self.target):
+            if not self._is_meant(hap.get("target"), ticket_id if ticket else None):
                 raise Refused(
                     "This call was meant for another mailbox than the one that is now connected. "
                     "Nothing was done. Read the inbox again before repeating it."

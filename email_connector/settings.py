@@ -1,10 +1,13 @@
 """Settings, from the environment. docs/simulator.md lists them."""
 
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from email_connector import addresses
 from email_connector.errors import SetupError
 
 Mode = Literal["simulation", "live"]
@@ -21,6 +24,9 @@ class Settings:
     database_url: str = field(repr=False)
     token: str = field(repr=False)
     authserv_id: str = ""
+    address: str = ""
+    """The mailbox's own, without a name. Empty if EMAIL_FROM holds none."""
+    retention_days: float | None = None
 
     @classmethod
     def read(cls, environment: Mapping[str, str]) -> "Settings":
@@ -31,6 +37,7 @@ class Settings:
         if mode not in ("", "simulation", "live"):
             given = environment["EMAIL_MODE"]
             raise SetupError(f'EMAIL_MODE must be "simulation" or "live", not {given!r}.')
+        sender = addresses.parse(value("EMAIL_FROM"))
         return cls(
             mode="live" if mode == "live" else "simulation",
             data_dir=Path(value("HAP_DATA_DIR") or "~/.hap").expanduser(),
@@ -39,4 +46,13 @@ class Settings:
             database_url=value("DATABASE_URL"),
             token=value("EMAIL_MCP_TOKEN"),
             authserv_id=value("EMAIL_AUTHSERV_ID").rstrip(";").lower(),
+            address=sender.email if sender else "",
+            retention_days=_days(value("HAP_RETENTION_DAYS")),
         )
+
+
+def _days(text: str) -> float | None:
+    with suppress(ValueError):
+        if not text or 0 < float(text) < math.inf:
+            return float(text) if text else None
+    raise SetupError(f"HAP_RETENTION_DAYS must be a number above 0, not {text!r}.")

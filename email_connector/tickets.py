@@ -38,6 +38,7 @@ _MUST_BE_BOUND = {"hand_over": {"id", "to", "note"}, "close_message": {"id", "re
 _RETIREMENT = re.compile(
     r"#(?:\s*retired\b\D*|.*?\bretired\W+(?:(?:at|on)\s+)?(?=\d))(\S*)", re.IGNORECASE
 )
+_ID_FOR_ONE_MAILBOX = re.compile(r".{8}-.{4}-8.{3}-.{4}-.{4}([0-9a-f]{8})")
 _EMAIL_BINDING = {"version": "2", "kind": "jcs", "fields": ["to", "cc", "subject", "body"]}
 
 
@@ -102,6 +103,12 @@ def authentic(ticket: object, issuers: Issuers) -> Ticket:
             "this repeats, the operator must look for a leak of that key."
         )
     return ticket
+
+
+def is_for(ticket_id: str, target: str) -> bool:
+    """The gateway ends a version 8 UUID with a hash of the one mailbox that may accept it."""
+    named = _ID_FOR_ONE_MAILBOX.fullmatch(ticket_id)
+    return not named or hashlib.sha256(target.encode()).hexdigest().startswith(named[1])
 
 
 def check_covers(ticket: Ticket, tool: str, arguments: Arguments, now: float) -> None:

@@ -4,11 +4,12 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from gateway.admin import ties
 from gateway.admin.calls import Settlements
 from gateway.admin.closings import Closings
 from gateway.approvals.bounces import BounceWatch
@@ -76,6 +77,13 @@ class App:
         endpoints = {id: manifest.mcp for id, manifest in self.catalog.current.manifests.items()}
         await self.connectors.configure(endpoints, watch=serving)
 
+    async def tie_mandates(self) -> None:
+        """Only a server does this, since a command may have other manifests."""
+        catalog = self.catalog.current
+        if await self.database.read_async(lambda tx: any(ties.due_ties(tx, catalog))):
+            for said in await self.database.write_async(lambda tx: ties.tie_mandates(tx, catalog)):
+                log.warning("%s", said)
+
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run work that `drain` waits for."""
         task = asyncio.create_task(work)
@@ -100,6 +108,9 @@ async def open_app(
 ) -> AsyncIterator[App]:
     app = App(settings, database, catalog, Connectors(database, settings))
     try:
+        if serving:
+            with suppress(SQLAlchemyError):  # as on a full disk: the job tries again
+                await app.tie_mandates()
         await app.configure_connectors(serving=serving)
         yield app
     finally:
@@ -175,6 +186,7 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         "seal": (1, lambda: asyncio.to_thread(seal, database, 50)),
         "retention": (retention.pause, retention.run),
         "catalog": (0.5, reload),
+        "ties": (0.5, app.tie_mandates),
         "tools": (0.5, app.tools.log_warnings),
         "clock": (2, timekeeper.tick),
         "counts": (BACKWARD_SECONDS, timekeeper.redate),

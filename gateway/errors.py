@@ -44,6 +44,7 @@ class Code(StrEnum):
     # The gateway's own. docs/reference.md explains each.
     UNAUTHENTICATED = auto()
     AGENT_PAUSED = auto()
+    MANDATE_SUSPENDED = auto()
     GATEWAY_HELD = auto()
     GATEWAY_UNAVAILABLE = auto()
     RATE_LIMITED = auto()

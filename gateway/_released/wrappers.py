@@ -342,7 +342,7 @@ class Arrival:
 
 
 def concerns(self: CallView, user: User) -> bool:
-    return permissions.may_see_and_settle(replace(user, admin=False), self.mandate)
+    return self.mandate is not None and user.id in self.mandate.parties.users
 
 
 def revoke_agent(tx: Transaction, agent: Agent, by: User | None = None) -> None:
@@ -383,7 +383,8 @@ class Filter:
     last: date | None = None
 
     hidden_tools = OWN_TOOLS
-    conditions = CallFilter.conditions
+    led = joined = None
+    whose, conditions = CallFilter.whose, CallFilter.conditions
 
     @property
     def mandate_ids(self) -> list[str] | None:

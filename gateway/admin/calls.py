@@ -1,11 +1,13 @@
 """The calls that wait for a user, and settling one whose outcome the gateway could not learn."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from gateway.admin.closings import take_back
-from gateway.admin.permissions import mandates_naming, may_see_and_settle
+from gateway.admin.permissions import calls_in_sight, may_see, may_settle, require_may_settle
 from gateway.approvals.decisions import Decider, record_verdict
-from gateway.approvals.views import CallView, view, view_call
+from gateway.approvals.views import CallView, team_of_call, view, view_call
 from gateway.authority.tickets import stored_ticket
 from gateway.errors import Code, Refusal
 from gateway.gate.forwarding import Forwarder, TicketFate
@@ -34,7 +36,9 @@ class Queue(NamedTuple):
     proposals: list[str]
     unknown: list[str]
     for_others: int
-    """For an admin: the proposals that only other users may decide."""
+    """How many proposals the user can see, and only others may decide."""
+    of_teams: Sequence[str] = ()
+    """Those of them that are their own teams'."""
 
     @property
     def ids(self) -> list[str]:
@@ -44,19 +48,21 @@ class Queue(NamedTuple):
 def queue_of(tx: Transaction, user: User) -> Queue:
     """Every page shows the count, so a call is decrypted only if it may need several yeses."""
     needy = records.summaries(tx, [State.PENDING, State.UNKNOWN])
-    proposals, unknown, others = [], [], 0
+    proposals, unknown, others, of_teams = [], [], 0, []
     for row in sorted(needy, key=lambda row: row.proposed_at or 0):
         mandate = mandate_by_id(tx, row.mandate_id) if row.mandate_id else None
         if row.state == State.UNKNOWN:
-            if may_see_and_settle(user, mandate):
+            if may_settle(tx, user, row):
                 unknown.append(row.id)
         elif mandate and row.expires_at > tx.now:
             if may_approve(mandate.parties, user.id, above_cap=row.code == Code.APPROVAL_REQUIRED):
                 if not _has_said_yes(tx, user, mandate, row.id):
                     proposals.append(row.id)
-            elif user.admin:
+            elif may_see(tx, user, row):
                 others += 1
-    return Queue(proposals, unknown, others)
+                if (team := team_of_call(tx, row)) and user.id in team.members:
+                    of_teams.append(row.id)
+    return Queue(proposals, unknown, others, of_teams)
 
 
 def _has_said_yes(tx: Transaction, user: User, mandate: Mandate, call_id: str) -> bool:
@@ -66,7 +72,7 @@ def _has_said_yes(tx: Transaction, user: User, mandate: Mandate, call_id: str) -
 
 def lapsed_for(tx: Transaction, user: User, limit: int) -> list[str]:
     """The lapsed proposals that still deserve a look: recent, and not answered otherwise."""
-    theirs = [mandate.id for mandate in mandates_naming(tx, user)]
+    theirs = calls_in_sight(tx, replace(user, admin=False))
     since = tx.now - LAPSED_DAYS * DAY
     return history.lapsed_and_unanswered(tx, theirs, since, limit)
 
@@ -182,9 +188,7 @@ def _too_early(fate: TicketFate) -> Refusal:
 def in_doubt(tx: Transaction, call_id: str, by: Decider) -> Call:
     """The call, if it may have run, and this user may settle it."""
     seen = view_call(tx, call_id, text=False)
-    if by.user is None or not may_see_and_settle(by.user, seen.mandate):
-        message = "Only the mandate's owner, its approvers or an admin may settle this call."
-        raise Refusal(Code.NOT_PERMITTED, message, "user")
+    require_may_settle(tx, by.user, seen.call)
     if seen.call.state not in IN_DOUBT:
         message = f"The call is {seen.call.state}, so there is nothing to settle."
         raise Refusal(Code.ALREADY_DECIDED, message, "id")

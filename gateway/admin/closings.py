@@ -1,8 +1,9 @@
 """Reviewing what was closed, handed over, left to a person or came back, and reopening it."""
 
 import math
+from dataclasses import replace
 
-from gateway.admin.permissions import call_in_sight, mandates_naming, may_see_and_settle
+from gateway.admin.permissions import call_in_sight, calls_in_sight, may_settle, require_may_settle
 from gateway.approvals.views import CallView, view_call
 from gateway.authority.tickets import stored_ticket
 from gateway.errors import Code, Refusal
@@ -35,9 +36,9 @@ def put_away(
 ) -> list[CallView]:
     """Newest first. With no `user`, as for whoever can run commands, everyone's."""
     tools = [tool.name for tool in toolbox.tools.values() if tool.rule.effect in _PUTTING_AWAY]
-    theirs = None if user is None or user.admin else [m.id for m in mandates_naming(tx, user)]
+    theirs = replace(calls_in_sight(tx, user), agent_id=agent_id, joined=None)
     span = tx.now - REVIEWED_DAYS * DAY, min(before, tx.latest + DAY)
-    ids = remarks.put_away(tx, tools, theirs, span, limit, agent_id)
+    ids = remarks.put_away(tx, tools, theirs, span, limit)
     return [view_call(tx, id, text=False) for id in ids]
 
 
@@ -48,7 +49,7 @@ def undelivered(
     found: list[CallView] = []
     for id in remarks.standing(tx, Remark.UNDELIVERED, 0):
         seen = view_call(tx, id, text=False)
-        is_in_sight = user is None or may_see_and_settle(user, seen.mandate)
+        is_in_sight = user is None or may_settle(tx, user, seen.call)
         if is_in_sight and agent_id in (None, seen.call.agent_id):
             found.append(seen)
         if len(found) == limit:
@@ -57,11 +58,17 @@ def undelivered(
 
 
 def note_undelivered(tx: Transaction, call_id: str, user: User) -> CallView:
-    seen = call_in_sight(tx, user, call_id)
+    seen = _in_charge(tx, user, call_id)
     if not seen.has(Remark.UNDELIVERED):
         raise Refusal(Code.INVALID_INPUT, "That call's mail has not come back.", "id")
     remarks.add(tx, seen.call.id, Remark.NOTED, user.id)
     return view_call(tx, seen.call.id)
+
+
+def _in_charge(tx: Transaction, user: User, call_id: str) -> CallView:
+    seen = call_in_sight(tx, user, call_id)
+    require_may_settle(tx, user, seen.call)
+    return seen
 
 
 def can_be_reopened(seen: CallView, tool: Tool | None) -> bool:
@@ -75,7 +82,7 @@ class Closings:
 
     async def reopen(self, call_id: str, user: User) -> CallView:
         """The call's message is open work again. This sends nothing, and needs no mandate."""
-        seen = await self._database.read_async(lambda tx: call_in_sight(tx, user, call_id))
+        seen = await self._database.read_async(lambda tx: _in_charge(tx, user, call_id))
         call, connectors = seen.call, self._tools.connectors
         if seen.has(Remark.REOPENED):
             raise Refusal(Code.ALREADY_DECIDED, "Its message was reopened already.", "id")

@@ -13,7 +13,7 @@ from gateway.errors import Code, Invalid, Problem, Refusal
 from gateway.gate import proposals
 from gateway.identity.agents import Agent, Status, agent_by_id, agent_named
 from gateway.identity.users import User, all_users, handle, require_present, user_named
-from gateway.mandates.drafts import Draft
+from gateway.mandates.drafts import Draft, signed_reach
 from gateway.mandates.signed import Mandate, Parties, all_mandates, mandate_by_id
 from gateway.mandates.words import Line, plain_words, sharing_notes
 from gateway.store.calls import records
@@ -114,7 +114,9 @@ def predecessor(tx: Transaction, draft: Draft, owner: User) -> Mandate | None:
 def give(tx: Transaction, draft: Draft, owner: User) -> Mandate:
     parties = parties_of(tx, draft, owner)
     dids = tuple(all_users(tx)[user_id].did for user_id in parties.cap_approvers)
-    mandate_id = grants.sign(tx, draft.request(owner.did, dids), draft.profile, owner.id)
+    reach = signed_reach(draft.connectors, parties.agents, parties.team)
+    request = draft.request(owner.did, dids, reach)
+    mandate_id = grants.sign(tx, request, draft.profile, owner.id, parties.team)
     file = draft.file.model_dump(mode="json", by_alias=True, exclude_none=True)
     kept = {
         "file": file | {"profile": draft.profile.id},
@@ -122,12 +124,17 @@ def give(tx: Transaction, draft: Draft, owner: User) -> Mandate:
         "agents": parties.agents,
         "approvers": parties.approvers,
         "cap_approvers": parties.cap_approvers,
+    } | reach
+    row = {
+        "mandate_id": mandate_id,
+        "name": handle(draft.file.name),
+        "untied": not draft.connectors,
     }
-    row = {"mandate_id": mandate_id, "name": handle(draft.file.name)}
     tx.execute(insert(mandate_terms), row | {"sealed": tx.vault.encrypt(kept, mandate_id)})
     holders = [{"mandate_id": mandate_id, "agent_id": agent_id} for agent_id in parties.agents]
     tx.execute(insert(mandate_agents), holders)
-    tx.record("mandate_signed", mandate_id=mandate_id, user_id=owner.id, agents=parties.agents)
+    named = {"agents": parties.agents, "approvers": parties.approvers} | reach
+    tx.record("mandate_signed", mandate_id=mandate_id, user_id=owner.id, **named)
     tx.rights_changed()
     return mandate_by_id(tx, mandate_id)
 

@@ -1,36 +1,82 @@
 """Which user may see or do what. The console and the commands hold no such rule themselves.
 
-An admin sees everything, and manages users and agents (accounts.py). A member sees the calls under
-mandates that name them. Any user may give a mandate. Who may approve a call is its mandate's to
-say, and an admin is no exception: see `policy.decision.deciders`.
+An admin sees everything, and manages users, agents (accounts.py) and teams. A user sees the calls
+under mandates that name them. A team's members see its proposals, and its leads all that is the
+team's. Any user may give a mandate over what is no team's. Who may approve a call is its mandate's
+to say, and neither an admin nor a lead is an exception: see `policy.decision.deciders`.
 """
 
-from sqlalchemy import select
+from collections.abc import Sequence
+from dataclasses import replace
 
-from gateway.approvals.views import CallView, view_call
+from gateway.approvals.views import CallView, team_of_call, view_call
 from gateway.catalog.manifests import OWN_TOOLS
 from gateway.errors import Code, Refusal
 from gateway.identity.agents import Agent, Status, all_agents
 from gateway.identity.oauth.grants import ClientGrant, grants_where
+from gateway.identity.teams import Team, all_teams
 from gateway.identity.users import User, all_users
-from gateway.mandates.signed import Mandate, all_mandates, mandate_by_id
-from gateway.store.calls.history import CallFilter
+from gateway.mandates.signed import Mandate, all_mandates, mandate_by_id, mandates_of
+from gateway.store.calls.call import Call
+from gateway.store.calls.history import CallFilter, TeamCalls
+from gateway.store.calls.records import Summary
 from gateway.store.database import Transaction
-from gateway.store.tables.authority import mandate_agents, mandates
 
 
-def may_see_and_settle(user: User, mandate: Mandate | None) -> bool:
-    """Of a call under this mandate. An admin may settle too: the mandate's people may be gone."""
-    return user.admin or (mandate is not None and user.id in mandate.parties.users)
+def may_settle(tx: Transaction, user: User, call: Call | Summary) -> bool:
+    """Also reopen, or note. An admin and a lead may too: the mandate's people may be gone."""
+    if user.admin:
+        return True
+    if call.mandate_id and user.id in mandate_by_id(tx, call.mandate_id).parties.users:
+        return True
+    return leads(user, team_of_call(tx, call))
+
+
+def may_see(tx: Transaction, user: User, call: Call | Summary) -> bool:
+    team = team_of_call(tx, call) if call.proposed_at else None
+    return (team is not None and user.id in team.members) or may_settle(tx, user, call)
+
+
+def leads(user: User, team: Team | None) -> bool:
+    return team is not None and user.id in team.leads
 
 
 def may_see_and_revoke(user: User, mandate: Mandate) -> bool:
-    return user.admin or user.id == mandate.parties.owner
+    is_lead = any(leads(user, team) for team in mandate.teams)
+    return user.admin or user.id == mandate.parties.owner or is_lead
+
+
+def may_renew(user: User, mandate: Mandate) -> bool:
+    """A lead signs it in their own name."""
+    is_lead = bool(mandate.teams) and all(leads(user, team) for team in mandate.teams)
+    return is_lead or (mandate.parties.owner == user.id and not mandate.suspended_by)
 
 
 def require_may_renew(user: User, mandate: Mandate) -> None:
-    if mandate.parties.owner != user.id:
-        message = "Only the user who gave a mandate may renew or replace it. Ask them."
+    if not may_renew(user, mandate):
+        who = "the user who gave a mandate"
+        if mandate.teams:
+            who = f"a lead of the team {' and '.join(team.name for team in mandate.teams)}"
+        raise Refusal(Code.NOT_PERMITTED, f"Only {who} may renew or replace it. Ask them.", "user")
+
+
+def may_give_over(user: User, team: Team | None) -> bool:
+    """Of an agent or a connector. An admin is no exception, but can make themselves a lead."""
+    return team is None or leads(user, team)
+
+
+def agents_in_charge(tx: Transaction, user: User) -> list[Agent]:
+    """Those that the user may see, pause and revoke."""
+    team_of = all_teams(tx).of_agent
+    return [each for each in all_agents(tx) if user.admin or leads(user, team_of.get(each.id))]
+
+
+def require_may_settle(tx: Transaction, user: User | None, call: Call) -> None:
+    if user is None or not may_settle(tx, user, call):
+        message = (
+            "Only the mandate's owner, its approvers, a lead of its team or an admin may settle "
+            "this call. Ask one of them."
+        )
         raise Refusal(Code.NOT_PERMITTED, message, "user")
 
 
@@ -38,7 +84,7 @@ def call_in_sight(tx: Transaction, user: User, call_id: str) -> CallView:
     """A call that the user may not see is refused like one that does not exist."""
     try:
         seen = view_call(tx, call_id)
-        if may_see_and_settle(user, seen.mandate):
+        if may_see(tx, user, seen.call):
             return seen
     except Refusal as refusal:
         if refusal.code is not Code.NOT_FOUND:
@@ -66,53 +112,72 @@ def mandates_in_sight(tx: Transaction, user: User) -> list[Mandate]:
     return [m for m in all_mandates(tx, revoked=True) if may_see_and_revoke(user, m)]
 
 
+def calls_in_sight(tx: Transaction, user: User | None) -> CallFilter:
+    """What `may_see` allows, as a query. With no `user`, as for whoever can run commands, all."""
+    if user is None or user.admin:
+        return CallFilter()
+    every, teams = all_mandates(tx, revoked=True), all_teams(tx)
+    theirs = [mandate for mandate in every if user.id in mandate.parties.users]
+    joined = teams.joined_by(user)
+    near = [mandate for mandate in every if any(user.id in t.members for t in mandate.teams)]
+    # An owner may call by hand, as well.
+    callers = {id for m in (*theirs, *near) for id in (m.parties.owner, *m.parties.agents)}
+    callers.update(*(team.agents for team in joined))
+
+    def calls_of(some: Sequence[Team]) -> TeamCalls | None:
+        naming = [mandate.id for mandate in near if mandate.team in some]
+        connectors = [id for team in some for id in team.connectors]
+        agents = [id for team in some for id in team.agents]
+        return TeamCalls(connectors, agents, naming, [*teams.of_connector]) if some else None
+
+    led = teams.led_by(user)
+    only_joined = [team for team in joined if team not in led]
+    return CallFilter(
+        [mandate.id for mandate in theirs], callers, led=calls_of(led), joined=calls_of(only_joined)
+    )
+
+
 def activity_in_sight(tx: Transaction, user: User) -> tuple[CallFilter, list[Agent]]:
     """The calls that a user may list, and the agents that they may pick from.
 
     Agents poll the gateway's own tools so often that those calls would bury the rest.
     """
+    theirs = replace(calls_in_sight(tx, user), hidden_tools=OWN_TOOLS)
+    return theirs, [each for each in all_agents(tx) if user.admin or each.id in theirs.caller_ids]
+
+
+def may_grant(tx: Transaction, user: User, agent_id: str) -> bool:
+    """Whether a user may let a client act as an agent. They must not come by others' mandates."""
     if user.admin:
-        return CallFilter(hidden_tools=OWN_TOOLS), all_agents(tx)
-    mandates = mandates_naming(tx, user)
-    # An owner may call by hand, as well.
-    callers = {id for m in mandates for id in (m.parties.owner, *m.parties.agents)}
-    theirs = CallFilter([mandate.id for mandate in mandates], callers, OWN_TOOLS)
-    return theirs, [agent for agent in all_agents(tx) if agent.id in callers]
-
-
-def _givers(tx: Transaction) -> dict[str, set[str]]:
-    """For each agent, the users whose mandates it holds."""
-    in_force = mandates.c.revoked_at.is_(None) & (mandates.c.expires_at > tx.now)
-    held = select(mandate_agents.c.agent_id, mandates.c.user_id).join(mandates).where(in_force)
-    givers: dict[str, set[str]] = {}
-    for row in tx.execute(held):
-        givers.setdefault(row.agent_id, set()).add(row.user_id)
-    return givers
+        return True
+    held = [m for m in mandates_of(tx, agent_id) if m.status(tx.now) in ("active", "altered")]
+    if team := all_teams(tx).of_agent.get(agent_id):
+        return leads(user, team) and all(may_renew(user, mandate) for mandate in held)
+    return {mandate.parties.owner for mandate in held} == {user.id}
 
 
 def grantable_agents(tx: Transaction, user: User) -> list[Agent]:
-    """Any agent for an admin. A member must not come by the use of another user's mandate."""
-    user, givers = all_users(tx)[user.id], _givers(tx)
+    user = all_users(tx)[user.id]
     present = [agent for agent in all_agents(tx) if agent.status is not Status.REVOKED]
-    return [
-        a for a in present if not user.removed and (user.admin or givers.get(a.id) == {user.id})
-    ]
+    return [agent for agent in present if not user.removed and may_grant(tx, user, agent.id)]
 
 
 def require_may_grant(tx: Transaction, user: User, agent_id: str) -> None:
     if agent_id not in {agent.id for agent in grantable_agents(tx, user)}:
         message = (
-            "Only an admin, or the user who gave all of its mandates, may let a client act as an "
-            "agent. Choose one of those listed."
+            "Only an admin, a lead of its team, or the user who gave all of its mandates, may let "
+            "a client act as an agent. Choose one of those listed."
         )
         raise Refusal(Code.NOT_PERMITTED, message, "agent")
 
 
 def grants_for(tx: Transaction, user: User) -> list[ClientGrant]:
-    """What a user may see and revoke: their own grants, and those that they could give now."""
-    givers = _givers(tx)
+    """What a user may see and revoke: their own grants, their teams', and those they could give."""
+    team_of = all_teams(tx).of_agent
     return [
         grant
         for grant in grants_where(tx)
-        if user.admin or user.id == grant.user.id or givers.get(grant.agent.id) == {user.id}
+        if user.id == grant.user.id
+        or leads(user, team_of.get(grant.agent.id))
+        or may_grant(tx, user, grant.agent.id)
     ]

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from gateway.errors import Code, Refusal, quote
 from gateway.hap.canonical import Json
 from gateway.identity.agents import Agent, agent_by_id
+from gateway.identity.teams import Team, all_teams
 from gateway.identity.users import User, all_users
 from gateway.mandates.signed import Mandate, mandate_by_id
 from gateway.policy.decision import deciders, missing_approvers
@@ -25,6 +26,7 @@ class CallView:
     """Whether, while this one waits, another call has answered the same thing."""
     remarks: tuple[Remarked, ...] = ()
     """What became of its message after it had ended. Their `by` is a user's name."""
+    team: Team | None = None
 
     def has(self, kind: str) -> bool:
         return any(each.kind == kind for each in self.remarks)
@@ -67,8 +69,8 @@ class CallView:
             every = f"A person has changed {', '.join(edited)}. {every}" if edited else every
         if self.is_stuck:
             every = (
-                "It cannot be approved, since a user whose yes it needs was removed. Reject it, or "
-                "have the mandate's owner name other approvers, and then reopen it."
+                "It cannot be approved, since a user whose yes it needs was removed or has left. "
+                "Reject it, or have the mandate's owner name other approvers, and then reopen it."
             )
         return [reason for reason in (again, *asks, every, answered) if reason]
 
@@ -82,6 +84,8 @@ class CallView:
             "proposal_id": call.id if call.proposed_at else None,
             "at": timestamp(call.at),
             "agent": self.agent.name,
+            "team": self.team and self.team.name,
+            "connector": call.connector,
             "tool": call.tool,
             "decision": call.decision,
             "state": call.state,
@@ -107,6 +111,18 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def team_of_call(tx: Transaction, call: Call | records.Summary) -> Team | None:
+    """That of its connector, or else of its agent, or else the one that its mandate names.
+
+    A call under no mandate has not touched its connector, so that team has no part in it.
+    """
+    teams = all_teams(tx)
+    if call.mandate_id is None:
+        return teams.of_agent.get(call.agent_id)
+    held = teams.of_connector.get(call.connector or "") or teams.of_agent.get(call.agent_id)
+    return held or mandate_by_id(tx, call.mandate_id).team
+
+
 def view(tx: Transaction, call: Call) -> CallView:
     mandate = mandate_by_id(tx, call.mandate_id) if call.mandate_id else None
     ids = deciders(mandate.parties, above_cap=call.above_cap) if mandate else ()
@@ -117,7 +133,8 @@ def view(tx: Transaction, call: Call) -> CallView:
     has_ended = call.kind == "change" and call.state in (State.EXECUTED, State.REJECTED)
     stored = remarks.of_call(tx, call.id) if has_ended else ()
     named = tuple(each._replace(by=each.by and all_users(tx)[each.by].name) for each in stored)
-    return CallView(call, agent_by_id(tx, call.agent_id), mandate, present, answered, named)
+    agent = agent_by_id(tx, call.agent_id)
+    return CallView(call, agent, mandate, present, answered, named, team_of_call(tx, call))
 
 
 def view_call(tx: Transaction, call_id: str, *, text: bool = True) -> CallView:

@@ -20,6 +20,7 @@ class StoredGrant:
     user_id: str
     signed: Mapping[str, Any]
     revoked_at: float | None
+    team_id: str | None = None
 
 
 def signed_profile(tx: Transaction, profile_id: str) -> Profile | None:
@@ -42,7 +43,13 @@ def require_unchanged(tx: Transaction, profile: Profile) -> None:
         raise Invalid([Problem("profile", message, Code.PROFILE_HASH_MISMATCH)])
 
 
-def sign(tx: Transaction, request: MandateRequest, profile: Profile, user_id: str) -> str:
+def sign(
+    tx: Transaction,
+    request: MandateRequest,
+    profile: Profile,
+    user_id: str,
+    team_id: str | None = None,
+) -> str:
     require_unchanged(tx, profile)
     if signed_profile(tx, profile.id) is None:
         tx.execute(insert(profiles), {"id": profile.id, "document": profile.document})
@@ -51,6 +58,7 @@ def sign(tx: Transaction, request: MandateRequest, profile: Profile, user_id: st
     row = {
         "id": mandate_id,
         "user_id": user_id,
+        "team_id": team_id,
         "profile_id": profile.id,
         "signed": signed,
         "bounds": request.bounds,
@@ -75,6 +83,6 @@ def stored_grant(tx: Transaction, mandate_id: str) -> StoredGrant:
             raise Refusal(Code.MANDATE_NOT_FOUND, "No mandate has that id.", "mandate")
         issuers = tx.cached("issuers", lambda: keys.issuers(tx))
         grant = verify_mandate(row.signed, row.bounds, profile, issuers)
-        return StoredGrant(grant, row.user_id, row.signed, row.revoked_at)
+        return StoredGrant(grant, row.user_id, row.signed, row.revoked_at, row.team_id)
 
     return tx.cached(("grant", mandate_id), load)

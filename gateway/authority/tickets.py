@@ -4,6 +4,7 @@ Each row carries its bucket's running totals, so a window's usage is the last ro
 row before the window: two index look-ups, however many rows there are.
 """
 
+import hashlib
 import json
 from collections.abc import Iterator
 from decimal import Decimal
@@ -108,7 +109,10 @@ def stored_totals(count: int, sums: str | None) -> Totals:
 
 
 def bucket_name(user_id: str, profile_id: str, counted: str) -> str:
-    """`counted` is an action type, or for reads the bound that counts them."""
+    """`counted` is an action type, or for reads the bound that counts them.
+
+    Here and below, a team's id stands in for the user's where the mandate names that team.
+    """
     return f"{user_id} {profile_id} {counted}"
 
 
@@ -147,14 +151,30 @@ def _bucket(tx: Transaction, table: Table, name: str) -> Bucket:
     return tx.memo((table, name), lambda: Bucket(tx, table, name))
 
 
-def issue(tx: Transaction, request: TicketRequest, call_id: str) -> Ticket:
-    """Check again, from the authority's own records, and sign. A refusal writes nothing."""
+def ticket_id_for(target: str | None) -> str:
+    """A version 8 UUID whose last digits name the one mailbox that may accept the ticket.
+
+    HAP 0.7 has no field for that, but leaves the id to the authority, and signs it.
+    """
+    id = new_id()
+    if target is None:
+        return id
+    return f"{id[:14]}8{id[15:-8]}{hashlib.sha256(target.encode()).hexdigest()[:8]}"
+
+
+def issue(
+    tx: Transaction, request: TicketRequest, call_id: str, target: str | None = None, **logged: str
+) -> Ticket:
+    """Check again, from the authority's own records, and sign. A refusal writes nothing.
+
+    `target` is what the connector calls itself. `logged` is added to the ticket's entry in the log.
+    """
     stored = stored_grant(tx, request.mandate_id)
-    grant = stored.grant
-    bucket = ticket_bucket(tx, stored.user_id, grant.profile.id, request.action_type)
+    grant, counted_for = stored.grant, stored.team_id or stored.user_id
+    bucket = ticket_bucket(tx, counted_for, grant.profile.id, request.action_type)
     others = {}
     for action_type, other in other_buckets(
-        tx, stored.user_id, grant.profile, request.action_type
+        tx, counted_for, grant.profile, request.action_type
     ).items():
         other.require_lock()
         others[action_type] = other.usage
@@ -165,9 +185,10 @@ def issue(tx: Transaction, request: TicketRequest, call_id: str) -> Ticket:
         request,
         bucket.usage_with(consumed),
         keys.signer(tx),
-        ticket_id=new_id(),
+        ticket_id=ticket_id_for(target),
         user_id=stored.user_id,
         now=int(tx.now),
+        group_id=stored.team_id,
     )
     bucket.add(consumed, id=ticket["id"], call_id=call_id, signed=json.dumps(ticket))
     # The log says which checks the ticket passed, wherever HAP 0.7 and 0.8 differ on them.
@@ -175,7 +196,7 @@ def issue(tx: Transaction, request: TicketRequest, call_id: str) -> Ticket:
     if tx.step.lead or bucket.now != int(tx.now):
         starts = {window.value: tx.start_of(window) for window in Window}
         counted |= {"counted_at": bucket.now, "counted_from": starts}
-    tx.record("ticket", ticket_id=ticket["id"], call_id=call_id, **counted)
+    tx.record("ticket", ticket_id=ticket["id"], call_id=call_id, **logged, **counted)
     return ticket
 
 

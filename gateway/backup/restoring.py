@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
+from gateway.admin.ties import tie_as_before
 from gateway.audit.reconciling import Record
 from gateway.authority import keys
 from gateway.backup.files import Backup
@@ -69,6 +70,7 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
             *keys.issuers(connection)[:-1],
             *keys.published_as_retired(settings.issuers_file),
         }
+        tied = _ties(connection)
         backed_up_epoch = _load(connection, backup)
         # From the clock too, since the database that was lost may have been restored itself.
         moved = max(epoch or 0, backed_up_epoch, int(now) * RESTORE_EPOCHS) + RESTORE_EPOCHS
@@ -79,6 +81,7 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
         last = connection.scalar(select(func.max(events.c.at))) or 0
         made = backup.header.created_at
         tx.record("restored", backup_at=made, known_until=min(last, made))
+        tie_as_before(tx, tied)
         restored = Restored(backup.header.created_at, _leave_to_a_person(tx), _recover(tx, later))
         if keys.issuers(tx)[-1] in retired:  # perhaps because it had leaked
             restored = restored._replace(new_issuer=keys.rotate(tx, settings.issuers_file))
@@ -123,6 +126,13 @@ def _load(connection: Connection, backup: Backup) -> int:
                 highest = func.greatest(func.max(serial), func.nextval(sequence))
                 connection.execute(select(func.setval(sequence, highest)))
     return epoch
+
+
+def _ties(connection: Connection) -> dict[str, dict[str, str]]:
+    logged = select(events.c.body).where(events.c.kind == "mandate_tied").order_by(events.c.seq)
+    return {
+        tie["mandate_id"]: tie["connectors"] for tie in map(json.loads, connection.scalars(logged))
+    }
 
 
 def _leave_to_a_person(tx: Transaction) -> int:

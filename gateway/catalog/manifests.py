@@ -233,6 +233,10 @@ class Manifest(_Part):
     name: str | None = None
     version: str | None = None
     description: str | None = None
+    address: str | None = None
+    """How people know the connector, such as by a mailbox's address."""
+    instance: str = ""
+    """Tells it from an earlier connector of this id. A mandate holds only for the one it signed."""
     profile: str
     """A profile's id, or a bare name such as email for any profile of that name."""
     mcp: EitherEndpoint

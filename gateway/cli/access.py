@@ -20,6 +20,7 @@ from gateway.store.vault import KEY_FILE
 
 if TYPE_CHECKING:
     from gateway.app import App
+    from gateway.catalog.catalog import Catalog
 
 T = TypeVar("T")
 
@@ -33,6 +34,12 @@ def settings() -> Settings:
         name = name if name.isupper() else f"HAP_{name.upper()}"
         cause = problem["msg"].removeprefix("Value error, ").partition("\n")[0]
         raise Refusal(Code.INVALID_INPUT, f"{name} is wrong: {cause}.", name) from None
+
+
+def catalog() -> "Catalog":
+    from gateway.catalog.catalog import load_catalog
+
+    return load_catalog(settings().profiles_dir)
 
 
 @contextmanager

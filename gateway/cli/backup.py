@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gateway.admin import ties
 from gateway.approvals.views import timestamp
 from gateway.audit.reconciling import read_record
 from gateway.audit.sealing import seal
@@ -81,12 +82,26 @@ def resume(
     """Let changes through again, after a restore."""
     # A program that calls this function may give one path.
     mailboxes = list(map(read_record, [record] if isinstance(record, Path) else record or ()))
+    catalog = access.catalog()
     with access.writing() as tx:
         recovered = restoring.resume(tx, *mailboxes)
+        ties.tie_mandates(tx, catalog)
+        tied = ties.ties_since_the_restore(tx)
+        said = [ties.said(tx, mandate) for mandate in tied]
     text = "Changes are forwarded again. " + (
         f"Tickets recovered from the record{'s' * (len(mailboxes) > 1)}: {recovered}."
         if record
         else "With no --record, an agent's retry could repeat mail that was sent after the "
         "backup. You can still run this again with one."
     )
-    emit(as_json, {"held": False, "recovered_tickets": recovered}, text)
+    found: dict[str, object] = {"held": False, "recovered_tickets": recovered}
+    if tied:
+        text += (
+            "\n\nThe backup did not say which connectors these mandates cover. Replace any that "
+            "now covers more than its owner meant.\n" + "\n".join(said)
+        )
+        found["tied_mandates"] = [
+            {"mandate_id": m.id, "name": m.name, "connectors": list(m.terms.connectors or ())}
+            for m in tied
+        ]
+    emit(as_json, found, text)

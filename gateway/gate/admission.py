@@ -172,7 +172,7 @@ class Admission:
             if arriving.is_counted and (bucket := bucket_of(tx, mandate, tool)):
                 bucket.add(Totals(1))
             return Admitted(with_state(call, State.EXECUTING, tx.now), oldest=decision.oldest)
-        ticket = issue_ticket(tx, mandate, tool, arguments, call.id)
+        ticket = issue_ticket(tx, mandate, tool, arguments, call.id, agent_id=call.agent_id)
         lease = tx.now + self._settings.lease_seconds
         call = with_state(call, State.EXECUTING, tx.now, ticket_id=ticket["id"], due_at=lease)
         return Admitted(call, ticket)
@@ -186,6 +186,7 @@ def issue_ticket(
     call_id: str,
     *,
     approved: bool = False,
+    agent_id: str | None = None,
 ) -> Ticket:
     """The authority gets numbers and a hash. Scope values and text stay here."""
     grant, action_type = mandate.grant, tool.rule.action_type
@@ -203,7 +204,8 @@ def issue_ticket(
         content_hash=content_hash(mandate, tool, arguments),
         proposal_id=call_id if approved else None,
     )
-    return issue(tx, request, call_id)
+    whose = {"agent_id": agent_id} if agent_id else {}
+    return issue(tx, request, call_id, tool.listing.target, connector=tool.connector, **whose)
 
 
 def _guards(tx: Transaction, arrivals: Iterable[ArrivingCall]) -> Guards:

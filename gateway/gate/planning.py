@@ -143,7 +143,9 @@ def _needs(
         yield from _needs_of_a_change(tx, arriving, parsed, mandates)
     elif rule.read and (bound := rule.read.count_bound):
         for mandate in mandates:
-            yield from needs_of_a_read(tx, mandate.parties.owner, mandate.grant.profile.id, bound)
+            yield from needs_of_a_read(
+                tx, mandate.parties.counted_for, mandate.grant.profile.id, bound
+            )
 
 
 def _needs_of_a_change(
@@ -152,7 +154,7 @@ def _needs_of_a_change(
     call, tool = arriving.call, parsed.tool
     yield records.lock_of_agent(call.agent_id)
     for mandate in mandates:
-        owner, profile = mandate.parties.owner, mandate.grant.profile
+        owner, profile = mandate.parties.counted_for, mandate.grant.profile
         yield from needs_of_a_ticket(tx, owner, profile, tool.rule.action_type)
         for counted in address_digests(tx.vault, mandate, parsed):
             yield from guards.needs_of_counting(counted)

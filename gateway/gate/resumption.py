@@ -118,7 +118,9 @@ def take_up(
     elif still_approved := recheck_approved(tx, call, tool, settings, *ahead[1:]).arguments:
         mandate = mandate_by_id(tx, str(call.mandate_id))
         try:
-            ticket = issue_ticket(tx, mandate, tool, still_approved, call.id, approved=True)
+            ticket = issue_ticket(
+                tx, mandate, tool, still_approved, call.id, approved=True, agent_id=call.agent_id
+            )
         except Refusal as refusal:  # the authority's own check
             save_transition(tx, call, State.REFUSED, **because(refusal))
             return None

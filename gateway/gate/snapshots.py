@@ -38,7 +38,7 @@ def take_snapshot(
         return bucket.usage if bucket else UNUSED
 
     def other_usage(mandate: Mandate) -> OtherUsage:
-        owner, profile = mandate.parties.owner, mandate.grant.profile
+        owner, profile = mandate.parties.counted_for, mandate.grant.profile
         buckets = other_buckets(tx, owner, profile, tool.rule.action_type)
         return {action_type: bucket.usage for action_type, bucket in buckets.items()}
 
@@ -86,7 +86,7 @@ def _is_left(tx: Transaction, parsed: ParsedCall, message: AnsweredMessage | Non
 
 def bucket_of(tx: Transaction, mandate: Mandate, tool: Tool) -> Bucket | None:
     """Where the call is counted. None for a read that nothing counts."""
-    owner, profile, rule = mandate.parties.owner, mandate.grant.profile.id, tool.rule
+    owner, profile, rule = mandate.parties.counted_for, mandate.grant.profile.id, tool.rule
     if rule.is_change:
         return ticket_bucket(tx, owner, profile, rule.action_type)
     if rule.read and rule.read.count_bound:

@@ -118,6 +118,7 @@ def sign_ticket(
     ticket_id: str,
     user_id: str,
     now: int,
+    group_id: str | None = None,
 ) -> Ticket:
     """`usage` includes this ticket."""
     ticket: dict[str, Any] = {
@@ -125,7 +126,7 @@ def sign_ticket(
         "mandateId": grant.id,
         "version": VERSION,
         "issuer": signer.did,
-        "groupId": None,
+        "groupId": group_id,
         "userId": user_id,
         "boundsHash": grant.bounds_hash,
         "profileId": grant.profile.id,

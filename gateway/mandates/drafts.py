@@ -1,7 +1,7 @@
 """The mandate file as a person writes it, and the draft that is ready to sign. No database."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,10 +10,11 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictB
 
 from gateway.catalog.catalog import Catalog
 from gateway.catalog.documents import AnyCase, Document, Names, parse_what_is_sound, read_document
-from gateway.errors import Code, Invalid, Problem, quote
+from gateway.catalog.manifests import Manifest
+from gateway.errors import Code, Invalid, Problem, nearest, quote
 from gateway.hap import canonical
 from gateway.hap.bounds import bounds_problems, is_amount
-from gateway.hap.canonical import Values
+from gateway.hap.canonical import Json, Values
 from gateway.hap.mandates import MandateRequest, Mode, request_problems
 from gateway.hap.profiles import Kind, Profile, ScopeField
 from gateway.hap.scope import Scope, items, scope_problems, takes_a_pattern
@@ -113,6 +114,11 @@ class MandateFile(Document):
     name: Annotated[str, AfterValidator(_one_line)] = Field(min_length=1, max_length=100)
     """Applying the same name again replaces your mandate of that name."""
     agents: Names = Field(min_length=1)
+    connectors: Annotated[Names, Field(min_length=1)] | None = None
+    """The ids of those that it covers. Left out, it covers those that its profile has at signing.
+    It never covers one that is added later."""
+    team: str | None = Field(None, min_length=1)
+    """Whoever is a member of this team decides on proposals. The team's mandates share counts."""
     profile: str
     """A profile's id, or an ending that only one id has."""
     intent: str = Field(min_length=1, max_length=20_000)
@@ -150,6 +156,17 @@ class MandateFile(Document):
         return contents
 
 
+def signed_reach(
+    connectors: Mapping[str, str] | None, agent_ids: Sequence[str], team_id: str | None
+) -> Json:
+    """What a mandate signs of where it holds, and for whom. An earlier release signed none."""
+    if connectors is None:
+        return {}
+    return {"connectors": dict(connectors), "agents": list(agent_ids)} | (
+        {"team": team_id} if team_id else {}
+    )
+
+
 def gate_content_hashes(contents: Mapping[str, Any]) -> dict[str, str]:
     return {
         name: canonical.intent_hash(value) if name == "intent" else canonical.json_hash(value)
@@ -165,6 +182,18 @@ class Draft:
     profile: Profile
     bounds: Values
     scope: Scope
+    connectors: Mapping[str, str] | None = None
+    """The instance of each that it covers, by id. Empty while it waits for its profile's first.
+    None for a mandate that an earlier release signed, until it is tied: see admin/ties.py."""
+
+    def covers(self, manifest: Manifest) -> bool:
+        if self.connectors is None:  # no earlier release knew of instances
+            return not manifest.instance
+        return self.connectors.get(manifest.id) == manifest.instance
+
+    def manifests(self, catalog: Catalog) -> list[Manifest]:
+        """Of the connectors that it covers, each with the tools that exist under its profile."""
+        return list(filter(self.covers, catalog.manifests_of(self.profile)))
 
     @property
     def ttl(self) -> int:
@@ -173,14 +202,17 @@ class Draft:
     def allows(self, action_type: str) -> bool:
         return allows(self.profile, self.bounds, action_type)
 
-    def request(self, owner_did: str, cap_approvers: tuple[str, ...]) -> MandateRequest:
+    def request(
+        self, owner_did: str, cap_approvers: tuple[str, ...], reach: Json | None = None
+    ) -> MandateRequest:
+        """`reach` is what `signed_reach` gives."""
         return MandateRequest(
             profile_id=self.profile.id,
             profile_hash=self.profile.hash,
             bounds=self.bounds,
             bounds_hash=canonical.bounds_hash(self.bounds, self.profile.bounds_order),
             scope_hash=canonical.scope_hash(self.scope, tuple(self.profile.scope)),
-            gate_content_hashes=gate_content_hashes(self.file.gate_contents()),
+            gate_content_hashes=gate_content_hashes(self.file.gate_contents() | (reach or {})),
             owner_did=owner_did,
             mode=self.file.commitment_mode,
             ttl=self.ttl,
@@ -240,14 +272,34 @@ def _checked_draft(file: MandateFile, catalog: Catalog, *, whole: bool) -> Draft
     sound = Draft(file, profile, {} if problems else bounds, {} if problems else scope)
     found = request_problems(sound.request("", file.above_cap_approvers), profile)
     problems += [problem for problem in found if not problem.path.startswith("bounds")]
-    draft = Draft(file, profile, bounds, scope)
+    connectors, unknown = _connectors(file, profile, catalog)
+    problems += unknown
+    draft = Draft(file, profile, bounds, scope, connectors)
     if whole and not any(problem.path.startswith("scope") for problem in problems):
         problems += _reach_problems(draft, catalog)
-    if whole:
+    if whole and not unknown:
         problems += _rule_problems(draft, catalog)
     if problems:
         raise Invalid(problems)
     return draft
+
+
+def _connectors(
+    file: MandateFile, profile: Profile, catalog: Catalog
+) -> tuple[dict[str, str], list[Problem]]:
+    known = {manifest.id: manifest.instance for manifest in catalog.manifests_of(profile)}
+    if file.connectors is None:
+        return known, []
+    ids = [_choice(tuple(known), name) for name in file.connectors]
+    problems = [
+        Problem(
+            f"connectors[{index}]",
+            f"{profile.id} has no connector {quote(id)}. {nearest(id, known)}",
+        )
+        for index, id in enumerate(ids)
+        if id not in known
+    ]
+    return {id: known[id] for id in ids if id in known}, problems
 
 
 def _bound_value(profile: Profile, name: str, value: Any) -> Any:
@@ -312,7 +364,7 @@ def _reach_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
             )
             yield Problem("scope", message, Code.SCOPE_INVALID_VALUE)
             return
-    for addresses, domains in _paired_fields(draft.profile, catalog):
+    for addresses, domains in _paired_fields(draft.profile, draft.manifests(catalog)):
         allowed = set(items(draft.scope.get(domains, "")))
         for address in items(draft.scope.get(addresses, "")) if allowed else ():
             if address.rpartition("@")[2] not in allowed:
@@ -323,12 +375,12 @@ def _reach_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
                 yield Problem(f"scope.{addresses}", message, Code.SCOPE_INVALID_VALUE)
 
 
-def _paired_fields(profile: Profile, catalog: Catalog) -> set[tuple[str, str]]:
+def _paired_fields(profile: Profile, manifests: Sequence[Manifest]) -> set[tuple[str, str]]:
     """(a field of addresses, a field of domains) that one argument feeds."""
     formats: Mapping[str, str | None] = {name: f.format for name, f in profile.scope.items()}
     return {
         (first.field, second.field)
-        for manifest in catalog.manifests_of(profile)
+        for manifest in manifests
         for rule in manifest.tools.values()
         for feeds in rule.execution_mapping.values()
         for first in feeds
@@ -346,7 +398,7 @@ def _rule_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
         yield Problem("above_cap_approvals", message, Code.ABOVE_CAP_CONFIG_INVALID)
     answering = [
         (manifest, rule.answers)
-        for manifest in catalog.manifests_of(draft.profile)
+        for manifest in draft.manifests(catalog)
         for rule in manifest.tools.values()
         if rule.answers and rule.permission != "deny"
     ]

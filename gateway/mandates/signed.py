@@ -1,10 +1,10 @@
 """Signed mandates: the authority's grant, together with what only the gatekeeper knows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from gateway.authority.grants import signed_profile, stored_grant
 from gateway.authority.tickets import read_bucket, ticket_bucket
@@ -17,8 +17,9 @@ from gateway.hap.mandates import Grant
 from gateway.hap.profiles import Bound
 from gateway.hap.windows import UNUSED, exact, plain
 from gateway.identity.agents import Status, agent_by_id
+from gateway.identity.teams import Team, all_teams
 from gateway.identity.users import User, all_users, handle, user_did
-from gateway.mandates.drafts import Draft, MandateFile, gate_content_hashes
+from gateway.mandates.drafts import Draft, MandateFile, gate_content_hashes, signed_reach
 from gateway.store.database import Transaction
 from gateway.store.tables.authority import mandate_agents, mandate_terms, mandates
 
@@ -32,9 +33,33 @@ class Parties:
     approvers: tuple[str, ...] = ()
     cap_approvers: tuple[str, ...] = ()
 
+    team: str | None = None
+    members: tuple[str, ...] = ()
+    """Those of that team, at this moment."""
+    barred: frozenset[str] = frozenset()
+    """Those who have no say any more, though the mandate names them."""
+
     @property
     def users(self) -> set[str]:
-        return {self.owner, *self.approvers, *self.cap_approvers}
+        """Who sees its calls, and may have a say."""
+        return {self.owner, *self.approvers, *self.cap_approvers, *self.members} - self.barred
+
+    @property
+    def counted_for(self) -> str:
+        """The id of the team, or else of the user, whose mandates share their counts."""
+        return self.team or self.owner
+
+    def among(self, teams: Sequence[Team]) -> "Parties":
+        """As they stand in the teams that the mandate touches.
+
+        Whoever has left one is barred. If the owner does not lead them all, so is every outsider.
+        """
+        members = next((sorted(team.members) for team in teams if team.id == self.team), [])
+        named = {self.owner, *self.approvers, *self.cap_approvers, *members}
+        barred: set[str] = set()
+        for team in teams:
+            barred |= named & team.left if self.owner in team.leads else named - team.members
+        return replace(self, members=tuple(members), barred=frozenset(barred))
 
 
 @dataclass(frozen=True)
@@ -48,6 +73,10 @@ class Mandate:
     altered: tuple[str, ...] = ()
     """The parts that are stored otherwise than they were signed. Such a mandate allows nothing.
     It still loads, so that it can be shown and revoked, and stops no one else's work."""
+    teams: tuple[Team, ...] = ()
+    """The one that it names, and those of its agents and connectors."""
+    is_tied: bool = False
+    """Whether its connectors were fixed after it was signed."""
 
     @property
     def id(self) -> str:
@@ -56,6 +85,19 @@ class Mandate:
     @property
     def name(self) -> str:
         return self.terms.file.name
+
+    @property
+    def team(self) -> Team | None:
+        """The one that it names."""
+        return next((team for team in self.teams if team.id == self.parties.team), None)
+
+    @property
+    def suspended_by(self) -> Team | None:
+        """A team that it touches and that its owner does not lead. It then allows nothing."""
+        for team in self.teams:
+            if self.parties.owner not in team.leads:
+                return team
+        return None
 
     @property
     def needs_every_cap_approver(self) -> bool:
@@ -78,7 +120,9 @@ class Mandate:
             return "replaced" if self.replaced_by else "revoked"
         if self.altered:
             return "altered"
-        return "expired" if now >= self.grant.expires_at else "active"
+        if now >= self.grant.expires_at:
+            return "expired"
+        return "suspended" if self.suspended_by else "active"
 
     def about_to_expire(self, now: float) -> bool:
         ending = is_about_to_expire(self.grant.issued_at, self.grant.expires_at, now)
@@ -95,21 +139,28 @@ def mandate_by_id(tx: Transaction, mandate_id: str) -> Mandate:
         stored = stored_grant(tx, mandate_id)
         grant, payload = stored.grant, stored.signed["payload"]
         kept, replaced_by = stored_terms(tx, mandate_id)
+        file, signed = MandateFile.model_validate(kept["file"]), kept.get("connectors")
         terms = Draft(
-            MandateFile.model_validate(kept["file"]), grant.profile, grant.bounds, kept["scope"]
+            file, grant.profile, grant.bounds, kept["scope"], signed or kept.get("tie", signed)
         )
-        named = (tuple(kept[key]) for key in ("agents", "approvers", "cap_approvers"))
-        parties = Parties(stored.user_id, *named)
-        standing = stored.revoked_at, replaced_by, tuple(_altered(terms, parties, payload))
-        return Mandate(grant, terms, parties, stored.signed, *standing)
+        agents, *people = (tuple(kept[key]) for key in ("agents", "approvers", "cap_approvers"))
+        parties = Parties(stored.user_id, agents, people[0], people[1], kept.get("team"))
+        altered = [*_altered(terms, parties, payload, signed_reach(signed, agents, parties.team))]
+        altered += ["team"] * (stored.team_id != parties.team)
+        teams = all_teams(tx).touched(parties.team, agents, terms.connectors)
+        standing = stored.revoked_at, replaced_by, tuple(altered), teams, bool(kept.get("tie"))
+        return Mandate(grant, terms, parties.among(teams), stored.signed, *standing)
 
     return tx.cached(("mandate", mandate_id), load)
 
 
-def _altered(terms: Draft, parties: Parties, payload: Mapping[str, Any]) -> Iterator[str]:
+def _altered(
+    terms: Draft, parties: Parties, payload: Mapping[str, Any], reach: Json
+) -> Iterator[str]:
     if canonical.scope_hash(terms.scope, tuple(terms.profile.scope)) != payload["scope_hash"]:
         yield "scope"
-    hashes, signed = gate_content_hashes(terms.file.gate_contents()), payload["gate_content_hashes"]
+    hashes = gate_content_hashes(terms.file.gate_contents() | reach)
+    signed = payload["gate_content_hashes"]
     yield from sorted(name for name in hashes | signed if hashes.get(name) != signed.get(name))
     if list(map(user_did, parties.cap_approvers)) != payload.get("above_cap_approvers", []):
         yield "above_cap_approvers"
@@ -119,6 +170,23 @@ def stored_terms(tx: Transaction, mandate_id: str) -> tuple[Json, str | None]:
     """Unchecked: the mandate's file, scope and parties, and the id of the one that replaced it."""
     row = tx.execute(select(mandate_terms).where(mandate_terms.c.mandate_id == mandate_id)).one()
     return tx.vault.decrypt(row.sealed, mandate_id), row.replaced_by
+
+
+def untied_mandates(tx: Transaction) -> list[Mandate]:
+    def load() -> list[str]:
+        untied = select(mandate_terms.c.mandate_id).where(mandate_terms.c.untied)
+        return sorted(tx.execute(untied).scalars())
+
+    return [mandate_by_id(tx, mandate_id) for mandate_id in tx.cached("untied mandates", load)]
+
+
+def save_tie(tx: Transaction, mandate_id: str, connectors: Mapping[str, str]) -> None:
+    """With no `connectors`, the mandate waits for its profile's first."""
+    kept = stored_terms(tx, mandate_id)[0] | {"tie": dict(connectors)}
+    tied = {"sealed": tx.vault.encrypt(kept, mandate_id), "untied": not connectors}
+    tx.execute(update(mandate_terms).where(mandate_terms.c.mandate_id == mandate_id).values(tied))
+    tx.record("mandate_tied", mandate_id=mandate_id, connectors=dict(connectors))
+    tx.rights_changed()
 
 
 def mandates_of(tx: Transaction, agent_id: str) -> Sequence[Mandate]:
@@ -199,7 +267,7 @@ class Allowance(NamedTuple):
 
 
 def allowances(tx: Transaction, mandate: Mandate) -> Iterator[Allowance]:
-    profile, owner = mandate.grant.profile, mandate.parties.owner
+    profile, owner = mandate.grant.profile, mandate.parties.counted_for
     for name, bound in profile.bounds.items():
         if bound.window is None or name not in mandate.grant.bounds:
             continue

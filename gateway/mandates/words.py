@@ -33,13 +33,13 @@ def plain_words(draft: Draft, catalog: Catalog, owner: str) -> list[Line]:
     file = draft.file
     reads = [
         rule.read
-        for manifest in catalog.manifests_of(draft.profile)
+        for manifest in draft.manifests(catalog)
         for rule in manifest.tools.values()
         if rule.read
     ]
     windows = {read.age_bound for read in reads}
     counted = {read.count_bound for read in reads}
-    idle = set(unfed(draft.profile, catalog.manifests_of(draft.profile)))
+    idle = set(unfed(draft.profile, draft.manifests(catalog)))
     return [
         Line("Mandate", f"{file.name}, under the profile {draft.profile.id}"),
         Line("Given by", owner),
@@ -98,7 +98,7 @@ def _bound_line(
 
 
 def _exception_lines(draft: Draft, catalog: Catalog) -> Iterator[Line]:
-    manifests = catalog.manifests_of(draft.profile)
+    manifests = draft.manifests(catalog)
     for name, bound in draft.profile.bounds.items():
         free = [
             manifest.exposed(tool)
@@ -153,7 +153,7 @@ def _rule_lines(draft: Draft, catalog: Catalog) -> Iterator[Line]:
     if rules.reply_all:
         those = "those whom the sender put in To and Cc, if the sender is verified"
         yield Line("Replies also go to", f"{those} or we have written to them in the thread")
-    tools = (rule for m in catalog.manifests_of(draft.profile) for rule in m.tools.values())
+    tools = (rule for m in draft.manifests(catalog) for rule in m.tools.values())
     if any(rule.effect == "forward" and draft.allows(rule.action_type) for rule in tools):
         takers = ", ".join(rules.also_allowed) or "no one, since also_allowed is not set"
         yield Line("Hands messages over", f"with their attachments, to {takers}")

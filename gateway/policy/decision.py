@@ -171,16 +171,22 @@ def needs_look_up(mandates: Sequence[Mandate], tool: Tool, arguments: Arguments)
 def _rules_for(call: ParsedCall, mandates: Sequence[Mandate]) -> list[Rules]:
     """Those that may have a say on the message that the call answers."""
     own = governing(mandates, call.tool) if call.arguments.answers is not None else ()
-    return [mandate.terms.file.rules for mandate in own if mandate.revoked_at is None]
+    return [
+        mandate.terms.file.rules
+        for mandate in own
+        if not (mandate.revoked_at or mandate.suspended_by)
+    ]
 
 
 def deciders(parties: Parties, *, above_cap: bool) -> tuple[str, ...]:
     """The users who may decide. Above a cap, HAP admits only the signed list."""
-    return parties.cap_approvers if above_cap else (parties.owner, *parties.approvers)
+    usual = parties.owner, *parties.approvers, *parties.members
+    named = parties.cap_approvers if above_cap else usual
+    return tuple(user_id for user_id in named if user_id not in parties.barred)
 
 
 def may_approve(parties: Parties, user_id: str | None, *, above_cap: bool) -> bool:
-    """None is the approval webhook. It cannot say who answered, so it is on no signed list."""
+    """None is the approval webhook where it names no one, and so is on no signed list."""
     return not above_cap if user_id is None else user_id in deciders(parties, above_cap=above_cap)
 
 

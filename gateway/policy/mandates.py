@@ -19,9 +19,14 @@ ATTACHMENTS = "attachments"
 """The argument, as HAP's profiles name it."""
 
 
+def governs(mandate: Mandate, tool: Tool) -> bool:
+    """Whether it covers the tool's connector, and the tool exists under its profile."""
+    return mandate.terms.covers(tool.manifest) and tool.exists_under(mandate.grant.profile)
+
+
 def governing(mandates: Sequence[Mandate], tool: Tool) -> list[Mandate]:
-    """Those under the profile of the tool's manifest. For a read, the widest window is first."""
-    found = [mandate for mandate in mandates if tool.exists_under(mandate.grant.profile)]
+    """For a read, the one with the widest window is first."""
+    found = [mandate for mandate in mandates if governs(mandate, tool)]
     if len(found) > 1:
         found.sort(key=lambda mandate: oldest_readable(mandate, tool.rule.read, 0) or 0)
     return found
@@ -57,6 +62,12 @@ def _standing_checks(mandate: Mandate, now: float) -> Iterator[Check]:
     yield from tickets.standing_checks(mandate.grant, mandate.revoked_at is not None, int(now))
     if flaw := mandate.alteration:
         yield Check(mandate.altered[0], "fail", flaw.message, flaw.code)
+    if team := mandate.suspended_by:
+        detail = (
+            f"The mandate is suspended, since its owner is no lead of the team {team.name}. Ask "
+            "a lead for a new one."
+        )
+        yield Check("mandate", "fail", detail, Code.MANDATE_SUSPENDED)
 
 
 def _access_checks(mandate: Mandate, tool: Tool) -> Iterator[Check]:
@@ -181,5 +192,4 @@ def content_hash(mandate: Mandate, tool: Tool, arguments: Arguments) -> str | No
 def could_allow(mandate: Mandate, tool: Tool, now: float) -> bool:
     """Whether some call of the tool could pass, and so whether the agent is shown it."""
     checks = tool_checks(mandate, tool, now)
-    governs = tool.exists_under(mandate.grant.profile)
-    return governs and all(check.result != "fail" for check in checks)
+    return governs(mandate, tool) and all(check.result != "fail" for check in checks)

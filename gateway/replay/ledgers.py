@@ -40,7 +40,9 @@ def bucket_key(mandate: Mandate, tool: Tool) -> BucketKey | None:
     counted = rule.action_type if rule.is_change else rule.read and rule.read.count_bound
     if not counted:
         return None
-    return rule.is_change, bucket_name(mandate.parties.owner, mandate.grant.profile.id, counted)
+    return rule.is_change, bucket_name(
+        mandate.parties.counted_for, mandate.grant.profile.id, counted
+    )
 
 
 class Ledger:
@@ -181,4 +183,4 @@ def answers_until(state: str, settled_at: float | None) -> float:
 
 def _bucket_prefix(mandate: Mandate) -> str:
     """What the names of all of the mandate's buckets start with."""
-    return bucket_name(mandate.parties.owner, mandate.grant.profile.id, "")
+    return bucket_name(mandate.parties.counted_for, mandate.grant.profile.id, "")

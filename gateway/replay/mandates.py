@@ -25,7 +25,7 @@ class MandatePeriod(NamedTuple):
     """A mandate, from when it was signed until it was revoked."""
 
     mandate: Mandate
-    """As it was before it was revoked."""
+    """As it was before it was revoked or suspended."""
     start: float
     end: float
 
@@ -107,7 +107,7 @@ def _periods(tx: Transaction, since: float) -> list[MandatePeriod]:
     )
     return [
         MandatePeriod(
-            replace(mandate_by_id(tx, row.id), revoked_at=None),
+            replace(mandate_by_id(tx, row.id), revoked_at=None, teams=()),
             row.created_at,
             row.revoked_at or math.inf,
         )

@@ -157,7 +157,7 @@ class Transaction:
         self.defer(_APPEND_EVENT, {"at": self.now, "kind": kind, "body": json.dumps(body)})
 
     def rights_changed(self) -> None:
-        """Call after any change to users, agents, credentials, mandates, keys or left messages."""
+        """Call after any change of who may do what, and of the messages left to people."""
         self.require(ALONE)
         self.epoch += 1
         self._rights = {}  # this transaction's own, since it may yet be undone

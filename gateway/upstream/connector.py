@@ -236,7 +236,7 @@ class Connector:
         self._patience = max(PATIENCE_SECONDS, 2 * (monotonic() - began))
         self._answered_at, self._timed_out, self._failures = monotonic(), False, 0
         self._down = NotRun(replies.UNREACHABLE)
-        mode, target = member(hap, "mode"), member(hap, "target")
+        mode, target, mailbox = (member(hap, key) for key in ("mode", "target", "address"))
         said = ((kind, member(hap, "outages", kind)) for kind in ("read", "change"))
         outages = {kind: one_line(link.address.redacted(str(why))) for kind, why in said if why}
         # A connector that has just been restarted knows of no outage, and has ended none.
@@ -254,6 +254,7 @@ class Connector:
             address=link.address.digest,
             mode=mode if isinstance(mode, str) else None,
             target=target if isinstance(target, str) else None,
+            mailbox=one_line(mailbox) if isinstance(mailbox, str) else None,
         )
         if listing != self.listing:
             self._publish(listing)

@@ -37,6 +37,8 @@ class Listing:
     target: str | None = None
     outages: tuple[str, ...] = ()
     """The kinds of call, "read" or "change", whose server fails while the connector is up."""
+    mailbox: str | None = None
+    """The address by which the connector says that people know it."""
 
     @property
     def healthy(self) -> bool:
@@ -63,7 +65,7 @@ def stored_listings(connection: Connection) -> dict[str, Listing]:
         offer, state = json.loads(row.offer), (row.id, row.up, row.problem, row.needs_sign_in)
         tools = None if offer["tools"] is None else tuple(offer["tools"])
         about = offer["mode"], offer["target"], tuple(offer.get("outages", ()))
-        listings[row.id] = Listing(*state, tools, row.address, *about)
+        listings[row.id] = Listing(*state, tools, row.address, *about, offer.get("mailbox"))
     return listings
 
 
@@ -76,6 +78,7 @@ def stored_with_a_problem(connection: Connection) -> set[str]:
 def store_listing(connection: Connection, listing: Listing) -> None:
     offer: dict[str, Any] = {"tools": listing.tools, "mode": listing.mode, "target": listing.target}
     offer |= {"outages": listing.outages} if listing.outages else {}
+    offer |= {"mailbox": listing.mailbox} if listing.mailbox else {}
     state = {"up": listing.up, "problem": listing.problem, "needs_sign_in": listing.needs_sign_in}
     row = {"id": listing.id, "address": listing.address, "offer": json.dumps(offer), **state}
     connection.execute(delete(connector_listings).where(connector_listings.c.id == listing.id))

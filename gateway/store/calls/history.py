@@ -14,6 +14,7 @@ from sqlalchemy import (
     func,
     literal,
     null,
+    or_,
     select,
     union_all,
 )
@@ -32,6 +33,23 @@ _LARGEST_OPENED = 64 * 1024
 _LAPSED_AT = func.coalesce(calls.c.settled_at, calls.c.expires_at)
 
 
+class TeamCalls(NamedTuple):
+    """The calls of some teams, as `approvals.views.team_of_call` tells them."""
+
+    connectors: Collection[str]
+    agents: Collection[str]
+    mandates: Collection[str]
+    """Those that name one of the teams."""
+    held_connectors: Collection[str]
+    """Those of any team."""
+
+    def condition(self) -> ColumnElement[bool]:
+        c = calls.c
+        unheld = c.mandate_id.is_(None) | c.connector.not_in(self.held_connectors)
+        by_agent = c.agent_id.in_(self.agents) | c.mandate_id.in_(self.mandates)
+        return (c.mandate_id.is_not(None) & c.connector.in_(self.connectors)) | (unheld & by_agent)
+
+
 @dataclass(frozen=True)
 class CallFilter:
     mandate_ids: Collection[str] | None = None
@@ -44,16 +62,26 @@ class CallFilter:
     state: State | None = None
     first: date | None = None
     last: date | None = None
+    led: TeamCalls | None = None
+    """These are found besides the calls under `mandate_ids`."""
+    joined: TeamCalls | None = None
+    """So are the proposals among these."""
+
+    def whose(self) -> list[ColumnElement[bool]]:
+        c = calls.c
+        found = [c.agent_id == self.agent_id] if self.agent_id else []
+        if self.mandate_ids is not None:
+            ways: list[ColumnElement[bool]] = [c.mandate_id.in_(self.mandate_ids)]
+            ways += [self.led.condition()] if self.led else []
+            ways += [c.proposed_at.is_not(None) & self.joined.condition()] if self.joined else []
+            found.append(or_(*ways))
+        return found
 
     def conditions(self) -> list[ColumnElement[bool]]:
         """Whose calls, and of which tool."""
         c = calls.c
-        found = [c.tool == self.tool if self.tool else c.tool.not_in(self.hidden_tools)]
-        if self.mandate_ids is not None:
-            found.append(c.mandate_id.in_(self.mandate_ids))
-        if self.agent_id:
-            found.append(c.agent_id == self.agent_id)
-        return found
+        tool = c.tool == self.tool if self.tool else c.tool.not_in(self.hidden_tools)
+        return [tool, *self.whose()]
 
 
 class Day(NamedTuple):
@@ -133,13 +161,13 @@ def lapsed(tx: Transaction, limit: int, *conditions: ColumnElement[bool]) -> lis
 
 
 def lapsed_and_unanswered(
-    tx: Transaction, mandate_ids: Collection[str], since: float, limit: int
+    tx: Transaction, whose: CallFilter, since: float, limit: int
 ) -> list[str]:
     """Those that lapsed after `since`, and whose message no later call answers."""
     c, other = calls.c, calls.alias().c
     later = other.answers.is_not(None), other.answers == c.answers, other.seq > c.seq
     answered = select(other.id).where(*later, other.state.in_({*TICKETED, *WAITING})).exists()
-    return lapsed(tx, limit, since < _LAPSED_AT, c.mandate_id.in_(mandate_ids), ~answered)
+    return lapsed(tx, limit, since < _LAPSED_AT, *whose.whose(), ~answered)
 
 
 def count_open(tx: Transaction) -> dict[State, int]:

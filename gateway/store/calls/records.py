@@ -122,6 +122,12 @@ def save_request(tx: Transaction, call: Call) -> Call:
     return call.but(request=request)
 
 
+def carry_over(tx: Transaction, call: Call) -> None:
+    """Store a proposal's new mandate, with what follows from that. Its state stays as it is."""
+    tx.execute(_UPDATE, {"call_id": call.id} | _moving(save_request(tx, call)))
+    tx.record("proposal_kept", call_id=call.id, mandate_id=call.mandate_id)
+
+
 def _note_dropped(tx: Transaction, call: Call) -> None:
     """No index finds a call that has ended, so the chat is left a note of it, for a day."""
     key = f"{_DROPPED}{call.id}"

@@ -8,6 +8,7 @@ from sqlalchemy import Select, delete, insert, select
 
 from gateway.store.calls import records
 from gateway.store.calls.call import OPEN, Call, State
+from gateway.store.calls.history import CallFilter
 from gateway.store.database import Transaction
 from gateway.store.tables.authority import tickets
 from gateway.store.tables.calls import calls, guards, remarks
@@ -108,16 +109,13 @@ def calls_of_tickets(
 def put_away(
     tx: Transaction,
     tools: Collection[str],
-    mandate_ids: Collection[str] | None,
+    whose: CallFilter,
     span: tuple[float, float],
     limit: int,
-    agent_id: str | None,
 ) -> list[str]:
     """The calls of these tools that went, and those whose message was left. Newest first."""
     c, (since, before) = calls.c, span
-    theirs = [c.at >= since, c.at < before]
-    theirs += [] if mandate_ids is None else [c.mandate_id.in_(mandate_ids)]
-    theirs += [] if agent_id is None else [c.agent_id == agent_id]
+    theirs = [c.at >= since, c.at < before, *whose.whose()]
     left = select(remarks.c.call_id).where(remarks.c.kind == Remark.LEFT, remarks.c.at >= since)
     found: list[Any] = []
     for which in (c.tool.in_(tools) & (c.state == State.EXECUTED), c.id.in_(left)):

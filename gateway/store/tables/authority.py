@@ -1,6 +1,18 @@
 """Signing keys, mandates, and the tickets issued under them."""
 
-from sqlalchemy import JSON, BigInteger, Column, Double, ForeignKey, Index, LargeBinary, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    LargeBinary,
+    Table,
+    Text,
+    true,
+)
 
 from gateway.store.tables.base import Serial, metadata
 
@@ -34,6 +46,8 @@ mandates = Table(
     Column("created_at", Double, nullable=False),
     Column("expires_at", BigInteger, nullable=False),
     Column("revoked_at", Double),
+    # HAP's group: the team whose counts the mandate shares.
+    Column("team_id", Text),
 )
 
 # The gatekeeper's side of a mandate, which the authority never reads.
@@ -44,6 +58,8 @@ mandate_terms = Table(
     Column("name", Text, nullable=False),
     Column("sealed", LargeBinary, nullable=False),
     Column("replaced_by", Text),
+    # True until its connectors are known. See admin/ties.py.
+    Column("untied", Boolean, nullable=False, server_default=true()),
 )
 
 mandate_agents = Table(

@@ -1,6 +1,6 @@
 """Users, agents, OAuth clients, and how each signs in. Only hashes of secrets are stored."""
 
-from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, LargeBinary, Table, Text
 
 from gateway.store.tables.base import metadata
 
@@ -26,6 +26,37 @@ agents = Table(
     Column("handle", Text, unique=True),
     Column("status", Text, nullable=False),
     Column("created_at", Double, nullable=False),
+    # Set while it is paused together with others: "all", or the id of its team.
+    Column("paused_with", Text),
+)
+
+teams = Table(
+    "teams",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    # As for users.
+    Column("handle", Text, unique=True),
+    Column("sealed_chat", LargeBinary),
+    Column("created_at", Double, nullable=False),
+)
+
+team_members = Table(
+    "team_members",
+    metadata,
+    Column("team_id", ForeignKey("teams.id"), primary_key=True),
+    Column("user_id", ForeignKey("users.id"), primary_key=True),
+    # lead, member or left.
+    Column("role", Text, nullable=False),
+)
+
+# The agents and the connectors that belong to a team.
+team_holdings = Table(
+    "team_holdings",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("team_id", ForeignKey("teams.id"), nullable=False),
 )
 
 # What an agent presents as a bearer: its key, or an OAuth access token.

@@ -1,0 +1,5 @@
+"""`erase`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`team`."""
+
+import typer
+
+app = typer.Typer()
