@@ -5,16 +5,20 @@ import json
 import logging
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from email_connector import added
 from email_connector.errors import Refused, SetupError, Uncertain
 from email_connector.settings import Settings
 from email_connector.trial.errors import TrialError
 
 if TYPE_CHECKING:
     from email_connector.live.account import Account
+
+PORT = 8401
 
 
 def main() -> None:
@@ -52,13 +56,14 @@ def _parser() -> argparse.ArgumentParser:
         description="A mailbox as an MCP server, simulated or live. "
         "With no command, it serves on stdio.",
     )
-    parser.set_defaults(run=_stdio)
+    parser.set_defaults(run=_stdio, mailbox=None)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     serve = commands.add_parser("serve", help="serve over HTTP, at /mcp")
     serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
-    serve.add_argument("--port", type=int, default=8401, help="default: %(default)s")
+    serve.add_argument("--port", type=int, help=f"default: {PORT}, or an added mailbox's own")
     serve.set_defaults(run=_serve)
-    commands.add_parser("export", help="print the whole record as JSON").set_defaults(run=_export)
+    export = commands.add_parser("export", help="print the whole record as JSON")
+    export.set_defaults(run=_export)
     deliver = commands.add_parser("deliver", help="put .eml files in the simulated mailbox")
     deliver.add_argument("files", nargs="+", type=Path, metavar="FILE")
     deliver.add_argument("--sent", action="store_true", help="as a colleague's mail, in Sent")
@@ -70,7 +75,18 @@ def _parser() -> argparse.ArgumentParser:
     login.set_defaults(run=_login)
     doctor = commands.add_parser("doctor", help="try the live mailbox's settings; sends nothing")
     doctor.set_defaults(run=_doctor)
+    for each in (parser, serve, export, deliver, login, doctor):
+        each.add_argument("--mailbox", metavar="NAME", default=argparse.SUPPRESS, help=added.HELP)
     return parser
+
+
+def _environment(mailbox: str | None, *, with_secrets: bool) -> Mapping[str, str]:
+    """The settings of the mailbox that --mailbox names, or else of the first one."""
+    found = added.find(mailbox, os.environ)
+    if found is None:
+        return os.environ
+    logging.basicConfig(format=f"email-mcp {found.name}: %(message)s", force=True)
+    return found.environment(os.environ, with_secrets=with_secrets)
 
 
 def _stdio(options: argparse.Namespace) -> None:
@@ -78,7 +94,7 @@ def _stdio(options: argparse.Namespace) -> None:
 
     from email_connector.connector import Connector
 
-    connector = Connector.open(os.environ)
+    connector = Connector.open(_environment(options.mailbox, with_secrets=True))
 
     from email_connector.server import serve_stdio
 
@@ -86,29 +102,32 @@ def _stdio(options: argparse.Namespace) -> None:
 
 
 def _serve(options: argparse.Namespace) -> None:
-    token = Settings.read(os.environ).token
+    environment = _environment(options.mailbox, with_secrets=True)
+    token, found = Settings.read(environment).token, added.find(options.mailbox, os.environ)
+    port = options.port if options.port is not None else found.port if found else PORT
     if not token:
         raise SetupError("Set EMAIL_MCP_TOKEN: it is the secret that callers must send over HTTP.")
 
     from email_connector.connector import Connector
 
-    connector = Connector.open(os.environ)
+    connector = Connector.open(environment)
 
     from email_connector import web
 
-    web.serve(connector, token, web.listen(options.host, options.port))
+    web.serve(connector, token, web.listen(options.host, port))
 
 
 def _export(options: argparse.Namespace) -> None:
     with open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False) as output:
-        json.dump(_own_export(), output, indent=2, ensure_ascii=False)
+        json.dump(_own_export(options.mailbox), output, indent=2, ensure_ascii=False)
         output.write("\n")
 
 
 def _deliver(options: argparse.Namespace) -> None:
-    settings = Settings.read(os.environ)
+    settings = Settings.read(_environment(options.mailbox, with_secrets=False))
     if settings.mode != "simulation":
-        raise SetupError("deliver is for the simulated mailbox. Unset EMAIL_MODE.")
+        way_out = f"{settings.name} is live." if settings.name else "Unset EMAIL_MODE."
+        raise SetupError(f"deliver is for the simulated mailbox. {way_out}")
 
     from email_connector.database import Database
     from email_connector.simulator import Simulator, read_mail_file
@@ -121,7 +140,7 @@ def _deliver(options: argparse.Namespace) -> None:
 
 
 def _login(options: argparse.Namespace) -> None:
-    account = _live_account("login")
+    account = _live_account("login", options.mailbox)
 
     from email_connector.live.login import login
 
@@ -129,23 +148,29 @@ def _login(options: argparse.Namespace) -> None:
 
 
 def _doctor(options: argparse.Namespace) -> int:
-    account = _live_account("doctor")
+    account = _live_account("doctor", options.mailbox)
 
     from email_connector.live.doctor import doctor
 
     return 0 if doctor(account) else 1
 
 
-def _live_account(command: str) -> "Account":
-    if Settings.read(os.environ).mode != "live":
-        raise SetupError(f"{command} reaches the real mailbox, so it needs EMAIL_MODE=live.")
+def _live_account(command: str, mailbox: str | None) -> "Account":
+    environment = _environment(mailbox, with_secrets=True)
+    if (settings := Settings.read(environment)).mode != "live":
+        needs = "EMAIL_MODE=live"
+        if settings.name:
+            needs = f"servers: `hap-gateway mailbox edit {settings.name} --imap URL --smtp URL`"
+        raise SetupError(f"{command} reaches the real mailbox, so it needs {needs}.")
 
     from email_connector.live.account import Account
 
-    return Account.read(os.environ)
+    return Account.read(environment)
 
 
-def _own_export() -> dict[str, Any]:
+def _own_export(mailbox: str | None = None) -> dict[str, Any]:
     from email_connector.export import export
 
-    return export(Settings.read(os.environ))
+    settings = Settings.read(_environment(mailbox, with_secrets=False))
+    named = {"mailbox": {"name": settings.name, "instance": settings.instance}}
+    return (named if settings.name else {}) | export(settings)

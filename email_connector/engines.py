@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -166,10 +166,18 @@ class Postgres:
         "SELECT pg_advisory_xact_lock(hashtext('email-mcp'), hashtext(current_schema()))"
     )
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, schema: str = "") -> None:
+        """An added mailbox has its tables in a `schema` of its own."""
         import psycopg
         from psycopg.conninfo import conninfo_to_dict
 
+        self._schema = schema
+        if schema:
+            self.name = f"DATABASE_URL, in the schema {schema}"
+            # In each transaction, since a pooler keeps no setting from one to the next.
+            only_there = f"SET LOCAL search_path = {schema}"
+            self.begin_read = f"{self.begin_read};{only_there}"
+            self.begin_write = self.begin_write.replace(";", f";{only_there};", 1)
         self.error: type[Exception] = psycopg.Error
         try:
             self._given: dict[str, Any] = conninfo_to_dict(url)
@@ -179,6 +187,15 @@ class Postgres:
             ) from None
 
     def connect(self) -> Any:
+        from psycopg.errors import DuplicateSchema, UniqueViolation
+
+        connection = self._connect()
+        if self._schema and not _is_found(connection, "to_regnamespace", self._schema):
+            with suppress(DuplicateSchema, UniqueViolation):  # another process was quicker
+                connection.execute(f"CREATE SCHEMA {self._schema}")
+        return connection
+
+    def _connect(self) -> Any:
         import psycopg
         from psycopg.rows import dict_row
 
@@ -214,9 +231,9 @@ class Postgres:
         return "on" in said
 
     def exists(self) -> bool:
-        with self.connect() as connection:
-            found = connection.execute("SELECT to_regclass('simulation_load') AS name").fetchone()
-        return found["name"] is not None
+        with self._connect() as connection:
+            table = f"{self._schema}.simulation_load".removeprefix(".")
+            return _is_found(connection, "to_regclass", table)
 
     def back_up(self) -> None:
         """Postgres is backed up by its operator."""
@@ -225,9 +242,13 @@ class Postgres:
         """There is none of ours."""
 
 
+def _is_found(connection: Any, finder: str, name: str) -> bool:
+    return connection.execute(f"SELECT {finder}(%s) AS it", [name]).fetchone()["it"] is not None
+
+
 def choose(settings: Settings) -> Engine:
     if settings.database_url.startswith(("postgres://", "postgresql://")):
-        return Postgres(settings.database_url)
+        return Postgres(settings.database_url, settings.instance and f"mailbox_{settings.instance}")
     if "://" in settings.database_url:
         raise SetupError("DATABASE_URL must start with postgresql://, or be a SQLite file's path.")
     return Sqlite(Path(settings.database_url or settings.data_dir / "email.db").expanduser())

@@ -1,6 +1,7 @@
 """Settings, from the environment. docs/simulator.md lists them."""
 
 import math
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,6 +28,9 @@ class Settings:
     address: str = ""
     """The mailbox's own, without a name. Empty if EMAIL_FROM holds none."""
     retention_days: float | None = None
+    name: str = ""
+    instance: str = ""
+    """These two are empty for the first mailbox. added.py sets them for an added one."""
 
     @classmethod
     def read(cls, environment: Mapping[str, str]) -> "Settings":
@@ -37,6 +41,8 @@ class Settings:
         if mode not in ("", "simulation", "live"):
             given = environment["EMAIL_MODE"]
             raise SetupError(f'EMAIL_MODE must be "simulation" or "live", not {given!r}.')
+        if not re.fullmatch("[0-9a-f]{0,32}", instance := value("EMAIL_MAILBOX_INSTANCE")):
+            raise SetupError("Unset EMAIL_MAILBOX_INSTANCE. Choose a mailbox with --mailbox NAME.")
         sender = addresses.parse(value("EMAIL_FROM"))
         return cls(
             mode="live" if mode == "live" else "simulation",
@@ -48,6 +54,8 @@ class Settings:
             authserv_id=value("EMAIL_AUTHSERV_ID").rstrip(";").lower(),
             address=sender.email if sender else "",
             retention_days=_days(value("HAP_RETENTION_DAYS")),
+            name=value("EMAIL_MAILBOX_NAME"),
+            instance=instance,
         )
 
 

@@ -70,6 +70,8 @@ class Settings(BaseSettings):
     profiles_dir: Folder | None = None
     publish_issuers_to: Folder | None = None
     connectors_env: Folder | None = None
+    publish_mailboxes_to: Folder | None = Field(None, validation_alias="HAP_MAILBOXES_FILE")
+    mailboxes_host: str = Field("127.0.0.1", pattern=r"^[A-Za-z0-9._:-]+$")
     public_url: Annotated[str, AfterValidator(_origin)] | None = None
     allowed_hosts: str = ""
     allowed_origins: str = ""
@@ -119,10 +121,26 @@ class Settings(BaseSettings):
         """Where `up` leaves its simulator's address, so that other commands can reach it."""
         return self.connectors_env or self.data_dir / "connectors.env"
 
+    @property
+    def mailboxes_file(self) -> Path:
+        """Where the added mailboxes are published, for the programs that run them."""
+        return self.publish_mailboxes_to or self.data_dir / "mailboxes.json"
+
+    @property
+    def mailbox_secrets_file(self) -> Path:
+        """Where the added mailboxes' passwords may be kept, in place of the environment."""
+        return self.data_dir / "mailboxes.env"
+
     def connector_environment(self) -> Mapping[str, str]:
         """The values for `${NAME}` in a manifest."""
         saved = dotenv_values(self.connectors_file, interpolate=False)
         return {name: value for name, value in saved.items() if value} | dict(os.environ)
+
+
+SETTING_NAMES = frozenset(
+    str(field.validation_alias or f"HAP_{name.upper()}")
+    for name, field in Settings.model_fields.items()
+)
 
 
 def require_usable_webhook(settings: Settings) -> None:

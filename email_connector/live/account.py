@@ -78,15 +78,18 @@ class Account:
         copy = value("EMAIL_SENT_COPY").lower()
         if copy not in ("", "connector", "server"):
             raise SetupError(f'EMAIL_SENT_COPY must be "connector" or "server", not {copy!r}.')
-        tls = _tls(value("EMAIL_CA_FILE"))
+        tls, settings = _tls(value("EMAIL_CA_FILE")), Settings.read(environment)
         for_imap: Credentials
         for_smtp: Credentials
         if value("EMAIL_OAUTH_CLIENT_ID"):
             from email_connector.live.oauth import OAuth, Registration
 
             registration = Registration.read(value, imap.host)
-            file = Settings.read(environment).data_dir / "email-token.json"
-            for_imap = for_smtp = OAuth(registration, imap.user, file, tls, smtp.user)
+            file = settings.data_dir / "email-token.json"
+            servers = [str(imap), str(smtp)] if settings.name else []
+            for_imap = for_smtp = OAuth(
+                registration, imap.user, file, tls, smtp.user, settings.name, servers
+            )
         elif password := environment.get("EMAIL_PASSWORD", "").rstrip("\r\n"):
             for_imap = Password("EMAIL_PASSWORD", password)
             other = environment.get("EMAIL_SMTP_PASSWORD", "").rstrip("\r\n")
@@ -107,7 +110,7 @@ class Account:
             value("EMAIL_SENT_FOLDER"),
             copy == "server" if copy else files_sent,
             tls,
-            Settings.read(environment).authserv_id,
+            settings.authserv_id,
         )
 
 

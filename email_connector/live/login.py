@@ -23,6 +23,10 @@ def login(account: Account, port: int) -> None:
     registration = oauth.registration
     verifier = secrets.token_urlsafe(64)
     answers = _Answers()
+    if oauth.servers:
+        print(
+            f"The sign-in will be shown to {' and '.join(oauth.servers)}. Check that you know them."
+        )
     with _listener(port, answers) as listener:
         redirect = f"http://{registration.provider.redirect_host}:{listener.server_port}/"
         with oauth.client(redirect) as client:
@@ -52,7 +56,7 @@ def login(account: Account, port: int) -> None:
                 code_verifier=verifier,
             )
     oauth.keep(token)
-    print(f"Signed in. The tokens are in {oauth.file}. Now run `email-mcp doctor`.")
+    print(f"Signed in. The tokens are in {oauth.file}. Now run `email-mcp doctor{oauth.option}`.")
 
 
 class _Answers:

@@ -6,7 +6,7 @@ import ssl
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,7 +23,6 @@ from email_connector.live.failures import ServerFailure, SignInRefused, quoted
 from email_connector.live.providers import Provider, provider_at
 
 _MARGIN_SECONDS = 60
-_LOG_IN = "The operator must run `email-mcp login`."
 
 
 @dataclass(frozen=True)
@@ -77,15 +76,24 @@ class OAuth:
         file: Path,
         tls: ssl.SSLContext,
         person: str = "",
+        mailbox: str = "",
+        servers: Sequence[str] = (),
     ) -> None:
-        """For a shared mailbox, the `person` who signs in is another than its `user`."""
+        """For a shared mailbox, the `person` who signs in is another than its `user`.
+
+        An added `mailbox` names its `servers`, since they can be changed in the console.
+        """
         self.registration = registration
         self.user = person or user
         self.file = file
         self._tls = tls
         self._renewing = threading.Lock()
         # After a change of settings, the old tokens must not be shown to the new servers.
-        self._owner = [registration.token_url, registration.client_id, user]
+        self._owner = [registration.token_url, registration.client_id, user, *servers]
+        self.servers = servers
+        self.option = f" --mailbox {mailbox}" if mailbox else ""
+        """What each `email-mcp` command needs for this mailbox."""
+        self._log_in = f"The operator must run `email-mcp login{self.option}`."
 
     def sign_in(self, setting: str, attempt: Attempt) -> None:
         token = self._access_token()
@@ -118,7 +126,8 @@ class OAuth:
         except AuthlibBaseError as error:
             if error.error in ("temporarily_unavailable", "server_error"):
                 raise ServerFailure(f"The OAuth server said: {error.error}. Try later.") from None
-            raise SignInRefused(f"The OAuth server said: {quoted(str(error))}. {_LOG_IN}") from None
+            message = f"The OAuth server said: {quoted(str(error))}. {self._log_in}"
+            raise SignInRefused(message) from None
         except (httpx2.HTTPError, ValueError) as error:
             cause = quoted(str(error).partition("\n")[0]) or type(error).__name__
             raise ServerFailure(f"The OAuth server failed ({cause}). Try later.") from None
@@ -159,5 +168,5 @@ class OAuth:
         except (OSError, ValueError):
             token = None
         if not isinstance(token, dict) or token.get("owner") != self._owner:
-            raise SignInRefused(f"No one has signed in to this mailbox yet. {_LOG_IN}")
+            raise SignInRefused(f"No one has signed in to this mailbox yet. {self._log_in}")
         return token

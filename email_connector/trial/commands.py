@@ -14,6 +14,7 @@ import idna
 from rich.console import Console
 from rich.progress import Progress
 
+from email_connector import added
 from email_connector.trial.archives import Archive
 from email_connector.trial.envelopes import Company, Skipped
 from email_connector.trial.errors import TrialError
@@ -60,7 +61,8 @@ def import_command(argv: Sequence[str]) -> int:
     return 0
 
 
-def report_command(argv: Sequence[str], own_export: Callable[[], Mapping[str, object]]) -> int:
+def report_command(argv: Sequence[str], own_export: Callable[..., Mapping[str, object]]) -> int:
+    """`own_export` gives the first mailbox's record or, given a name, that mailbox's."""
     parser = ArgumentParser(
         prog="email-mcp report",
         description="Write a page that sets the agent's replies beside the people's.",
@@ -73,10 +75,14 @@ def report_command(argv: Sequence[str], own_export: Callable[[], Mapping[str, ob
         help="a file from `email-mcp export`; several are compared (default: this database)",
     )
     parser.add_argument("--json", action="store_true", help="write the figures, not the page")
+    parser.add_argument("--mailbox", metavar="NAME", help=added.HELP)
     options = parser.parse_intermixed_args(argv)
+    if options.mailbox and options.record:
+        parser.error("give either RECORD files or --mailbox")
+    named = [options.mailbox] if options.mailbox else []
     try:
         records = read_records(options.record) or {
-            "this run": parse_record(own_export(), "The database")
+            "this run": parse_record(own_export(*named), "The database")
         }
         runs = measure(records)
     except TrialError as error:

@@ -12,6 +12,7 @@ from sqlalchemy import delete, insert, select
 
 from gateway.catalog.catalog import SHIPPED, Catalog
 from gateway.catalog.documents import read_document
+from gateway.catalog.mailboxes import FIRST
 from gateway.catalog.manifests import (
     Endpoint,
     HttpEndpoint,
@@ -171,6 +172,8 @@ def start_draft(
     document: dict[str, Any] = {"manifestVersion": "1", "id": id, "profile": profile, "mcp": mcp}
     document |= {"errorsMeanNotRun": errors_mean_not_run, "tools": {}}
     manifest = parse_manifest(document)
+    if manifest.id.lower() in map(str.lower, catalog.mailboxes):
+        raise Refusal(Code.INVALID_INPUT, f"A mailbox is called {id}. Choose another id.", "ID")
     path = (settings.profiles_dir or Path.cwd()) / f"{manifest.id}.manifest.json"
     if manifest.id in catalog.manifests or path.exists():
         taken = catalog.manifest_files.get(manifest.id, path)
@@ -282,6 +285,8 @@ def repins(
 def write_pins(
     database: Database, settings: Settings, catalog: Catalog, id: str, pins: Sequence[Repin]
 ) -> Path:
+    """An added mailbox is mapped by the first one's manifest, so its pins go there."""
+    id = FIRST if id in catalog.mailboxes else id
     source = target = catalog.manifest_files[id]
     if source.parent == SHIPPED and settings.profiles_dir != SHIPPED:
         if settings.profiles_dir is None:

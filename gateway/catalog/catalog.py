@@ -3,16 +3,20 @@
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.catalog.documents import read_document
+from gateway.catalog.mailboxes import FIRST, Mailbox, current_mailboxes
 from gateway.catalog.manifests import OWN_TOOLS, Manifest, parse_manifest, profile_problems
 from gateway.errors import Code, Invalid, Problem, Refusal, nearest
 from gateway.hap.profiles import Profile, parse_profile
+from gateway.store.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +28,29 @@ Layer = tuple[Sequence[Path], Sequence[Path]]
 """Profile files, and manifest files."""
 
 
+class Clash(NamedTuple):
+    """A manifest file has a name that an added mailbox needs."""
+
+    file: Path
+    what: str
+    mailbox: str
+
+    @property
+    def advice(self) -> str:
+        return (
+            f"has {self.what}, as the mailbox {self.mailbox} does. Change it, or remove that one."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Catalog:
     profiles: Mapping[str, Profile]
     manifests: Mapping[str, Manifest]
     profile_files: Mapping[str, Path]
     manifest_files: Mapping[str, Path]
+    """An added mailbox has no file of its own, and is not among them."""
+    mailboxes: Mapping[str, Mailbox] = field(default_factory=dict)
+    """The added ones, by name. Each has a manifest too."""
 
     def profile(self, reference: str) -> Profile:
         """By its id, or by an ending that only one id has."""
@@ -48,6 +69,27 @@ class Catalog:
     def manifests_of(self, profile: Profile) -> list[Manifest]:
         """Each with only the tools that exist under the profile."""
         return [m.under(profile) for m in self.manifests.values() if profile.answers_to(m.profile)]
+
+    def with_mailboxes(self, mailboxes: Sequence[Mailbox], host: str) -> "Catalog":
+        """One whose name a file has taken is left out: see `clash`."""
+        if not (fitting := {each.name: each for each in mailboxes if not self.clash(each)}):
+            return self
+        first = self.manifests[FIRST]
+        added = {name: mailbox.manifest(first, host) for name, mailbox in fitting.items()}
+        return replace(self, manifests={**self.manifests, **added}, mailboxes=fitting)
+
+    def clash(self, mailbox: Mailbox) -> Clash | None:
+        tools = {f"{mailbox.name}__{tool}" for tool in self.manifests[FIRST].tools}
+        for id, path in self.manifest_files.items():
+            manifest = self.manifests[id]
+            if id.lower() == mailbox.name.lower():
+                return Clash(path, f"the id {id}", mailbox.name)
+            if same := tools.intersection(map(manifest.exposed, manifest.tools)):
+                return Clash(path, f"the tool {min(same)}", mailbox.name)
+        return None
+
+    def clashes(self, mailboxes: Sequence[Mailbox]) -> list[str]:
+        return [f"{c.file}: {c.advice}" for c in map(self.clash, mailboxes) if c]
 
 
 def catalog_files(folder: Path | None) -> list[Path]:
@@ -132,12 +174,46 @@ class LiveCatalog:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._seen = self._stamps()
-        self.current = load_catalog(folder)
-        self.problem: str | None = None
-        """Why the files on disk are not the ones in force."""
+        self.current = self._files = load_catalog(folder)
+        self._broken: str | None = None
+        self._database: Database | None = None
+        self._mailboxes: list[Mailbox] = []
+        self._host = ""
+
+    @property
+    def problem(self) -> str | None:
+        """Why the files on disk, or a mailbox, are not in force."""
+        return self._broken or "\n".join(self._files.clashes(self._mailboxes)) or None
+
+    def follow_mailboxes(self, database: Database, host: str) -> None:
+        """From now on it also has the added mailboxes, which listen on that host."""
+        with database.view() as tx:
+            self._database, self._host, self._mailboxes = database, host, current_mailboxes(tx)
+        self._combine()
 
     def reload(self) -> bool:
-        """Read the files again if any changed, which blocks. True if a new set came into force."""
+        """Read again whatever has changed, which blocks. True if a new set came into force."""
+        changed = self._reload_mailboxes() | self._reload_files()
+        if changed:
+            self._combine()
+        return changed
+
+    def _combine(self) -> None:
+        self.current = self._files.with_mailboxes(self._mailboxes, self._host)
+        for clash in self._files.clashes(self._mailboxes):
+            log.error("A mailbox is left out. %s", clash)
+
+    def _reload_mailboxes(self) -> bool:
+        if self._database is None:
+            return False
+        try:
+            with self._database.view() as tx:
+                before, self._mailboxes = self._mailboxes, current_mailboxes(tx)
+        except SQLAlchemyError:
+            return False  # they stay as they are, and other jobs report the outage
+        return before != self._mailboxes
+
+    def _reload_files(self) -> bool:
         stamps = self._stamps()
         if stamps == self._seen:
             return False
@@ -148,11 +224,14 @@ class LiveCatalog:
             return False
         self._seen = stamps
         try:
-            self.current, self.problem = load_catalog(self._folder), None
+            loaded = load_catalog(self._folder)
+            if clashes := loaded.clashes(self._mailboxes):
+                raise Refusal(Code.INVALID_FILE, "\n".join(clashes))
         except Refusal as error:
-            self.problem = error.message
+            self._broken = error.message
             log.error("Kept the last good profiles and manifests. %s", error.message)
             return False
+        self._files, self._broken = loaded, None
         log.info("Reloaded the profiles and manifests.")
         return True
 

@@ -24,6 +24,7 @@ _MODULES = {
     "backup": ("backup",),
     "replay": ("replay",),
     "connector": ("connector",),
+    "mailbox": ("mailbox",),
 }
 
 

@@ -37,9 +37,14 @@ def settings() -> Settings:
 
 
 def catalog() -> "Catalog":
+    """The profiles and manifests, with the added mailboxes."""
     from gateway.catalog.catalog import load_catalog
+    from gateway.catalog.mailboxes import current_mailboxes
 
-    return load_catalog(settings().profiles_dir)
+    current = settings()
+    files = load_catalog(current.profiles_dir)
+    with reading() as tx:
+        return files.with_mailboxes(current_mailboxes(tx), current.mailboxes_host)
 
 
 @contextmanager
@@ -91,4 +96,5 @@ def with_app(work: Callable[["App"], Awaitable[T]]) -> T:
             return await work(app)
 
     with closing(open_storage(current)) as database:
+        catalog.follow_mailboxes(database, current.mailboxes_host)
         return asyncio.run(run())

@@ -14,7 +14,6 @@ import typer
 
 from gateway.admin import connectors as setup
 from gateway.authority.keys import open_storage
-from gateway.catalog.catalog import load_catalog
 from gateway.catalog.manifests import Manifest
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, Yes, emit, require_yes, say, table
@@ -63,7 +62,7 @@ def add(
     mcp = setup.endpoint_document(url, header or (), oauth, command or (), env or ())
     with _opened() as (database, settings):
         draft = setup.start_draft(
-            load_catalog(settings.profiles_dir),
+            access.catalog(),
             settings,
             id,
             profile,
@@ -98,7 +97,7 @@ def list_connectors(
 ) -> None:
     """Connect to each connector, and show its state and its tools."""
     with _opened() as (database, settings):
-        catalog = load_catalog(settings.profiles_dir)
+        catalog = access.catalog()
         manifests = [setup.manifest_called(catalog, id) for id in ids or catalog.manifests]
         states = asyncio.run(setup.states(database, settings, manifests))
     rows = [
@@ -145,7 +144,7 @@ def _repin(
     text: str,
 ) -> None:
     with _opened() as (database, settings):
-        catalog = load_catalog(settings.profiles_dir)
+        catalog = access.catalog()
         manifest = setup.manifest_called(catalog, id)
         listing = asyncio.run(setup.current_listing(database, settings, manifest))
         if not listing.up:
@@ -184,7 +183,7 @@ def login(
         message = "--token-url needs --refresh-token-file, and that needs --client-id. Add it."
         raise Refusal(Code.INVALID_INPUT, message, "--client-id")
     with _opened() as (database, settings):
-        manifest = setup.manifest_called(load_catalog(settings.profiles_dir), id)
+        manifest = setup.manifest_called(access.catalog(), id)
         url = setup.sign_in_url(manifest, settings)
         secret = settings.connector_client_secret
         client = Registration(

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from gateway.app import App
+from gateway.catalog.mailboxes import FIRST, Mailbox, published_mailboxes
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit, labelled, say
 from gateway.diagnostics.check import check_files
@@ -76,10 +77,16 @@ def check(
         bool, typer.Option("--connect", help="Also compare manifests with their connectors' tools.")
     ] = False,
     as_json: AsJson = False,
+    mailbox: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="An added mailbox that this machine does not know of."),
+    ] = None,
 ) -> None:
     """Check profiles, manifests and mandate files. It needs no database."""
     settings = access.settings()
-    checked = check_files(paths or [], settings.profiles_dir)
+    assumed = [Mailbox(name, "assumed") for name in mailbox or () if name != FIRST]
+    mailboxes = [*assumed, *published_mailboxes(settings.mailboxes_file)]
+    checked = check_files(paths or [], settings.profiles_dir, mailboxes)
     findings = checked.findings
     if connect:
         logging.getLogger("gateway").addHandler(logging.NullHandler())

@@ -8,16 +8,18 @@ from gateway.admin.mandates import apply_mandate
 from gateway.app import App
 from gateway.catalog.catalog import SHIPPED
 from gateway.catalog.documents import read_document
+from gateway.catalog.mailboxes import FIRST
+from gateway.diagnostics.leftovers import EXAMPLE_AGENT, EXAMPLE_LOADER
 from gateway.gate.pipeline import ToolCall
 from gateway.hap.canonical import Json
 from gateway.identity.agents import Agent, Caller, Status, add_agent, all_agents, has_key, new_key
 from gateway.identity.users import add_user, current_users
-from gateway.mandates.drafts import read_draft
+from gateway.mandates.drafts import parse_draft
 from gateway.store.calls import history
 from gateway.store.calls.call import TICKETED
 from gateway.store.database import Transaction
 
-USER, AGENT, SETUP_AGENT = "admin", "helpdesk", "setup"
+USER, AGENT, SETUP_AGENT = "admin", EXAMPLE_AGENT, EXAMPLE_LOADER
 
 
 class MadeExample(NamedTuple):
@@ -40,10 +42,9 @@ async def make_example(
     The key is made last, and is kept only once `show` has returned. So a start that was cut short
     has left an agent with no key, and the next one goes on from there.
     """
-    drafts = [
-        read_draft(SHIPPED / f"{name}.mandate.json", app.catalog.current)
-        for name in ("desk", "setup")
-    ]
+    # Only over the first mailbox: one that was added before the first start may be real.
+    files = (read_document(SHIPPED / f"{name}.mandate.json") for name in ("desk", "setup"))
+    drafts = [parse_draft(file | {"connectors": [FIRST]}, app.catalog.current) for file in files]
 
     def begin(tx: Transaction) -> dict[str, Agent] | None:
         if not all_agents(tx):

@@ -1,4 +1,4 @@
-"""`serve`, and `up`, which also runs the email connector and can load an example into it."""
+"""`serve`, and `up`, which also runs the mailboxes and can load an example into the first."""
 
 import asyncio
 import fcntl
@@ -7,20 +7,20 @@ import os
 import secrets
 import shlex
 import socket
-import sys
-import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from typing import Annotated
 
 import typer
 import uvloop
 
 from gateway.admin.addresses import DEFAULT_PORT, client_configurations, listen, served_url
+from gateway.admin.going_live import live_connectors, real_senders, senders_in_words
+from gateway.admin.mailbox_settings import KNOWN
 from gateway.app import App
 from gateway.authority.keys import open_storage
 from gateway.catalog.catalog import LiveCatalog
-from gateway.catalog.manifests import StdioEndpoint
+from gateway.catalog.mailboxes import FIRST, publish_mailboxes, published_mailboxes
 from gateway.cli import access
 from gateway.cli.example import AGENT, MadeExample, make_example
 from gateway.cli.terminal import say
@@ -31,7 +31,12 @@ from gateway.settings import Settings, require_usable_webhook
 from gateway.store.database import Transaction
 from gateway.store.files import write_file
 from gateway.telemetry import configure_logging
-from gateway.upstream.stdio import Child
+from gateway.upstream.mailbox_processes import (
+    EmailProcess,
+    added_mailboxes,
+    shared_settings,
+    start_problems,
+)
 from gateway.web import server
 from gateway.web.server import supervise
 
@@ -50,14 +55,15 @@ Example = Annotated[
 
 @app.command()
 def up(example: Example = False, port: Port = DEFAULT_PORT, connector_port: Port = 8401) -> None:
-    """Run the gateway and the simulator, on loopback."""
+    """Run the gateway and every mailbox, on loopback."""
     settings = access.settings()
     require_usable_webhook(settings)
     configure_logging(settings.log_level)
     catalog, url = LiveCatalog(settings.profiles_dir), served_url(settings, HOST, port)
 
     async def run() -> None:
-        async with simulator(settings, connector_port):
+        publish_mailboxes(database, settings.mailboxes_file)
+        async with simulator(settings, connector_port), added_mailboxes(settings, HOST):
             await server.serve(
                 settings,
                 database,
@@ -159,14 +165,32 @@ def _mailbox(parts: App, live: bool) -> str:
     return "simulated: no mail leaves"
 
 
+def _each_mailbox(parts: App, tx: Transaction) -> Iterator[str]:
+    """A line for each, if there are several or one is live, and who sends from a live one."""
+    catalog, listings = parts.catalog.current, parts.connectors.listings
+    live, problems = live_connectors(catalog, listings), start_problems(parts.settings)
+    for id in dict.fromkeys([FIRST, *catalog.mailboxes, *live] if catalog.mailboxes else live):
+        manifest, listing = catalog.manifests[id], listings[id]
+        address = manifest.address or listing.mailbox
+        state = "LIVE" if id in live else "simulated" if listing.mode == "simulation" else "down"
+        if problem := problems.get(manifest.instance):
+            state = f"CANNOT START. {problem}"
+        yield f"{id}{f' ({address})' if address else ''}: {state}"
+        if id in live:
+            yield from (f"  {line}" for line in senders_in_words(real_senders(tx, catalog, id)))
+
+
 async def _greet(parts: App, url: str, example: bool, *, logged: bool = False) -> None:
     """A service's output is `logged`, so only its very first start prints a secret."""
-    live = any(listing.mode == "live" for listing in parts.connectors.listings.values())
+    live = live_connectors(parts.catalog.current, parts.connectors.listings)
 
-    def greet(way_in: str, made: MadeExample | None) -> None:
+    def greet(tx: Transaction, made: MadeExample | None) -> None:
+        way_in = _way_in(tx, url, made is not None or not logged)
         say("hap-gateway is running. Ctrl-C stops it.\n")
         say(f"  MCP URL    {url}/mcp")
-        say(f"  Mailbox    {_mailbox(parts, live)}")
+        say(f"  Mailbox    {_mailbox(parts, bool(live))}")
+        for line in _each_mailbox(parts, tx):
+            say(f"             {line}")
         say(f"  Console    {way_in}")
         if made is None:
             way = f"key {AGENT}` replaces that agent's" if example else "add NAME` makes one"
@@ -175,48 +199,11 @@ async def _greet(parts: App, url: str, example: bool, *, logged: bool = False) -
         say(f"  Agent key  {made.key}  (the agent {AGENT}; shown only now)\n")
         client, configuration = next(iter(client_configurations(f"{url}/mcp", made.key).items()))
         say(f"For {client}, and most other clients:\n\n{configuration}\n")
-        if made.inbox_problem and not live:
+        if made.inbox_problem and FIRST not in live:
             say(f"The example inbox was not loaded: {made.inbox_problem}", aside=True)
 
-    if not (
-        example and await make_example(parts, lambda tx, made: greet(_way_in(tx, url, True), made))
-    ):
-        greet(await parts.database.write_async(lambda tx: _way_in(tx, url, not logged)), None)
-
-
-class _Process:
-    def __init__(self, endpoint: StdioEndpoint, port: int) -> None:
-        self._child, self._port = Child(endpoint), port
-        self._said: list[str] = []
-        self._listening = False
-        self._relay = threading.Thread(target=self._relay_errors, daemon=True)
-        self._relay.start()
-
-    @property
-    def alive(self) -> bool:
-        return self._child.process.poll() is None
-
-    async def started(self) -> None:
-        while self.alive:
-            with suppress(OSError):
-                _, writer = await asyncio.open_connection(HOST, self._port)
-                writer.close()
-                self._listening = True
-                sys.stderr.writelines(self._said)
-                return
-            await asyncio.sleep(0.03)
-        await asyncio.to_thread(self._relay.join, 1)
-        raise Refusal(Code.CONNECTOR_UNAVAILABLE, "".join(self._said).strip() or "email-mcp ended.")
-
-    async def stop(self) -> None:
-        self._child.process.terminate()
-        await self._child.stop()
-
-    def _relay_errors(self) -> None:
-        for line in self._child.process.stderr or ():
-            (sys.stderr.write if self._listening else self._said.append)(
-                line.decode(errors="replace")
-            )
+    if not (example and await make_example(parts, greet)):
+        await parts.database.write_async(lambda tx: greet(tx, None))
 
 
 @asynccontextmanager
@@ -227,15 +214,14 @@ async def simulator(settings: Settings, port: int) -> AsyncIterator[None]:
     found_at = {"EMAIL_MCP_URL": f"http://{HOST}:{port}/mcp", "EMAIL_MCP_TOKEN": token}
     write_file(settings.connectors_file, "".join(f"{k}='{v}'\n" for k, v in found_at.items()))
     os.environ.update(found_at)
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(_GATEWAY_ONLY)} | {
-        "HAP_DATA_DIR": str(settings.data_dir),
-        "HAP_TRUSTED_ISSUERS": f"@{settings.issuers_file}",
+    # A variable that an added mailbox shares with this one is among this one's own settings.
+    of_others = {v for each in published_mailboxes(settings.mailboxes_file) for v in each.variables}
+    environment = shared_settings(settings) | {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(_GATEWAY_ONLY) and (name in KNOWN or name not in of_others)
     }
-    arguments = ("-P", "-m", "email_connector", "serve", "--host", HOST, "--port", str(port))
-    endpoint = StdioEndpoint.model_construct(
-        command=sys.executable, args=arguments, env=environment
-    )
-    process = _Process(endpoint, port)
+    process = EmailProcess(HOST, port, environment)
 
     async def revive() -> None:
         nonlocal process
@@ -244,7 +230,7 @@ async def simulator(settings: Settings, port: int) -> AsyncIterator[None]:
             if not process.alive:
                 log.warning("email-mcp has ended; starting it again")
                 await process.stop()
-                process = _Process(endpoint, port)
+                process = EmailProcess(HOST, port, environment)
                 try:
                     await process.started()
                 except Refusal as failure:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from gateway.catalog.catalog import SHIPPED, Catalog, assemble, layer_of
 from gateway.catalog.documents import MAX_FILE_BYTES, read_document
+from gateway.catalog.mailboxes import Mailbox
 from gateway.catalog.manifests import Manifest
 from gateway.diagnostics import check_warnings as warnings
 from gateway.diagnostics.check_warnings import Finding, errors_in
@@ -48,7 +49,9 @@ class Checked:
         }
 
 
-def check_files(paths: Sequence[Path], profiles_dir: Path | None) -> Checked:
+def check_files(
+    paths: Sequence[Path], profiles_dir: Path | None, mailboxes: Sequence[Mailbox] = ()
+) -> Checked:
     """The files are laid over what a gateway would load. With none, that itself is checked."""
     folder = paths or [profiles_dir or SHIPPED]
     context = [layer_of(SHIPPED), layer_of(profiles_dir)]
@@ -66,19 +69,25 @@ def check_files(paths: Sequence[Path], profiles_dir: Path | None) -> Checked:
     # What is wrong in other files concerns this check only if these files cause it.
     elsewhere = {error.message for error in assemble(context)[1]} if errors else set()
     findings += (f for error in errors if error.message not in elsewhere for f in errors_in(error))
+    findings += (
+        Finding("error", path, "", clash.advice, "INVALID_FILE")
+        for mailbox in mailboxes
+        if (clash := catalog.clash(mailbox)) and (path := clash.file) in kinds
+    )
+    files_alone, catalog = catalog, catalog.with_mailboxes(mailboxes, "localhost")
     drafts: dict[Path, Draft] = {}
     for path in (path for path in kinds if kinds[path] == "mandate"):
         try:
             drafts[path] = read_draft(path, catalog)
         except Invalid as error:
             findings += errors_in(error)
-    checked = Checked(catalog, kinds, skipped, findings)
+    checked = Checked(files_alone, kinds, skipped, findings)
     manifests = checked.manifests
     # A manifest that does not load would leave every bound unfed.
     whole = len(manifests) == len(own[1])
     in_use = {draft.profile.id for draft in drafts.values()}
-    findings += warnings.profile_warnings(catalog, kinds, coverage=whole, in_use=in_use)
-    findings += warnings.manifest_warnings(catalog, manifests)
+    findings += warnings.profile_warnings(files_alone, kinds, coverage=whole, in_use=in_use)
+    findings += warnings.manifest_warnings(files_alone, manifests)
     findings += warnings.mandate_warnings(catalog, drafts)
     return checked
 

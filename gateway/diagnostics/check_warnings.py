@@ -156,13 +156,19 @@ def mandate_warnings(catalog: Catalog, drafts: Mapping[Path, Draft]) -> Iterator
                 message = f"is not below the bound, {draft.bounds[name]}, so no one is ever asked."
                 key = f"above_cap_caps.{name}"
                 yield Finding("warning", file, key, f"{message} Lower it.", "idle-cap")
-        manifests = catalog.manifests_of(draft.profile)
+        manifests = draft.manifests(catalog)
+        if draft.file.connectors is None and len(manifests) > 1:
+            message = (
+                f"is missing, so it would cover all of {', '.join(m.id for m in manifests)}. List "
+                "those that it is meant for."
+            )
+            yield Finding("warning", file, "connectors", message, "all-connectors")
         for path, other in drafts.items():
             # Of the same name, one replaces the other. Of two equals, the second is told.
             rivals = handle(other.file.name) != handle(draft.file.name)
-            if not (rivals and covers(other, draft, manifests)):
+            if not (rivals and _allows_all_of(other, draft, catalog)):
                 continue
-            if path in earlier or not covers(draft, other, manifests):
+            if path in earlier or not _allows_all_of(draft, other, catalog):
                 message = (
                     f"is pointless: {other.file.name!r} in {path} allows its agents all of this, "
                     "and any one mandate suffices. Narrow that one, or remove this."
@@ -170,6 +176,11 @@ def mandate_warnings(catalog: Catalog, drafts: Mapping[Path, Draft]) -> Iterator
                 yield Finding("warning", file, "", message, "pointless")
                 break
         earlier.add(file)
+
+
+def _allows_all_of(wide: Draft, narrow: Draft, catalog: Catalog) -> bool:
+    manifests = narrow.manifests(catalog)
+    return all(map(wide.covers, manifests)) and covers(wide, narrow, manifests)
 
 
 def connector_findings(

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,11 +13,13 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.admin.addresses import remembered_url
 from gateway.admin.connectors import look_at
+from gateway.admin.going_live import live_connectors, real_senders, senders_in_words
 from gateway.authority import keys
 from gateway.authority.keys import open_storage
 from gateway.authority.tickets import buckets_ahead
-from gateway.catalog.catalog import LiveCatalog
+from gateway.catalog.catalog import Catalog, LiveCatalog
 from gateway.diagnostics import readiness
+from gateway.diagnostics.leftovers import leftovers
 from gateway.errors import Refusal
 from gateway.gate.toolbox import Toolbox
 from gateway.hap.windows import DAY
@@ -33,6 +35,8 @@ from gateway.store.clock import SMALLEST_STEP
 from gateway.store.database import Database, Transaction
 from gateway.store.engines import describe_failure
 from gateway.store.vault import KEY_FILE
+from gateway.upstream.listings import Listing
+from gateway.upstream.mailbox_processes import start_problems
 
 _FRESH_SECONDS = 300
 """How far from its own time a ticket may be dated, for `email-mcp`."""
@@ -56,6 +60,9 @@ async def examine(settings: Settings) -> list[Diagnosis]:
     try:
         with closing(open_storage(settings)) as database:
             findings.append(await _database(settings, database))
+            catalog.follow_mailboxes(database, settings.mailboxes_host)
+            if catalog.problem:
+                findings.append(Diagnosis("files", "error", catalog.problem))
             with database.view() as tx:
                 findings += [*_keys(tx, settings), *_clock(tx), *_records(tx)]
                 findings += _mandates(tx, catalog)
@@ -63,7 +70,9 @@ async def examine(settings: Settings) -> list[Diagnosis]:
             findings += await _running_gateway(url) if url else []
             endpoints = {id: manifest.mcp for id, manifest in catalog.current.manifests.items()}
             listings = await look_at(database, settings, endpoints)
-            findings += _connectors(Toolbox(catalog.current, listings))
+            findings += _connectors(Toolbox(catalog.current, listings), start_problems(settings))
+            with database.view() as tx:
+                findings += _live(tx, catalog.current, listings)
     except Refusal as error:
         findings.append(Diagnosis("database", "error", error.message))
     except SQLAlchemyError as error:
@@ -158,6 +167,7 @@ def _settings(settings: Settings) -> Iterator[Diagnosis]:
 
 def _keys(tx: Transaction, settings: Settings) -> Iterator[Diagnosis]:
     secrets: list[Path] = [settings.data_dir / KEY_FILE, settings.connectors_file]
+    secrets += [settings.mailboxes_file, settings.mailbox_secrets_file]
     for path in secrets:
         if path.exists() and path.is_relative_to(settings.data_dir) and path.stat().st_mode & 0o077:
             yield Diagnosis("keys", "error", f"Others can read {path}. Run `chmod 600` on it.")
@@ -217,9 +227,19 @@ def _mandates(tx: Transaction, catalog: LiveCatalog) -> Iterator[Diagnosis]:
             yield Diagnosis(subject, "ok", f"It lasts another {duration(left)}.")
 
 
-def _connectors(toolbox: Toolbox) -> Iterator[Diagnosis]:
+def _live(
+    tx: Transaction, catalog: Catalog, listings: Mapping[str, Listing]
+) -> Iterator[Diagnosis]:
+    for id in live_connectors(catalog, listings):
+        for line in senders_in_words(real_senders(tx, catalog, id)):
+            yield Diagnosis(f"live {id}", "ok", line)
+        for leftover in leftovers(tx, catalog, id):
+            yield Diagnosis(f"trial {id}", "warning", leftover)
+
+
+def _connectors(toolbox: Toolbox, cannot_start: Mapping[str, str]) -> Iterator[Diagnosis]:
     for listing in toolbox.listings.values():
-        subject = f"connector {listing.id}"
+        subject, added = f"connector {listing.id}", toolbox.catalog.mailboxes.get(listing.id)
         if listing.needs_sign_in:
             yield Diagnosis(subject, "error", f"Run `hap-gateway connector login {listing.id}`.")
         elif listing.outages:
@@ -228,8 +248,12 @@ def _connectors(toolbox: Toolbox) -> Iterator[Diagnosis]:
         elif listing.up:
             mode = {"live": " Its mail is real.", "simulation": " It is simulated."}
             yield Diagnosis(subject, "ok", f"It answers.{mode.get(listing.mode or '', '')}")
+        elif added and added.instance in cannot_start:
+            yield Diagnosis(subject, "error", f"It cannot start. {cannot_start[added.instance]}")
         else:
             way_out = "Start it (`hap-gateway up` starts the simulator), or correct its manifest."
+            if added:
+                way_out = "`hap-gateway up` runs it, and so does `hap-gateway mailbox run`."
             yield Diagnosis(subject, "error", f"It is down: {listing.problem}. {way_out}")
     for warning in toolbox.warnings():
         yield Diagnosis("tools", "warning", warning)

@@ -151,7 +151,18 @@ class Tool:
         schema = self.schema
         if self.rule.is_change:
             schema = schema | {"properties": schema.get("properties", {}) | _ADDED}
-        return {**(self.definition or {}), "name": self.name, "inputSchema": schema}
+        shown = {**(self.definition or {}), "name": self.name, "inputSchema": schema}
+        if self.mailbox:
+            said = shown.get("description", "")
+            shown["description"] = f"{said}\n\nThis is for the mailbox {self.mailbox}.".lstrip()
+        return shown
+
+    @cached_property
+    def mailbox(self) -> str | None:
+        """What an agent is told of the mailbox behind it. That is the same for a simulation."""
+        address = self.manifest.address or self.listing.mailbox
+        is_mailbox = self.listing.target or self.manifest.instance
+        return address or (self.connector if is_mailbox else None)
 
     @cached_property
     def mirrors_headers(self) -> bool:

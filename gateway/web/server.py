@@ -62,6 +62,7 @@ async def serve(
     _use_one_heap()
     sys.setswitchinterval(_SWITCH_SECONDS)
     telemetry.configure_traces()
+    catalog.follow_mailboxes(database, settings.mailboxes_host)
     async with open_app(settings, database, catalog, serving=True) as app:
         sdk = SdkRoute(app.gate)
         server = _Server(

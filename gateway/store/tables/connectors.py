@@ -1,4 +1,4 @@
-"""What is known of each connector, and the gateway's OAuth tokens for those that want them."""
+"""What is known of each connector, the OAuth tokens for some, and the added mailboxes."""
 
 from sqlalchemy import Boolean, Column, Double, LargeBinary, String, Table, Text
 
@@ -35,4 +35,13 @@ pinned_tools = Table(
     metadata,
     Column("pin", String, primary_key=True),
     Column("definition", Text, nullable=False),
+)
+
+# The mailboxes that `mailbox add` made. A removed one stays, so that its records can be found.
+mailboxes = Table(
+    "mailboxes",
+    metadata,
+    Column("instance", String, primary_key=True),
+    Column("added_at", Double, nullable=False),
+    Column("sealed", LargeBinary, nullable=False),
 )

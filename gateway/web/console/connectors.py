@@ -4,12 +4,15 @@ from collections.abc import Iterator
 
 from starlette.responses import Response
 
+from gateway.admin.going_live import live_connectors, real_senders
 from gateway.catalog.manifests import Manifest, ToolRule
 from gateway.mandates.signed import edited_profiles
 from gateway.upstream.listings import Listing
+from gateway.upstream.mailbox_processes import start_problems
+from gateway.web.console import mailboxes
 from gateway.web.console.pages import Pages, Visit
 
-pages = Pages()
+pages = Pages(mailboxes.pages)
 
 
 @pages.get("/connectors", "admins")
@@ -19,10 +22,14 @@ async def connectors(visit: Visit) -> Response:
         (manifest, toolbox.listings.get(id) or Listing(id))
         for id, manifest in toolbox.catalog.manifests.items()
     ]
+    catalog, live = toolbox.catalog, live_connectors(toolbox.catalog, toolbox.listings)
     return await visit.render(
         "connectors.html",
         connectors=listed,
         tools=toolbox.tools,
+        mailboxes=catalog.mailboxes,
+        cannot_start=start_problems(visit.app.settings),
+        live=await visit.read(lambda tx: {id: real_senders(tx, catalog, id) for id in live}),
         gating=_gating,
         unmapped=_unmapped,
         broken=visit.app.catalog.problem,
