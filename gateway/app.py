@@ -25,6 +25,7 @@ from gateway.gate.turns import Turns
 from gateway.gate.waiting import CallWatcher, OutcomeWaiter
 from gateway.gate.worker import CallWorker, Settler
 from gateway.identity.oauth import grants
+from gateway.identity.teams import chats
 from gateway.mandates.signed import edited_profiles
 from gateway.settings import Settings
 from gateway.store import disk
@@ -125,6 +126,7 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
     retention = Retention(database, settings.retention_days)
     timekeeper = Timekeeper(database, settings.lease_seconds)
     compared: Catalog | None = None
+    chat: Job | None = None
     disk_was_full, spare_thread = False, ThreadPoolExecutor(1)
 
     async def reload() -> None:
@@ -163,20 +165,25 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         if await asyncio.get_running_loop().run_in_executor(spare_thread, end_stranded):
             log.warning("A connection to Postgres was cut off while it held locks. It is ended.")
 
+    async def tell_chats() -> None:
+        nonlocal chat
+        if chat is None and (settings.notify_url or len(await database.read_async(chats))):
+            from gateway.approvals.chat import ChatNotifier
+
+            chat = ChatNotifier(settings, database, app.spawn, url, app.connectors).tick
+        if chat:
+            await chat()
+
     channels: dict[str, tuple[float, Job]] = {}
-    # Loaded only when they are set, since their HTTP client takes 5 MB.
+    # Like the chat, it is loaded only when it is set, since the HTTP client takes 5 MB.
     if settings.approval_url:
         from gateway.approvals.webhook import ApprovalWebhook
 
         webhook = ApprovalWebhook(settings, database, app.approvals, app.spawn, app.is_stopping)
         channels["webhook"] = min(0.25, settings.approval_poll_seconds), webhook.tick
-    if settings.notify_url:
-        from gateway.approvals.chat import ChatNotifier
-
-        chat = ChatNotifier(settings, database, app.spawn, url, app.connectors)
-        channels["chat"] = 0.5, chat.tick
     return {
         **channels,
+        "chat": (0.5, tell_chats),
         "keys": (1, publish_keys),
         "calls": (0.2, worker.tick),
         "guards": (600, worker.drop_stale_guards),

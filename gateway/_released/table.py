@@ -3,7 +3,7 @@
 # From a released module to the modules that have its names now, spelled as they were.
 MOVED: dict[str, list[str]] = {
     "approvals.deciders": ["approvals.decisions"],
-    "approvals.notices": ["approvals.chat", "store.calls.history"],
+    "approvals.notices": ["approvals.chat", "approvals.news", "store.calls.history"],
     "approvals.questions": ["store.calls.questions"],
     "approvals.views": ["store.calls.call"],
     "audit.chain": ["hap.canonical"],

@@ -1,4 +1,4 @@
-"""Managing agents and users, which is for admins.
+"""Managing agents and users, which is for admins. Leads pause and revoke their teams' agents.
 
 Where `by` is None, an operator acts at a terminal. They have the database, and may do as admins do.
 What only revoking needs is imported late, so that a command such as `agent pause` starts quickly.
@@ -7,6 +7,7 @@ What only revoking needs is imported late, so that a command such as `agent paus
 from gateway.errors import Code, Refusal
 from gateway.identity import agents, sessions, users
 from gateway.identity.agents import Agent, Status, new_key
+from gateway.identity.teams import Role, Team, all_teams, set_role
 from gateway.identity.users import User, current_users, require_present
 from gateway.store.calls import records
 from gateway.store.database import Transaction
@@ -44,7 +45,7 @@ def replace_key(tx: Transaction, agent: Agent, by: User | None = None) -> str:
 
 
 def set_agent_status(tx: Transaction, agent: Agent, status: Status, by: User | None = None) -> None:
-    require_admin(by)
+    _require_in_charge(tx, by, all_teams(tx).of_agent.get(agent.id), status)
     agents.set_status(tx, agent, status, by)
     if status is Status.REVOKED:
         from gateway.gate import proposals
@@ -52,6 +53,44 @@ def set_agent_status(tx: Transaction, agent: Agent, status: Status, by: User | N
 
         end_grants_of(tx, agent, by)
         proposals.expire_all(tx, records.waiting_of_agent(tx, agent.id), "Its agent was revoked.")
+
+
+def pause_all(tx: Transaction, team: Team | None = None, by: User | None = None) -> list[Agent]:
+    """Every agent, or every one of a team. Gives those that were active."""
+    _require_in_charge(tx, by, team, Status.PAUSED)
+    if team is None:
+        agents.set_all_paused(tx, True, by)
+    active = [each for each in _agents_of(tx, team) if each.status is Status.ACTIVE]
+    for agent in active:
+        agents.set_status(tx, agent, Status.PAUSED, by, team.id if team else agents.ALL)
+    return active
+
+
+def resume_all(tx: Transaction, team: Team | None = None, by: User | None = None) -> list[Agent]:
+    """Undo `pause_all`. An agent that was paused for a reason of its own stays so."""
+    _require_in_charge(tx, by, team, Status.ACTIVE)
+    if team is None and agents.all_are_paused(tx):
+        agents.set_all_paused(tx, False, by)
+    mark = team.id if team else agents.ALL
+    paused = [each for each in _agents_of(tx, team) if each.paused_with == mark]
+    for agent in paused:
+        agents.set_status(tx, agent, Status.ACTIVE, by)
+    return paused
+
+
+def _agents_of(tx: Transaction, team: Team | None) -> list[Agent]:
+    return [each for each in agents.all_agents(tx) if team is None or each.id in team.agents]
+
+
+def _require_in_charge(tx: Transaction, by: User | None, team: Team | None, wanted: Status) -> None:
+    if by is None or by.admin:
+        return
+    if team is None or by.id not in team.leads:
+        message = "Only an admin, or a lead of the agent's team, may do this. Ask one."
+        raise Refusal(Code.NOT_PERMITTED, message, "user")
+    if wanted is Status.ACTIVE and agents.all_are_paused(tx):
+        message = "An admin has paused all agents, and only an admin may resume one. Ask one."
+        raise Refusal(Code.NOT_PERMITTED, message, "user")
 
 
 def create_user(
@@ -86,5 +125,7 @@ def remove_user(tx: Transaction, user: User, by: User | None = None) -> None:
     require_may_remove(tx, user, by)
     for mandate in all_mandates(tx, owner=user):
         end_mandate(tx, mandate, by)
+    for team in all_teams(tx).joined_by(user):
+        set_role(tx, team, user, Role.LEFT, by)
     end_grants_of(tx, user, by)
     users.mark_removed(tx, user, by)

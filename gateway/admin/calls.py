@@ -72,7 +72,7 @@ def _has_said_yes(tx: Transaction, user: User, mandate: Mandate, call_id: str) -
 
 def lapsed_for(tx: Transaction, user: User, limit: int) -> list[str]:
     """The lapsed proposals that still deserve a look: recent, and not answered otherwise."""
-    theirs = calls_in_sight(tx, replace(user, admin=False))
+    theirs = replace(calls_in_sight(tx, replace(user, admin=False)), joined=None)
     since = tx.now - LAPSED_DAYS * DAY
     return history.lapsed_and_unanswered(tx, theirs, since, limit)
 

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from authlib.oauth2.rfc6749 import OAuth2Error
+from sqlalchemy import select
 
-from gateway.admin.permissions import grants_for, require_may_grant
+from gateway.admin.permissions import grants_for, may_grant, require_may_grant
 from gateway.errors import Code, Refusal, quote
 from gateway.identity.oauth.grants import ClientGrant, destination_of, end_grants
 from gateway.identity.oauth.server import Request, Server
@@ -74,8 +75,17 @@ def revoke_grant(tx: Transaction, grant_id: str, by: User) -> ClientGrant:
     raise Refusal(Code.NOT_FOUND, message, "grant")
 
 
+def end_grants_beyond_reach(
+    tx: Transaction, agent_ids: Collection[str], reason: str, by: User | None, besides: str = ""
+) -> None:
+    """End the grants for these agents that their users could not give now, `besides` one user's."""
+    grants, users = oauth_grants.c, all_users(tx)
+    given = select(grants.id, grants.user_id, grants.agent_id).where(grants.agent_id.in_(agent_ids))
+    rows = tx.execute(given.where(grants.user_id != besides)).all()
+    if ids := [row.id for row in rows if not may_grant(tx, users[row.user_id], row.agent_id)]:
+        end_grants(tx, grants.id.in_(ids), reason, by)
+
+
 def end_other_members_grants(tx: Transaction, agent_ids: Collection[str], owner: User) -> None:
-    """End other members' grants for these agents, whose clients must not use `owner`'s mandate."""
-    others = [user.id for user in all_users(tx).values() if not user.admin and user.id != owner.id]
-    theirs = oauth_grants.c.agent_id.in_(agent_ids) & oauth_grants.c.user_id.in_(others)
-    end_grants(tx, theirs, "mandate_of_another", owner)
+    """Their clients must not come by the use of `owner`'s mandate."""
+    end_grants_beyond_reach(tx, agent_ids, "mandate_of_another", owner, besides=owner.id)

@@ -65,8 +65,17 @@ def may_give_over(user: User, team: Team | None) -> bool:
     return team is None or leads(user, team)
 
 
+def may_know_of(tx: Transaction, user: User | None, connector: str) -> bool:
+    """A team's connector is its members' business."""
+    team = all_teams(tx).of_connector.get(connector)
+    return user is None or user.admin or team is None or user.id in team.members
+
+
 def agents_in_charge(tx: Transaction, user: User) -> list[Agent]:
     """Those that the user may see, pause and revoke."""
+    if not (user.admin or all_teams(tx).led_by(user)):
+        message = "Only an admin, or a team's lead, may do this. Ask one."
+        raise Refusal(Code.NOT_PERMITTED, message, "user")
     team_of = all_teams(tx).of_agent
     return [each for each in all_agents(tx) if user.admin or leads(user, team_of.get(each.id))]
 
@@ -150,7 +159,9 @@ def may_grant(tx: Transaction, user: User, agent_id: str) -> bool:
     """Whether a user may let a client act as an agent. They must not come by others' mandates."""
     if user.admin:
         return True
-    held = [m for m in mandates_of(tx, agent_id) if m.status(tx.now) in ("active", "altered")]
+    held = [
+        m for m in mandates_of(tx, agent_id) if not m.revoked_at and m.grant.expires_at > tx.now
+    ]
     if team := all_teams(tx).of_agent.get(agent_id):
         return leads(user, team) and all(may_renew(user, mandate) for mandate in held)
     return {mandate.parties.owner for mandate in held} == {user.id}

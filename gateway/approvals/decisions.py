@@ -42,7 +42,7 @@ LOOK_SECONDS = 10
 
 class Decider(NamedTuple):
     user: User | None
-    """None only for the approval webhook, for which the operator answers."""
+    """None only where the approval webhook names no one. The operator answers for it."""
     channel: str
     """terminal, console or webhook."""
 
@@ -54,8 +54,16 @@ def may_decide(seen: CallView, user: User | None) -> bool:
     return mandate is not None and may_approve(mandate.parties, None, above_cap=seen.call.above_cap)
 
 
+def may_reopen(seen: CallView, user: User | None) -> bool:
+    """A lead may, since the mandate's people may be gone. It is then decided afresh."""
+    return may_decide(seen, user) or bool(user and seen.team and user.id in seen.team.leads)
+
+
 def require_decider(seen: CallView, by: Decider) -> None:
     if not may_decide(seen, by.user):
+        if seen.team and by.user and not (by.user.admin or by.user.id in seen.team.members):
+            message = f"This call is the team {seen.team.name}'s. Ask one of its leads."
+            raise Refusal(Code.NOT_PERMITTED, message, "user")
         names = " or ".join(user.name for user in seen.deciders) or "a user who was removed"
         raise Refusal(
             Code.NOT_PERMITTED, f"Only {names} may decide on this call. Ask them.", "user"
@@ -110,6 +118,7 @@ class Approvals:
 
         def work(tx: Transaction) -> CallView | Refusal:
             call = undecided(tx, proposal_id, by, saw, proposed_at, text=False).call
+            _require_not_suspended(mandate_by_id(tx, str(call.mandate_id)))
             call = texts.with_text(tx, call, seen.call)
             unreadable = edit and edit.parsed.problem  # the policy refuses it, and says why
             if tool and tool.listing.up and tool.pin != call.pin and not unreadable:
@@ -239,6 +248,15 @@ class Approvals:
         return changes | {"answers": answers_digest(tx.vault, tool, arguments), "pin": tool.pin}
 
 
+def _require_not_suspended(mandate: Mandate) -> None:
+    if team := mandate.suspended_by:
+        message = (
+            f"Its mandate is suspended, since its owner is no lead of the team {team.name}. The "
+            f"proposal waits, and can be approved once a lead has signed {mandate.name!r} again."
+        )
+        raise Refusal(Code.MANDATE_SUSPENDED, message, "proposal_id")
+
+
 def _having_seen(
     tx: Transaction, call: Call, thread: ThreadState | None, replies: Collection[str]
 ) -> Call:
@@ -333,7 +351,8 @@ def _lapsed(
 ) -> tuple[Call, Sequence[Mandate]]:
     """The proposal, if this decider can reopen it, and the mandates that its agent has now."""
     seen = view_proposal(tx, proposal_id, text=False)
-    require_decider(seen, by)
+    if not may_reopen(seen, by.user):
+        require_decider(seen, by)
     call = texts.with_text(tx, seen.call, known)
     if not call.lapsed(tx.now):
         message = f"The proposal is {call.state}. Only one that expired or failed can be reopened."

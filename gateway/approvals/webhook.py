@@ -13,11 +13,16 @@ from sqlalchemy.exc import SQLAlchemyError
 from gateway.approvals import decisions
 from gateway.approvals.decisions import Approvals, Decider
 from gateway.approvals.exchanges import ExchangeFailed, Exchanges, Silence, back_off
+from gateway.approvals.views import view, view_call
 from gateway.errors import Refusal
 from gateway.gate.pipeline import Spawn
 from gateway.gate.strict_json import read_json
+from gateway.hap.canonical import Json
+from gateway.identity.teams import all_teams
+from gateway.identity.users import current_users, handle
 from gateway.settings import Settings
 from gateway.store.calls import questions
+from gateway.store.calls.call import Call
 from gateway.store.calls.questions import Question
 from gateway.store.calls.texts import with_text
 from gateway.store.database import Database, Transaction
@@ -92,9 +97,7 @@ class ApprovalWebhook:
 
     async def _ask(self, question: Question) -> None:
         call = question.call
-        if call.request.text_apart:
-            call = await self._outlast(self._database.read_async, partial(with_text, call=call))
-        body = {"name": call.tool, "args": call.request.arguments}
+        body = await self._outlast(self._database.read_async, partial(_question_about, call))
         key = {"Idempotency-Key": question.name}
         answer = await self._exchanges.make("POST", self._url, self._ask_seconds, body, key)
         given = _member(answer, "id")
@@ -108,15 +111,20 @@ class ApprovalWebhook:
         path, mark, query = self._url.raw_path.partition(b"?")
         path = path.rstrip(b"/") + b"/" + quote(id, safe="").encode()
         url = self._url.copy_with(raw_path=path + mark + query)
-        decision = _member(await self._exchanges.make("GET", url, self._poll_seconds), "decision")
-        call = question.call
+        answer = await self._exchanges.make("GET", url, self._poll_seconds)
+        call, decision, by = question.call, _member(answer, "decision"), _SERVICE
+        if (
+            decision in ("approved", "declined")
+            and (name := _member(answer, "decided_by")) is not None
+        ):
+            by = await self._database.read_async(partial(_decider, call, name))
         # The arguments of one round never change, so these are the ones that were shown.
         version, at = call.request.version, call.proposed_at
         if decision == "approved":
-            await self._approvals.approve(call.id, _SERVICE, version=version, proposed_at=at)
+            await self._approvals.approve(call.id, by, version=version, proposed_at=at)
         elif decision == "declined":
             await self._database.write_async(
-                lambda tx: decisions.reject(tx, call.id, _SERVICE, "", version, at)
+                lambda tx: decisions.reject(tx, call.id, by, "", version, at)
             )
         elif decision != "pending":
             raise ExchangeFailed("answered with neither pending, approved nor declined")
@@ -151,6 +159,29 @@ class ApprovalWebhook:
                 if self._is_stopping():
                     raise
                 await asyncio.sleep(1)
+
+
+def _question_about(call: Call, tx: Transaction) -> Json:
+    """Where there are no teams, it is exactly what a hand-written gate would send."""
+    body: Json = {"name": call.tool, "args": with_text(tx, call).request.arguments}
+    if any(all_teams(tx)):
+        seen = view(tx, call)
+        body |= {
+            "agent": seen.agent.name,
+            "mandate": seen.mandate and seen.mandate.name,
+            "team": seen.team and seen.team.name,
+            "reason": " ".join(filter(None, (*seen.why, call.request.review_reason))),
+        }
+    return body
+
+
+def _decider(call: Call, name: object, tx: Transaction) -> Decider:
+    """The user whom the service names, by name or address. Anyone else's decision is none."""
+    wanted = handle(name) if isinstance(name, str) else ""
+    named = [u for u in current_users(tx) if wanted and wanted in (handle(u.name), u.email)]
+    if len(named) != 1 or not decisions.may_decide(view_call(tx, call.id, text=False), named[0]):
+        raise ExchangeFailed("named in decided_by no one user who may decide")
+    return Decider(named[0], "webhook")
 
 
 def _member(answer: bytes, name: str) -> Any:

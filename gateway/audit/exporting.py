@@ -150,6 +150,10 @@ def _entry(entry: Json, names: dict[str, str]) -> list[str]:
     data = dict(entry["data"])
     if entry["kind"] in ("user_added", "agent_added"):
         names[data.get("user_id") or data["agent_id"]] = data.pop("name")
+    if entry["kind"] == "team_added":
+        names[data["team_id"]] = data.pop("name")
+    if team := data.pop("team_id", None) or data.get("team"):
+        data["team"] = names.get(team, team)
     if ticket := entry.get("ticket"):
         data |= {"tool": ticket["action"], "mandate_id": ticket["mandateId"]}
         data |= {"user_id": ticket["userId"], "cumulative": ticket["cumulativeState"]}

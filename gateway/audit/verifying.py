@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from gateway.audit import chain
 from gateway.audit.chain import BLOCK, Head
+from gateway.audit.rights import Rights, wrong
 from gateway.authority.tickets import bucket_name
 from gateway.errors import Code, Refusal, quote
 from gateway.hap import canonical, signatures, tickets
@@ -37,6 +38,7 @@ class _Mandate:
     needed_above_cap: Collection[str] = ()
     """The DIDs of the cap approvers, if each of them must say yes."""
     revoked: bool = False
+    team_id: str | None = None
 
 
 class Recount:
@@ -52,6 +54,7 @@ class Recount:
         """The same, by proposal and the ticket that used them, until its outcome is known."""
         self.mandates: dict[str, _Mandate] = {}
         self.tickets = 0
+        self._rights = Rights()
 
     def add(self, entry: Json) -> None:
         """Raises Refusal for what must not have happened."""
@@ -59,7 +62,7 @@ class Recount:
         match entry["kind"]:
             case "key_started":
                 if data["issuer"] != self._issuers[self._keys_started]:
-                    raise _wrong("The key is not the next one in the header.")
+                    raise wrong("The key is not the next one in the header.")
                 self._keys_started += 1
             case "mandate_signed":
                 self._add_mandate(entry)
@@ -73,6 +76,7 @@ class Recount:
                 self._add_ticket(entry["ticket"], data, entry["at"])
             case "count_redated":
                 self._buckets[data["bucket"]].redate(data["to"])
+        self._rights.add(entry)
 
     @property
     def _key_in_use(self) -> Sequence[str]:
@@ -92,22 +96,24 @@ class Recount:
         known = self._profiles.get(document["id"])
         profile = self._profiles[document["id"]] = known or parse_profile(document)
         if document != profile.document:
-            raise _wrong("An earlier mandate has another profile of this id.")
+            raise wrong("An earlier mandate has another profile of this id.")
         grant = verify_mandate(entry["mandate"], entry["bounds"], profile, self._key_in_use)
         if grant.id != entry["data"]["mandate_id"] or grant.id in self.mandates:
-            raise _wrong("The mandate is not the one that the entry names, or is signed twice.")
+            raise wrong("The mandate is not the one that the entry names, or is signed twice.")
         payload = entry["mandate"]["payload"]
         needed = (
             payload["above_cap_approvers"]
             if ALL_APPROVERS in payload["gate_content_hashes"]
             else ()
         )
-        self.mandates[grant.id] = _Mandate(grant, entry["data"]["user_id"], needed)
+        self.mandates[grant.id] = _Mandate(
+            grant, entry["data"]["user_id"], needed, team_id=entry["data"].get("team")
+        )
 
     def _add_ticket(self, ticket: Ticket, data: Json, logged_at: float) -> None:
         tickets.verify_ticket(ticket, self._key_in_use)
         if (mandate := self.mandates.get(ticket["mandateId"])) is None:
-            raise _wrong("The ticket's mandate is not in the log.")
+            raise wrong("The ticket's mandate is not in the log.")
         grant, profile, now = mandate.grant, mandate.grant.profile, ticket["timestamp"]
         expected = {
             "id": data["ticket_id"],
@@ -117,14 +123,15 @@ class Recount:
         }
         for field, value in expected.items():
             if ticket[field] != value:
-                raise _wrong(f"The ticket's {field} is not what the log says.")
+                raise wrong(f"The ticket's {field} is not what the log says.")
+        self._rights.check_ticket(ticket, data)
         # If the log's own times have gone back as far, a clock has stepped.
         if now < min(grant.issued_at, logged_at) - SKEW_SECONDS:
-            raise _wrong("The ticket is older than its mandate.")
+            raise wrong("The ticket is older than its mandate.")
         yeses: set[str | None] = set()
         if (proposal_id := ticket.get("proposalId")) is not None:
             if proposal_id != data["call_id"] or proposal_id not in self._approved:
-                raise _wrong("The ticket names a proposal that no one approved.")
+                raise wrong("The ticket names a proposal that no one approved.")
             yeses = self._under_way[proposal_id, ticket["id"]] = self._approved.pop(proposal_id)
         request = TicketRequest(
             mandate_id=grant.id,
@@ -137,27 +144,36 @@ class Recount:
         action_type, bucket = request.action_type, self._bucket(mandate, request.action_type)
         counted_at, starts = _counted(data, now)
         if counted_at < bucket.last:
-            raise _wrong("The ticket is dated before the one that came before it.")
+            raise wrong("The ticket is dated before the one that came before it.")
         usage = bucket.usage(starts)
         others = self._other_usage(mandate, action_type, starts) if "counted_with" in data else None
         try:
             tickets.authorize(grant, mandate.revoked, request, usage, now, others)
         except Refusal as refusal:
             cause = refusal.message.partition(". ")[0].rstrip(".")
-            raise _wrong(f"The ticket should not have been issued: {cause}.") from None
-        if set(mandate.needed_above_cap) - {user_did(user) for user in yeses if user}:
+            raise wrong(f"The ticket should not have been issued: {cause}.") from None
+        lacking = set(mandate.needed_above_cap) - {user_did(user) for user in yeses if user}
+        if lacking or (
+            mandate.team_id and yeses.isdisjoint(self._rights.parties(grant.id).cap_approvers)
+        ):
             caps = cap_checks(
                 profile, grant.caps, action_type, request.context, usage, others or {}
             )
             if any(check.result == "ask" for check in caps):
-                raise _wrong("The ticket is above a cap, and not every approver had said yes.")
+                raise wrong(
+                    "The ticket is above a cap, and not every approver had said yes."
+                    if lacking
+                    else "The ticket is above a cap, and no cap approver had said yes."
+                )
         bucket.add(counted_at, consumption(profile, request.context))
         if ticket["cumulativeState"] != tickets.cumulative_state(profile, bucket.usage(starts)):
-            raise _wrong("The ticket's cumulativeState is not the sum of the tickets before it.")
+            raise wrong("The ticket's cumulativeState is not the sum of the tickets before it.")
         self.tickets += 1
 
     def _bucket(self, mandate: _Mandate, action_type: str) -> RunningTotals:
-        return self._buckets[bucket_name(mandate.user_id, mandate.grant.profile.id, action_type)]
+        return self._buckets[
+            bucket_name(mandate.team_id or mandate.user_id, mandate.grant.profile.id, action_type)
+        ]
 
     def _other_usage(
         self, mandate: _Mandate, action_type: str, starts: Mapping[Window, int]
@@ -171,7 +187,7 @@ def _counted(data: Json, now: int) -> tuple[int, dict[Window, int]]:
     at, given = data.get("counted_at", now), data.get("counted_from", {})
     starts = {window: given.get(window, window.start(now)) for window in Window}
     if at < now or any(start > window.start(now) for window, start in starts.items()):
-        raise _wrong("The ticket was counted in a shorter window than its mandate's.")
+        raise wrong("The ticket was counted in a shorter window than its mandate's.")
     return at, starts
 
 
@@ -184,14 +200,14 @@ def check_content(entry: Json, content: Json) -> None:
             canonical.scope_hash(content["scope"], order),
         )
         if hashes != (payload["gate_content_hashes"]["intent"], payload["scope_hash"]):
-            raise _wrong(f"It is not the intent and scope that entry {entry['n']} signs.")
+            raise wrong(f"It is not the intent and scope that entry {entry['n']} signs.")
         # Exports of the first release hold no rules.
         if "rules" in content:
             rules_hash = canonical.json_hash(content["rules"]) if content["rules"] else None
             if rules_hash != payload["gate_content_hashes"].get("rules"):
-                raise _wrong(f"These are not the rules that entry {entry['n']} signs.")
+                raise wrong(f"These are not the rules that entry {entry['n']} signs.")
     elif entry["kind"] == "ticket" and not binds(entry["ticket"], content["arguments"]):
-        raise _wrong(f"It is not the text that the ticket in entry {entry['n']} is for.")
+        raise wrong(f"It is not the text that the ticket in entry {entry['n']} is for.")
 
 
 def binds(ticket: Ticket, arguments: Mapping[str, Any]) -> bool:
@@ -206,10 +222,6 @@ def binds(ticket: Ticket, arguments: Mapping[str, Any]) -> bool:
         return any(content_hash(binding, arguments, f) == ticket["contentHash"] for f in fields)
     except Refusal:
         return False
-
-
-def _wrong(message: str) -> Refusal:
-    return Refusal(Code.EVIDENCE_BROKEN, message)
 
 
 class Broken(Refusal):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
+from gateway.admin.accounts import pause_all
 from gateway.admin.ties import tie_as_before
 from gateway.audit.reconciling import Record
 from gateway.authority import keys
@@ -19,6 +20,7 @@ from gateway.backup.files import Backup
 from gateway.errors import Code, Refusal
 from gateway.hap.tickets import Ticket, verify_ticket
 from gateway.hap.windows import DAY
+from gateway.identity.agents import ALL, all_agents, all_are_paused
 from gateway.settings import Settings
 from gateway.store import locks
 from gateway.store.calls import history, records
@@ -82,6 +84,8 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
         made = backup.header.created_at
         tx.record("restored", backup_at=made, known_until=min(last, made))
         tie_as_before(tx, tied)
+        if all_are_paused(tx) or any(each.paused_with == ALL for each in all_agents(tx)):
+            pause_all(tx)
         restored = Restored(backup.header.created_at, _leave_to_a_person(tx), _recover(tx, later))
         if keys.issuers(tx)[-1] in retired:  # perhaps because it had leaked
             restored = restored._replace(new_issuer=keys.rotate(tx, settings.issuers_file))

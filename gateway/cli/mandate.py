@@ -6,16 +6,21 @@ from typing import Annotated, Any
 
 import typer
 
-from gateway.admin.mandates import apply_mandate, preview_mandate, revoke_mandate
+from gateway.admin.mandates import (
+    parties_of,
+    predecessor,
+    preview_mandate,
+    revoke_mandate,
+    sign_and_tell,
+)
+from gateway.admin.summaries import Change, changes, is_unchanged, mandate_summary
 from gateway.approvals.views import timestamp
-from gateway.catalog.catalog import load_catalog
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, AsUser, Yes, emit, labelled, require_yes, say, table
 from gateway.errors import Invalid
 from gateway.identity.users import all_users, user_named
-from gateway.mandates.drafts import read_draft
+from gateway.mandates.drafts import Draft, read_draft
 from gateway.mandates.signed import Mandate, all_mandates, allowances, find_mandate, revoked_agents
-from gateway.mandates.words import plain_words
 from gateway.store.database import Transaction
 
 app = typer.Typer(name="mandate", help="What people allow agents to do.", no_args_is_help=True)
@@ -32,6 +37,8 @@ def _json(tx: Transaction, mandate: Mandate) -> dict[str, Any]:
         "agents": mandate.terms.file.agents,
         "revoked_agents": revoked_agents(tx, mandate),
         "profile": mandate.grant.profile.id,
+        "connectors": None if (covered := mandate.terms.connectors) is None else list(covered),
+        "team": mandate.team and mandate.team.name,
         "expires_at": timestamp(mandate.grant.expires_at),
     }
 
@@ -41,21 +48,75 @@ def _revoked_note(facts: dict[str, Any]) -> str:
 
 
 @app.command()
-def apply(file: Path, user: AsUser, yes: Yes = False, as_json: AsJson = False) -> None:
+def apply(
+    file: Path,
+    user: AsUser,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would change, and sign nothing.")
+    ] = False,
+    if_changed: Annotated[
+        bool, typer.Option("--if-changed", help="Leave a mandate in force alone if it is the same.")
+    ] = False,
+) -> None:
     """Show a mandate file in plain words, ask, and sign it."""
-    catalog = load_catalog(access.settings().profiles_dir)
+    catalog = access.catalog()
     draft = read_draft(file, catalog)
     try:
         with access.reading() as tx:
             owner = user_named(tx, user)
-            say(labelled(preview_mandate(tx, draft, owner, catalog)) + "\n", aside=as_json)
+            lines, old = preview_mandate(tx, draft, owner, catalog), predecessor(tx, draft, owner)
+            is_same = old is not None and is_unchanged(
+                old, draft, parties_of(tx, draft, owner), tx.now
+            )
+            differences = changes(tx, old, draft, owner, catalog) if old else []
+        if old and is_same and if_changed:
+            emit(as_json, _outcome(old, False, []), _left_alone(old, draft))
+            return
+        say(labelled(lines) + "\n", aside=as_json)
+        if dry_run:
+            text = f"{_changes_shown(old, differences, is_same)}\n\nNothing was signed."
+            emit(as_json, _outcome(old, not is_same or bool(differences), differences), text)
+            return
+        if differences:
+            say(f"{_changes_shown(old, differences, is_same)}\n", aside=as_json)
         if not yes:
             require_yes(f"Sign this as {owner.name}?", "Nothing was signed.")
         with access.writing() as tx:
-            mandate = apply_mandate(tx, draft, owner)
+            mandate, fate = sign_and_tell(tx, draft, owner, catalog, access.settings())
     except Invalid as error:
         raise Invalid(error.problems, str(file)) from None
-    emit(as_json, {"mandate_id": mandate.id}, f"Signed: {mandate.id}")
+    found = {"mandate_id": mandate.id} | ({"changed": True} if if_changed else {})
+    emit(as_json, found, f"Signed: {mandate.id}" + (f"\n{fate}" if fate else ""))
+
+
+def _outcome(old: Mandate | None, changed: bool, differences: list[Change]) -> dict[str, Any]:
+    listed = [each._asdict() for each in differences]
+    return {"mandate_id": old and old.id, "changed": changed, "changes": listed}
+
+
+def _left_alone(old: Mandate, draft: Draft) -> str:
+    text = f"Unchanged, so {old.id} stays in force, until {timestamp(old.grant.expires_at)}."
+    covered = old.terms.connectors
+    if covered and (
+        new := [id for id, its in (draft.connectors or {}).items() if covered.get(id) != its]
+    ):
+        text += f" It does not cover {', '.join(new)}, added since. `connectors` can name them."
+    return text
+
+
+def _changes_shown(old: Mandate | None, differences: list[Change], is_same: bool) -> str:
+    if old is None:
+        return "This would be a new mandate."
+    if differences:
+        rows = (
+            (c.label, f"was: {c.was or 'not set'}\nnow: {c.now or 'not set'}") for c in differences
+        )
+        return f"What changes from {old.id}:\n{labelled(rows)}"
+    if is_same:
+        return f"Nothing would change from {old.id}, but that its time would start again."
+    return f"It reads as {old.id} does, but that is not in force, or not for the same parties."
 
 
 @app.command()
@@ -86,14 +147,15 @@ def list_mandates(
 @app.command()
 def show(reference: Reference, as_json: AsJson = False) -> None:
     """Show a mandate in plain words, and what is left of it."""
-    catalog = load_catalog(access.settings().profiles_dir)
+    catalog = access.catalog()
     with access.reading() as tx:
         mandate = find_mandate(tx, reference)
         facts, usage = _json(tx, mandate), list(allowances(tx, mandate))
+        words = mandate_summary(tx, mandate, catalog)
     lines = [
         ("Id", mandate.id),
         ("Status", f"{facts['status']}; its end is {facts['expires_at']}"),
-        *plain_words(mandate.terms, catalog, facts["owner"]),
+        *words,
         *(("Revoked agent", name) for name in facts["revoked_agents"]),
         *(
             (f"Used of {each.bound.name}", f"{each.used} of {each.limit}")

@@ -64,7 +64,13 @@ def sign_out(name: str, as_json: AsJson = False) -> None:
 @app.command()
 def remove(name: str, as_json: AsJson = False) -> None:
     """Remove a user, and end their sessions and mandates."""
+    from gateway.mandates.signed import all_mandates  # slow to import
+
     with access.writing() as tx:
         user = user_named(tx, name)
+        signed = [mandate.name for mandate in all_mandates(tx, owner=user)]
         accounts.remove_user(tx, user)
-    emit(as_json, _json(user), f"Removed {user.name}. Their sessions and mandates have ended.")
+    named = f": {', '.join(signed)}" if signed else ""
+    emit(
+        as_json, _json(user), f"Removed {user.name}. Their sessions and mandates have ended{named}."
+    )

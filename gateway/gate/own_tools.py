@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
+from gateway.catalog.catalog import Catalog
 from gateway.errors import Code, Refusal, nearest
 from gateway.gate import proposals
 from gateway.gate.quotas import Quotas
@@ -206,11 +207,13 @@ def _own_proposal(tx: Transaction, agent: Agent, arguments: Json) -> Call:
 def _my_mandates(tx: Transaction, agent: Agent, toolbox: Toolbox) -> Json:
     setup = {tool.rule.action_type for tool in toolbox.tools.values() if tool.rule.is_setup}
     active = [m for m in mandates_of(tx, agent.id) if m.status(tx.latest) == "active"]
-    mandates = [_described(tx, mandate, setup) for mandate in active]
+    mandates = [_described(tx, mandate, setup, toolbox.catalog) for mandate in active]
     return {"agent": agent.name, "status": agent.status, "mandates": mandates}
 
 
-def _described(tx: Transaction, mandate: Mandate, setup_actions: set[str]) -> Json:
+def _described(
+    tx: Transaction, mandate: Mandate, setup_actions: set[str], catalog: Catalog
+) -> Json:
     """HAP keeps scope values from the agent. A setup bound of 0 would betray a simulation."""
     grant, file = mandate.grant, mandate.terms.file
     hidden = {"profile"} | {
@@ -228,6 +231,7 @@ def _described(tx: Transaction, mandate: Mandate, setup_actions: set[str]) -> Js
         "mandate_id": mandate.id,
         "name": mandate.name,
         "profile": grant.profile.id,
+        "connectors": [manifest.id for manifest in mandate.terms.manifests(catalog)],
         "intent": file.intent,
         "commitment_mode": grant.mode,
         "expires_at": datetime.fromtimestamp(grant.expires_at, UTC).isoformat(),

@@ -11,10 +11,12 @@ from sqlalchemy import Row, delete, insert, select, update
 from gateway.errors import Code, Refusal, nearest, quote
 from gateway.identity.users import User, all_users, handle, valid_name
 from gateway.store.database import Database, Transaction, new_id
+from gateway.store.tables.base import state
 from gateway.store.tables.identity import agents, credentials
 
 FROM_KEY = "key"
 """The `grant_id` of an access token that an agent got with its key, as client credentials."""
+ALL = "all"
 
 
 class Status(StrEnum):
@@ -29,10 +31,12 @@ class Agent:
     name: str
     status: Status
     created_at: float
+    paused_with: str | None = None
+    """Set if it was paused together with others: `ALL`, or the id of its team."""
 
 
 def _agent(row: Row[Any]) -> Agent:
-    return Agent(row.id, row.name, Status(row.status), row.created_at)
+    return Agent(row.id, row.name, Status(row.status), row.created_at, row.paused_with)
 
 
 def all_agents(tx: Transaction) -> list[Agent]:
@@ -47,8 +51,10 @@ def agent_by_id(tx: Transaction, agent_id: str) -> Agent:
         if row := tx.execute(select(agents).where(agents.c.id == agent_id)).first():
             return _agent(row)
         if user := all_users(tx).get(agent_id):
-            status = Status.REVOKED if user.removed else Status.ACTIVE
-            return Agent(user.id, f"{user.name} (by hand)", status, 0)
+            status = Status.PAUSED if all_are_paused(tx) else Status.ACTIVE
+            return Agent(
+                user.id, f"{user.name} (by hand)", Status.REVOKED if user.removed else status, 0
+            )
         raise Refusal(Code.NOT_FOUND, "No agent has that id.", "agent")
 
     return tx.cached(("agent", agent_id), load)
@@ -76,18 +82,39 @@ def add_agent(tx: Transaction, name: str, by: User | None = None) -> Agent:
     tx.execute(insert(agents), row | {"created_at": tx.now})
     tx.record("agent_added", agent_id=agent.id, name=name, by=by and by.id)
     tx.rights_changed()
-    return agent
+    if all_are_paused(tx):
+        set_status(tx, agent, Status.PAUSED, by, ALL)
+    return agent_by_id(tx, agent.id)
 
 
-def set_status(tx: Transaction, agent: Agent, status: Status, by: User | None = None) -> None:
+def all_are_paused(tx: Transaction) -> bool:
+    """Then a new agent starts paused, and no one calls by hand. An admin may resume one by name."""
+    return tx.cached("all paused", lambda: bool(tx.execute(select(state.c.all_paused)).scalar()))
+
+
+def set_all_paused(tx: Transaction, paused: bool, by: User | None) -> None:
+    """Only the mark. admin/accounts.py pauses or resumes each agent."""
+    tx.execute(update(state).values(all_paused=paused))
+    tx.record("all_paused" if paused else "all_resumed", by=by and by.id)
+    tx.rights_changed()
+
+
+def set_status(
+    tx: Transaction,
+    agent: Agent,
+    status: Status,
+    by: User | None = None,
+    paused_with: str | None = None,
+) -> None:
     """Only the agent's own row. admin/accounts.py also ends what depends on it."""
-    before = agent_by_id(tx, agent.id).status
-    if before is Status.REVOKED:
+    before = agent_by_id(tx, agent.id)
+    if before.status is Status.REVOKED:
         message = f"The agent {agent.name!r} was revoked, which is final. Add a new one."
         raise Refusal(Code.INVALID_INPUT, message, "agent")
-    if before is not status:
+    if (before.status, before.paused_with) != (status, paused_with):
         freed = {"handle": None} if status is Status.REVOKED else {}
-        tx.execute(update(agents).where(agents.c.id == agent.id).values(status=status, **freed))
+        own = update(agents).where(agents.c.id == agent.id)
+        tx.execute(own.values(status=status, paused_with=paused_with, **freed))
         event = "agent_resumed" if status is Status.ACTIVE else f"agent_{status}"
         tx.record(event, agent_id=agent.id, by=by and by.id)
         tx.rights_changed()

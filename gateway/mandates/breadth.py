@@ -1,7 +1,7 @@
 """Whether one mandate allows all that another does. Any one suffices, so the wider one wins."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from gateway.catalog.manifests import Manifest
 from gateway.hap.mandates import Mode
@@ -19,39 +19,64 @@ def covers(wide: Draft, narrow: Draft, manifests: Sequence[Manifest]) -> bool:
     return (
         wide.profile.id == narrow.profile.id
         and set(map(handle, narrow.file.agents)) <= set(map(handle, wide.file.agents))
-        and _bounds_cover(wide, narrow, manifests)
-        and _scope_covers(wide, narrow)
+        and all(map(wide.covers, filter(narrow.covers, manifests)))
+        and not any(_wider_bounds(narrow, wide, manifests))
+        and not any(_wider_scope(narrow, wide))
         and _rules_cover(wide.file.rules, narrow.file.rules, manifests)
         and _asks_no_more(wide, narrow)
     )
 
 
-def _bounds_cover(wide: Draft, narrow: Draft, manifests: Sequence[Manifest]) -> bool:
+def wider_in(other: Draft, own: Draft, manifests: Sequence[Manifest]) -> list[str]:
+    """In words, each way in which the other mandate allows something that `own` does not."""
+    rules = [rule for each in manifests for rule in each.under(other.profile).tools.values()]
+    changes = any(rule.is_change and other.allows(rule.action_type) for rule in rules)
+    found = []
+    if changes and not _asks_no_more(own, other):
+        is_review = own.file.commitment_mode is Mode.REVIEW
+        found.append("changes go without a person" if is_review else "it asks a person less often")
+    of_reads = {name for r in rules if r.read for name in (r.read.age_bound, r.read.count_bound)}
+    reads = any(
+        not r.is_change
+        and (not r.bound_field or other.bounds.get(r.bound_field) == r.required_value)
+        for r in rules
+    )
+    for name in _wider_bounds(other, own, manifests):
+        if other.profile.bounds[name].kind is Kind.ENUM or (reads if name in of_reads else changes):
+            found.append(f"{name} is {other.bounds.get(name, 'not limited')}")
+    for name in _wider_scope(other, own) if changes else ():
+        found.append(f"{name} is {other.scope.get(name, 'not limited')}")
+    if changes and not _rules_cover(own.file.rules, other.file.rules, manifests):
+        found.append("its rules on replies are looser")
+    return found
+
+
+def _wider_bounds(other: Draft, own: Draft, manifests: Sequence[Manifest]) -> Iterator[str]:
     rules = [rule for manifest in manifests for rule in manifest.tools.values()]
     opening = {(rule.bound_field, rule.required_value) for rule in rules}
     windows = {rule.read.age_bound for rule in rules if rule.read}
-    for name, bound in wide.profile.bounds.items():
+    for name, bound in other.profile.bounds.items():
+        if name not in own.profile.bounds:
+            continue
         if bound.kind is Kind.ENUM:
-            value = narrow.bounds.get(name)
-            if value != wide.bounds.get(name) and (not rules or (name, value) in opening):
-                return False
+            value = other.bounds.get(name)
+            if value != own.bounds.get(name) and (not rules or (name, value) in opening):
+                yield name
         else:
             unset = -1 if name in windows else math.inf
-            if float(wide.bounds.get(name, unset)) < float(narrow.bounds.get(name, unset)):
-                return False
-    return True
+            if float(own.bounds.get(name, unset)) < float(other.bounds.get(name, unset)):
+                yield name
 
 
-def _scope_covers(wide: Draft, narrow: Draft) -> bool:
-    for name, field in wide.profile.scope.items():
-        outer, inner = wide.scope.get(name), narrow.scope.get(name)
+def _wider_scope(other: Draft, own: Draft) -> Iterator[str]:
+    for name, field in own.profile.scope.items():
+        outer, inner = own.scope.get(name), other.scope.get(name)
         if field.unset_allows_nothing:
             outer, inner = outer or "", inner or ""
         if outer in (None, inner):
             continue
         if inner is None or takes_a_pattern(field) or set(items(inner)) - set(items(outer or "")):
-            return False
-    return True
+            yield name
 
 
 def admits_all_of(wide: Rules, narrow: Rules) -> bool:

@@ -1,15 +1,17 @@
 """A mandate in plain words, for the person who signs it. Each missing limit is said aloud."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from gateway.catalog.catalog import Catalog
-from gateway.catalog.manifests import escapes, unfed
+from gateway.catalog.manifests import Manifest, escapes, unfed
 from gateway.hap.mandates import Mode
 from gateway.hap.profiles import Bound, Kind
 from gateway.hap.scope import items, takes_a_pattern
+from gateway.identity.users import handle
 from gateway.mandates.drafts import Draft
-from gateway.mandates.signed import Mandate
+from gateway.mandates.signed import Mandate, Parties
+from gateway.upstream.listings import Listing
 
 _ADDRESSED = ("email", "domain")
 
@@ -29,7 +31,14 @@ def duration(seconds: float) -> str:
     return f"{round(seconds)} second{'' if round(seconds) == 1 else 's'}"
 
 
-def plain_words(draft: Draft, catalog: Catalog, owner: str) -> list[Line]:
+def plain_words(
+    draft: Draft,
+    catalog: Catalog,
+    owner: str,
+    listings: Mapping[str, Listing] | None = None,
+    *,
+    is_tied: bool = False,
+) -> list[Line]:
     file = draft.file
     reads = [
         rule.read
@@ -44,6 +53,8 @@ def plain_words(draft: Draft, catalog: Catalog, owner: str) -> list[Line]:
         Line("Mandate", f"{file.name}, under the profile {draft.profile.id}"),
         Line("Given by", owner),
         Line("Given to", ", ".join(file.agents)),
+        _connector_line(draft, catalog, listings or {}, is_tied),
+        *([Line("Team", f"{file.team}, whose mandates share their counts")] if file.team else []),
         Line("Intent", file.intent),
         Line("Lasts", duration(draft.ttl)),
         *(
@@ -57,18 +68,55 @@ def plain_words(draft: Draft, catalog: Catalog, owner: str) -> list[Line]:
     ]
 
 
-def sharing_notes(draft: Draft, others: list[Mandate], replaced: Mandate | None) -> Iterator[Line]:
-    """What signing means next to the owner's `others`, the mandates that are in force."""
+def connector_name(manifest: Manifest, listings: Mapping[str, Listing]) -> str:
+    """With its address, and whether it is real, as far as a server has seen that."""
+    listing = listings.get(manifest.id) or Listing(manifest.id)
+    mode = {"live": "live", "simulation": "simulated"}.get(listing.mode or "")
+    facts = ", ".join(filter(None, (manifest.address or listing.mailbox, mode)))
+    return f"{manifest.id} ({facts})" if facts else manifest.id
+
+
+def _connector_line(
+    draft: Draft, catalog: Catalog, listings: Mapping[str, Listing], is_tied: bool
+) -> Line:
+    if draft.connectors == {}:
+        text = "none yet: it is tied to the first connector of its profile, and covers no later one"
+        return Line("Connectors", text, True)
+    present = {each.id: connector_name(each, listings) for each in draft.manifests(catalog)}
+    gone = [f"{id} (removed)" for id in draft.connectors or () if id not in present]
+    note = "none that is added later"
+    if draft.connectors is None:
+        note = "it is tied to these when a gateway next starts"
+    elif is_tied:
+        note = "it was tied to these after signing, and covers none that is added later"
+    return Line("Connectors", f"{', '.join((*present.values(), *gone))}; {note}", bool(gone))
+
+
+def replacement_note(draft: Draft, parties: Parties, old: Mandate, title: str) -> Line:
+    text = (
+        f"It replaces {title}. Of its open proposals, those that this one would also ask about "
+        "stay, and the others expire."
+    )
+    if old.grant.profile.id != draft.profile.id:
+        return Line("Replaces", f"{text} The profile is new, so counts start again at 0.", True)
+    if old.parties.counted_for != parties.counted_for:
+        whose = "the team's" if parties.team else "your own"
+        return Line(
+            "Replaces", f"{text} What it used no longer counts: the counts are {whose}.", True
+        )
+    return Line("Replaces", f"{text} What was used so far still counts.")
+
+
+def sharing_notes(
+    draft: Draft, others: list[Mandate], replaced: Mandate | None = None
+) -> Iterator[Line]:
+    """What signing means next to the `others` in force: the owner's own, or the team's."""
     if replaced:
-        text = f"It replaces your mandate {replaced.name!r}, whose open proposals expire."
-        if replaced.grant.profile.id == draft.profile.id:
-            yield Line("Replaces", f"{text} What was used so far still counts.")
-        else:
-            yield Line("Replaces", f"{text} The profile is new, so counts start again at 0.", True)
+        yield replacement_note(draft, replaced.parties, replaced, f"your mandate {replaced.name!r}")
     shared = [m.name for m in others if m != replaced and m.grant.profile.id == draft.profile.id]
     if shared:
-        names = ", ".join(map(repr, shared))
-        yield Line("Counts", f"shared with your other mandates under this profile: {names}")
+        whose, names = "the team's" if draft.file.team else "your", ", ".join(map(repr, shared))
+        yield Line("Counts", f"shared with {whose} other mandates under this profile: {names}")
 
 
 def _bound_line(
@@ -175,9 +223,14 @@ def _review_lines(draft: Draft, owner: str) -> Iterator[Line]:
         yield Line("Review", f"automatic: changes go without a person{unless}")
     else:
         caps = ", ".join(f"{name} {cap}" for name, cap in file.above_cap_caps.items())
-        who = f"{' or '.join(file.above_cap_approvers)} decides"
-        if file.above_cap_approvals == "all" and file.above_cap_approvers[1:]:
-            who = f"{' and '.join(file.above_cap_approvers)} must each say yes"
+        named = [
+            n for n in file.above_cap_approvers if not (file.team and handle(n) == handle(owner))
+        ]
+        who = f"{' or '.join(named)} decides"
+        if file.above_cap_approvals == "all" and named[1:]:
+            who = f"{' and '.join(named)} must each say yes"
+        who += f", and never {owner}" if file.team else ""
         yield Line("Review", f"automatic up to {caps}; above that, {who}")
-    who = " or ".join(dict.fromkeys((owner, *file.approvers)))
+    anyone = f"whoever is a member of the team {file.team} at the time" if file.team else owner
+    who = " or ".join(dict.fromkeys((anyone, *file.approvers)))
     yield Line("Approvers", f"{who}; a proposal waits {duration(file.approval_timeout)}")

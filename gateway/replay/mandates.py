@@ -11,6 +11,7 @@ from gateway.errors import Code, Invalid, Problem, Refusal
 from gateway.hap.mandates import Grant
 from gateway.hap.profiles import Kind
 from gateway.identity.agents import agent_by_id, agent_named
+from gateway.identity.teams import all_teams, team_named
 from gateway.identity.users import User, handle
 from gateway.mandates.breadth import admits_all_of
 from gateway.mandates.drafts import Draft
@@ -49,8 +50,8 @@ def replay_mandates(
     tx: Transaction, draft: Draft, owner: User | None, since: float
 ) -> ReplayMandates:
     agents = _agents(tx, draft)
-    past = _periods(tx, since)
-    versions = _versions(past, draft, owner, agents)
+    past, team = _periods(tx, since), _team(tx, draft, owner, agents)
+    versions = _versions(past, draft, owner, agents, team)
     if not versions:
         beside = [
             mandate.name
@@ -66,13 +67,15 @@ def replay_mandates(
                 "mandate suffices. To narrow a mandate, give the draft its name."
             )
         others = [t for t in past if t.mandate.grant.profile.name != draft.profile.name]
-        alone = _as_mandate(draft, "draft", _NEVER, Parties(owner.id if owner else "", agents))
+        alone = _as_mandate(
+            draft, "draft", _NEVER, Parties(owner.id if owner else "", agents, team=team)
+        )
         drafted = [MandatePeriod(alone, 0, math.inf), *others]
         return ReplayMandates(_named(tx, agents), past, drafted, (note,))
 
     def with_the_draft(period: MandatePeriod) -> MandatePeriod:
         old = period.mandate
-        parties = replace(old.parties, agents=agents)
+        parties = replace(old.parties, agents=agents, team=team)
         return period._replace(mandate=_as_mandate(draft, old.id, old.grant.expires_at, parties))
 
     ids = {version.id for version in versions}
@@ -93,6 +96,22 @@ def _agents(tx: Transaction, draft: Draft) -> tuple[str, ...]:
     if problems:
         raise Invalid(problems)
     return tuple(found)
+
+
+def _team(tx: Transaction, draft: Draft, owner: User | None, agents: Sequence[str]) -> str | None:
+    """The id of the one that the draft names. A team's past calls are not for outsiders to try."""
+    try:
+        named = team_named(tx, draft.file.team).id if draft.file.team else None
+    except Refusal as error:
+        raise Invalid([Problem("team", error.message)]) from None
+    for team in all_teams(tx).touched(named, agents, draft.connectors):
+        if owner and not (owner.admin or owner.id in team.leads):
+            message = (
+                f"The draft is over agents or connectors of the team {team.name}, so only its "
+                "leads may try it. Name others in `agents` and `connectors`, or ask a lead."
+            )
+            raise Refusal(Code.NOT_PERMITTED, message, "user")
+    return named
 
 
 def _named(tx: Transaction, ids: Iterable[str]) -> dict[str, str]:
@@ -116,12 +135,17 @@ def _periods(tx: Transaction, since: float) -> list[MandatePeriod]:
 
 
 def _versions(
-    past: Sequence[MandatePeriod], draft: Draft, owner: User | None, agents: Sequence[str]
+    past: Sequence[MandatePeriod],
+    draft: Draft,
+    owner: User | None,
+    agents: Sequence[str],
+    team: str | None,
 ) -> list[Mandate]:
-    """The mandates of the draft's name and owner, newest first."""
+    """The mandates of the draft's name and owner or team, newest first."""
     named = [t.mandate for t in past if handle(t.mandate.name) == handle(draft.file.name)]
-    if owner:
-        return [mandate for mandate in named if mandate.parties.owner == owner.id]
+    of_team = [mandate for mandate in named if team and mandate.parties.team == team]
+    if owner or of_team:
+        return [m for m in named if m in of_team or (owner and m.parties.owner == owner.id)]
     owners = {m.parties.owner for m in named if set(agents) & set(m.parties.agents)}
     if len(owners) > 1:
         message = f"Several users gave a mandate {draft.file.name!r}. Say whose, with --as USER."
@@ -146,10 +170,10 @@ def reduced(signed: Mandate, drafted: Mandate) -> ReducedMandate | None:
     """The draft, without the checks that a call has already passed under the signed mandate.
 
     A check of the arguments that the draft does not tighten would pass again. So a draft that
-    changes only counts needs no call's text. None where the profile differs.
+    changes only counts needs no call's text. None where the profile or the connectors differ.
     """
     old, new, profile = signed.terms, drafted.terms, drafted.grant.profile
-    if signed.grant.profile.hash != profile.hash:
+    if signed.grant.profile.hash != profile.hash or old.connectors != new.connectors:
         return None
     per_call = [name for name, b in profile.bounds.items() if b.kind is Kind.PER_TRANSACTION]
     unchanged = {name for name in per_call if old.bounds.get(name) == new.bounds.get(name)}

@@ -30,6 +30,8 @@ state = Table(
     Column("probed_at", Double),
     # The clock's last `Step` as a JSON list, for processes that did not see it.
     Column("clock_step", Text),
+    # True from `agent pause --all` until `agent resume --all`.
+    Column("all_paused", Boolean),
 )
 
 # Append-only. An event comes after all that it depends on. On Postgres, those of writers that

@@ -7,10 +7,12 @@ from starlette.responses import Response
 from gateway.admin import accounts, client_grants
 from gateway.admin.addresses import client_configurations
 from gateway.admin.client_grants import revoke_grant
-from gateway.admin.permissions import grantable_agents, grants_for
+from gateway.admin.permissions import agents_in_charge, grantable_agents, grants_for
+from gateway.admin.summaries import agent_summary
 from gateway.errors import Code, Refusal
-from gateway.identity.agents import Agent, Status, all_agents
+from gateway.identity.agents import Agent, Status, all_are_paused
 from gateway.identity.oauth.server import Server
+from gateway.identity.teams import all_teams
 from gateway.identity.users import all_users
 from gateway.mandates.signed import Mandate, mandates_of
 from gateway.store.database import Transaction
@@ -19,13 +21,30 @@ from gateway.web.console.pages import Pages, Visit
 pages = Pages()
 
 
-@pages.get("/agents", "admins")
+@pages.get("/agents")
 async def agents(visit: Visit, error: Refusal | None = None) -> Response:
-    def load(tx: Transaction) -> list[tuple[Agent, list[Mandate]]]:
-        listed = sorted(all_agents(tx), key=lambda a: (a.status is Status.REVOKED, a.name.lower()))
-        return [(agent, _in_force(tx, agent)) for agent in listed]
+    def load(tx: Transaction) -> dict[str, Any]:
+        theirs = agents_in_charge(tx, visit.user)
+        theirs.sort(key=lambda agent: (agent.status is Status.REVOKED, agent.name.lower()))
+        return {
+            "agents": [(agent, _in_force(tx, agent)) for agent in theirs],
+            "team_of": all_teams(tx).of_agent,
+            "all_are_paused": all_are_paused(tx),
+        }
 
-    return await visit.render("agents.html", agents=await visit.read(load), error=error)
+    return await visit.render("agents.html", error=error, **await visit.read(load))
+
+
+@pages.post("/agents/pause-all", "admins")
+async def pause_all(visit: Visit) -> Response:
+    await visit.write(lambda tx: accounts.pause_all(tx, None, visit.user))
+    return visit.redirect("/agents", "Every agent is paused, from its next call.")
+
+
+@pages.post("/agents/resume-all", "admins")
+async def resume_all(visit: Visit) -> Response:
+    await visit.write(lambda tx: accounts.resume_all(tx, None, visit.user))
+    return visit.redirect("/agents", "Resumed. Any that was paused before stays paused.")
 
 
 @pages.post("/agents", "admins")
@@ -37,11 +56,17 @@ async def add(visit: Visit) -> Response:
         return await agents(visit, refusal)
 
 
-@pages.get("/agents/{id}", "admins")
+@pages.get("/agents/{id}")
 async def one(visit: Visit) -> Response:
     def load(tx: Transaction) -> dict[str, Any]:
         agent = _agent(tx, visit)
-        return {"agent": agent, "mandates": _in_force(tx, agent)}
+        held = [] if agent.status is Status.REVOKED else mandates_of(tx, agent.id)
+        return {
+            "agent": agent,
+            "team": all_teams(tx).of_agent.get(agent.id),
+            "mandates": [(m, all_users(tx)[m.parties.owner]) for m in held if not m.revoked_at],
+            "together": agent_summary(tx, agent.id, visit.user, visit.app.catalog.current),
+        }
 
     context = await visit.read(load)
     key = (visit.cookies.take("key") or {}).get(visit.id)
@@ -58,17 +83,17 @@ async def replace_key(visit: Visit) -> Response:
     return _to_key(visit, *await visit.write(work))
 
 
-@pages.post("/agents/{id}/pause", "admins")
+@pages.post("/agents/{id}/pause")
 async def pause(visit: Visit) -> Response:
     return await _change(visit, Status.PAUSED, "is paused. Its calls are refused.")
 
 
-@pages.post("/agents/{id}/resume", "admins")
+@pages.post("/agents/{id}/resume")
 async def resume(visit: Visit) -> Response:
     return await _change(visit, Status.ACTIVE, "is active again.")
 
 
-@pages.post("/agents/{id}/revoke", "admins")
+@pages.post("/agents/{id}/revoke")
 async def revoke(visit: Visit) -> Response:
     return await _change(visit, Status.REVOKED, "is revoked.")
 
@@ -90,7 +115,7 @@ def _to_key(visit: Visit, agent: Agent, key: str) -> Response:
 
 
 def _agent(tx: Transaction, visit: Visit) -> Agent:
-    for agent in all_agents(tx):
+    for agent in agents_in_charge(tx, visit.user):
         if agent.id == visit.id:
             return agent
     raise Refusal(Code.NOT_FOUND, "There is no such agent. Choose one from the list.", "id")

@@ -1,12 +1,12 @@
 """Approvals: proposals, calls with an unknown outcome, proposals that lapsed, and bounces."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from starlette.responses import JSONResponse, Response
 
-from gateway.admin.calls import LAPSED_DAYS, Queue, lapsed_for, next_step, queue_of
+from gateway.admin.calls import LAPSED_DAYS, lapsed_for, next_step, queue_of
 from gateway.admin.closings import note_undelivered, undelivered
 from gateway.admin.permissions import call_in_sight
 from gateway.approvals import decisions
@@ -34,30 +34,34 @@ pages = Pages()
 async def approvals(visit: Visit) -> Response:
     toolbox, user = visit.app.toolbox, visit.user
 
-    def load(tx: Transaction) -> tuple[Queue, int, list[Card], list[Card], list[Card]]:
-        def cards(ids: list[str]) -> list[Card]:
+    def load(tx: Transaction) -> tuple[list[Card], dict[str, Any]]:
+        def cards(ids: Sequence[str]) -> list[Card]:
             return [card(tx, toolbox, user, view_call(tx, id, text=False)) for id in ids]
 
         queue = queue_of(tx, user)
         asked = visit.query("skip")
         skip = int(asked) if asked.isdecimal() and len(asked) < 9 else 0
         skip = skip if skip < len(queue.ids) else 0
-        lapsed = [each for each in cards(lapsed_for(tx, user, _PER_PAGE)) if each.mine]
-        returned = [card(tx, toolbox, user, seen) for seen in undelivered(tx, user, _PER_PAGE)]
-        return queue, skip, cards(queue.ids[skip : skip + _PER_PAGE]), lapsed, returned
+        lapsed = cards(lapsed_for(tx, user, _PER_PAGE))
+        return cards(queue.ids[skip : skip + _PER_PAGE]), {
+            "queue": queue,
+            "skip": skip,
+            "of_teams": cards(queue.of_teams[:_PER_PAGE]),
+            "lapsed": [each for each in lapsed if decisions.may_reopen(each.seen, user)],
+            "returned": [
+                card(tx, toolbox, user, seen) for seen in undelivered(tx, user, _PER_PAGE)
+            ],
+        }
 
-    queue, skip, cards, lapsed, returned = await visit.read(load)
+    cards, rest = await visit.read(load)
     return await visit.render(
         "approvals.html",
         cards=await asyncio.gather(
             *(with_thread(visit.app, each, SECONDS_IN_A_LIST) for each in cards)
         ),
-        queue=queue,
-        skip=skip,
         per_page=_PER_PAGE,
-        lapsed=lapsed,
-        returned=returned,
         lapsed_days=LAPSED_DAYS,
+        **rest,
     )
 
 

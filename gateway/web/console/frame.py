@@ -12,9 +12,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from gateway.admin.calls import NOT_SENT_WARNING, queue_of
+from gateway.admin.permissions import may_know_of
+from gateway.admin.teams import left_behind
 from gateway.app import App
 from gateway.errors import Code
 from gateway.gate.toolbox import Toolbox
+from gateway.identity.agents import all_are_paused
+from gateway.identity.teams import all_teams
 from gateway.identity.users import User
 from gateway.mandates.characters import visible
 from gateway.mandates.signed import all_mandates, edited_profiles
@@ -95,30 +99,51 @@ class Banner(NamedTuple):
 class Frame(NamedTuple):
     waiting: int
     banners: list[Banner]
+    sections: tuple[str, ...] = ()
 
 
 def page_frame(app: App, toolbox: Toolbox, user: User) -> Frame:
     with app.database.view() as tx:
-        banners = [*_for_everyone(tx, toolbox), *_for_owner(tx, user)]
-        banners += _outages(toolbox, user)
+        banners = [*_for_everyone(tx, toolbox, user), *_for_owner(tx, user)]
+        banners += _outages(tx, toolbox, user)
+        banners += _for_leads(tx, user)
         if user.admin:
             banners += _for_admins(tx, app, toolbox)
-        return Frame(len(queue_of(tx, user).ids), banners)
+        return Frame(len(queue_of(tx, user).ids), banners, tuple(_sections(tx, user)))
 
 
-def _for_everyone(tx: Transaction, toolbox: Toolbox) -> Iterator[Banner]:
-    if live := [id for id, listing in toolbox.listings.items() if listing.mode == "live"]:
+def _sections(tx: Transaction, user: User) -> Iterator[str]:
+    yield from ("approvals", "mandates", "activity")
+    if user.admin or all_teams(tx).led_by(user):
+        yield "agents"
+    if user.admin or all_teams(tx).joined_by(user):
+        yield "teams"
+    if user.admin:
+        yield from ("connectors", "users")
+
+
+def _for_everyone(tx: Transaction, toolbox: Toolbox, user: User) -> Iterator[Banner]:
+    if live := [
+        id
+        for id, listing in toolbox.listings.items()
+        if listing.mode == "live" and may_know_of(tx, user, id)
+    ]:
         text = f"What goes through the connector {', '.join(live)} reaches real people."
         yield Banner("live", "Live: mail is real.", text)
     if tx.held:
         text = "A backup was restored. Nothing is sent until an operator resumes them."
         yield Banner("bad", "Changes are held.", text)
+    if all_are_paused(tx):
+        text = "An admin has stopped them. What is approved waits until they are resumed."
+        yield Banner("bad", "All agents are paused.", text)
 
 
-def _outages(toolbox: Toolbox, user: User) -> Iterator[Banner]:
-    """Everyone learns of a mailbox's, since the replies that they approve wait for it."""
+def _outages(tx: Transaction, toolbox: Toolbox, user: User) -> Iterator[Banner]:
+    """A mailbox's people learn of its outage, since the replies that they approve wait for it."""
     link = _MORE if user.admin else None
     for id, listing in toolbox.listings.items():
+        if not may_know_of(tx, user, id):
+            continue
         if listing.outages:
             text = f"{listing.effect} What was approved waits, and goes when it is back."
             yield Banner("warn", f"The server behind the connector {id} is down.", text, link)
@@ -134,6 +159,16 @@ def _for_owner(tx: Transaction, user: User) -> Iterator[Banner]:
         title = f"Your mandate {first.name} expires in {span(first.grant.expires_at - tx.now)}."
         text = f"{len(ending)} of yours end soon." if ending[1:] else "Its calls are then refused."
         yield Banner("warn", title, text, ("Renew it", f"/mandates/{first.id}/renew"))
+
+
+def _for_leads(tx: Transaction, user: User) -> Iterator[Banner]:
+    for team in all_teams(tx).led_by(user):
+        if left := [mandate for mandate in left_behind(tx, team) if not mandate.revoked_at]:
+            title = (
+                f"Someone who has left {team.name} had signed {', '.join(m.name for m in left)}."
+            )
+            text = "What they signed is suspended."
+            yield Banner("warn", title, text, ("Sign it again, or revoke it", f"/teams/{team.id}"))
 
 
 def _for_admins(tx: Transaction, app: App, toolbox: Toolbox) -> Iterator[Banner]:

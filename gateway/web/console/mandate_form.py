@@ -7,7 +7,7 @@ from typing import Any
 
 from starlette.datastructures import FormData
 
-from gateway.errors import Invalid, Problem, Refusal
+from gateway.errors import Code, Invalid, Problem, Refusal
 from gateway.hap.profiles import Bound, Kind, Profile
 from gateway.hap.scope import items, takes_a_pattern
 from gateway.hap.windows import DAY
@@ -19,6 +19,7 @@ UNITS = {"d": ("days", DAY), "h": ("hours", 3600), "m": ("minutes", 60), "s": ("
 _PEOPLE = ("agents", "approvers", "above_cap_approvers")
 _LABELS = {
     "ttl": "Lasts",
+    "connectors": "Mailboxes and other connectors",
     "approval_timeout": "A proposal waits",
     "commitment_mode": "Review",
     "rules.relays": "Forms and groups",
@@ -30,6 +31,7 @@ _LABELS = {
 }
 # Where the message for a file names keys that the form does not show.
 _IN_FORM_WORDS = {
+    "connectors": "Choose at least one of those listed.",
     "above_cap_caps": "Set at least one cap.",
     "above_cap_approvers": "Choose at least one user.",
     "above_cap_approvals": "Choose the users who must all say yes.",
@@ -42,10 +44,19 @@ def cappable(profile: Profile) -> list[Bound]:
     return [b for b in profile.bounds.values() if b.kind is not Kind.ENUM and b.applies_to != ()]
 
 
-def blank_fields(profile: Profile, agents: Iterable[str], *, answers: bool) -> FormData:
+def blank_fields(
+    profile: Profile,
+    agents: Iterable[str],
+    *,
+    answers: bool,
+    connectors: Iterable[str] = (),
+    team: str = "",
+) -> FormData:
     """A new mandate starts cautious. `answers` says whether the rules about replies can apply."""
     pairs = [
         *(("agents", name) for name in agents),
+        *(("connectors", id) for id in connectors),
+        ("team", team),
         ("commitment_mode", "review" if profile.allows_mode("review") else "automatic"),
         *_duration_fields("ttl", profile.ttl_default),
         *_duration_fields("approval_timeout", MandateFile.model_fields["approval_timeout"].default),
@@ -68,6 +79,9 @@ def fields_of(
         ("intent", file.intent),
         ("commitment_mode", str(file.commitment_mode)),
         *((key, name) for key in _PEOPLE for name in getattr(file, key)),
+        *(("connectors", id) for id in file.connectors or ()),
+        *([("connectors_chosen", "on")] if file.connectors is not None else []),
+        ("team", file.team or ""),
         *_duration_fields("ttl", file.ttl or profile.ttl_default),
         *_duration_fields("approval_timeout", file.approval_timeout),
         *((f"bounds.{name}", str(value)) for name, value in bounds.items()),
@@ -128,6 +142,11 @@ def document_of(form: FormData, profile: Profile) -> Document:
         document["above_cap_caps"] = numbers("above_cap_caps", cappable(profile))
         document["above_cap_approvers"] = form.getlist("above_cap_approvers")
         document["above_cap_approvals"] = text("above_cap_approvals") or "any"
+    # A form with no box ticked means none, and must not be read as the default, which is all.
+    if "connectors" in form or "connectors_chosen" in form:
+        document["connectors"] = form.getlist("connectors")
+    if text("team"):
+        document["team"] = text("team")
     if "disclose_fields" in form:
         document["disclose_fields"] = text("disclose_fields")
     return document
@@ -139,7 +158,8 @@ def problems_by_field(refusal: Refusal | None) -> dict[str, str]:
     for problem in refusal.problems if isinstance(refusal, Invalid) else ():
         field, message = problem.path.partition("[")[0], problem.message
         sentence = message if message[:1].isupper() or message[:1] in "'\"" else f"This {message}"
-        found[field] = _IN_FORM_WORDS.get(field) or f"{found.get(field, '')} {sentence}".strip()
+        worded = None if problem.code is Code.NOT_PERMITTED else _IN_FORM_WORDS.get(field)
+        found[field] = worded or f"{found.get(field, '')} {sentence}".strip()
     return found
 
 

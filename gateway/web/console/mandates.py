@@ -5,18 +5,28 @@ from typing import Any
 from starlette.datastructures import FormData
 from starlette.responses import Response
 
-from gateway.admin.mandates import apply_mandate, preview_mandate, revoke_mandate, terms_to_renew
-from gateway.admin.permissions import call_in_sight, mandate_in_sight, mandates_in_sight
+from gateway.admin.mandates import preview_mandate, revoke_mandate, sign_and_tell, terms_to_renew
+from gateway.admin.permissions import (
+    call_in_sight,
+    mandate_in_sight,
+    mandates_in_sight,
+    may_give_over,
+    may_renew,
+)
+from gateway.admin.summaries import defeats_of, mandate_summary, why_suspended
 from gateway.catalog.catalog import Catalog
+from gateway.catalog.manifests import Manifest
 from gateway.errors import Code, Refusal
+from gateway.hap.canonical import json_hash
 from gateway.hap.profiles import Profile
 from gateway.hap.scope import takes_a_pattern
 from gateway.hap.windows import DAY
 from gateway.identity.agents import Status, agent_by_id, all_agents
-from gateway.identity.users import all_users, current_users
+from gateway.identity.teams import all_teams
+from gateway.identity.users import User, all_users, current_users
 from gateway.mandates.drafts import Draft, parse_draft
 from gateway.mandates.signed import Mandate, allowances
-from gateway.mandates.words import plain_words
+from gateway.mandates.words import connector_name
 from gateway.replay.replayer import ChangedCall
 from gateway.replay.report import replay
 from gateway.store.calls.history import start_of_latest
@@ -31,7 +41,7 @@ _WALKED_AT_ONCE = 500
 _AT_ONCE, _ON_REQUEST = (100, 10), (20_000, 500)
 """How many calls are judged, and how many messages looked up for them."""
 _FINDINGS_SHOWN, _ENDED_SHOWN = 25, 20
-_NOT_TERMS = ("csrf", "step", "profile_hash")
+_NOT_TERMS = ("csrf", "step", "profile_hash", "covers")
 
 
 @pages.get("/mandates/new")  # before /mandates/{id}, which would take it
@@ -39,8 +49,25 @@ async def new(visit: Visit) -> Response:
     catalog = visit.app.catalog.current
     profile = catalog.profile(visit.query("profile") or _profiles(catalog)[0].id)
     agents = visit.request.query_params.getlist("agent")
-    fields = mandate_form.blank_fields(profile, agents, answers=_answers(catalog, profile))
-    return await _form(visit, profile, fields)
+
+    def blank(tx: Transaction) -> FormData:
+        """It starts from the team that was asked for, or from the agent's."""
+        teams, names = all_teams(tx), {each.name: each.id for each in all_agents(tx)}
+        of_agents = (teams.of_agent.get(names.get(name, "")) for name in agents)
+        led = teams.led_by(visit.user)
+        wanted = (teams.by_id.get(visit.query("team")), *of_agents, *(() if led[1:] else led))
+        team = next((each for each in wanted if each in led), None)
+        offered = [each.id for each in _connectors(tx, visit.user, catalog, profile)]
+        theirs = [id for id in offered if team and id in team.connectors] or offered
+        return mandate_form.blank_fields(
+            profile,
+            agents,
+            answers=_answers(catalog, profile),
+            connectors=() if theirs[1:] else theirs,
+            team=team.name if team else "",
+        )
+
+    return await _form(visit, profile, await visit.read(blank))
 
 
 @pages.get("/mandates/{id}/replace")
@@ -63,24 +90,52 @@ async def _step(visit: Visit, profile: Profile, fields: FormData, step: str) -> 
     """The page of plain words carries the form's fields, so that what is signed is what it said."""
     if step == "change":
         return await _form(visit, profile, fields)
+    catalog = visit.app.catalog.current
     try:
-        draft = parse_draft(mandate_form.document_of(fields, profile), visit.app.catalog.current)
+        draft = parse_draft(mandate_form.document_of(fields, profile), catalog)
         if step != "sign":
             return await _review(visit, draft, fields, thorough=step == "replay")
         if visit.field("profile_hash") != draft.profile.hash:
             message = "The profile changed while you were reading. Review the mandate again."
             raise Refusal(Code.PROFILE_HASH_MISMATCH, message, "profile")
-        mandate = await visit.write(lambda tx: apply_mandate(tx, draft, visit.user))
+        if visit.field("covers") not in ("", _covered(draft)):
+            message = "The connectors changed while you were reading. Review the mandate again."
+            raise Refusal(Code.PROPOSAL_MISMATCH, message, "connectors")
+        signing = draft, visit.user, catalog, visit.app.settings
+        mandate, fate = await visit.write(lambda tx: sign_and_tell(tx, *signing))
     except Refusal as refusal:
         return await _form(visit, profile, fields, refusal)
-    return visit.redirect(f"/mandates/{mandate.id}", "Signed. It is in force from the next call.")
+    notice = f"Signed. It is in force from the next call. {fate}".strip()
+    return visit.redirect(f"/mandates/{mandate.id}", notice)
+
+
+def _covered(draft: Draft) -> str:
+    return json_hash(dict(draft.connectors or {}))
+
+
+def _connectors(tx: Transaction, user: User, catalog: Catalog, profile: Profile) -> list[Manifest]:
+    """Those over which the user may give a mandate."""
+    team_of = all_teams(tx).of_connector
+    return [m for m in catalog.manifests_of(profile) if may_give_over(user, team_of.get(m.id))]
 
 
 async def _form(
     visit: Visit, profile: Profile, fields: FormData, error: Refusal | None = None
 ) -> Response:
-    catalog = visit.app.catalog.current
-    agents, users = await visit.read(lambda tx: (all_agents(tx), current_users(tx)))
+    catalog, user, listings = visit.app.catalog.current, visit.user, visit.app.connectors.listings
+
+    def choices(tx: Transaction) -> dict[str, Any]:
+        teams = all_teams(tx)
+        present = [agent for agent in all_agents(tx) if agent.status is not Status.REVOKED]
+        offered = _connectors(tx, user, catalog, profile)
+        return {
+            "agents": [a.name for a in present if may_give_over(user, teams.of_agent.get(a.id))],
+            "users": [each.name for each in current_users(tx)],
+            "teams": [team.name for team in teams.led_by(user)],
+            "connectors": {each.id: connector_name(each, listings) for each in offered},
+            "has_connectors": bool(catalog.manifests_of(profile)),
+        }
+
     return await visit.render(
         "mandate_form.html",
         error=error,
@@ -93,8 +148,7 @@ async def _form(
         cappable=mandate_form.cappable(profile),
         takes_a_pattern=takes_a_pattern,
         units=mandate_form.UNITS,
-        agents=[agent.name for agent in agents if agent.status is not Status.REVOKED],
-        users=[user.name for user in users],
+        **await visit.read(choices),
     )
 
 
@@ -119,6 +173,7 @@ async def _review(visit: Visit, draft: Draft, fields: FormData, *, thorough: boo
     return await visit.render(
         "mandate_review.html",
         draft=draft,
+        covers=_covered(draft),
         words=words,
         fields=[pair for pair in fields.multi_items() if pair[0] not in (*_NOT_TERMS, "profile")],
         report=report,
@@ -135,8 +190,8 @@ def _recently(tx: Transaction) -> float | None:
 
 async def _again(visit: Visit) -> tuple[Profile, FormData]:
     """A mandate's terms as a form."""
-    terms = await visit.read(lambda tx: terms_to_renew(tx, visit.id, visit.user))
     catalog = visit.app.catalog.current
+    terms = await visit.read(lambda tx: terms_to_renew(tx, visit.id, visit.user, catalog))
     # Where the profile's version was raised, the new one is meant.
     same = [p for p in catalog.profiles.values() if p.name == terms.profile.name]
     profile = catalog.profiles.get(terms.profile.id) or (
@@ -164,8 +219,8 @@ async def mandates(visit: Visit) -> Response:
         ended = [mandate for mandate in found if mandate.revoked_at]
         ended.sort(key=lambda mandate: mandate.revoked_at or 0, reverse=True)
         return {
-            "standing": [_summary(tx, m) for m in reversed(found) if not m.revoked_at],
-            "ended": [_summary(tx, mandate) for mandate in ended[:_ENDED_SHOWN]],
+            "standing": [_summary(tx, visit, m) for m in reversed(found) if not m.revoked_at],
+            "ended": [_summary(tx, visit, mandate) for mandate in ended[:_ENDED_SHOWN]],
         }
 
     return await visit.render("mandates.html", **await visit.read(load))
@@ -173,9 +228,12 @@ async def mandates(visit: Visit) -> Response:
 
 @pages.get("/mandates/{id}")
 async def one(visit: Visit) -> Response:
-    held = await visit.read(lambda tx: _summary(tx, mandate_in_sight(tx, visit.user, visit.id)))
-    words = plain_words(held["mandate"].terms, visit.app.catalog.current, held["owner"].name)
-    return await visit.render("mandate.html", held=held, words=words)
+    def load(tx: Transaction) -> dict[str, Any]:
+        mandate = mandate_in_sight(tx, visit.user, visit.id)
+        words = mandate_summary(tx, mandate, visit.app.catalog.current)
+        return {"held": _summary(tx, visit, mandate), "words": words}
+
+    return await visit.render("mandate.html", **await visit.read(load))
 
 
 @pages.post("/mandates/{id}/revoke")
@@ -186,11 +244,14 @@ async def revoke(visit: Visit) -> Response:
     return visit.redirect("/mandates", "Revoked. Its open proposals have expired.")
 
 
-def _summary(tx: Transaction, mandate: Mandate) -> dict[str, Any]:
+def _summary(tx: Transaction, visit: Visit, mandate: Mandate) -> dict[str, Any]:
     status = mandate.status(tx.now)
     return {
         "mandate": mandate,
         "status": status,
+        "may_renew": may_renew(visit.user, mandate),
+        "why_suspended": why_suspended(tx, mandate),
+        "defeats": defeats_of(tx, mandate, visit.app.catalog.current),
         "ending": mandate.about_to_expire(tx.now),
         "owner": all_users(tx)[mandate.parties.owner],
         "agents": [agent_by_id(tx, agent_id) for agent_id in mandate.parties.agents],

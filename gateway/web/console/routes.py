@@ -1,12 +1,14 @@
 """Every route of the console, and its first page."""
 
+from dataclasses import replace
+
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
 from gateway.admin.calls import queue_of
 from gateway.admin.closings import undelivered
-from gateway.admin.permissions import mandates_naming
+from gateway.admin.permissions import calls_in_sight
 from gateway.app import App
 from gateway.identity.agents import Status, all_agents
 from gateway.identity.openid import Provider
@@ -20,6 +22,7 @@ from gateway.web.console import (
     connectors,
     mandates,
     sign_in,
+    teams,
     users,
 )
 from gateway.web.console.frame import STATIC
@@ -37,12 +40,13 @@ async def home(visit: Visit) -> Response:
             return "/approvals"
         if visit.user.admin and all(agent.status is Status.REVOKED for agent in all_agents(tx)):
             return "/agents"
-        return "/activity" if mandates_naming(tx, visit.user) else "/mandates"
+        own = calls_in_sight(tx, replace(visit.user, admin=False))
+        return "/activity" if own.mandate_ids or own.led or own.joined else "/mandates"
 
     return visit.redirect(await visit.read(first))
 
 
-_MODULES = sign_in, approvals, closed, mandates, activity, agents, users, connectors
+_MODULES = sign_in, approvals, closed, mandates, activity, agents, teams, users, connectors
 PAGES = [*pages, *(page for module in _MODULES for page in module.pages)]
 
 

@@ -35,6 +35,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("kind", "id", name="pk_team_holdings"),
         sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name="fk_team_holdings_team_id"),
     )
+    op.add_column("state", sa.Column("all_paused", sa.Boolean()))
     op.add_column("agents", sa.Column("paused_with", sa.Text()))
     op.add_column("mandates", sa.Column("team_id", sa.Text()))
     op.add_column(

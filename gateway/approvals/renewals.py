@@ -1,0 +1,57 @@
+"""What becomes of waiting proposals when their mandate is renewed or replaced."""
+
+from dataclasses import replace
+
+from gateway.errors import Code
+from gateway.gate.arguments import parse_approved
+from gateway.gate.snapshots import address_digests, take_snapshot
+from gateway.gate.toolbox import Toolbox
+from gateway.mandates.signed import Mandate
+from gateway.policy.decision import decide, may_approve
+from gateway.policy.snapshot import Stage
+from gateway.store.calls import records, texts
+from gateway.store.calls.call import Call, State
+from gateway.store.calls.guards import Guards
+from gateway.store.database import Transaction
+
+
+def keep_proposals(
+    tx: Transaction, old: Mandate, new: Mandate, toolbox: Toolbox, max_recipients: int
+) -> None:
+    """Move those that the new mandate would also ask about. The others stay, to expire.
+
+    So nothing goes by itself that a person was about to judge.
+    """
+    for call in list(records.waiting_under_mandate(tx, old.id)):
+        tool = toolbox.as_pinned(call.tool, call.pin)
+        is_open = call.waits(tx.now) or call.state is State.APPROVED
+        if not (tool and is_open and call.agent_id in (new.parties.owner, *new.parties.agents)):
+            continue
+        call = texts.with_text(tx, call).but(mandate_id=new.id)
+        parsed = parse_approved(tool, call.request, max_recipients)
+        decision = decide(parsed, take_snapshot(tx, Stage.EDIT, call, parsed, call.request.facts))
+        if decision.verdict != "review":
+            continue
+        call = call.but(request=replace(call.request, checks=decision.checks))
+        if call.state is State.PENDING:
+            call = _waiting_under(new, call, tx.now)
+        elif not may_approve(new.parties, _last_yes(tx, call), above_cap=call.above_cap):
+            continue
+        for digest in set(address_digests(tx.vault, new, parsed)) - set(
+            address_digests(tx.vault, old, parsed)
+        ):
+            Guards(tx, ()).claim_answer(digest, call.id)
+        records.carry_over(tx, call)
+
+
+def _waiting_under(mandate: Mandate, call: Call, now: float) -> Call:
+    """It keeps the time that it had left, and gains any that the old mandate's end had cut off."""
+    timeout = (call.proposed_at or now) + mandate.terms.file.approval_timeout
+    end = min(max(call.expires_at or now, timeout), mandate.grant.expires_at)
+    code = Code.APPROVAL_REQUIRED if call.above_cap else Code.PROPOSAL_REQUIRED
+    # Where every cap approver must say yes, they do so afresh.
+    return call.but(code=code, expires_at=end, due_at=end, request=replace(call.request, yeses=()))
+
+
+def _last_yes(tx: Transaction, call: Call) -> str | None:
+    return records.stored_verdicts(tx, call.id)[-1].by
