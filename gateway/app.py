@@ -12,6 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from gateway.admin import ties
 from gateway.admin.calls import Settlements
 from gateway.admin.closings import Closings
+from gateway.admin.going_live import MailboxWatch
 from gateway.approvals.bounces import BounceWatch
 from gateway.approvals.decisions import Approvals
 from gateway.audit.sealing import seal
@@ -194,6 +195,7 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         "retention": (retention.pause, retention.run),
         "catalog": (0.5, reload),
         "ties": (0.5, app.tie_mandates),
+        "mailboxes": (0.2, MailboxWatch(settings, database, app.tools).tick),
         "tools": (0.5, app.tools.log_warnings),
         "clock": (2, timekeeper.tick),
         "counts": (BACKWARD_SECONDS, timekeeper.redate),

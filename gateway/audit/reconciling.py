@@ -75,7 +75,13 @@ class Spent(_Row):
     ticket: dict[str, Any] | None = None
 
 
+class AddedMailbox(BaseModel):
+    name: str
+    instance: str = Field(min_length=1)
+
+
 class Record(BaseModel):
+    mailbox: AddedMailbox | None = None
     mode: str = "simulation"
     exported_at: Moment
     sent: list[Mail]
@@ -100,6 +106,7 @@ def read_record(path: Path) -> Record:
 class Kind(StrEnum):
     NO_TICKET = auto()
     WRONG_CONTENT = auto()
+    WRONG_MAILBOX = auto()
     USED_TWICE = auto()
     NEVER_HAPPENED = auto()
     """The gateway says so too: a ticket was issued, and the call failed."""
