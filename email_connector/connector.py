@@ -4,7 +4,7 @@ import asyncio
 import base64
 import hashlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
@@ -12,7 +12,7 @@ from typing import Any, Protocol, runtime_checkable
 from pydantic_core import to_json
 
 from email_connector import arguments as checked
-from email_connector import reads, tickets
+from email_connector import erasing, reads, tickets
 from email_connector.arguments import Arguments, Query, echo
 from email_connector.database import Database
 from email_connector.engines import Transaction
@@ -82,6 +82,7 @@ class Connector:
         self._indexed = mailbox if isinstance(mailbox, IndexedMailbox) else None
         self._issuers = issuers
         self._ledger = Ledger(mode)
+        self._stop_retention: Callable[[], None] | None = None
         # The database is part of the name: another one would not know which tickets are spent.
         name = f"{database.identity} {mode} {mailbox.name if mailbox else ''}"
         self.target = hashlib.sha256(name.encode()).hexdigest()[:32]
@@ -89,6 +90,13 @@ class Connector:
     @classmethod
     def open(cls, environment: Mapping[str, str]) -> "Connector":
         settings = Settings.read(environment)
+        connector = cls._with_mailbox(settings, environment)
+        if settings.retention_days:
+            connector._start_retention(settings.retention_days)
+        return connector
+
+    @classmethod
+    def _with_mailbox(cls, settings: Settings, environment: Mapping[str, str]) -> "Connector":
         issuers = Issuers(settings.trusted_issuers) if settings.trusted_issuers else None
         if settings.mode == "simulation":
             database = Database.open(settings, create=True)
@@ -107,7 +115,17 @@ class Connector:
         database = Database.open(settings, create=True)
         return cls("live", database, LiveMailbox(account, database), issuers, settings.address)
 
+    def _start_retention(self, days: float) -> None:
+        """In simulation mode too, since the database may hold live mail from before."""
+        from email_connector.live.mailbox import LiveMailbox
+        from email_connector.live.retention import Retention
+
+        index = self._mailbox.index if isinstance(self._mailbox, LiveMailbox) else None
+        self._stop_retention = Retention(self._database, days, index).close
+
     async def close(self) -> None:
+        if self._stop_retention:
+            await asyncio.to_thread(self._stop_retention)
         if self._mailbox:
             await self._mailbox.close()
         self._database.close()
@@ -178,6 +196,21 @@ class Connector:
         if self._indexed is None or target not in (None, self.target):
             return False
         return await self._indexed.take_back(ticket_id)
+
+    async def erase(self, order: object) -> Result:
+        """Erase one customer, or only say what that would erase. Raises Refused or Uncertain."""
+        asked = erasing.read_order(order, self._issuers, self.target)
+        if self._indexed:
+            await self._indexed.before_erasing(asked.customer)
+        run = self._database.read if asked.only_shows else self._database.write
+        answer: Result = await run(lambda tx: erasing.carry_out(tx, asked))
+        wipe = partial(self._database.wipe_remains, thoroughly=True)
+        if not (asked.only_shows or await asyncio.to_thread(wipe)):
+            raise Uncertain(
+                "The mail is deleted, but remains of it may be in the database's files, since a "
+                "long read is going on or the disk is full."
+            )
+        return answer
 
     async def undelivered(self) -> list[str]:
         """The ids of the tickets whose mail has come back lately."""

@@ -4,18 +4,22 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
+from pathlib import Path
 from time import monotonic
 from typing import Any, TypeVar
 
 from email_connector import engines, schema
-from email_connector.engines import Engine, Transaction
+from email_connector.engines import Engine, Sqlite, Transaction
 from email_connector.errors import SetupError, TryLater, Uncertain
 from email_connector.settings import Settings
 
 T = TypeVar("T")
 Job = Callable[[Transaction], T | Exception]
 """It may be run again after a rollback. An exception that it returns is raised after the commit."""
+
+_LARGEST_REBUILT = 500_000_000
+"""Bytes. Rebuilding a larger file would hold up sends for too long."""
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +72,29 @@ class Database:
 
     def write_now(self, job: Job[T]) -> T:
         return self._writer.run_now(job)
+
+    def wipe_remains(self, *, thoroughly: bool = False) -> bool:
+        """Clear SQLite's log of what was deleted. It blocks, and gives whether it succeeded.
+
+        SQLite overwrites what it deletes, but may have left a copy when it once moved a row.
+        `thoroughly` rebuilds the file, which drops those too, and makes the daily backup afresh.
+        """
+        if not isinstance(engine := self.engine, Sqlite):
+            return True
+        try:
+            if thoroughly:
+                engine.drop_backup()
+            with closing(engine.connect()) as connection:
+                if thoroughly and Path(engine.name).stat().st_size <= _LARGEST_REBUILT:
+                    connection.execute("VACUUM")
+                connection.execute("PRAGMA busy_timeout = 3000")  # writers wait while this does
+                is_held = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()["busy"]
+            if thoroughly:
+                engine.back_up()
+        except (OSError, engine.error) as error:
+            log.error("Deleted text may remain in the database's files: %s", _one_line(error))
+            return False
+        return not is_held
 
     def close(self) -> None:
         self._reader.close()

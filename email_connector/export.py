@@ -15,7 +15,7 @@ _SENT = (
     "id, from_name, from_email, to_json, cc_json, subject, body, received_at, in_reply_to,"
     " receipt_id"
 )
-_FILED = "at, tool, receipt_id, message_id, arguments, reopened_at"
+_FILED = "id, at, tool, receipt_id, message_id, arguments, reopened_at"
 
 
 def export(settings: Settings) -> dict[str, Any]:
@@ -35,23 +35,34 @@ def _record(transaction: Transaction, mode: Mode) -> dict[str, Any]:
     def by_case(table: str) -> list[Row]:
         return sorted(trial_rows(f"SELECT * FROM {table}"), key=lambda row: row["case_id"])
 
+    blanked = {row["id"]: row for row in transaction.rows("SELECT * FROM blanked")}
+
+    def marked(row: Row, id: str) -> Row:
+        """A row whose text is gone says so, and has the hashes of that text."""
+        if note := blanked.get(id):
+            hashes = json.loads(note["hashes"])
+            row["erased"] = {"at": note["at"], "cause": note["cause"], "content_hashes": hashes}
+        return row
+
     by_date = "ORDER BY received_at, rowid"
+    sent = rows(
+        f"SELECT {_SENT} FROM {ledger.messages} message WHERE folder = 'sent' AND NOT EXISTS"
+        " (SELECT 1 FROM spent_tickets spent"
+        f"  WHERE spent.receipt_id = message.receipt_id AND state = 'unknown') {by_date}"
+    )
+    filings = rows(f"SELECT {_FILED} FROM filings WHERE mode = '{mode}' ORDER BY at, rowid")
     return {
         "mode": mode,
         "exported_at": timestamp(),
         "simulation_load": next(iter(trial_rows("SELECT * FROM simulation_load")), None),
         "inbox": trial_rows(f"SELECT {_INBOX} FROM messages WHERE folder = 'inbox' {by_date}"),
-        "sent": rows(
-            f"SELECT {_SENT} FROM {ledger.messages} message WHERE folder = 'sent' AND NOT EXISTS"
-            " (SELECT 1 FROM spent_tickets spent"
-            f"  WHERE spent.receipt_id = message.receipt_id AND state = 'unknown') {by_date}"
-        ),
+        "sent": [marked(row, row["id"]) for row in sent],
         "changes": rows(f"SELECT * FROM {ledger.changes} ORDER BY at, rowid"),
         "refusals": rows(f"SELECT * FROM {ledger.refusals} ORDER BY at, rowid"),
         "reference_replies": by_case("reference_replies"),
         "case_notes": by_case("case_notes"),
         "case_details": by_case("case_details"),
-        "filings": rows(f"SELECT {_FILED} FROM filings WHERE mode = '{mode}' ORDER BY at, rowid"),
+        "filings": [marked(row, row.pop("id")) for row in filings],
         "clears": trial_rows("SELECT * FROM clears ORDER BY rowid"),
         "spent_tickets": rows(
             "SELECT receipt_id, at, mode, tool, state, document_id, ticket FROM spent_tickets"

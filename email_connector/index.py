@@ -15,12 +15,17 @@ from typing import NamedTuple
 from email_connector.addresses import Address
 from email_connector.engines import Row, Transaction
 from email_connector.mail import threads
+from email_connector.mail.masks import Spelling, has_masks, key_of, masked
 from email_connector.mail.threads import Entry, Link, Mark, Role, Thread
 from email_connector.messages import Attachment, Links, Message, compact, snippet, timestamp
 
 SEARCHED_CHARACTERS = 100_000
 CLOCK_SLACK = timedelta(hours=1)
 """A mail program may date its copy in Sent by its own clock."""
+
+ERASED, EXPIRED, RECALLED = "erased", "expired", "recalled"
+"""In place of a row's `reader`. An erased message is gone for good. The text of an expired one can
+be recalled from its server, and RECALLED is followed by the time at which it was."""
 
 _NEAREST = 10
 _ENTRY = (
@@ -117,6 +122,30 @@ class Index:
             transaction.run("DELETE FROM mail_index WHERE id = ? AND mailbox = ?", id, self.mailbox)
             self.settle(transaction, [row["thread_id"]])
 
+    def rewrite(self, transaction: Transaction, row: Row, message: Message, **more: object) -> None:
+        """What is shown and searched of a message. Its thread stays, and whether it is open."""
+        self.update(transaction, row["id"], **_shown_columns(message, row["role"]) | more)
+
+    def expire(self, transaction: Transaction, id: str) -> None:
+        """Its text goes, and its addresses are masked."""
+        if (row := self.row(transaction, id)) and row["reader"] != ERASED:
+            party = "\n".join(map(masked, row["party"].split("\n")))
+            hidden = {"party": party, "senders": "", "words": "", "reader": EXPIRED}
+            self.rewrite(transaction, row, _masked(as_it_came(row)), **hidden)
+            self._drop_text(transaction, id)
+
+    def erase(self, transaction: Transaction, id: str, recipients: str, whole_thread: bool) -> None:
+        """In a thread that stays, it still answers what it answered, for these `recipients`."""
+        if row := self.row(transaction, id):
+            gone = {"recipients": recipients, "parent": None, "is_listed": 0, "is_open": 0}
+            if whole_thread or row["folder"] == "inbox":
+                gone |= {"party": "\n", "message_id": ""}
+            self.rewrite(transaction, row, emptied(as_it_came(row)), **gone, reader=ERASED)
+            self._drop_text(transaction, id)
+
+    def _drop_text(self, transaction: Transaction, id: str) -> None:
+        transaction.run("DELETE FROM mail_texts WHERE id = ? AND mailbox = ?", id, self.mailbox)
+
     def settle(self, transaction: Transaction, thread_ids: Collection[str]) -> None:
         """Store which of these threads' messages are open now."""
         changes = []
@@ -166,12 +195,15 @@ class Index:
             children = self.rows(transaction, "*", "parent", message_ids)
             children += self.rows(transaction, "*", "answers", [row["id"] for row in parents])
             by_id = {row["id"]: row for row in children if row["id"] not in moved}
-            children = sorted(by_id.values(), key=lambda row: row["place"])
-            messages = [_as_it_came(row) for row in children]
+            present = (row for row in by_id.values() if row["reader"] != ERASED)
+            children = sorted(present, key=lambda row: row["place"])
+            messages = [as_it_came(row) for row in children]
             known, parents = _Ancestors(self, transaction, messages), []
             for row, message in zip(children, messages, strict=True):
                 link = threads.link(message, known.of(message), self.own_address)
-                if link != tuple(row[name] for name in Link._fields):
+                # Masks would give another id to a thread that has not changed.
+                stays = row["reader"] == EXPIRED and link.answers == row["answers"]
+                if not stays and link != tuple(row[name] for name in Link._fields):
                     self.update(transaction, row["id"], **_link_columns(link))
                     touched |= {row["thread_id"], link.thread_id}
                     touched |= self._note_bounce(transaction, message, link.answers)
@@ -189,8 +221,11 @@ class Index:
             return set()
         if sent["mark"] not in (Mark.NONE, Mark.PARTLY_UNDELIVERED):
             return set()
-        others = _entry(sent).recipients - threads.correspondents(sent["party"], self.own_address)
-        reached_them = sent["role"] == Role.REPLY and failed and set(failed) <= others
+        spelling = Spelling((), self.own_address)
+        entry = _respelled(_entry(sent), spelling)
+        them = threads.correspondents(entry.party, self.own_address)
+        others = set(map(key_of, entry.recipients)) - set(map(key_of, them))
+        reached_them = sent["role"] == Role.REPLY and failed and {*map(key_of, failed)} <= others
         mark = Mark.PARTLY_UNDELIVERED if reached_them else Mark.UNDELIVERED
         self.update(transaction, sent["id"], mark=str(mark))
         if sent["answers"] and not reached_them and sent["role"] in FLAGS_OF:
@@ -201,10 +236,7 @@ class Index:
 
     def _row(self, arrival: Arrival, link: Link) -> Row:
         message, links = arrival.message, arrival.message.links
-        people = (*message.sender, *(message.reply_to or ()))
-        searched = (message.subject, *people, *message.to, *message.cc, message.body)
-        words = folded(" ".join(each[:SEARCHED_CHARACTERS] for each in searched)).split()
-        return {
+        return _shown_columns(message, link.role) | {
             "id": message.id,
             "mailbox": self.mailbox,
             "folder": message.folder,
@@ -214,9 +246,6 @@ class Index:
             "kind": message.kind,
             "message_id": links.message_id,
             "parent": links.references[-1] if links.references else None,
-            "recipients": "\n".join(threads.recipients_of(message))
-            if link.role != "received"
-            else "",
             "ticket_id": arrival.ticket_id,
             "location": arrival.location,
             "flags": " ".join(sorted(arrival.flags)),
@@ -224,10 +253,19 @@ class Index:
             "is_listed": int(arrival.is_listed),
             "is_open": 0,
             "reader": arrival.reader,
-            "details": _details(message),
-            "senders": folded(" ".join(people)),
-            "words": " ".join(dict.fromkeys(words)),
         }
+
+
+def _shown_columns(message: Message, role: str) -> Row:
+    people = (*message.sender, *(message.reply_to or ()))
+    searched = (message.subject, *people, *message.to, *message.cc, message.body)
+    words = folded(" ".join(each[:SEARCHED_CHARACTERS] for each in searched)).split()
+    return {
+        "recipients": "\n".join(threads.recipients_of(message)) if role != Role.RECEIVED else "",
+        "details": _details(message),
+        "senders": folded(" ".join(people)),
+        "words": " ".join(dict.fromkeys(words)),
+    }
 
 
 FLAGS_OF: Mapping[str, str] = {Role.REPLY: "+\\Answered", Role.HAND_OVER: "+$Forwarded +HandedOver"}
@@ -238,6 +276,7 @@ class _Ancestors:
     """The known messages that some others refer to."""
 
     def __init__(self, index: Index, transaction: Transaction, messages: Sequence[Message]) -> None:
+        self._own_address = index.own_address
         self._by_id: dict[str, Entry] = {}
         self._by_message_id: defaultdict[str, list[Entry]] = defaultdict(list)
         message_ids = {id for each in messages for id in _nearest_first(each)}
@@ -252,6 +291,16 @@ class _Ancestors:
             self._by_message_id[row["message_id"]].append(entry)
 
     def of(self, message: Message) -> Iterable[Sequence[Entry]]:
+        """Where it or they have expired, with their addresses written as it writes them."""
+        is_masked = has_masks(message.sender.email)
+        for claiming in self._as_stored(message):
+            if is_masked or any(has_masks(each.party) for each in claiming):
+                people = (each.email.lower() for each in (message.sender, message.reply_to) if each)
+                spelling = Spelling((*people, *threads.recipients_of(message)), self._own_address)
+                claiming = [_respelled(each, spelling) for each in claiming]
+            yield claiming
+
+    def _as_stored(self, message: Message) -> Iterable[Sequence[Entry]]:
         if named := self._by_id.get(message.in_reply_to or ""):
             yield [named]
         # What came later is no ancestor, whatever Message-ID it claims.
@@ -261,6 +310,11 @@ class _Ancestors:
             yield [
                 each for each in claiming if each.id != message.id and each.received_at <= latest
             ]
+
+
+def _respelled(entry: Entry, spelling: Spelling) -> Entry:
+    party = "\n".join(each and spelling.of(each) for each in entry.party.split("\n"))
+    return replace(entry, party=party, recipients=frozenset(map(spelling.of, entry.recipients)))
 
 
 def _shifted(received_at: str) -> str:
@@ -325,7 +379,25 @@ def without_text(details: str) -> str:
     return compact(json.loads(details) | {"subject": "", "snippet": "", "attachments": []})
 
 
-def _as_it_came(row: Row) -> Message:
+def emptied(message: Message) -> Message:
+    """With no text, and no one's name or address."""
+    about = message.id, message.folder, Address("", ""), (), (), "", "", message.received_at
+    return Message(*about, message.in_reply_to, kind=message.kind)
+
+
+def _masked(message: Message) -> Message:
+    """With only what the rules of threads need."""
+    links, failed = message.links, message.links.failed
+    return replace(
+        emptied(message),
+        sender=Address("", masked(message.sender.email)),
+        to=[masked(threads.bare(each)) for each in (*message.to, *message.cc, *links.bcc)],
+        reply_to=message.reply_to and Address("", masked(message.reply_to.email)),
+        links=links._replace(bcc=(), failed=failed and list(map(masked, failed))),
+    )
+
+
+def as_it_came(row: Row) -> Message:
     """Its `body` is only the start of its text."""
     stored = json.loads(row["details"])
     is_hand_over = row["role"] == Role.HAND_OVER
@@ -357,4 +429,4 @@ def _as_it_came(row: Row) -> Message:
 
 def message_in(row: Row) -> Message:
     """Its `body` is only the start of its text, and `in_reply_to` is what it was linked to."""
-    return replace(_as_it_came(row), in_reply_to=row["answers"])
+    return replace(as_it_came(row), in_reply_to=row["answers"])

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from email_connector.blanking import causes
 from email_connector.engines import Transaction
 from email_connector.errors import Refused, Uncertain
 from email_connector.index import message_in
@@ -111,7 +112,7 @@ class Ledger:
         (spent,) = transaction.rows("SELECT * FROM spent_tickets WHERE receipt_id = ?", ticket_id)
         table = Ledger(spent["mode"]).messages
         sent = transaction.row(f"SELECT * FROM {table} WHERE id = ?", spent["document_id"])
-        if not sent or spent["tool"] not in SENDING_TOOLS:
+        if not sent or spent["tool"] not in SENDING_TOOLS or causes(transaction, [sent["id"]]):
             return dict(json.loads(spent["result"]))
         indexed = transaction.row("SELECT * FROM mail_index WHERE id = ?", sent["id"])
         message = replace(message_in(indexed), body=sent["body"]) if indexed else None

@@ -12,6 +12,7 @@ from email_connector import filing, reads
 from email_connector.arguments import Query, Span, echo
 from email_connector.database import Database
 from email_connector.engines import Row, Transaction
+from email_connector.erasing import Customer
 from email_connector.errors import Refused
 from email_connector.index import Index, message_in
 from email_connector.mail import attachments
@@ -132,12 +133,22 @@ class IndexedMailbox(ABC):
         since = timestamp(datetime.now(UTC) - timedelta(BOUNCE_DAYS))
         return await self._read(lambda tx, index: reads.undelivered(tx, index, since))
 
+    async def before_erasing(self, customer: Customer) -> None:
+        """Raises Refused for the mailbox's own address, which all of its mail has."""
+        if await self._read(lambda _, index: index.own_address) in customer.spellings:
+            raise Refused("That is the mailbox's own address. Give a customer's.")
+
     async def _row(self, id: str) -> Row | None:
+        def job(transaction: Transaction, index: Index) -> Row | None:
+            row = index.row(transaction, id)
+            reads.require_text([row] if row else [])
+            return row
+
         await self._catch_up(timestamp())
-        if row := await self._read(lambda tx, index: index.row(tx, id)):
+        if row := await self._read(job):
             return row
         await self._fetch(id)
-        return await self._read(lambda tx, index: index.row(tx, id))
+        return await self._read(job)
 
 
 def _too_old(row: Row, oldest: str) -> Json | None:

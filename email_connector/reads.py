@@ -8,10 +8,12 @@ from pydantic_core import to_json
 
 from email_connector.arguments import Query, Span
 from email_connector.engines import Row, Sqlite, Transaction
-from email_connector.index import Index, folded, message_in
+from email_connector.errors import TextExpired
+from email_connector.index import EXPIRED, Index, folded, message_in
+from email_connector.mail.masks import has_masks, key_of
 from email_connector.mail.quotes import letters, without_history
 from email_connector.mail.subjects import is_forward
-from email_connector.mail.threads import Entry, Mark, Thread
+from email_connector.mail.threads import Entry, Mark, Thread, bare
 from email_connector.messages import Message
 
 Json = dict[str, Any]
@@ -23,6 +25,7 @@ MOST_SIBLINGS = 20
 _LEAST_BODY_BYTES = 1500
 _MOST_IN_A_THREAD = 100
 _MOST_OF_A_LIST = 20
+_MOST_RECALLED = 200
 _MOST_LEFT_OUT = 30_000  # SQLite takes 32,766 values in a statement
 _LONGEST_COMPARED = 200_000
 _QUOTES_OTHER_MAIL = "It quotes mail that is not in this thread. Read that with get_message."
@@ -43,21 +46,35 @@ def page(transaction: Transaction, index: Index, query: Query) -> Page:
         ("is_open = 1", ())
         if query.unanswered
         else ("folder = ? AND is_listed = 1", (query.folder,)),
+    ]
+    searched = [
         *((f"{holds}(senders, ?) > 0", (word,)) for word in folded(query.sender).split()),
         *((f"{holds}(words, ?) > 0", (word,)) for word in folded(query.words).split()),
     ]
     if taken := _left_out(transaction, index, query.leave_out) if query.unanswered else ():
         conditions.append((f"id NOT IN ({', '.join('?' * len(taken))})", taken))
-    rows = transaction.rows(
-        f"SELECT * FROM mail_index WHERE {' AND '.join(sql for sql, _ in conditions)}"
-        " ORDER BY place DESC LIMIT ? OFFSET ?",
-        *(value for _, values in conditions for value in values),
-        query.limit,
-        query.offset,
-    )
+
+    def newest(more: Sequence[tuple[str, Sequence[object]]], limit: int, offset: int) -> list[Row]:
+        return transaction.rows(
+            f"SELECT * FROM mail_index WHERE {' AND '.join(sql for sql, _ in (*conditions, *more))}"
+            " ORDER BY place DESC LIMIT ? OFFSET ?",
+            *(value for _, values in (*conditions, *more) for value in values),
+            *(limit, offset),
+        )
+
+    rows = newest(searched, query.limit, query.offset)
+    reaches = rows[-1]["place"] if len(rows) == query.limit else start
+    require_text(rows)
+    if searched and index.mailbox:  # a message that has expired may hold the words too
+        require_text(newest([("reader = ? AND place >= ?", (EXPIRED, reaches))], _MOST_RECALLED, 0))
     notices = _notices(transaction, index, rows)
     messages = [message_in(row).in_brief() | notices.get(row["id"], {}) for row in rows]
-    return Page(messages, rows[-1]["place"] if len(rows) == query.limit else start)
+    return Page(messages, reaches)
+
+
+def require_text(rows: Sequence[Row]) -> None:
+    if expired := [row["id"] for row in rows if row["reader"] == EXPIRED and row["is_listed"]]:
+        raise TextExpired(expired)
 
 
 def _left_out(transaction: Transaction, index: Index, ids: Collection[str]) -> list[str]:
@@ -82,6 +99,7 @@ def _notices(transaction: Transaction, index: Index, rows: Sequence[Row]) -> dic
 
 def whole(transaction: Transaction, index: Index, rows: Sequence[Row]) -> list[Message]:
     """With their text. What a ticket or a package put there is not stored a second time."""
+    require_text(rows)
     ids = {row["id"] for row in rows}
     copied = transaction.among("SELECT id, mailbox, body FROM mail_texts WHERE id", ids)
     bodies = {row["id"]: row["body"] for row in copied if row["mailbox"] == index.mailbox}
@@ -109,8 +127,13 @@ def spanned(value: Json, key: str, span: Span) -> Json:
 def for_the_gateway(transaction: Transaction, index: Index, row: Row) -> Json:
     """What a mandate's rules need to know of a message, also of one that has been archived."""
     thread = index.thread(transaction, row["thread_id"])
+    require_text([row])
     answers, message = thread.answers_since(row["id"]), message_in(row).in_full()
     waiting = [each.id for each in thread.untouched() if each.id != row["id"]]
+    written_to = thread.written_to()
+    if masks := {key_of(each) for each in written_to if has_masks(each)}:
+        listed = map(bare, (*message["to"], *message["cc"]))
+        written_to |= {each for each in listed if key_of(each) in masks}
     return message | {
         "folder": row["folder"] if row["is_listed"] else "archived",
         "mailbox": index.own_address,
@@ -119,7 +142,7 @@ def for_the_gateway(transaction: Transaction, index: Index, row: Row) -> Json:
             "answered_by_colleagues": [each.id for each in answers if not each.has_ticket],
             "also_unanswered": waiting[-MOST_SIBLINGS:],
             "needs_a_person": thread.why_it_needs_a_person(row["id"]),
-            "written_to": sorted(thread.written_to()),
+            "written_to": sorted(each for each in written_to if not has_masks(each)),
         },
     }
 

@@ -52,6 +52,10 @@ _TABLES = {
     "filings": """
         id TEXT PRIMARY KEY, at TEXT NOT NULL, mode TEXT NOT NULL, tool TEXT NOT NULL,
         receipt_id TEXT, message_id TEXT NOT NULL, arguments TEXT NOT NULL, reopened_at TEXT""",
+    # The sent mails and the filings whose text is gone: see blanking.py.
+    "blanked": "id TEXT PRIMARY KEY, at TEXT NOT NULL, cause TEXT NOT NULL, hashes TEXT NOT NULL",
+    # Hashes of what was erased, and when: see live/erased.py.
+    "erasures": "digest TEXT PRIMARY KEY, at TEXT NOT NULL",
 }
 
 
@@ -80,6 +84,7 @@ def prepare(transaction: Transaction) -> str:
         "mail_by_original": "mail_index (answers) WHERE answers IS NOT NULL",
         "mail_by_location": "mail_index (location) WHERE location IS NOT NULL",
         "filings_by_ticket": "filings (receipt_id)",
+        "erasures_by_time": "erasures (at)",
     }
     for name, definition in indexes.items():
         transaction.run(f"CREATE INDEX IF NOT EXISTS {name} ON {definition}")

@@ -19,6 +19,10 @@ class _SettleParams(types.RequestParams):
     target: Any = None
 
 
+class _EraseParams(types.RequestParams):
+    order: Any = None
+
+
 def mcp_server(connector: Connector) -> Server[Any]:
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult.model_validate(await connector.list_tools_and_health())
@@ -43,6 +47,12 @@ def mcp_server(connector: Connector) -> Server[Any]:
         except (Refused, Uncertain) as refusal:
             raise MCPError(types.INVALID_PARAMS, str(refusal)) from None
 
+    async def erase(context: Context, params: _EraseParams) -> dict[str, Any]:
+        try:
+            return await connector.erase(params.order)
+        except (Refused, Uncertain) as refusal:
+            raise MCPError(types.INVALID_PARAMS, str(refusal)) from None
+
     async def undelivered(context: Context, params: object) -> dict[str, Any]:
         try:
             return {"tickets": await connector.undelivered()}
@@ -61,6 +71,7 @@ def mcp_server(connector: Connector) -> Server[Any]:
     )
     server.add_request_handler("hap/settle", _SettleParams, settle)
     server.add_request_handler("hap/take_back", _SettleParams, take_back)
+    server.add_request_handler("hap/erase", _EraseParams, erase)
     server.add_request_handler("hap/undelivered", types.RequestParams, undelivered)
     server.add_request_handler("hap/check", types.RequestParams, check)
     return server

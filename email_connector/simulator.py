@@ -106,6 +106,7 @@ def _not_indexed(transaction: Transaction) -> list[Row]:
     """What an earlier release, or the original connector, has stored."""
     indexed = "SELECT 1 FROM mail_index WHERE mail_index.id = messages.id AND mailbox = ''"
     unknown = f"SELECT rowid, messages.* FROM messages WHERE NOT EXISTS ({indexed})"
+    unknown += " AND id NOT IN (SELECT id FROM blanked)"
     return transaction.rows(f"{unknown} ORDER BY received_at, messages.rowid")
 
 
@@ -252,6 +253,8 @@ def _store_for_the_report(transaction: Transaction, cases: Sequence[Case]) -> No
 
 def _clear(transaction: Transaction, arguments: Arguments, permit: Permit) -> Effect:
     transaction.engine.drop_backup()
+    trial = "SELECT id FROM messages UNION SELECT id FROM filings WHERE mode = 'simulation'"
+    transaction.run(f"DELETE FROM blanked WHERE id IN ({trial})")
     deleted = {table: transaction.run(f"DELETE FROM {table}") for table in _CLEARED}
     for table in ("case_notes", "case_details", "simulated_files"):
         transaction.run(f"DELETE FROM {table}")

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -14,8 +15,9 @@ from email_connector import filing
 from email_connector.arguments import Arguments
 from email_connector.database import Database
 from email_connector.engines import Row, Transaction
-from email_connector.errors import Refused, TryLater, Uncertain
-from email_connector.index import Index
+from email_connector.erasing import Customer
+from email_connector.errors import Refused, TextExpired, TryLater, Uncertain
+from email_connector.index import CLOCK_SLACK, Index
 from email_connector.ledger import SENDING_TOOLS, Effect, Permit
 from email_connector.live import downloads, outbox
 from email_connector.live.account import Account
@@ -60,6 +62,10 @@ class LiveMailbox(IndexedMailbox):
             "read": ServerHealth(lambda _: self._imap.run_now(lambda imap: imap.open("inbox"))),
             "change": ServerHealth(try_smtp),
         }
+
+    @property
+    def index(self) -> Index:
+        return self._own
 
     async def get_message(self, id: str, oldest: str = "") -> dict[str, Any] | None:
         """What this connector sent can be read without the server."""
@@ -109,6 +115,15 @@ class LiveMailbox(IndexedMailbox):
             await self._complete(lambda *_: (None, first[:19]))
         return await super().undelivered()
 
+    async def before_erasing(self, customer: Customer) -> None:
+        """The latest mail is copied first, since only its row tells it from what comes after."""
+        await super().before_erasing(customer)
+        since = timestamp(datetime.now(UTC) - 2 * CLOCK_SLACK)
+        with suppress(Refused, TimeoutError):
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await self._catch_up(since)
+                await self._complete(lambda *_: (None, since))
+
     async def investigate(self, ticket_id: str) -> None:
         await self._sender.investigate(ticket_id)
 
@@ -128,6 +143,24 @@ class LiveMailbox(IndexedMailbox):
 
     def _index(self, transaction: Transaction) -> Index:
         return self._own
+
+    async def _read(self, job: Reading[T]) -> T:
+        """Text that has expired is fetched again, as far as the job needs it."""
+
+        def trying(transaction: Transaction) -> T | Exception:
+            try:
+                return job(transaction, self._own)
+            except TextExpired as expired:
+                return expired
+
+        deadline = monotonic() + COPY_SECONDS
+        while True:
+            try:
+                return await self._database.read(trying)
+            except TextExpired as expired:
+                if monotonic() > deadline:
+                    raise
+                await self._in_turn(partial(self._mirror.recall, ids=expired.ids))
 
     async def _catch_up(self, since: str, *, age: float = 0, with_sent: bool = False) -> None:
         asked = monotonic() - age

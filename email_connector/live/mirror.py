@@ -125,6 +125,20 @@ class Mirror:
                 if (seen := self._seen.get(folder.kind)) and seen.folder.epoch == folder.epoch:
                     seen.flags |= flags
 
+    def recall(self, session: Session, ids: Collection[str]) -> None:
+        """The text of messages that have expired."""
+        with self._lock:
+            rows = self._database.read_now(lambda tx: self._index.rows(tx, "*", "id", ids))
+            located = [row for row in rows if row["location"]]
+            found: list[Arrival] = []
+            for kind in {row["folder"] for row in located}:
+                folder = session.open(kind)
+                named = ((int(row["location"].rpartition("-")[2]), row) for row in located)
+                uids = sorted(uid for uid, row in named if folder.id_of(uid) == row["location"])
+                listed = downloads.listed(session, uids)
+                found += self._read(session, folder, listed, dict.fromkeys(uids, frozenset()))
+            self._database.write_now(lambda tx: copies.recall(tx, self._index, ids, found))
+
     def _store(self, arrivals: list[Arrival]) -> None:
         """One that the database will not take is stored as unreadable, and holds up no other."""
         try:

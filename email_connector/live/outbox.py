@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from email_connector import reads
+from email_connector import blanking, reads
 from email_connector.engines import Row, Transaction
 from email_connector.errors import Refused
-from email_connector.index import FLAGS_OF, Index
+from email_connector.index import ERASED, EXPIRED, FLAGS_OF, Index
 from email_connector.ledger import Effect, Ledger, Permit
 from email_connector.mail.threads import Mark, Role
 from email_connector.messages import Message
@@ -32,7 +32,7 @@ def confirm(
         return
     (spent,) = transaction.rows("SELECT tool FROM spent_tickets WHERE receipt_id = ?", ticket_id)
     LEDGER.note_change(transaction, Permit(spent["tool"], ticket_id), _effect(message))
-    if index and (row := index.row(transaction, message.id)):
+    if index and (row := index.row(transaction, message.id)) and row["reader"] != ERASED:
         index.update(transaction, message.id, is_listed=1)
         if row["mark"] == Mark.TAKEN_BACK:  # a person was wrong that it never went
             index.mark(transaction, row, Mark.NONE)
@@ -60,9 +60,9 @@ def sent(transaction: Transaction, id: str) -> Row | None:
 
 
 def sent_message(transaction: Transaction, index: Index, id: str) -> Message | None:
-    if (own := sent(transaction, id)) is None:
+    own, row = sent(transaction, id), index.row(transaction, id)
+    if own is None or blanking.causes(transaction, [id]) or (row and row["reader"] == EXPIRED):
         return None
-    row = index.row(transaction, id)
     indexed = reads.whole(transaction, index, [row])[0] if row else Message.from_row(own)
     return replace(indexed, subject=own["subject"])  # the index forgets it with the copy
 

@@ -87,6 +87,8 @@ class Sender:
             if not await self._imap.run(lambda imap: _has_copy(imap, ticket_id, message)):
                 return
             await self._database.write(lambda tx: outbox.confirm(tx, ticket_id, message, index))
+        if not message.to:  # its text is gone, so there is nothing to make a copy of
+            return
         tidying = self._start(ticket_id, self._tidy_late(ticket_id, message))
         await asyncio.wait([tidying], timeout=PATIENCE_SECONDS)
 

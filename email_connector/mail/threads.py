@@ -78,7 +78,7 @@ class Link(NamedTuple):
 
 
 def recipients_of(message: Message) -> frozenset[str]:
-    return frozenset(map(_bare, (*message.to, *message.cc, *message.links.bcc)))
+    return frozenset(map(bare, (*message.to, *message.cc, *message.links.bcc)))
 
 
 def link(message: Message, ancestors: Iterable[Sequence[Entry]], own_address: str) -> Link:
@@ -97,7 +97,7 @@ def link(message: Message, ancestors: Iterable[Sequence[Entry]], own_address: st
     # Only the message that it answers can bring in a mail that goes to someone else.
     candidates = chain(filter(fits, nearest), nearest, filter(fits, chain(*farther)))
     parent = next(candidates, None)
-    party = parent.party if parent else _party(_bare(next(iter(message.to), "")), "")
+    party = parent.party if parent else _party(bare(next(iter(message.to), "")), "")
     thread_id = parent.thread_id if parent else _new_thread_id(message, party)
     role = _role(message, recipients, party, own_address)
     return Link(thread_id, party, role, parent.id if parent else message.in_reply_to)
@@ -146,7 +146,7 @@ def _new_thread_id(message: Message, party: str) -> str:
     return "t-" + hashlib.sha256(f"{root}\n{party}".encode()).hexdigest()[:24]
 
 
-def _bare(recipient: str) -> str:
+def bare(recipient: str) -> str:
     address = addresses.parse(recipient)
     return (address.email if address else recipient).lower()
 

@@ -29,6 +29,15 @@ class _Row(BaseModel):
     ticket_id: str | None = Field(validation_alias=AliasChoices("receipt_id", "ticket_id"))
 
 
+class Erased(BaseModel):
+    """What the mailbox keeps in place of a text that an erasure or its retention has removed."""
+
+    content_hashes: list[str]
+
+    def was_bound_by(self, ticket: Ticket) -> bool:
+        return ticket.get("contentHash") in self.content_hashes
+
+
 class Mail(_Row):
     id: str
     to_json: JsonText[list[str]]
@@ -36,6 +45,13 @@ class Mail(_Row):
     subject: str
     body: str
     in_reply_to: str | None = None
+    erased: Erased | None = None
+
+    def is_bound_by(self, ticket: Ticket) -> bool:
+        if self.erased is None:
+            return "contentHash" in ticket and binds(ticket, self.arguments)
+        is_blank = not (self.to_json or self.cc_json or self.subject or self.body)
+        return is_blank and self.erased.was_bound_by(ticket)
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -65,6 +81,12 @@ class Filing(_Row):
 
     tool: str
     arguments: dict[str, Any]
+    erased: Erased | None = None
+
+    def is_bound_by(self, ticket: Ticket) -> bool:
+        if self.erased is None:
+            return "contentHash" in ticket and binds(ticket, self.arguments)
+        return not self.arguments and self.erased.was_bound_by(ticket)
 
 
 class Spent(_Row):
@@ -179,15 +201,17 @@ class Reconciliation:
         if (tool := self._tools.get(ticket["action"])) is None:
             return
         self._issued[ticket["id"]] = _Issued(tool, ticket["timestamp"], state)
-        filing, is_bound = self._filings.get(ticket["id"]), "contentHash" in ticket
-        if filing and not (filing.tool == tool and is_bound and binds(ticket, filing.arguments)):
+        filing = self._filings.get(ticket["id"])
+        if filing and not (filing.tool == tool and filing.is_bound_by(ticket)):
             detail = f"The {filing.tool} does not have the arguments of its ticket."
             self.findings.append(Discrepancy(Kind.WRONG_CONTENT, ticket["id"], detail))
         for mail in self._mail.get(ticket["id"], ()):
             if filing and tool == _HAND_OVER:
-                fits = mail.hands_over(filing.arguments)
+                fits = (
+                    mail.is_bound_by(ticket) if mail.erased else mail.hands_over(filing.arguments)
+                )
             else:
-                fits = tool == _SEND and is_bound and binds(ticket, mail.arguments)
+                fits = tool == _SEND and mail.is_bound_by(ticket)
             if not fits:
                 detail = f"Mail {mail.id} is not the text, or the recipients, of its ticket."
                 self.findings.append(Discrepancy(Kind.WRONG_CONTENT, ticket["id"], detail))

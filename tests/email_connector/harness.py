@@ -154,6 +154,14 @@ class InProcess(Caller):
     def settle(self, ticket, target=None):
         return self._runner.run(self.connector.settle(ticket, target or self.connector.target))
 
+    def order(self, address, signer=ISSUER, **changed):
+        order = {"kind": "erasure", "issuer": signer.did, "timestamp": int(time.time())}
+        order |= {"target": self.connector.target, "address": address, "dry_run": False} | changed
+        return order | {"signature": signer.sign(order)}
+
+    def erase(self, address, **changed):
+        return self._runner.run(self.connector.erase(self.order(address, **changed)))
+
     def close(self):
         if self._runner:
             self._runner.run(self.connector.close())
