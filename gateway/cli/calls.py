@@ -9,6 +9,7 @@ import typer
 
 from gateway.admin import closings
 from gateway.admin.calls import NOT_SENT_WARNING, in_doubt, next_step
+from gateway.admin.erasures import customer_address
 from gateway.app import App
 from gateway.approvals import views
 from gateway.approvals.decisions import Decider
@@ -35,8 +36,9 @@ from gateway.identity.agents import Caller, Status, agent_by_id, agent_named
 from gateway.identity.users import user_named
 from gateway.policy.reads import value_at
 from gateway.policy.tools import Tool
-from gateway.store.calls import history, records
+from gateway.store.calls import history, records, search
 from gateway.store.calls.call import Call, State, Verdict
+from gateway.store.calls.history import CallFilter
 
 group = typer.Typer(name="calls", help="Every call, and what became of it.", no_args_is_help=True)
 app = typer.Typer()
@@ -58,12 +60,20 @@ def list_calls(
     undelivered: Annotated[
         bool, typer.Option("--undelivered", help="Only the mail that came back.")
     ] = False,
+    address: Annotated[
+        str | None, typer.Option(help="Only those to this address, or about its messages.")
+    ] = None,
 ) -> None:
     """List the latest calls, newest first."""
     if unknown + closed + undelivered > 1:
         raise Refusal(
             Code.INVALID_INPUT, "Give one of --unknown, --closed and --undelivered.", "--closed"
         )
+    if address is not None and (closed or undelivered):
+        message = "--address does not go with --closed or --undelivered. Give one of them."
+        raise Refusal(Code.INVALID_INPUT, message, "--address")
+    if customer := None if address is None else customer_address(address):
+        make_searchable()
 
     async def toolbox(parts: App) -> Toolbox:
         return parts.toolbox
@@ -72,7 +82,13 @@ def list_calls(
     with access.reading() as tx:
         only = agent_named(tx, agent).id if agent else None
         found: Iterable[Call]
-        if unknown:
+        if customer:
+            wanted = CallFilter(agent_id=only, state=State.UNKNOWN if unknown else None)
+            found = search.calls_about(tx, customer, wanted, "", limit + 1)
+            if found[limit:]:
+                say(f"Only the newest {limit:,} are listed. Raise --limit for more.", aside=True)
+            found = found[:limit]
+        elif unknown:
             found = records.open_calls(tx, [State.UNKNOWN], text=False)
         elif tools:
             found = (seen.call for seen in closings.put_away(tx, tools, None, limit, agent_id=only))
@@ -89,6 +105,16 @@ def list_calls(
             for c in found
         ]
     say(table(("id", "at", "agent", "tool", "state", "code"), rows, "There are no such calls."))
+
+
+def make_searchable() -> None:
+    """Do what a server has not done yet, so that a search by address misses no call."""
+    with access.database_to_read() as database:
+        if not search.make_searchable(database, seconds=2):
+            with database.view() as tx:
+                left = search.count_unsearchable(tx)
+            say(f"Reading {left:,} calls from before the upgrade. This happens once.", aside=True)
+            search.make_searchable(database)
 
 
 @group.command()

@@ -13,7 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from gateway import telemetry
 from gateway.errors import Code, Refusal
-from gateway.gate import own_tools, planning
+from gateway.gate import own_tools, planning, subjects
 from gateway.gate.admission import Admission, Admitted, ArrivingCall, worth_looking_up
 from gateway.gate.forwarding import Forwarder
 from gateway.gate.look_ups import look_up, start_of_window
@@ -233,7 +233,11 @@ class Gate:
         if ticket:
             return await self._forwarder.forward(call, tool, ticket, on_progress), None
         reply = reply or await self._reads.fetch(call, parsed, oldest, on_progress)
-        end = partial(end_read, call, reply, tool.rule.read, oldest)
+
+        def end() -> tuple[Call, Json | None]:
+            ended, result = end_read(call, reply, tool.rule.read, oldest)
+            return subjects.with_result(self._database.vault, ended, tool, result), result
+
         large = isinstance(reply, Answered) and is_large(reply.result)
         call, result = await self.turns.heavy(call.agent_id, end, patient=True) if large else end()
         went = call.state is State.EXECUTED

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from gateway.authority import keys
 from gateway.authority.tickets import needs_of_a_read, needs_of_a_ticket
 from gateway.errors import Refusal
+from gateway.gate import subjects
 from gateway.gate.admission import ArrivingCall
 from gateway.gate.arguments import parse_call, skim_call
 from gateway.gate.snapshots import (
@@ -24,8 +25,10 @@ from gateway.mandates.signed import Mandate, mandates_of
 from gateway.policy.decision import decide, turned_away
 from gateway.policy.mandates import check_ahead, governing
 from gateway.policy.snapshot import ParsedCall, Stage
+from gateway.policy.tools import REVIEW
 from gateway.store.calls import guards, records, remarks, texts
-from gateway.store.calls.call import AnsweredMessage, Request
+from gateway.store.calls.call import AnsweredMessage, Request, Subjects
+from gateway.store.calls.subjects import with_answered
 from gateway.store.database import Transaction
 from gateway.store.statements import Need
 from gateway.store.vault import Vault
@@ -88,6 +91,12 @@ def plan(
         if tool.rule.is_change and arriving.size > LARGE_BYTES:
             request = texts.request_set_apart(tx.vault, call.id, request)
         call = call.but(request=request)
+    about = (
+        given.arguments if parsed.problem else arguments.values | {REVIEW: arguments.review_reason}
+    )
+    call = call.but(
+        subjects=subjects.of_request(tx.vault, tool, about, given.max_recipients, is_kept=not skims)
+    )
     is_known = not parsed.problem or (skims and bool(arguments.values))
     arriving = arriving._replace(
         call=call,
@@ -114,7 +123,8 @@ def with_message(
         needs.append(records.needs_of_counting_proposals(call.agent_id))
     # In an outage a call can still become a proposal, whose thread is checked at its approval.
     parsed = arriving.parsed._replace(reachable=message is not None)
-    return arriving._replace(parsed=parsed, message=message, needs=needs)
+    call = call.but(subjects=with_answered(vault, call.subjects or Subjects(), message))
+    return arriving._replace(call=call, parsed=parsed, message=message, needs=needs)
 
 
 def decided_ahead(tx: Transaction, arriving: ArrivingCall, max_proposals: int) -> ArrivingCall:

@@ -30,6 +30,8 @@ HEAD = max(file.name[:4] for file in Path(__file__).parent.glob("migrations/vers
 """The newest migration. They are numbered, so that a command need not load Alembic to compare."""
 SQLITE_FILE = "gateway.db"
 READ_ONLY = "this Postgres server is read-only, as the old one is after a failover"
+_LARGEST_REBUILT, _WIPE_WAIT_SECONDS = 100_000_000, 3
+"""Calls wait while the file is rebuilt, and while its log waits for a reader to end."""
 
 
 def open_engine(settings: Settings) -> Engine:
@@ -62,10 +64,30 @@ def _sqlite(url: URL, *pragmas: str) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
-        for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=FAST", *pragmas):
+        for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", *pragmas):
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
+
+
+def wipe_remains(engine: Engine) -> bool:
+    """Clear SQLite's files of what was deleted. Gives whether that succeeded.
+
+    SQLite overwrites what it deletes, but its log has older pages, and so may the file from when a
+    row was moved. Postgres reuses such space in its own time.
+    """
+    if engine.dialect.name != "sqlite":
+        return True
+    file = Path(str(engine.url.database))
+    try:
+        with closing(sqlite3.connect(file, _WIPE_WAIT_SECONDS, isolation_level=None)) as connection:
+            connection.execute("PRAGMA synchronous=FULL")
+            if file.stat().st_size <= _LARGEST_REBUILT:
+                connection.execute("VACUUM")
+            is_held, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    except sqlite3.OperationalError:
+        return False
+    return not is_held
 
 
 def copy_sqlite(folder: Path, to: Path) -> None:

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from typing import Any, NamedTuple, TypedDict, Unpack
@@ -247,6 +247,16 @@ class Outcome:
 _NO_REQUEST, NO_OUTCOME = Request(), Outcome()
 
 
+class Subjects(NamedTuple):
+    """Digests of whom and what a call is about. `subjects.py` makes and stores them."""
+
+    digests: Collection[str] = ()
+    message: str | None = None
+    """The message that it reads or answers."""
+    senders: Collection[str] = ()
+    """Those whom that message is from, if they are known."""
+
+
 class Cause(TypedDict, total=False):
     """Why a call is in its state."""
 
@@ -275,6 +285,7 @@ class _AnyChanges(Changes, total=False):
     at: float
     state: State
     settled_at: float | None
+    subjects: Subjects
 
 
 @dataclass(frozen=True)
@@ -306,6 +317,8 @@ class Call:
     settled_at: float | None = None
     request: Request = _NO_REQUEST
     outcome: Outcome = NO_OUTCOME
+    subjects: Subjects | None = dataclasses.field(default=None, compare=False, repr=False)
+    """Only on its way to being stored, if they were worked out before the lock."""
 
     def but(self, **changes: Unpack[_AnyChanges]) -> "Call":
         """`dataclasses.replace`, at a tenth of the cost: a call is copied six times on its way."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -10,6 +11,7 @@ from sqlalchemy import (
     Connection,
     Select,
     Table,
+    and_,
     case,
     func,
     literal,
@@ -30,6 +32,8 @@ from gateway.store.tables.calls import calls
 
 USUAL_DAYS, MOST_DAYS = 14, 31
 _LARGEST_OPENED = 64 * 1024
+_IF_SMALL = case((func.length(calls.c.sealed_request) <= _LARGEST_OPENED, calls.c.sealed_request))
+_ID = attrgetter("id")
 _LAPSED_AT = func.coalesce(calls.c.settled_at, calls.c.expires_at)
 
 
@@ -97,6 +101,24 @@ class Day(NamedTuple):
 
 def find_calls(tx: Transaction, wanted: CallFilter, before: str, limit: int) -> list[Call]:
     """Newest first, older than the call `before`. Outcomes and large requests are left out."""
+    c, conditions = calls.c, _matching(wanted)
+    if before and (edge := tx.execute(select(c.at, c.seq).where(c.id == before)).first()):
+        conditions += [c.at <= edge.at, (c.at < edge.at) | (c.seq < edge.seq)]
+    query = _calls_with(_IF_SMALL).where(*conditions).order_by(c.at.desc(), c.seq.desc())
+    return [records.from_row(tx.vault, row) for row in tx.execute(query.limit(limit))]
+
+
+def among(tx: Transaction, ids: Collection[str], wanted: CallFilter, limit: int) -> list[Call]:
+    """The same, of the calls with these ids, and in the order of those."""
+    # As a column, the filter cannot tempt the database to walk another index than that of ids.
+    fits = and_(*_matching(wanted)).label("fits")
+    matches = select(calls.c.id, fits).where(calls.c.id.in_(ids))
+    newest = sorted((row.id for row in tx.execute(matches) if row.fits), reverse=True)[:limit]
+    rows = tx.execute(_calls_with(_IF_SMALL).where(calls.c.id.in_(newest)))
+    return [records.from_row(tx.vault, row) for row in sorted(rows, key=_ID, reverse=True)]
+
+
+def _matching(wanted: CallFilter) -> list[ColumnElement[bool]]:
     c, conditions = calls.c, wanted.conditions()
     if wanted.state in OPEN:
         conditions += [c.open.is_not(None), c.open == wanted.state]
@@ -106,12 +128,7 @@ def find_calls(tx: Transaction, wanted: CallFilter, before: str, limit: int) -> 
         conditions.append(c.at >= _midnight(wanted.first))
     if wanted.last:
         conditions.append(c.at < _midnight(wanted.last) + DAY)
-    if before and (edge := tx.execute(select(c.at, c.seq).where(c.id == before)).first()):
-        conditions += [c.at <= edge.at, (c.at < edge.at) | (c.seq < edge.seq)]
-    small = case((func.length(c.sealed_request) <= _LARGEST_OPENED, c.sealed_request))
-    query = _calls_with(small)
-    rows = tx.execute(query.where(*conditions).order_by(c.at.desc(), c.seq.desc()).limit(limit))
-    return [records.from_row(tx.vault, row) for row in rows]
+    return conditions
 
 
 def _calls_with(sealed_request: ColumnElement[Any]) -> Select[Any]:

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Text, bindparam, case, delete, func, inser
 from gateway.errors import Code
 from gateway.hap.canonical import Json
 from gateway.hap.windows import DAY
-from gateway.store.calls import texts
+from gateway.store.calls import subjects, texts
 from gateway.store.calls.call import (
     MAY_LAPSE,
     OPEN,
@@ -17,13 +17,14 @@ from gateway.store.calls.call import (
     Call,
     Changes,
     State,
+    Subjects,
     Verdict,
     with_state,
 )
 from gateway.store.database import Transaction
 from gateway.store.statements import Lookup, Need, Question, one_of, padded
 from gateway.store.tables.base import notices
-from gateway.store.tables.calls import calls, decisions, large_texts
+from gateway.store.tables.calls import call_subjects, calls, decisions, large_texts
 from gateway.store.vault import Vault
 
 
@@ -81,7 +82,9 @@ def add(tx: Transaction, call: Call) -> Call:
     row = dict(zip(_FIXED, _read_fixed(call), strict=True), state=str(call.state), **_moving(call))
     request, row["sealed_request"] = texts.store_request(tx, call.id, call.request)
     row["sealed_outcome"] = texts.store_outcome(tx, call.id, call.outcome)[1]
+    row["is_searchable"] = True
     tx.defer(_INSERT, row)
+    subjects.note(tx, call.id, call.subjects or subjects.of_stored(tx.vault, call))
     if call.state is State.PENDING:
         _record_event(tx, call)
     return call if request is call.request else call.but(request=request)
@@ -106,6 +109,10 @@ def save_transition(tx: Transaction, call: Call, state: State, **changes: Unpack
         request, sealed = texts.store_request(tx, call.id, after.request)
         tx.execute(_MOVE, row | {"sealed_request": sealed})
         after = after.but(request=request)
+        if (request.arguments, request.facts) != (call.request.arguments, call.request.facts):
+            subjects.note_more(tx, {call.id: subjects.of_stored(tx.vault, after)})
+    if state is State.REJECTED and (named := subjects.of_texts(tx.vault, outcome.message)):
+        subjects.note_more(tx, {call.id: Subjects(named)})
     # A new ticket and a person's yes have entries of their own in the log.
     if state is not State.EXECUTING and (call.state, state) != (State.PENDING, State.APPROVED):
         _record_event(tx, after, call.ticket_id)
@@ -163,10 +170,16 @@ def hasten(tx: Transaction, due_at: float) -> None:
 
 def erase(tx: Transaction, ids: Collection[str], settled_before: float) -> set[str]:
     """Drop the text of those that were settled by then. Gives their ids."""
-    old = update(calls).where(calls.c.id.in_(ids), calls.c.settled_at < settled_before)
-    erased = old.values(sealed_request=None, sealed_outcome=None).returning(calls.c.id)
+    return drop_text(tx, ids, calls.c.settled_at < settled_before)
+
+
+def drop_text(tx: Transaction, ids: Collection[str], *conditions: ColumnElement[bool]) -> set[str]:
+    """With the digests by which the calls were found. Gives their ids."""
+    blank = update(calls).values(sealed_request=None, sealed_outcome=None, is_searchable=True)
+    erased = blank.where(calls.c.id.in_(ids), *conditions).returning(calls.c.id)
     gone = set(tx.execute(erased).scalars())
-    tx.execute(delete(large_texts).where(large_texts.c.call_id.in_(gone)))
+    for table in (large_texts, call_subjects):
+        tx.execute(delete(table).where(table.c.call_id.in_(gone)))
     return gone
 
 

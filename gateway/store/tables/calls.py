@@ -1,8 +1,21 @@
 """Calls, their duplicate guards, and what people were asked about them. store/calls/ owns them."""
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, Table, Text, text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    text,
+)
 
 from gateway.store.tables.base import Serial, metadata
+
+_NOT_NOTED = text("is_searchable IS NULL")
 
 
 def _sparse_index(*columns: str) -> Index:
@@ -38,6 +51,9 @@ calls = Table(
     Column("sealed_outcome", LargeBinary),
     # The state again, while the call is not settled.
     Column("open", Text),
+    # Null until its rows in `call_subjects` are written, as for a call of an earlier release.
+    Column("is_searchable", Boolean),
+    Index("ix_calls_to_note", "seq", sqlite_where=_NOT_NOTED, postgresql_where=_NOT_NOTED),
     _sparse_index("open", "agent_id"),
     _sparse_index("answers", "state"),
     _sparse_index("proposed_at"),
@@ -54,6 +70,17 @@ large_texts = Table(
     Column("id", Text, primary_key=True),
     Column("call_id", Text, nullable=False, index=True),
     Column("sealed", LargeBinary, nullable=False),
+)
+
+# Keyed digests of whom a call is about, which go with its text. See store/calls/subjects.py.
+call_subjects = Table(
+    "call_subjects",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("call_id", Text, primary_key=True, index=True),
+    # For a sender's digest, that of the message which they sent.
+    Column("message", Text),
+    sqlite_with_rowid=False,
 )
 
 # A call claims each of its digests, and that of the message that it answers.

@@ -1,13 +1,18 @@
 """Activity: every call, and one call in full."""
 
 import asyncio
+import base64
+import time
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from typing import Any
 from urllib.parse import urlencode
 
+from cryptography.exceptions import InvalidTag
 from starlette.responses import Response
 
+from gateway.admin.erasures import customer_address, may_erase
 from gateway.admin.permissions import activity_in_sight, call_in_sight
 from gateway.approvals.views import verdicts
 from gateway.authority.keys import issuers
@@ -16,45 +21,56 @@ from gateway.catalog.manifests import OWN_TOOLS
 from gateway.errors import Code, Refusal, quote
 from gateway.hap.tickets import verify_ticket
 from gateway.identity.agents import Status, agent_by_id
+from gateway.store.calls import search
 from gateway.store.calls.call import State
 from gateway.store.calls.history import CallFilter, count_days, find_calls
 from gateway.store.database import Transaction
+from gateway.web.console import erasing
 from gateway.web.console.cards import card, gist, letter
 from gateway.web.console.pages import Pages, Visit
 
-pages = Pages()
+pages = Pages(erasing.pages)
 
 _PER_PAGE = 50
-_FILTERS = ("agent", "tool", "outcome", "from", "to")
+_FILTERS = ("agent", "tool", "outcome", "from", "to", "customer")
+_SEARCH_SECONDS = 3600
 _OUTCOMES = [state for state in State if state is not State.NEW]
 
 
 @pages.get("/activity")
-async def activity(visit: Visit) -> Response:
+async def activity(visit: Visit, error: Refusal | None = None) -> Response:
     database, tools, user = visit.app.database, visit.app.toolbox.tools, visit.user
+    before, address = visit.query("before"), None
 
     def listed(tx: Transaction) -> list[dict[str, Any]]:
+        if address:
+            found = search.calls_about(tx, address, wanted, before, _PER_PAGE + 1)
+        else:
+            found = find_calls(tx, wanted, before, _PER_PAGE + 1)
         return [
             {
                 "call": call,
                 "agent": agent_by_id(tx, call.agent_id),
                 "gist": gist(call.request.glimpse, tools.get(call.tool)),
             }
-            for call in find_calls(tx, wanted, visit.query("before"), _PER_PAGE + 1)
+            for call in found
         ]
 
-    (wanted, agents), error = (
-        await database.read_async(lambda tx: activity_in_sight(tx, user)),
-        None,
-    )
+    wanted, agents = await database.read_async(lambda tx: activity_in_sight(tx, user))
     try:
+        address = _searched_address(visit)
         wanted = _narrowed(wanted, visit)
     except Refusal as refusal:
         error = refusal
-    rows, days = await asyncio.gather(
-        database.read_async(listed), database.read_async(lambda tx: count_days(tx, wanted))
+    is_whole = not address or await asyncio.to_thread(search.make_searchable, database, 2)
+    rows, days, can_erase = await asyncio.gather(
+        database.read_async(listed),
+        database.read_async(lambda tx: [] if address else count_days(tx, wanted)),
+        database.read_async(lambda tx: may_erase(tx, user)),
     )
     chosen = {name: visit.query(name) for name in _FILTERS if visit.query(name)}
+    if not address:
+        chosen.pop("customer", None)
     tool_names = {*tools, *OWN_TOOLS, *filter(None, [wanted.tool])}
     more = len(rows) > _PER_PAGE
     return await visit.render(
@@ -62,6 +78,9 @@ async def activity(visit: Visit) -> Response:
         error=error,
         rows=rows[:_PER_PAGE],
         days=days,
+        address=address or visit.field("address"),
+        is_whole=is_whole,
+        can_erase=can_erase,
         chosen=chosen,
         agent_options=[
             (a.id, f"{a.name} (revoked)" if a.status is Status.REVOKED else a.name) for a in agents
@@ -71,6 +90,32 @@ async def activity(visit: Visit) -> Response:
         newest=urlencode(chosen),
         older=more and urlencode(chosen | {"before": rows[_PER_PAGE - 1]["call"].id}),
     )
+
+
+@pages.post("/activity")
+async def find_customer(visit: Visit) -> Response:
+    """The address is posted, and comes back encrypted, so that no log or history holds it."""
+    chosen = {name: visit.field(name) for name in _FILTERS if name != "customer"}
+    if typed := visit.field("address").strip():
+        try:
+            kept = [time.time() + _SEARCH_SECONDS, customer_address(typed)]
+        except Refusal as refusal:
+            return await activity(visit, refusal)
+        sealed = visit.app.database.vault.encrypt(kept, f"search {visit.user.id}")
+        chosen["customer"] = base64.urlsafe_b64encode(sealed).decode().rstrip("=")
+    return visit.redirect(f"/activity?{urlencode({k: v for k, v in chosen.items() if v})}")
+
+
+def _searched_address(visit: Visit) -> str | None:
+    if not (text := visit.query("customer")):
+        return None
+    with suppress(InvalidTag, ValueError):
+        sealed = base64.urlsafe_b64decode(text + "==")
+        until, address = visit.app.database.vault.decrypt(sealed, f"search {visit.user.id}")
+        if until > time.time():
+            return str(address)
+    message = "That search has ended, so these calls are every customer's. Enter the address again."
+    raise Refusal(Code.INVALID_INPUT, message, "address")
 
 
 def _narrowed(wanted: CallFilter, visit: Visit) -> CallFilter:
