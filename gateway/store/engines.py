@@ -26,7 +26,7 @@ from gateway.settings import Settings
 from gateway.store.deadlines import LOCK_WAIT_SECONDS, UPGRADE_SECONDS
 from gateway.store.locks import DURABLE, UPGRADE_LOCK
 
-HEAD = max(file.name[:4] for file in Path(__file__).parent.glob("migrations/versions/0*.py"))
+HEAD = max(file.name[:4] for file in Path(__file__).parent.glob("migrations/versions/[0-9]*.py"))
 """The newest migration. They are numbered, so that a command need not load Alembic to compare."""
 SQLITE_FILE = "gateway.db"
 READ_ONLY = "this Postgres server is read-only, as the old one is after a failover"
