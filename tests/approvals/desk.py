@@ -7,6 +7,7 @@ from contextlib import ExitStack, nullcontext
 import pytest
 import uvloop
 
+from gateway.admin import teams
 from gateway.admin.accounts import set_agent_status
 from gateway.admin.mandates import apply_mandate, revoke_mandate
 from gateway.app import open_app
@@ -21,6 +22,7 @@ from gateway.catalog.catalog import SHIPPED, LiveCatalog
 from gateway.errors import Refusal
 from gateway.gate.pipeline import ToolCall
 from gateway.identity.agents import Status, add_agent, agent_named, authenticate, new_key
+from gateway.identity.teams import team_named
 from gateway.identity.users import add_user
 from gateway.mandates.drafts import parse_draft
 from gateway.mandates.signed import mandate_by_id
@@ -85,15 +87,42 @@ class Desk:
         vars(self.mailbox).update(changes)
         self.run(self.app.connectors.refresh("email"))
 
-    def give(self, agents=("bot",), owner="olga", **terms):
-        draft = parse_draft(mandate_file(list(agents), **terms), self.app.catalog.current)
-        for name in (name for name in agents if name not in self._callers):
+    def add_agents(self, *names):
+        for name in (name for name in names if name not in self._callers):
             with self.database.write() as tx:
                 key = new_key(tx, add_agent(tx, name))
             with self.database.view() as tx:
                 self._callers[name] = authenticate(tx, key)
+
+    def team(self, name="support", leads=("olga",), members=(), agents=("bot",), connectors=()):
+        self.add_agents(*agents)
         with self.database.write() as tx:
-            return apply_mandate(tx, draft, self.users[owner]).id
+            teams.create_team(tx, name)
+        for user in (*leads, *members):
+            self.join(user, name, lead=user in leads)
+        for kind, held in (("agent", agents), ("connector", connectors)):
+            for each in held:
+                self.assign(kind, each, name)
+
+    def join(self, user, team="support", lead=False):
+        with self.database.write() as tx:
+            return teams.join(tx, team_named(tx, team), self.users[user], lead=lead)
+
+    def leave(self, user, team="support"):
+        with self.database.write() as tx:
+            return teams.leave(tx, team_named(tx, team), self.users[user])
+
+    def assign(self, kind, name, team="support"):
+        with self.database.write() as tx:
+            what = team_named(tx, team), kind, agent_named(tx, name).id if kind == "agent" else name
+            return teams.assign(tx, *what, [each.id for each in teams.would_suspend(tx, *what)])
+
+    def give(self, agents=("bot",), owner="olga", **terms):
+        catalog = self.app.catalog.current
+        draft = parse_draft(mandate_file(list(agents), **terms), catalog)
+        self.add_agents(*agents)
+        with self.database.write() as tx:
+            return apply_mandate(tx, draft, self.users[owner], catalog, self.settings).id
 
     def revoke(self, mandate_id, tx=None):
         with nullcontext(tx) if tx else self.database.write() as tx:

@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from gateway.approvals.chat import GATHER_SECONDS, OVERDUE_SECONDS, QUIET_SECONDS, ChatNotifier
+from gateway.approvals.chat import GATHER_SECONDS, QUIET_SECONDS, ChatNotifier
+from gateway.approvals.news import OVERDUE_SECONDS
 from tests.approvals.desk import DAY, HOUR
 from tests.approvals.servers import SILENCE, ChatHook
 from tests.processes import eventually
