@@ -5,7 +5,8 @@ import io
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from time import monotonic
 from typing import Annotated, TypeVar
@@ -17,10 +18,13 @@ from rich.progress import Progress
 from gateway.approvals.views import timestamp
 from gateway.audit import exporting
 from gateway.audit.exporting import Export
-from gateway.audit.reconciling import Kind, Reconciliation, read_record
+from gateway.audit.mailboxes import MailboxAudit, Origin, origin_of
+from gateway.audit.reconciling import Kind, Record, read_record
 from gateway.audit.sealing import stored_entries
 from gateway.audit.verifying import Broken, Verification
 from gateway.catalog.catalog import load_catalog
+from gateway.catalog.mailboxes import FIRST
+from gateway.catalog.manifests import Manifest
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit, labelled, say, table
 from gateway.errors import Code, Refusal, nearest, quote
@@ -101,42 +105,87 @@ def verify(
 
 @app.command()
 def reconcile(
-    record: Annotated[Path, typer.Argument(help="What `email-mcp export` printed.")],
+    record: Annotated[
+        list[Path], typer.Argument(help="What `email-mcp export` printed, for each mailbox.")
+    ],
     export: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Verify and use this export, not the database."),
     ] = None,
     issuer: Issuers = None,
-    connector: Annotated[str, typer.Option(help="The id of the mailbox's manifest.")] = "email",
+    connector: Annotated[
+        str | None, typer.Option(help="The id of the manifest, for a record that names no mailbox.")
+    ] = None,
     allow_failed: Annotated[
         bool, typer.Option("--allow-failed", help="Accept tickets that both sides say failed.")
     ] = False,
     as_json: AsJson = False,
+    complete: Annotated[
+        bool, typer.Option("--all", help="Exit 1 if a mailbox with tickets has no record here.")
+    ] = False,
 ) -> None:
-    """Set the tickets beside the mailbox's record. A discrepancy exits 1."""
+    """Set the tickets beside the mailboxes' records. A discrepancy exits 1."""
     if issuer and not export:
         raise Refusal(Code.INVALID_INPUT, "--issuer is for an export. Give --export FILE too.")
-    settings, mailbox = access.settings(), read_record(record)
-    manifests = load_catalog(settings.profiles_dir).manifests
-    if (manifest := manifests.get(connector)) is None:
-        message = f"There is no connector {quote(connector)}. {nearest(connector, manifests)}"
-        raise Refusal(Code.NOT_FOUND, message, "connector")
-    tools = {manifest.exposed(tool): tool for tool in manifest.tools}
+    manifests = load_catalog(access.settings().profiles_dir).manifests
+    # A program that calls this function may give one path.
+    read = map(read_record, [record] if isinstance(record, Path) else record)
+    records = [(_origin(each, connector, manifests), each) for each in read]
     if export:
-        result = Reconciliation(mailbox, tools, _verified(export, Verification(_dids(issuer))))
+        audit = MailboxAudit(records, manifests, _verified(export, Verification(_dids(issuer))))
     else:
         with access.database_to_read() as database:
-            result = Reconciliation(mailbox, tools, stored_entries(database))
-    failed = [each for each in result.findings if each.kind is Kind.NEVER_HAPPENED]
-    wrong = [e for e in result.findings if not (allow_failed and e.kind is Kind.NEVER_HAPPENED)]
-    tally = result.tally | {"failed": len(failed)}
-    listed = table(("finding", "ticket", "what"), wrong, "The tickets and the mailbox agree.")
-    counts = ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in tally.items() if n)
-    found = {"discrepancies": [each._asdict() for each in wrong], **tally}
-    emit(as_json, found, f"{listed}\n\nTickets: {counts or 'none'}.")
+            audit = MailboxAudit(records, manifests, stored_entries(database))
+    wrong = _report(audit, allow_failed, as_json)
+    for name, count in audit.without_record.items():
+        how = f"email-mcp export --mailbox {name}" if name not in manifests else "email-mcp export"
+        message = f"NOT RECONCILED: {name} has {count} ticket{'s' * (count != 1)}, and no record"
+        say(f"{message} was given for it. `{how}` prints one.", aside=as_json)
     if wrong:
-        say(f"{len(wrong)} discrepanc{'y' if len(wrong) == 1 else 'ies'}.", aside=True)
+        say(f"{wrong} discrepanc{'y' if wrong == 1 else 'ies'}.", aside=True)
+    if wrong or (complete and audit.without_record):
         raise typer.Exit(1)
+
+
+def _origin(record: Record, connector: str | None, manifests: Mapping[str, Manifest]) -> Origin:
+    origin = origin_of(record, manifests)
+    if connector in (None, origin.name):
+        return origin
+    if record.mailbox:
+        message = f"That is the record of {quote(origin.name)}. Leave --connector out."
+        raise Refusal(Code.INVALID_INPUT, message, "connector")
+    if connector not in manifests:
+        message = (
+            f"There is no connector {quote(connector)}. {nearest(str(connector), manifests)} An "
+            "added mailbox's record comes from `email-mcp export --mailbox NAME`."
+        )
+        raise Refusal(Code.NOT_FOUND, message, "connector")
+    return Origin(connector)
+
+
+def _report(audit: MailboxAudit, allow_failed: bool, as_json: bool) -> int:
+    """Gives the number of discrepancies. With only the first mailbox, none is named."""
+    names = [each.mailbox for each in audit.results]
+    named = names != [FIRST] or bool(audit.without_record)
+    wrong: list[Json] = []
+    tallies: list[Json] = []
+    totals: Counter[str] = Counter()
+    lines = []
+    for name, findings, counts in audit.results:
+        excused = Kind.NEVER_HAPPENED if allow_failed else None
+        where = {"mailbox": name} if named else {}
+        wrong += (where | each._asdict() for each in findings if each.kind is not excused)
+        tally = {**counts, "failed": sum(each.kind is Kind.NEVER_HAPPENED for each in findings)}
+        totals.update(tally)
+        tallies.append({**where, **tally})
+        said = ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in tally.items() if n)
+        lines.append(f"Tickets{f' of {name}' * named}: {said or 'none'}.")
+    agree = f"The tickets and {', '.join(names) if named else 'the mailbox'} agree."
+    header = (*["mailbox"] * named, "finding", "ticket", "what")
+    listed = table(header, (list(each.values()) for each in wrong), agree)
+    more = {"mailboxes": tallies, "without_record": audit.without_record} if named else {}
+    emit(as_json, {"discrepancies": wrong, **totals, **more}, "\n".join([listed, "", *lines]))
+    return len(wrong)
 
 
 def _verified(file: Path, check: Verification) -> Iterator[Json]:
