@@ -45,6 +45,7 @@ services:
       PGPASSFILE: /secrets/simulator/pgpass
       HAP_DATA_DIR: /var/lib/hap
       HAP_TRUSTED_ISSUERS: "@/var/lib/issuers/issuers.txt"
+      HAP_RETENTION_DAYS: ${HAP_RETENTION_DAYS:-}
       EMAIL_MODE: ${EMAIL_MODE:-simulation}
       EMAIL_IMAP_URL: ${EMAIL_IMAP_URL:-}
       EMAIL_SMTP_URL: ${EMAIL_SMTP_URL:-}
@@ -71,6 +72,28 @@ services:
       interval: 3s
       retries: 40
 
+  # Runs each mailbox that `hap-gateway mailbox add` makes. See docs/mailboxes.md.
+  mailboxes:
+    <<: *program
+    command: [hap-gateway, mailbox, run, --host, 0.0.0.0]
+    env_file:
+      - {path: mailboxes.env, required: false}
+    environment:
+      HAP_DATA_DIR: /var/lib/hap
+      HAP_MAILBOXES_FILE: /var/lib/mailboxes/mailboxes.json
+      # The file that the gateway writes, and that each mailbox trusts.
+      HAP_PUBLISH_ISSUERS_TO: /var/lib/issuers/issuers.txt
+      HAP_RETENTION_DAYS: ${HAP_RETENTION_DAYS:-}
+    volumes:
+      - mailboxes-data:/var/lib/hap
+      - mailboxes-list:/var/lib/mailboxes
+      - issuers:/var/lib/issuers:ro
+    healthcheck:
+      # Unhealthy while a mailbox cannot start.
+      test: [CMD, grep, -qx, "{}", /var/lib/mailboxes/mailboxes.problems.json]
+      interval: 5s
+      retries: 24
+
   gateway:
     <<: *program
     command:
@@ -83,12 +106,16 @@ services:
       HAP_PUBLIC_URL: ${HAP_PUBLIC_URL:-http://127.0.0.1:8400}
       HAP_PUBLISH_ISSUERS_TO: /var/lib/issuers/issuers.txt
       HAP_CONNECTORS_ENV: /secrets/gateway/connectors.env
+      HAP_MAILBOXES_FILE: /var/lib/mailboxes/mailboxes.json
+      HAP_MAILBOXES_HOST: mailboxes
+      HAP_RETENTION_DAYS: ${HAP_RETENTION_DAYS:-}
       EMAIL_MCP_URL: http://simulator:8401/mcp
     ports: ["127.0.0.1:8400:8400"]
     volumes:
       - ./profiles:/etc/hap/profiles:ro
       - gateway-data:/var/lib/hap
       - gateway-secrets:/secrets/gateway:ro
+      - mailboxes-list:/var/lib/mailboxes
       - issuers:/var/lib/issuers
     depends_on:
       postgres: {condition: service_healthy}
@@ -105,4 +132,6 @@ volumes:
   gateway-secrets:
   simulator-data:
   simulator-secrets:
+  mailboxes-data:
+  mailboxes-list:
   issuers:

@@ -12,8 +12,9 @@ import pytest
 from sqlalchemy import make_url
 
 from tests.conftest import ROOT, free_port, program
-from tests.processes import clean_environment, eventually
-from tests.stack import Agent
+from tests.mailboxes.conftest import reads, send
+from tests.processes import Process, clean_environment, eventually
+from tests.stack import Agent, mandate_file
 
 
 @pytest.fixture(scope="module")
@@ -28,10 +29,12 @@ def test_only_the_gateway_is_published_and_each_program_has_only_its_own_secrets
     published = [(n, p["host_ip"]) for n, s in services.items() for p in s.get("ports", ())]
     assert published == [("gateway", "127.0.0.1")]
     assert all("healthcheck" in service for service in services.values())
-    gateway, simulator = (
-        {v["source"] for v in services[n]["volumes"]} for n in ("gateway", "simulator")
+    gateway, simulator, added = (
+        {v["source"] for v in services[n]["volumes"]} for n in ("gateway", "simulator", "mailboxes")
     )
-    assert gateway & simulator == {"issuers"}
+    assert gateway & simulator == simulator & added == {"issuers"}
+    assert gateway & added == {"issuers", "mailboxes-list"}
+    assert services["gateway"]["environment"]["HAP_MAILBOXES_HOST"] == "mailboxes"
     uid = services["postgres"]["environment"]["PROGRAM_UID"]
     assert f"\nUSER {uid}\n" in (ROOT / "Dockerfile").read_text()
 
@@ -56,11 +59,21 @@ class Host:
         text = re.sub(named, lambda m: self.roles.get(m[0], m[0]), text)
         return text.replace("//simulator:", "//127.0.0.1:").replace("0.0.0.0", "127.0.0.1")
 
+    def environment(self, name):
+        given = self.services[name]["environment"]
+        own = {key: self.local(name, value) for key, value in given.items()}
+        return clean_environment(**own | {"HAP_MAILBOXES_HOST": "127.0.0.1"})
+
+    def exec(self, name, *argv):
+        """As `docker compose exec` does."""
+        ran = Process(argv, self.environment(name)).wait()
+        assert ran.returncode == 0, ran.stderr
+        return ran.stdout
+
     def start(self, name, log):
         service = self.services[name]
-        own = {key: self.local(name, value) for key, value in service["environment"].items()}
         command = [self.local(name, word) for word in service["command"]]
-        process = subprocess.Popen(command, env=clean_environment(**own), stdout=log, stderr=log)
+        process = subprocess.Popen(command, env=self.environment(name), stdout=log, stderr=log)
         probe = [self.local(name, word) for word in service["healthcheck"]["test"][1:]]
 
         def healthy():
@@ -102,7 +115,7 @@ def test_the_services_own_commands_environment_and_sql_work(services, postgres_u
         running.callback(admin.execute, f"RESET ROLE; DROP OWNED BY {roles}; DROP ROLE {roles}")
         output = running.enter_context(log.open("w"))
         running.callback(lambda: print(log.read_text()))
-        for name in ("simulator", "gateway"):
+        for name in ("simulator", "mailboxes", "gateway"):
             process = host.start(name, output)
             running.callback(process.wait)
             running.callback(process.terminate)
@@ -110,6 +123,15 @@ def test_the_services_own_commands_environment_and_sql_work(services, postgres_u
         agent = Agent("helpdesk", key, f"http://127.0.0.1:{host.ports['8400']}/mcp")
         message = agent.call("list_messages").json[-1]
         assert agent.send(to=message["from"]["email"], in_reply_to=message["id"]).status == "ok"
+
+        host.exec("gateway", "hap-gateway", "mailbox", "add", "billing")
+        file = tmp_path / "billing.json"
+        file.write_text(json.dumps(mandate_file(["helpdesk"], name="b", connectors=["billing"])))
+        host.exec("gateway", "hap-gateway", "mandate", "apply", file, "--as", "admin", "--yes")
+        eventually(lambda: reads(agent, "billing"))
+        assert send(agent, "billing").status == "ok"
+        record = host.exec("mailboxes", "email-mcp", "export", "--mailbox", "billing")
+        assert len(json.loads(record)["sent"]) == 1
 
         gateway, simulator = host.roles.values()
         for role, table in (
