@@ -106,10 +106,9 @@ class MailboxWatch:
 
     async def tick(self) -> None:
         catalog, listings = self._tools.current.catalog, self._tools.current.listings
-        if catalog is not self._published:
-            await asyncio.to_thread(
-                publish_mailboxes, self._database, self._settings.mailboxes_file
-            )
+        file = self._settings.mailboxes_file
+        if catalog is not self._published or (catalog.mailboxes and not file.exists()):
+            await asyncio.to_thread(publish_mailboxes, self._database, file)
             self._published = catalog
         live = {(id, catalog.manifests[id].instance) for id in live_connectors(catalog, listings)}
         for id, _ in sorted(live - self._announced):

@@ -89,8 +89,10 @@ def with_changes(mailbox: Mailbox, changes: Changes, *, in_console: bool) -> Mai
     if in_console:
         return replace(changed, secrets=_needing_consent(mailbox, changed))
     # A secret that still needs consent needs it for the servers as they are now.
-    follow = {k: s._replace(only_for=s.only_for and changed.servers) for k, s in secrets.items()}
-    return replace(changed, secrets=follow)
+    waiting = {
+        k: Secret(s.variable, changed.servers) for k, s in secrets.items() if s.needs_consent
+    }
+    return replace(changed, secrets=secrets | waiting)
 
 
 def _needing_consent(before: Mailbox, after: Mailbox) -> dict[str, Secret]:

@@ -20,6 +20,7 @@ from gateway.catalog.catalog import Catalog
 from gateway.catalog.mailboxes import FROM, Mailbox, current_mailboxes, mailbox_named, save_mailbox
 from gateway.errors import Code, Refusal, quote
 from gateway.gate import proposals
+from gateway.identity.oauth.clients import LOOPBACK
 from gateway.identity.users import User
 from gateway.settings import Settings
 from gateway.store.calls import records
@@ -128,10 +129,21 @@ def remove_mailbox(tx: Transaction, catalog: Catalog, name: str, by: User | None
 
 
 def records_place(settings: Settings, mailbox: Mailbox) -> str:
-    """Where `email-mcp` keeps the mailbox's records, if it has the gateway's own settings."""
+    """Where `email-mcp` keeps the mailbox's records."""
+    folder, schema = f"mailboxes/{mailbox.full_name}", f"mailbox_{mailbox.instance}"
+    if settings.mailboxes_host not in LOOPBACK:
+        place = f"{folder} in the data directory of the host {settings.mailboxes_host}"
+        return f"{place}, or the schema {schema} if that host uses Postgres"
     if settings.database_url:
-        return f"the Postgres schema mailbox_{mailbox.instance}"
-    return str(settings.data_dir / "mailboxes" / mailbox.full_name)
+        return f"the Postgres schema {schema}"
+    return str(settings.data_dir / folder)
+
+
+def secrets_place(settings: Settings) -> str:
+    """Where an operator puts the `secret_lines`."""
+    if settings.mailboxes_host in LOOPBACK:
+        return str(settings.mailbox_secrets_file)
+    return f"the {settings.mailbox_secrets_file.name} of the host {settings.mailboxes_host}"
 
 
 def secret_lines(mailbox: Mailbox) -> list[str]:

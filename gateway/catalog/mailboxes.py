@@ -33,6 +33,10 @@ class Secret(NamedTuple):
     only if whoever set the variable has also set `consent_variable` to these servers."""
 
     @property
+    def needs_consent(self) -> bool:
+        return self.only_for is not None
+
+    @property
     def consent_variable(self) -> str:
         return f"{self.variable}_FOR"
 

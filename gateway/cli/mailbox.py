@@ -100,8 +100,10 @@ def _holders(holders: Sequence[Holder]) -> list[dict[str, Any]]:
 
 
 def _next_steps(settings: Settings, mailbox: Mailbox) -> Iterator[str]:
+    if mailbox.is_live:
+        yield f"Its servers: {mailbox.servers}"
     if mailbox.secrets:
-        yield f"It reads these from {settings.mailbox_secrets_file}, or from the environment:"
+        yield f"It reads these from {admin.secrets_place(settings)}, or from the environment:"
         yield from (f"  {line}" for line in admin.secret_lines(mailbox))
     if mailbox.is_live and OAUTH_CLIENT in mailbox.settings:
         yield f"Sign it in with `email-mcp login --mailbox {mailbox.name}`."
@@ -239,6 +241,7 @@ def remove(name: Name, yes: Yes = False, as_json: AsJson = False) -> None:
         *(f"It was covered by the mandate {each}." for each in done.mandates),
         f"Its records stay in {admin.records_place(settings, mailbox)}.",
         f"`email-mcp export --mailbox {mailbox.full_name}` prints them.",
+        "Neither HAP_RETENTION_DAYS nor `erase` reaches them now. Delete them when you are done.",
     ]
     if done.unsettled:
         lines.append(f"Calls with no outcome yet: {done.unsettled}. See `calls list --unknown`.")

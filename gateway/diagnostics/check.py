@@ -88,7 +88,8 @@ def check_files(
     in_use = {draft.profile.id for draft in drafts.values()}
     findings += warnings.profile_warnings(files_alone, kinds, coverage=whole, in_use=in_use)
     findings += warnings.manifest_warnings(files_alone, manifests)
-    findings += warnings.mandate_warnings(catalog, drafts)
+    # The shipped mandates, which no operator edits, are not meant for the added mailboxes.
+    findings += warnings.mandate_warnings(catalog if paths or profiles_dir else files_alone, drafts)
     return checked
 
 

@@ -28,10 +28,11 @@ def scaffold(folder: Path) -> list[Path]:
         rule.get("onlyUnder", []).append(_PROFILE_ID)
     schemas = {kind: json.loads(source.read_bytes()) for kind, source in SCHEMAS.items()}
     _suggest_names(schemas["mandate"], parse_profile(profile))
+    meant_for = {"profile": _PROFILE_ID, "connectors": [manifest["id"]]}
     documents = {
         "email.profile.json": profile,
         "email.manifest.json": manifest,
-        "support.mandate.json": _shipped("mandate", "desk") | {"profile": _PROFILE_ID},
+        "support.mandate.json": _shipped("mandate", "desk") | meant_for,
         **{f"schemas/{kind}.schema.json": schema for kind, schema in schemas.items()},
     }
     if taken := [name for name in documents if (folder / name).exists()]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from gateway.admin.going_live import allowed_changes, mandates_over, sends_mail
 from gateway.catalog.catalog import SHIPPED, Catalog
 from gateway.catalog.documents import read_document
+from gateway.hap.canonical import Json
 from gateway.hap.mandates import Mode
 from gateway.hap.scope import items
 from gateway.identity.agents import Agent, Status, all_agents, has_key
@@ -14,7 +15,7 @@ from gateway.store.tables.base import events
 
 EXAMPLE_AGENT, EXAMPLE_LOADER = "helpdesk", "setup"
 """The agents that `--example` makes."""
-EXAMPLE_MANDATE = SHIPPED / "desk.mandate.json"
+_EXAMPLE_MANDATES = SHIPPED / "desk.mandate.json", SHIPPED / "example.mandate.json"
 _MADE_UP = ("example", "test", "invalid", "example.com", "example.net", "example.org")
 """The domains that RFC 2606 keeps for tests and examples."""
 
@@ -40,9 +41,7 @@ def _doubts(mandate: Mandate, catalog: Catalog, connector: str) -> Iterator[str]
         yield f"allows the tools that load and clear test mail. {way_out}"
     if not sends:
         return
-    example = read_document(EXAMPLE_MANDATE)
-    same_terms = all(mandate.terms.bounds.get(k) == v for k, v in example["bounds"].items())
-    if same_terms and (file.intent, list(file.agents)) == (example["intent"], example["agents"]):
+    if any(_has_terms_of(mandate, read_document(each)) for each in _EXAMPLE_MANDATES):
         yield "is the example's. Apply one that you have written, or revoke it."
     scope = [item for value in mandate.terms.scope.values() for item in items(value)]
     if made_up := _made_up([*scope, *file.rules.also_allowed, *file.rules.relays]):
@@ -50,6 +49,15 @@ def _doubts(mandate: Mandate, catalog: Catalog, connector: str) -> Iterator[str]
     names_recipients = any(map(mandate.terms.scope.get, ("allowed_recipients", "allowed_domains")))
     if not (names_recipients or file.rules.reply_only or file.commitment_mode is Mode.REVIEW):
         yield "lets its agents write to anyone, with no review. Give it reply_only, or a scope."
+
+
+def _has_terms_of(mandate: Mandate, example: Json) -> bool:
+    file, bounds = mandate.terms.file, mandate.terms.bounds
+    same_bounds = all(bounds.get(name) == value for name, value in example["bounds"].items())
+    return same_bounds and (file.intent, list(file.agents)) == (
+        example["intent"],
+        example["agents"],
+    )
 
 
 def _made_up(destinations: Sequence[str]) -> list[str]:

@@ -165,7 +165,9 @@ class _Runner:
         settings = self._settings
         if not (mailboxes := published_mailboxes(settings.mailboxes_file)):
             return {}
-        saved = dotenv_values(settings.mailbox_secrets_file, interpolate=False)
+        saved = dotenv_values(
+            settings.mailbox_secrets_file, interpolate=False, encoding="utf-8-sig"
+        )
         values = {k: v for k, v in saved.items() if v} | {k: v for k, v in os.environ.items() if v}
         common = {name: value for name, value in os.environ.items() if is_inherited(name)}
         common |= shared_settings(settings) | {"HAP_MAILBOXES_FILE": str(settings.mailboxes_file)}

@@ -123,7 +123,7 @@ async def _form(visit: Visit, mailbox: Mailbox | None, error: Refusal | None) ->
         error=error,
         mandates=over,
         secret_lines="\n".join(admin.secret_lines(mailbox)) if mailbox else "",
-        secrets_file=str(settings.mailbox_secrets_file),
+        secrets_file=admin.secrets_place(settings),
         uses_oauth=mailbox and OAUTH_CLIENT in mailbox.settings,
-        problem=mailbox and start_problems(settings).get(mailbox.instance),
+        cannot_start=mailbox and start_problems(settings).get(mailbox.instance),
     )
