@@ -1,0 +1,250 @@
+"""The keys of a manifest file, and what each means."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    StrictBool,
+    Tag,
+)
+from pydantic.alias_generators import to_camel
+
+from gateway.catalog.documents import AnyCase, Document, Names
+from gateway.errors import quote
+from gateway.hap.canonical import Value
+from gateway.hap.profiles import Profile
+
+
+class HttpEndpoint(Document):
+    url: str = Field(min_length=1)
+    """The connector's Streamable HTTP address. ${NAME} is taken from the environment."""
+    headers: dict[str, str] = Field(default_factory=dict, repr=False)
+    oauth: bool = False
+    """Sign in with `hap-gateway connector login`."""
+
+
+class StdioEndpoint(Document):
+    command: str = Field(min_length=1)
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = Field(default_factory=dict, repr=False)
+    """All of the environment that the program gets. ${NAME} is taken from the gateway's."""
+
+
+Endpoint = HttpEndpoint | StdioEndpoint
+"""Where a connector is: a manifest's `mcp`. Its values still hold their `${NAME}` references."""
+
+
+def _transport(value: Any) -> str:
+    stdio = isinstance(value, StdioEndpoint) or (isinstance(value, dict) and "command" in value)
+    return "<stdio>" if stdio else "<http>"
+
+
+EitherEndpoint = Annotated[
+    Annotated[HttpEndpoint, Tag("<http>")] | Annotated[StdioEndpoint, Tag("<stdio>")],
+    Discriminator(_transport),
+]
+
+
+class _Part(Document):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class Feed(_Part):
+    """How an argument feeds one field of the execution context."""
+
+    field: str = Field(min_length=1)
+    transform: (
+        Annotated[Literal["length", "join", "join_domains", "join_sources"], AnyCase] | None
+    ) = None
+    divisor: PositiveFloat | None = Field(None, allow_inf_nan=False)
+
+
+def _feeds(value: Any) -> Any:
+    listed = value if isinstance(value, list | tuple) else [value]
+    return [{"field": item} if isinstance(item, str) else item for item in listed]
+
+
+Feeds = Annotated[
+    tuple[Feed, ...],
+    BeforeValidator(_feeds, json_schema_input_type=str | Feed | list[str | Feed]),
+]
+
+
+def _constant(value: Any) -> Any:
+    if type(value) not in (str, int, float):
+        raise ValueError(f"must be a string or a number, not {quote(value)}.")
+    return value
+
+
+Constant = Annotated[Value, BeforeValidator(_constant)]
+Reasons = dict[str, Annotated[str, Field(min_length=1)]]
+
+
+class ReadRule(_Part):
+    """Which of the profile's bounds limit a read."""
+
+    age_bound: str | None = None
+    """The bound that holds the read window, in days. Older items are left out or refused."""
+    date_path: str | None = None
+    """Where an item has its ISO 8601 date, with dots between keys."""
+    items_path: str | None = None
+    """Where the result has its list of items, if it is neither the list nor one item."""
+    count_bound: str | None = None
+    """The cumulative_count bound that counts reads."""
+    with_media: StrictBool = False
+    """Pictures may follow the result's one item, and count as being as old as that."""
+    open_argument: str | None = None
+    """The argument that asks for open work. The connector is then told what to leave out."""
+    wait_argument: str | None = None
+    """The argument with the seconds to wait for an item. A wait in vain is not counted."""
+
+
+Words = dict[str, dict[str, str]]
+
+
+class ThreadFacts(_Part):
+    """What else the thing answered tells. Each path is in its result, and may be absent there."""
+
+    tool: str | None = None
+    """The read tool that gives the thing's whole thread, as a list, for the same id."""
+    refuse_if: Words = Field(default_factory=dict)
+    """From a path and its value to why reply_only refuses an answer, as in "is a bounce"."""
+    ask_if: Words = Field(default_factory=dict)
+    """The same, for when reply_only asks a person."""
+    reply_to_path: str | None = None
+    """The address at which mail from one of a mandate's relays is answered."""
+    others_paths: Names = ()
+    """The lists of its other recipients, for reply_all."""
+    verified: dict[str, str] = Field(default_factory=dict)
+    """What it holds if its sender is genuine. reply_all then admits all of those."""
+    written_to_path: str | None = None
+    """The list of those whom we have written to in the thread. reply_all admits them anyway."""
+    own_address_path: str | None = None
+    """Our own address, which nothing is sent to."""
+    answered_path: str | None = None
+    """True if the thread has been answered since the thing came, for second_reply."""
+    colleagues_path: str | None = None
+    """The ids of those answers that did not go through a gateway."""
+    siblings_path: str | None = None
+    """The ids of the thread's other things that have no answer yet."""
+
+
+class Answers(_Part):
+    """How a change names the thing that it answers, for a mandate's rules."""
+
+    argument: str
+    """The argument that holds the thing's id."""
+    tool: str
+    """The read tool that fetches it."""
+    id_argument: str = "id"
+    sender_path: str
+    """Where that tool's result has the sender's address, with dots between keys."""
+    require: dict[str, str] = Field(default_factory=dict)
+    """What the result must hold to be answerable, as in {"folder": "inbox"}."""
+    effect: Annotated[Literal["reply", "forward", "file"], AnyCase] = "reply"
+    """forward passes the thing on, only to also_allowed. file puts it away. For either, the
+    mandate must let the agent read the thing, and a person can reopen it."""
+    thread: ThreadFacts = ThreadFacts()
+
+
+class Idempotency(_Part):
+    """The connector runs a call once per key."""
+
+    argument: str = "idempotency_key"
+    seconds: PositiveInt = 86_400
+    """How long it remembers a key."""
+
+
+class ToolRule(_Part):
+    category: Annotated[Literal["read", "write"], AnyCase]
+    permission: Annotated[Literal["allow", "ask", "deny"], AnyCase] = "allow"
+    """ask: a person decides, whatever the mandate's mode. deny: no agent gets the tool."""
+    only_under: Names = ()
+    """The tool exists only under these profiles, and their later versions. Give their ids."""
+    static_execution: dict[str, Constant] = Field(default_factory=dict)
+    """Constants for the execution context. A write needs action_type."""
+    execution_mapping: dict[str, Feeds] = Field(default_factory=dict)
+    """From an argument to the fields that it feeds. Arguments that feed one field are pooled."""
+    bound_field: str | None = None
+    """An enum bound that must equal requiredValue."""
+    required_value: str | None = None
+    read: ReadRule | None = None
+    read_governance: Annotated[Literal["none"], AnyCase] | None = None
+    """Exempts a read from all bounds. Say why in readGovernanceReason."""
+    read_governance_reason: str | None = None
+    setup: StrictBool = False
+    """Loads or clears test data: never guarded, and a success frees the connector's guards."""
+    content_field: str | None = None
+    """The argument that a version 1 text binding hashes."""
+    required_args: Names = ()
+    """Arguments that must be given, though the connector's schema lets them go."""
+    blocked_args: Names = ()
+    """Arguments that are hidden from agents, and refused."""
+    answers: Answers | None = None
+    idempotency: Idempotency | None = None
+    pin: str | None = None
+    """The hash of the tool's description and schema. If they drift, the tool is withheld."""
+    accept_warnings: Reasons = Field(default_factory=dict)
+    """From a warning of `hap-gateway check` to the reason why it is fine."""
+    action_label: str | None = None
+    hide_unless_authorized: StrictBool = False
+    """Without effect: every tool is listed only to agents that may use it."""
+
+    @property
+    def is_change(self) -> bool:
+        return self.category == "write"
+
+    @property
+    def effect(self) -> str | None:
+        """What it does with the thing that it names: reply, forward or file."""
+        return self.answers.effect if self.answers else None
+
+    def exists_under(self, profile: Profile) -> bool:
+        return not self.only_under or any(map(profile.is_at_least, self.only_under))
+
+    @property
+    def action_type(self) -> str:
+        return str(self.static_execution.get("action_type", ""))
+
+    @property
+    def is_setup(self) -> bool:
+        return self.is_change and (self.setup or self.action_type == "setup")
+
+
+class Manifest(_Part):
+    model_config = ConfigDict(title="hap-gateway manifest")
+
+    schema_url: str | None = Field(None, alias="$schema")
+    manifest_version: Literal["1"] = "1"
+    id: str = Field(pattern=r"^[A-Za-z0-9_-]{1,48}$")
+    name: str | None = None
+    version: str | None = None
+    description: str | None = None
+    address: str | None = None
+    """How people know the connector, such as by a mailbox's address."""
+    instance: str = ""
+    """Tells it from an earlier connector of this id. A mandate holds only for the one it signed."""
+    profile: str
+    """A profile's id, or a bare name such as email for any profile of that name."""
+    mcp: EitherEndpoint
+    prefix: str | None = Field(None, pattern=r"^[A-Za-z0-9_.-]*$")
+    """What agents see before each tool's name. The default is the id and two underscores."""
+    errors_mean_not_run: StrictBool = False
+    """The connector never gives an error after it has acted, so such a change may be made again."""
+    tools: dict[str, ToolRule]
+    """By the connector's own names. A tool that is not listed does not exist."""
+    accept_warnings: Reasons = Field(default_factory=dict)
+    """From a warning of `hap-gateway check` to the reason why it is fine."""
+
+    def under(self, profile: Profile) -> "Manifest":
+        """With only the tools that exist under the profile."""
+        tools = {name: rule for name, rule in self.tools.items() if rule.exists_under(profile)}
+        return self if len(tools) == len(self.tools) else self.model_copy(update={"tools": tools})
+
+    def exposed(self, tool: str) -> str:
+        return (f"{self.id}__" if self.prefix is None else self.prefix) + tool
