@@ -51,7 +51,7 @@ class Database:
             elif not create:
                 raise SetupError(
                     f"There is no mailbox database at {engine.name}. Set HAP_DATA_DIR or "
-                    "DATABASE_URL as they are set for the running connector."
+                    "DATABASE_URL as they are set for the running connector, or start it once."
                 )
             elif not settings.database_url:
                 settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

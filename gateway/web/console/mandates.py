@@ -92,7 +92,7 @@ async def _step(visit: Visit, profile: Profile, fields: FormData, step: str) -> 
         return await _form(visit, profile, fields)
     catalog = visit.app.catalog.current
     try:
-        draft = parse_draft(mandate_form.document_of(fields, profile), catalog)
+        draft = parse_draft(_document(fields, profile, catalog), catalog)
         if step != "sign":
             return await _review(visit, draft, fields, thorough=step == "replay")
         if visit.field("profile_hash") != draft.profile.hash:
@@ -107,6 +107,14 @@ async def _step(visit: Visit, profile: Profile, fields: FormData, step: str) -> 
         return await _form(visit, profile, fields, refusal)
     notice = f"Signed. It is in force from the next call. {fate}".strip()
     return visit.redirect(f"/mandates/{mandate.id}", notice)
+
+
+def _document(fields: FormData, profile: Profile, catalog: Catalog) -> dict[str, Any]:
+    """Ticking every connector is the same as a file that names none."""
+    document = mandate_form.document_of(fields, profile)
+    if set(document.get("connectors", ())) == {each.id for each in catalog.manifests_of(profile)}:
+        document.pop("connectors", None)
+    return document
 
 
 def _covered(draft: Draft) -> str:
