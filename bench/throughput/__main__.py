@@ -9,12 +9,13 @@ from pathlib import Path
 from statistics import median
 
 from bench.throughput.chart import bars
-from bench.throughput.history import fill
+from bench.throughput.customers import AGENTS_OF_A_TEAM, SEARCHES, TEAMS, company, search_times
+from bench.throughput.history import COLLEAGUE, customer, fill
 from bench.throughput.neighbours import DOINGS, harm_of
 from bench.throughput.targets import KINDS, Target, Targets
 from tests.detours import pgbouncer, relay
 
-PARTS = ("proxies", "distance", "simulator", "history", "memory", "neighbours")
+PARTS = ("proxies", "distance", "simulator", "history", "customers", "memory", "neighbours")
 TITLES = {
     "send": "Sends, with no rules",
     "reply": "Replies, under the README's rules",
@@ -28,7 +29,7 @@ parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all")
 parser.add_argument("--rounds", type=int, default=5)
 parser.add_argument("--seconds", type=int, default=2, help="of each run")
-parser.add_argument("--tickets", type=int, default=1_000_000, help="for history")
+parser.add_argument("--tickets", type=int, default=1_000_000, help="for history and customers")
 parser.add_argument("--calls", type=int, default=200_000, help="for memory")
 parser.add_argument("--delay", type=float, default=5, help="in ms, for distance")
 parser.add_argument("--neighbour", type=int, help="for neighbours: only that one")
@@ -179,6 +180,38 @@ def history(made: Targets) -> None:
         row(db, rate(none), rate(many), kept, f"{first['rate']:,.0f}", most)
 
 
+def customers(made: Targets) -> None:
+    agents, searches = TEAMS * AGENTS_OF_A_TEAM, []
+    size = f"{TEAMS} teams, {agents} agents and {options.tickets:,} calls"
+    columns = ("One agent, none stored", "The teams, none stored", "The teams, with the calls")
+    title = f"Sends a second, each to another address, with {size}"
+    heading(title, "Database", *columns, "× the first", "× the second")
+    for db, url in DATABASES.items():
+        targets = [made.gateway("alone", made.stack(url)), company("empty", made.stack(url))]
+        targets.append(full := company("full", stack := made.stack(url)))
+        stack.gateway.stop()
+        fill(stack, options.tickets, options.tickets // 10, by_their_agents=True)
+        full.pid = stack.start_gateway(fresh=True).pid
+        # The first agent, which is the first lead's, wrote to these.
+        theirs = [customer(n) for n in range(0, options.tickets, agents)[:SEARCHES]]
+        for whom, addresses in (("A customer", theirs), ("A colleague", [COLLEAGUE] * SEARCHES)):
+            times = [search_times(stack, user, addresses) for user in ("admin", "lead-0")]
+            searches.append((db, whom, *times))
+        runs = interleaved(targets, [("scattered", 32)])
+        *others, many = (runs[target.name, "scattered", 32] for target in targets)
+        ratios = (f"{ratio(many, other, 'rate'):.2f}" for other in others)
+        row(db, *map(rate, (*others, many)), *ratios)
+        for target in targets:
+            assert target.stack
+            target.stack.gateway.stop()
+    title = (
+        "A search by address in Activity: p50 and worst (ms). The colleague got every tenth mail"
+    )
+    heading(title, "Database", "The address", "An admin", "A team's lead")
+    for cells in searches:
+        row(*cells)
+
+
 def memory(made: Targets) -> None:
     marks = [options.calls * quarter // 4 for quarter in (1, 2, 3, 4)]
     title = "Resident MB after so many calls, of each kind in turn"
@@ -205,7 +238,7 @@ def neighbours(made: Targets) -> None:
                 row(f"{number}. {name}", f"{harm.answered:,}", *times, *sizes, verdict)
 
 
-for part in (proxies, distance, simulator, history, memory, neighbours):
+for part in (proxies, distance, simulator, history, customers, memory, neighbours):
     if part.__name__ in (options.parts or PARTS):
         with tempfile.TemporaryDirectory() as folder, Targets(Path(folder)) as started:
             part(started)

@@ -1,6 +1,6 @@
--- wrk's script. Arguments: send, reply or read, a file of bearer keys, a hexadecimal word that no
--- other run has, and the id of a message. Every send is different, every reply answers another
--- message, and every answer is looked at.
+-- wrk's script. Arguments: send, scattered, reply or read, a file of bearer keys, a hexadecimal word
+-- that no other run has, and the id of a message. Every send is different, a scattered one goes to
+-- another customer too, every reply answers another message, and every answer is looked at.
 local threads, keys, sent = {}, {}, 0
 local kind, word, message
 good, bad = 0, 0
@@ -18,7 +18,9 @@ function request()
   local params = '{"name":"get_message","arguments":{"id":"' .. message .. '"}}'
   if kind ~= "read" then
     local answers = kind == "reply" and '"in_reply_to":"' .. word .. "-" .. sent .. '",' or ""
-    params = '{"name":"send_message","arguments":{"to":["Ana Ruiz <ana@example.com>"],' .. answers
+    local to = kind == "scattered" and "customer-" .. word .. "-" .. sent or "ana"
+    params = '{"name":"send_message","arguments":{"to":["Ana Ruiz <' .. to .. '@example.com>"],'
+      .. answers
       .. '"subject":"Re: Your order","body":"Hello Ana,\\n\\nyour order ' .. word .. "-" .. sent
       .. ' left our warehouse today and should reach you on Thursday.\\n\\nKind regards"}}'
   end

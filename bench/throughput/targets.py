@@ -169,6 +169,7 @@ class Targets(ExitStack):
             stack.give(f"owner-{n}", [agent.name], bounds=bounds, rules=README_RULES)
         for kind, made in zip(KINDS, (plain, ruled, plain), strict=True):
             (keys / kind).write_text("".join(f"{agent.key}\n" for agent in made))
+        (keys / "scattered").symlink_to(keys / "send")
         if through:
             stack.env["DATABASE_URL"] = through.to(stack.env["DATABASE_URL"])
         process = stack.start_gateway("--workers", workers, fresh=True)

@@ -12,6 +12,7 @@ from typing import Any
 
 from gateway.admin.permissions import calls_in_sight
 from gateway.authority import keys
+from gateway.catalog.mailboxes import all_mailboxes
 from gateway.errors import Code, Refusal, quote
 from gateway.gate import proposals
 from gateway.gate.toolbox import LiveTools
@@ -71,6 +72,8 @@ class Reach(StrEnum):
     """It is down, or it refused. It may still hold the text."""
     UNSUPPORTED = auto()
     """It has no way to erase."""
+    REMOVED = auto()
+    """A mailbox that no longer runs. Its records may have been kept."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,8 @@ class AtConnector:
     def words(self) -> str:
         if self.reach is Reach.UNSUPPORTED:
             return "It has no way to erase. If it holds the customer's text, erase that there."
+        if self.reach is Reach.REMOVED:
+            return "It was removed, so it cannot be asked. If its records were kept, delete them."
         if self.reach is Reach.FAILED:
             return f"Not erased: {self.problem}"
         parts = [
@@ -236,13 +241,15 @@ class Erasures:
     async def _ask_connectors(
         self, address: str, user: User, *, dry_run: bool
     ) -> list[AtConnector]:
-        def theirs(tx: Transaction) -> list[str]:
-            led = calls_to_erase(tx, user).led
-            ids = self._tools.current.catalog.manifests
-            return [id for id in ids if led is None or id in led.connectors]
+        def theirs(tx: Transaction) -> tuple[list[str], list[AtConnector]]:
+            ids = list(self._tools.current.catalog.manifests)
+            if led := calls_to_erase(tx, user).led:
+                return [id for id in ids if id in led.connectors], []
+            removed = (each for each in all_mailboxes(tx) if each.removed)
+            return ids, [AtConnector(each.full_name, Reach.REMOVED) for each in removed]
 
-        ids = await self._database.read_async(theirs)
-        return list(await asyncio.gather(*(self._ask(id, address, dry_run) for id in ids)))
+        ids, removed = await self._database.read_async(theirs)
+        return [*await asyncio.gather(*(self._ask(id, address, dry_run) for id in ids)), *removed]
 
     async def _ask(self, id: str, address: str, dry_run: bool) -> AtConnector:
         """Only a connector that names its target is told the address."""
