@@ -185,7 +185,7 @@ def customers(made: Targets) -> None:
     size = f"{TEAMS} teams, {agents} agents and {options.tickets:,} calls"
     columns = ("One agent, none stored", "The teams, none stored", "The teams, with the calls")
     title = f"Sends a second, each to another address, with {size}"
-    heading(title, "Database", *columns, "× the first", "× the second")
+    heading(title, "Database", *columns, "× the first", "× the second", f"{CPU}, of each")
     for db, url in DATABASES.items():
         targets = [made.gateway("alone", made.stack(url)), company("empty", made.stack(url))]
         targets.append(full := company("full", stack := made.stack(url)))
@@ -200,7 +200,7 @@ def customers(made: Targets) -> None:
         runs = interleaved(targets, [("scattered", 32)])
         *others, many = (runs[target.name, "scattered", 32] for target in targets)
         ratios = (f"{ratio(many, other, 'rate'):.2f}" for other in others)
-        row(db, *map(rate, (*others, many)), *ratios)
+        row(db, *map(rate, (*others, many)), *ratios, "; ".join(map(cpu, (*others, many))))
         for target in targets:
             assert target.stack
             target.stack.gateway.stop()

@@ -14,7 +14,6 @@ from email_connector import blanking
 from email_connector.blanking import ERASED_TEXT, Cause
 from email_connector.database import Database
 from email_connector.engines import Row, Transaction
-from email_connector.errors import Refused, Uncertain
 from email_connector.index import ERASED, EXPIRED, RECALLED, Index
 from email_connector.live import copies
 from email_connector.messages import timestamp
@@ -61,7 +60,7 @@ class Retention:
     def _try(self, work: Callable[[], object]) -> object:
         try:
             return work()
-        except (Refused, Uncertain, OSError, self._database.engine.error) as error:
+        except Exception as error:
             log.error("Old text could not be dropped (%s); trying later.", type(error).__name__)
             return None
 

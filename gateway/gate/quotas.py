@@ -17,9 +17,12 @@ from gateway.hap.windows import DAY
 from gateway.rates import RateLimit
 from gateway.settings import Settings
 from gateway.store.calls import records
-from gateway.store.calls.call import Call, State
+from gateway.store.calls.call import Call, State, Subjects
 from gateway.store.calls.texts import LARGEST_IN_A_ROW
 from gateway.store.database import Transaction
+
+_FREE_DIGESTS, _DIGEST_BYTES = 5, 200
+"""The rows by which a call's addresses are found take room too, if it names many."""
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +47,12 @@ class Quotas:
                     log.warning(said, call.agent_id)
                 return
             left_out = self._left_out.pop(kind, 0)
+            about = call.subjects or Subjects()
+            digests = list(about.digests)
             if size > LARGEST_IN_A_ROW or self._bytes.take(kind, size):
                 call = without_arguments(call)
+            if digests[_FREE_DIGESTS:] and self._bytes.take(kind, _DIGEST_BYTES * len(digests)):
+                call = call.but(subjects=about._replace(digests=digests[:_FREE_DIGESTS]))
         if left_out:
             words = "repeated" if call.state is State.REPEATED else "such"
             note = f"{left_out:,} {words} calls before this one were not stored."

@@ -22,6 +22,7 @@ DESK = {"profile": "hap-gateway/email@1.1"}
 RULES = {"reply_only": True, "also_allowed": ["jon@example.com"], "ask_if": ["refund"]}
 NAMES = ("ana", "ana", "ana", "bo", "cy", "di", "ed")
 PACKAGE = package(*((n, f"{n}@example.com", f"Of {n}", f"{n}-zebra is late") for n in NAMES))
+PACKAGE["email"] = "support@outdoor.example"
 
 
 def opened(stack):

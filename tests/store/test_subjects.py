@@ -31,9 +31,10 @@ def books(tmp_path, database_url):
         ("'ana@example.com', (o'hara@example.com)", [ANA, "o'hara@example.com"]),
         ("https://shop.test/?u=ana@example.com&x=1", [ANA]),
         ("...ana.ruiz+shop@müller.example", ["ana.ruiz+shop@xn--mller-kva.example"]),
+        (" " * 65_530 + ANA, [ANA]),
         ("3 @ 4.50, ana@localhost, " + "@" * 100_000, []),
     ],
-    ids=["sentence", "quotes", "link", "umlaut", "none"],
+    ids=["sentence", "quotes", "link", "umlaut", "across two pieces", "none"],
 )
 def test_an_address_is_found_within_a_text(text, found):
     assert list(subjects.addresses_within({"deep": [{"er": text}]})) == found

@@ -24,6 +24,7 @@ MOST_MENTIONS = 50
 """A text with more addresses gets one digest for them all, and an erasure reads it."""
 _MOST_STORED_RECIPIENTS = 10_000
 _LONGEST_ADDRESS = _LONGEST_ID = 1000
+_PIECE = 65_536
 _DOMAIN = r"[\w-]{1,63}(?:\.[\w-]{1,63}){1,20}"
 _WHOLE = re.compile(rf"(?:[^<>@]*<)?\s*([^\s<>@,;:\"()]{{1,64}})@({_DOMAIN})\s*>?\s*")
 _FROM_THE_AT = re.compile(f"@({_DOMAIN})")
@@ -72,12 +73,19 @@ def addresses_within(value: Any) -> Iterator[str]:
     unseen = [value]
     for each in unseen:
         if isinstance(each, str):
-            for at in _FROM_THE_AT.finditer(each) if "@" in each else ():
+            for at in _ats_with_a_domain(each) if "@" in each else ():
                 before = each[max(at.start() - 64, 0) : at.start()]
                 local = _BEFORE_THE_AT_REVERSED.match(before[::-1])
                 yield _tidied(local[0][::-1], at[1]) if local else ""
         elif isinstance(each, dict | list | tuple):
             unseen += each.values() if isinstance(each, dict) else each
+
+
+def _ats_with_a_domain(text: str) -> Iterator[re.Match[str]]:
+    """In pieces, which lets other threads run during a long text."""
+    for start in range(0, len(text), _PIECE):
+        found = _FROM_THE_AT.finditer(text, start, start + _PIECE + _LONGEST_ADDRESS)
+        yield from (each for each in found if each.start() < start + _PIECE)
 
 
 def _tidied(local: str, domain: str) -> str:
@@ -105,6 +113,7 @@ def of_arguments(
                 texts.append(item)
             elif address := whole_address(item):
                 named.add(address)
+                texts += [item] if isinstance(item, dict) else []  # it may hold much more
             elif name in address_arguments:
                 named.update(islice(addresses_within(item), most_named - len(named)))
             else:
