@@ -16,6 +16,9 @@ from gateway.mandates.drafts import Draft
 from gateway.mandates.words import Line, connector_name
 from gateway.upstream.listings import Listing
 
+_VERBS = {"file": "Close or file", "setup": "Load or clear test data"}
+"""Action types whose names say little to a person."""
+
 
 class Held(NamedTuple):
     """A mandate in force, or a draft that is about to be."""
@@ -100,7 +103,10 @@ def _changes(held: Sequence[Held], manifests: Sequence[Manifest]) -> Iterator[tu
                 who = "without a person" if by_itself else "with a person's yes"
                 parts = filter(None, (count or "any number", reach))
                 is_open = by_itself and (not count or reach == "to anyone")
-                yield f"{action.capitalize()}, {who}: {', '.join(parts)}.", is_open
+                yield (
+                    f"{_VERBS.get(action, action.capitalize())}, {who}: {', '.join(parts)}.",
+                    is_open,
+                )
 
 
 def _how_many(held: Sequence[Held], action: str, by_itself: bool) -> str:

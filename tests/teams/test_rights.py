@@ -1,6 +1,7 @@
 """Who gives a team's mandates, who decides under them, and what they count."""
 
 import random
+import re
 from contextlib import suppress
 
 import pytest
@@ -14,6 +15,7 @@ from gateway.identity.teams import team_named
 from gateway.mandates.signed import mandate_by_id
 from gateway.store.calls import history
 from tests.approvals.desk import refusal
+from tests.conftest import ROOT
 
 REVIEW = {"commitment_mode": "review"}
 CAPPED = {"commitment_mode": "review_above_cap", "above_cap_caps": {"recipient_max": 1}}
@@ -256,3 +258,19 @@ def test_whatever_teams_do_the_log_verifies_and_a_list_shows_just_what_may_be_se
         for user in map(desk.users.get, users):
             listed = history.find_calls(tx, calls_in_sight(tx, user), "", 1000)
             assert {c.id for c in listed} == {c.id for c in every if may_see(tx, user, c)}
+
+
+def test_the_guides_commands_work(new_stack):
+    stack, guide = new_stack(), (ROOT / "docs/teams.md").read_text()
+    stack.user("admin"), stack.user("dana"), stack.user("omar"), stack.add_agent("collector")
+    stack.json("mailbox", "add", "billing", "--from", "billing@example.com")
+    (stack.folder / "invoices.json").write_text(re.search(r"```json\n(.*?)```", guide, re.S)[1])
+
+    runs = [stack.run(*line.split()) for line in re.findall(r"^hap-gateway (.*)$", guide, re.M)]
+
+    assert [ran.returncode for ran in runs] == [0] * 10, runs
+    assert (
+        "billing (billing@example.com)" in runs[5].stdout
+        and "with a person's yes" in runs[6].stdout
+    )
+    assert stack.json("team", "list")[0]["members"] == ["dana", "omar"]
