@@ -19,7 +19,7 @@ from gateway.identity import teams
 from gateway.identity.agents import Status, agent_by_id
 from gateway.identity.teams import Holding, Role, Team, all_teams
 from gateway.identity.users import User, all_users, require_present
-from gateway.mandates.signed import Mandate, all_mandates, mandate_by_id
+from gateway.mandates.signed import Mandate, all_mandates, mandate_by_id, mandates_of
 from gateway.store.calls import records
 from gateway.store.database import Transaction
 
@@ -71,7 +71,7 @@ def join(tx: Transaction, team: Team, user: User, *, lead: bool, by: User | None
     if user.id in team.members and leads(user, team) == lead:
         return Effects([], [])
     role = Role.LEAD if lead else Role.MEMBER
-    return _with_effects(tx, by, lambda: teams.set_role(tx, team, user, role, by))
+    return _with_effects(tx, by, all_mandates(tx, owner=user), lambda: teams.set_role(tx, team, user, role, by))
 
 
 def leave(tx: Transaction, team: Team, user: User, by: User | None = None) -> Effects:
@@ -79,7 +79,7 @@ def leave(tx: Transaction, team: Team, user: User, by: User | None = None) -> Ef
     if user.id not in team.members:
         message = f"{user.name} is not in the team {team.name}. Choose one of its members."
         raise Refusal(Code.NOT_FOUND, message, "user")
-    return _with_effects(tx, by, lambda: teams.set_role(tx, team, user, Role.LEFT, by))
+    return _with_effects(tx, by, all_mandates(tx, owner=user), lambda: teams.set_role(tx, team, user, Role.LEFT, by))
 
 
 def holder_of(tx: Transaction, kind: Holding, id: str) -> Team | None:
@@ -87,19 +87,18 @@ def holder_of(tx: Transaction, kind: Holding, id: str) -> Team | None:
     return (every.of_agent if kind == "agent" else every.of_connector).get(id)
 
 
+def _mandates_over(tx: Transaction, kind: Holding, id: str) -> list[Mandate]:
+    if kind == "agent":
+        return [mandate for mandate in mandates_of(tx, id) if not mandate.revoked_at]
+    return [m for m in all_mandates(tx) if m.terms.connectors is None or id in m.terms.connectors]
+
+
 def would_suspend(tx: Transaction, team: Team, kind: Holding, id: str) -> list[Mandate]:
     """The mandates in force that outsiders gave over an agent or a connector."""
-
-    def is_over_it(mandate: Mandate) -> bool:
-        over = mandate.parties.agents if kind == "agent" else mandate.terms.connectors
-        return over is None or id in over
-
     return [
         mandate
-        for mandate in all_mandates(tx)
-        if mandate.status(tx.now) == "active"
-        and is_over_it(mandate)
-        and mandate.parties.owner not in team.leads
+        for mandate in _mandates_over(tx, kind, id)
+        if mandate.status(tx.now) == "active" and mandate.parties.owner not in team.leads
     ]
 
 
@@ -123,7 +122,7 @@ def assign(
             teams.release(tx, holder, kind, id, by)
         teams.assign(tx, team, kind, id, by)
 
-    return Effects([], []) if holder == team else _with_effects(tx, by, move)
+    return Effects([], []) if holder == team else _with_effects(tx, by, _mandates_over(tx, kind, id), move)
 
 
 def would_revive(tx: Transaction, team: Team, kind: Holding, id: str) -> list[Mandate]:
@@ -150,7 +149,7 @@ def release(tx: Transaction, team: Team, kind: Holding, id: str, by: User | None
     if (holder := holder_of(tx, kind, id)) is None or holder.id != team.id:
         message = f"That {kind} is not the team {team.name}'s. Look at the team again."
         raise Refusal(Code.NOT_FOUND, message, kind)
-    return _with_effects(tx, by, lambda: teams.release(tx, team, kind, id, by))
+    return _with_effects(tx, by, _mandates_over(tx, kind, id), lambda: teams.release(tx, team, kind, id, by))
 
 
 def remove_team(tx: Transaction, team: Team, by: User | None = None) -> list[Mandate]:
@@ -210,9 +209,9 @@ def left_behind(tx: Transaction, team: Team) -> list[Mandate]:
     ]
 
 
-def _with_effects(tx: Transaction, by: User | None, change: Callable[[], None]) -> Effects:
+def _with_effects(tx: Transaction, by: User | None, concerned: list[Mandate], change: Callable[[], None]) -> Effects:
     """Suspension follows from the teams as they are. Only its consequences are stored."""
-    before = {mandate.id: mandate.status(tx.now) for mandate in all_mandates(tx)}
+    before = {mandate.id: mandate.status(tx.now) for mandate in concerned}
     change()
     effects = Effects([], [])
     for id, was in before.items():
