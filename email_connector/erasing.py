@@ -18,9 +18,10 @@ from typing import Any, NamedTuple
 
 from email_connector import addresses, blanking, reads, tickets
 from email_connector.blanking import ERASED_TEXT, Cause
+from email_connector.details import as_it_came
 from email_connector.engines import Row, Sqlite, Transaction
 from email_connector.errors import Refused
-from email_connector.index import ERASED, EXPIRED, Index, as_it_came
+from email_connector.index import ERASED, EXPIRED, Index
 from email_connector.ledger import Ledger
 from email_connector.mail.masks import key_of
 from email_connector.messages import Message, snippet, timestamp

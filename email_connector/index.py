@@ -4,7 +4,6 @@ The simulator and a live mailbox keep the same rows, so one set of queries answe
 mail/threads.py has the rules; this stores what follows from them, and keeps that up to date.
 """
 
-import json
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -12,12 +11,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from email_connector.addresses import Address
+from email_connector.details import as_it_came, details_of, emptied, with_masks
 from email_connector.engines import Row, Transaction
 from email_connector.mail import threads
 from email_connector.mail.masks import Spelling, has_masks, key_of, masked
 from email_connector.mail.threads import Entry, Link, Mark, Role, Thread
-from email_connector.messages import Attachment, Links, Message, compact, snippet, timestamp
+from email_connector.messages import Message, timestamp
 
 SEARCHED_CHARACTERS = 100_000
 CLOCK_SLACK = timedelta(hours=1)
@@ -131,7 +130,7 @@ class Index:
         if (row := self.row(transaction, id)) and row["reader"] != ERASED:
             party = "\n".join(map(masked, row["party"].split("\n")))
             hidden = {"party": party, "senders": "", "words": "", "reader": EXPIRED}
-            self.rewrite(transaction, row, _masked(as_it_came(row)), **hidden)
+            self.rewrite(transaction, row, with_masks(as_it_came(row)), **hidden)
             self._drop_text(transaction, id)
 
     def erase(self, transaction: Transaction, id: str, recipients: str, whole_thread: bool) -> None:
@@ -262,7 +261,7 @@ def _shown_columns(message: Message, role: str) -> Row:
     words = folded(" ".join(each[:SEARCHED_CHARACTERS] for each in searched)).split()
     return {
         "recipients": "\n".join(threads.recipients_of(message)) if role != Role.RECEIVED else "",
-        "details": _details(message),
+        "details": details_of(message),
         "senders": folded(" ".join(people)),
         "words": " ".join(dict.fromkeys(words)),
     }
@@ -353,80 +352,3 @@ def _entry(row: Row) -> Entry:
         bool(row["is_open"]),
         row["message_id"],
     )
-
-
-def _details(message: Message) -> str:
-    links = message.links
-    return compact(
-        {
-            "from": message.sender,
-            "reply_to": message.reply_to,
-            "to": message.to,
-            "cc": message.cc,
-            "bcc": links.bcc,
-            "subject": message.subject,
-            "snippet": snippet(message.body),
-            "sender_check": message.sender_check,
-            "attachments": message.attachments,
-            "in_reply_to": message.in_reply_to,
-            "references": links.references,
-            "failed": links.failed,
-        }
-    )
-
-
-def without_text(details: str) -> str:
-    return compact(json.loads(details) | {"subject": "", "snippet": "", "attachments": []})
-
-
-def emptied(message: Message) -> Message:
-    """With no text, and no one's name or address."""
-    about = message.id, message.folder, Address("", ""), (), (), "", "", message.received_at
-    return Message(*about, message.in_reply_to, kind=message.kind)
-
-
-def _masked(message: Message) -> Message:
-    """With only what the rules of threads need."""
-    links, failed = message.links, message.links.failed
-    return replace(
-        emptied(message),
-        sender=Address("", masked(message.sender.email)),
-        to=[masked(threads.bare(each)) for each in (*message.to, *message.cc, *links.bcc)],
-        reply_to=message.reply_to and Address("", masked(message.reply_to.email)),
-        links=links._replace(bcc=(), failed=failed and list(map(masked, failed))),
-    )
-
-
-def as_it_came(row: Row) -> Message:
-    """Its `body` is only the start of its text."""
-    stored = json.loads(row["details"])
-    is_hand_over = row["role"] == Role.HAND_OVER
-    return Message(
-        row["id"],
-        row["folder"],
-        Address(*stored["from"]),
-        stored["to"],
-        stored["cc"],
-        stored["subject"],
-        stored["snippet"],
-        row["received_at"],
-        stored["in_reply_to"],
-        row["thread_id"],
-        row["kind"],
-        stored["reply_to"] and Address(*stored["reply_to"]),
-        stored["sender_check"],
-        [Attachment(*each) for each in stored["attachments"]],
-        Links(
-            row["message_id"],
-            stored["references"],
-            stored["bcc"],
-            row["ticket_id"] or "",
-            is_hand_over,
-            stored["failed"],
-        ),
-    )
-
-
-def message_in(row: Row) -> Message:
-    """Its `body` is only the start of its text, and `in_reply_to` is what it was linked to."""
-    return replace(as_it_came(row), in_reply_to=row["answers"])

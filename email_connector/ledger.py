@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from email_connector.blanking import causes
+from email_connector.details import message_in
 from email_connector.engines import Transaction
 from email_connector.errors import Refused, Uncertain
-from email_connector.index import message_in
 from email_connector.messages import Message, compact, timestamp
 from email_connector.settings import Mode
 from email_connector.tickets import Ticket

@@ -11,10 +11,11 @@ from email_connector import arguments as checked
 from email_connector import filing, reads
 from email_connector.arguments import Query, Span, echo
 from email_connector.database import Database
+from email_connector.details import message_in
 from email_connector.engines import Row, Transaction
 from email_connector.erasing import Customer
 from email_connector.errors import Refused
-from email_connector.index import Index, message_in
+from email_connector.index import Index
 from email_connector.mail import attachments
 from email_connector.messages import Attachment, timestamp
 from email_connector.reads import Json

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from email_connector.arguments import Query, Span
+from email_connector.details import message_in
 from email_connector.engines import Row, Sqlite, Transaction
 from email_connector.errors import TextExpired
-from email_connector.index import EXPIRED, Index, folded, message_in
+from email_connector.index import EXPIRED, Index, folded
 from email_connector.mail.masks import has_masks, key_of
 from email_connector.mail.quotes import letters, without_history
 from email_connector.mail.subjects import is_forward

@@ -5,17 +5,10 @@ from dataclasses import replace
 
 from email_connector import blanking
 from email_connector.blanking import Cause
+from email_connector.details import as_it_came, without_text
 from email_connector.engines import Row, Transaction
 from email_connector.filing import CLOSED, REOPENING
-from email_connector.index import (
-    ERASED,
-    EXPIRED,
-    RECALLED,
-    Arrival,
-    Index,
-    as_it_came,
-    without_text,
-)
+from email_connector.index import ERASED, EXPIRED, RECALLED, Arrival, Index
 from email_connector.live import composing, erased, outbox
 from email_connector.live.imap import Folder
 from email_connector.mail.reader import UNREADABLE

@@ -6,9 +6,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from email_connector.blanking import ERASED_TEXT
+from email_connector.details import emptied
 from email_connector.engines import Transaction
 from email_connector.erasing import fingerprint
-from email_connector.index import CLOCK_SLACK, ERASED, Arrival, emptied
+from email_connector.index import CLOCK_SLACK, ERASED, Arrival
 from email_connector.mail.masks import key_of
 from email_connector.messages import Message, timestamp
 

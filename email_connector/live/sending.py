@@ -15,9 +15,10 @@ from email_connector import arguments as checked
 from email_connector import filing, reads
 from email_connector.arguments import Arguments
 from email_connector.database import Database
+from email_connector.details import message_in
 from email_connector.engines import Row, Transaction
 from email_connector.errors import Refused, TryLater, Uncertain
-from email_connector.index import Arrival, Index, message_in
+from email_connector.index import Arrival, Index
 from email_connector.ledger import Permit
 from email_connector.live import composing, downloads, outbox
 from email_connector.live.account import Account
