@@ -71,7 +71,9 @@ def join(tx: Transaction, team: Team, user: User, *, lead: bool, by: User | None
     if user.id in team.members and leads(user, team) == lead:
         return Effects([], [])
     role = Role.LEAD if lead else Role.MEMBER
-    return _with_effects(tx, by, all_mandates(tx, owner=user), lambda: teams.set_role(tx, team, user, role, by))
+    return _with_effects(
+        tx, by, all_mandates(tx, owner=user), lambda: teams.set_role(tx, team, user, role, by)
+    )
 
 
 def leave(tx: Transaction, team: Team, user: User, by: User | None = None) -> Effects:
@@ -79,7 +81,9 @@ def leave(tx: Transaction, team: Team, user: User, by: User | None = None) -> Ef
     if user.id not in team.members:
         message = f"{user.name} is not in the team {team.name}. Choose one of its members."
         raise Refusal(Code.NOT_FOUND, message, "user")
-    return _with_effects(tx, by, all_mandates(tx, owner=user), lambda: teams.set_role(tx, team, user, Role.LEFT, by))
+    return _with_effects(
+        tx, by, all_mandates(tx, owner=user), lambda: teams.set_role(tx, team, user, Role.LEFT, by)
+    )
 
 
 def holder_of(tx: Transaction, kind: Holding, id: str) -> Team | None:
@@ -122,7 +126,11 @@ def assign(
             teams.release(tx, holder, kind, id, by)
         teams.assign(tx, team, kind, id, by)
 
-    return Effects([], []) if holder == team else _with_effects(tx, by, _mandates_over(tx, kind, id), move)
+    return (
+        Effects([], [])
+        if holder == team
+        else _with_effects(tx, by, _mandates_over(tx, kind, id), move)
+    )
 
 
 def would_revive(tx: Transaction, team: Team, kind: Holding, id: str) -> list[Mandate]:
@@ -149,7 +157,9 @@ def release(tx: Transaction, team: Team, kind: Holding, id: str, by: User | None
     if (holder := holder_of(tx, kind, id)) is None or holder.id != team.id:
         message = f"That {kind} is not the team {team.name}'s. Look at the team again."
         raise Refusal(Code.NOT_FOUND, message, kind)
-    return _with_effects(tx, by, _mandates_over(tx, kind, id), lambda: teams.release(tx, team, kind, id, by))
+    return _with_effects(
+        tx, by, _mandates_over(tx, kind, id), lambda: teams.release(tx, team, kind, id, by)
+    )
 
 
 def remove_team(tx: Transaction, team: Team, by: User | None = None) -> list[Mandate]:
@@ -209,7 +219,9 @@ def left_behind(tx: Transaction, team: Team) -> list[Mandate]:
     ]
 
 
-def _with_effects(tx: Transaction, by: User | None, concerned: list[Mandate], change: Callable[[], None]) -> Effects:
+def _with_effects(
+    tx: Transaction, by: User | None, concerned: list[Mandate], change: Callable[[], None]
+) -> Effects:
     """Suspension follows from the teams as they are. Only its consequences are stored."""
     before = {mandate.id: mandate.status(tx.now) for mandate in concerned}
     change()

@@ -13,7 +13,12 @@ from cryptography.exceptions import InvalidTag
 from starlette.responses import Response
 
 from gateway.admin.erasures import customer_address, may_erase
-from gateway.admin.permissions import activity_in_sight, call_in_sight
+from gateway.admin.permissions import (
+    activity_in_sight,
+    call_in_sight,
+    may_know_of,
+    may_see_and_revoke,
+)
 from gateway.approvals.views import verdicts
 from gateway.authority.keys import issuers
 from gateway.authority.tickets import stored_ticket
@@ -71,7 +76,10 @@ async def activity(visit: Visit, error: Refusal | None = None) -> Response:
     chosen = {name: visit.query(name) for name in _FILTERS if visit.query(name)}
     if not address:
         chosen.pop("customer", None)
-    tool_names = {*tools, *OWN_TOOLS, *filter(None, [wanted.tool])}
+    known = await database.read_async(
+        lambda tx: [name for name, tool in tools.items() if may_know_of(tx, user, tool.connector)]
+    )
+    tool_names = {*known, *OWN_TOOLS, *filter(None, [wanted.tool])}
     more = len(rows) > _PER_PAGE
     return await visit.render(
         "activity.html",
@@ -165,6 +173,8 @@ async def one(visit: Visit) -> Response:
         return {
             "card": shown,
             "original": letter(original, shown.tool) if call.request.edited and original else None,
+            "may_open_mandate": (mandate := shown.seen.mandate)
+            and may_see_and_revoke(user, mandate),
             "verdicts": verdicts(tx, call.id),
             "ticket": ticket,
             "ticket_flaw": flaw,

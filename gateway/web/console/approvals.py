@@ -47,7 +47,7 @@ async def approvals(visit: Visit) -> Response:
             "queue": queue,
             "skip": skip,
             "of_teams": cards(queue.of_teams[:_PER_PAGE]),
-            "lapsed": [each for each in lapsed if decisions.may_reopen(each.seen, user)],
+            "lapsed": [each for each in lapsed if each.may_reopen],
             "returned": [
                 card(tx, toolbox, user, seen) for seen in undelivered(tx, user, _PER_PAGE)
             ],

@@ -9,8 +9,9 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from gateway.admin.closings import can_be_reopened
+from gateway.admin.permissions import may_settle
 from gateway.app import App
-from gateway.approvals.decisions import may_decide
+from gateway.approvals.decisions import may_decide, may_reopen
 from gateway.approvals.threads import Item, Thread, thread_of
 from gateway.approvals.views import CallView
 from gateway.gate.look_ups import LookUpFailed, fetch_answered
@@ -152,6 +153,8 @@ class Card:
     """Whether the user has said yes, and it waits for others."""
     thread: Thread = field(default_factory=Thread)
     thread_problem: str | None = None
+    may_reopen: bool = False
+    may_settle: bool = True
 
     @property
     def effect(self) -> str | None:
@@ -223,6 +226,8 @@ def card(tx: Transaction, toolbox: Toolbox, user: User, seen: CallView) -> Card:
         waits,
         call.lapsed(tx.now),
         said_yes=waits and user.id in call.request.yeses,
+        may_reopen=may_reopen(seen, user),
+        may_settle=may_settle(tx, user, call),
     )
 
 
