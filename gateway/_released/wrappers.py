@@ -383,7 +383,7 @@ class Filter:
     last: date | None = None
 
     hidden_tools = OWN_TOOLS
-    led = joined = None
+    led = joined = teamless = None
     whose, conditions = CallFilter.whose, CallFilter.conditions
 
     @property

@@ -56,11 +56,16 @@ def set_agent_status(tx: Transaction, agent: Agent, status: Status, by: User | N
 
 
 def pause_all(tx: Transaction, team: Team | None = None, by: User | None = None) -> list[Agent]:
-    """Every agent, or every one of a team. Gives those that were active."""
+    """Every agent, or every one of a team. Gives those that this has paused."""
     _require_in_charge(tx, by, team, Status.PAUSED)
     if team is None:
         agents.set_all_paused(tx, True, by)
-    active = [each for each in _agents_of(tx, team) if each.status is Status.ACTIVE]
+    # A team's pause has to outlast that of all.
+    active = [
+        a
+        for a in _agents_of(tx, team)
+        if a.status is Status.ACTIVE or (team and a.paused_with == agents.ALL)
+    ]
     for agent in active:
         agents.set_status(tx, agent, Status.PAUSED, by, team.id if team else agents.ALL)
     return active
@@ -71,8 +76,8 @@ def resume_all(tx: Transaction, team: Team | None = None, by: User | None = None
     _require_in_charge(tx, by, team, Status.ACTIVE)
     if team is None and agents.all_are_paused(tx):
         agents.set_all_paused(tx, False, by)
-    mark = team.id if team else agents.ALL
-    paused = [each for each in _agents_of(tx, team) if each.paused_with == mark]
+    together = (each for each in _agents_of(tx, team) if each.paused_with)
+    paused = [each for each in together if (each.paused_with == agents.ALL) == (team is None)]
     for agent in paused:
         agents.set_status(tx, agent, Status.ACTIVE, by)
     return paused

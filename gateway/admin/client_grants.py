@@ -10,7 +10,9 @@ from gateway.admin.permissions import grants_for, may_grant, require_may_grant
 from gateway.errors import Code, Refusal, quote
 from gateway.identity.oauth.grants import ClientGrant, destination_of, end_grants
 from gateway.identity.oauth.server import Request, Server
+from gateway.identity.teams import all_teams
 from gateway.identity.users import User, all_users
+from gateway.mandates.signed import mandates_of
 from gateway.store.database import Transaction
 from gateway.store.tables.identity import oauth_grants
 
@@ -76,12 +78,28 @@ def revoke_grant(tx: Transaction, grant_id: str, by: User) -> ClientGrant:
 
 
 def end_grants_beyond_reach(
-    tx: Transaction, agent_ids: Collection[str], reason: str, by: User | None, besides: str = ""
+    tx: Transaction,
+    agent_ids: Collection[str] | None,
+    reason: str,
+    by: User | None,
+    besides: str = "",
 ) -> None:
-    """End the grants for these agents that their users could not give now, `besides` one user's."""
+    """End the grants that their users could not give now, `besides` one user's.
+
+    With no `agent_ids`, those of every agent that is a team's, or holds a mandate in force.
+    """
     grants, users = oauth_grants.c, all_users(tx)
-    given = select(grants.id, grants.user_id, grants.agent_id).where(grants.agent_id.in_(agent_ids))
-    rows = tx.execute(given.where(grants.user_id != besides)).all()
+    given = select(grants.id, grants.user_id, grants.agent_id).where(grants.user_id != besides)
+
+    def is_concerned(agent_id: str) -> bool:
+        if agent_ids is not None:
+            return agent_id in agent_ids
+        held = (
+            m for m in mandates_of(tx, agent_id) if not m.revoked_at and m.grant.expires_at > tx.now
+        )
+        return agent_id in all_teams(tx).of_agent or any(held)
+
+    rows = [row for row in tx.execute(given).all() if is_concerned(row.agent_id)]
     if ids := [row.id for row in rows if not may_grant(tx, users[row.user_id], row.agent_id)]:
         end_grants(tx, grants.id.in_(ids), reason, by)
 

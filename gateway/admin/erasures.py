@@ -63,7 +63,11 @@ def calls_to_erase(tx: Transaction, user: User) -> CallFilter:
         message = "Only an admin, or a team's lead, may erase a customer's text. Ask one of them."
         raise Refusal(Code.NOT_PERMITTED, message, "user")
     theirs = calls_in_sight(tx, all_users(tx)[user.id])
-    return theirs if theirs.mandate_ids is None else replace(theirs, mandate_ids=(), joined=None)
+    return (
+        theirs
+        if theirs.mandate_ids is None
+        else replace(theirs, mandate_ids=(), joined=None, teamless=None)
+    )
 
 
 class Reach(StrEnum):

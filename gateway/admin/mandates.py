@@ -13,7 +13,7 @@ from gateway.admin.permissions import (
     may_see_and_revoke,
     require_may_renew,
 )
-from gateway.admin.summaries import draft_summary
+from gateway.admin.summaries import draft_summary, is_unchanged
 from gateway.approvals.renewals import keep_proposals
 from gateway.authority import grants
 from gateway.catalog.catalog import Catalog
@@ -24,7 +24,7 @@ from gateway.identity.agents import Agent, Status, agent_by_id, agent_named
 from gateway.identity.teams import Team, all_teams, team_named
 from gateway.identity.users import User, all_users, handle, require_present, user_named
 from gateway.mandates.drafts import Draft, signed_reach
-from gateway.mandates.signed import Mandate, Parties, mandate_by_id
+from gateway.mandates.signed import Mandate, Parties, connectors_at_stake, mandate_by_id
 from gateway.mandates.words import Line
 from gateway.settings import Settings
 from gateway.store.calls import records
@@ -38,6 +38,18 @@ def preview_mandate(tx: Transaction, draft: Draft, owner: User, catalog: Catalog
     """What the owner is about to sign. Refuses what `apply_mandate` would."""
     parties = parties_of(tx, draft, owner)
     return draft_summary(tx, draft, parties, predecessors(tx, draft, owner), catalog)
+
+
+def unchanged_mandate(tx: Transaction, draft: Draft, owner: User) -> Mandate | None:
+    """The one in force that the draft would only sign again.
+
+    A file that names no connectors has not changed because its profile has gained one.
+    """
+    if (old := predecessor(tx, draft, owner)) is None:
+        return None
+    if old.terms.file.connectors is None and draft.file.connectors is None:
+        draft = replace(draft, connectors=old.terms.connectors)
+    return old if is_unchanged(old, draft, parties_of(tx, draft, owner), tx.now) else None
 
 
 def apply_mandate(
@@ -169,18 +181,24 @@ def _team_problems(tx: Transaction, draft: Draft, parties: Parties) -> Iterator[
         if team and not may_give_over(owner, team):
             message = f"Only a lead of the team {team.name} may give a mandate {what}. {way_out}"
             yield Problem(path, message, Code.NOT_PERMITTED)
+        elif team and not parties.is_welcome_in(team):
+            message = (
+                f"A mandate {what} cannot name another team than {team.name}, since that would "
+                "let outsiders decide. Give each team a mandate of its own."
+            )
+            yield Problem(path, message, Code.NOT_PERMITTED)
 
     yield from foreign("team", "that names it", teams.by_id.get(parties.team or ""), "Ask one.")
     for id in parties.agents:
         to = f"to {agent_by_id(tx, id).name}"
         yield from foreign("agents", to, teams.of_agent.get(id), "Ask one.")
-    covered = teams.of_connector if draft.connectors is None else draft.connectors
+    covered = connectors_at_stake(tx, draft)
     way_out = "Ask one, or take it out."
     if draft.file.connectors is None:
         way_out = "With no `connectors`, a mandate covers all of its profile. Name those you mean."
     for id in covered:
         yield from foreign("connectors", f"over {id}", teams.of_connector.get(id), way_out)
-    for team in teams.touched(parties.team, parties.agents, draft.connectors):
+    for team in teams.touched(parties.team, parties.agents, covered):
         named = {"approvers": parties.approvers, "above_cap_approvers": parties.cap_approvers}
         for path, ids in named.items():
             for name in (users[id].name for id in ids if id in team.left):
@@ -195,21 +213,15 @@ def _team_problems(tx: Transaction, draft: Draft, parties: Parties) -> Iterator[
 def predecessors(tx: Transaction, draft: Draft, owner: User) -> list[Mandate]:
     """The mandates of its name that the draft replaces.
 
-    They are the owner's own and, for a lead, the team's: one that names the same team, or a
-    suspended one for the same agents.
+    They are the owner's own and, for a lead, those that others gave to one of the same agents.
     """
     named = mandate_terms.c.name == handle(draft.file.name), mandates.c.revoked_at.is_(None)
     ids = tx.execute(select(mandates.c.id).join(mandate_terms).where(*named)).scalars().all()
-    agents, team = set(map(handle, draft.file.agents)), handle(draft.file.team or "")
+    agents = set(map(handle, draft.file.agents))
 
     def is_replaced(old: Mandate) -> bool:
-        if old.parties.owner == owner.id:
-            return True
-        of_the_team = old.team is not None and handle(old.team.name) == team
-        for_its_agents = bool(agents & set(map(handle, old.terms.file.agents)))
-        return may_renew(owner, old) and (
-            of_the_team or (for_its_agents and old.suspended_by is not None)
-        )
+        shares_an_agent = not agents.isdisjoint(map(handle, old.terms.file.agents))
+        return old.parties.owner == owner.id or (shares_an_agent and may_renew(owner, old))
 
     found = filter(is_replaced, (mandate_by_id(tx, id) for id in ids))
     return sorted(found, key=lambda old: old.parties.owner != owner.id)

@@ -18,7 +18,7 @@ from gateway.identity.teams import Team, all_teams
 from gateway.identity.users import User, all_users
 from gateway.mandates.signed import Mandate, all_mandates, mandate_by_id, mandates_of
 from gateway.store.calls.call import Call
-from gateway.store.calls.history import CallFilter, TeamCalls
+from gateway.store.calls.history import CallFilter, TeamCalls, TeamlessCalls
 from gateway.store.calls.records import Summary
 from gateway.store.database import Transaction
 
@@ -27,9 +27,12 @@ def may_settle(tx: Transaction, user: User, call: Call | Summary) -> bool:
     """Also reopen, or note. An admin and a lead may too: the mandate's people may be gone."""
     if user.admin:
         return True
-    if call.mandate_id and user.id in mandate_by_id(tx, call.mandate_id).parties.users:
+    parties = mandate_by_id(tx, call.mandate_id).parties if call.mandate_id else None
+    if parties and user.id in parties.users:
         return True
-    return leads(user, team_of_call(tx, call))
+    # What is no team's stays its owner's, also when a team has suspended the mandate.
+    team = team_of_call(tx, call)
+    return leads(user, team) if team else bool(parties and user.id == parties.owner)
 
 
 def may_see(tx: Transaction, user: User, call: Call | Summary) -> bool:
@@ -127,10 +130,15 @@ def calls_in_sight(tx: Transaction, user: User | None) -> CallFilter:
         return CallFilter()
     every, teams = all_mandates(tx, revoked=True), all_teams(tx)
     theirs = [mandate for mandate in every if user.id in mandate.parties.users]
+    barred = [
+        m
+        for m in every
+        if m.parties.owner == user.id and user.id in m.parties.barred and not m.team
+    ]
     joined = teams.joined_by(user)
     near = [mandate for mandate in every if any(user.id in t.members for t in mandate.teams)]
     # An owner may call by hand, as well.
-    callers = {id for m in (*theirs, *near) for id in (m.parties.owner, *m.parties.agents)}
+    callers = {id for m in (*theirs, *barred, *near) for id in (m.parties.owner, *m.parties.agents)}
     callers.update(*(team.agents for team in joined))
 
     def calls_of(some: Sequence[Team]) -> TeamCalls | None:
@@ -140,9 +148,14 @@ def calls_in_sight(tx: Transaction, user: User | None) -> CallFilter:
         return TeamCalls(connectors, agents, naming, [*teams.of_connector]) if some else None
 
     led = teams.led_by(user)
+    teamless = TeamlessCalls([m.id for m in barred], [*teams.of_connector], [*teams.of_agent])
     only_joined = [team for team in joined if team not in led]
     return CallFilter(
-        [mandate.id for mandate in theirs], callers, led=calls_of(led), joined=calls_of(only_joined)
+        [mandate.id for mandate in theirs],
+        callers,
+        led=calls_of(led),
+        joined=calls_of(only_joined),
+        teamless=teamless if barred else None,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gateway.admin.permissions import may_know_of
 from gateway.catalog.catalog import Catalog
 from gateway.identity.agents import Status, agent_by_id
-from gateway.identity.users import User, all_users
+from gateway.identity.users import User, all_users, handle
 from gateway.mandates.drafts import Draft
 from gateway.mandates.signed import Mandate, Parties, all_mandates, mandates_of
 from gateway.mandates.together import Held, defeats, powers
@@ -22,11 +22,11 @@ def title_of(tx: Transaction, mandate: Mandate) -> str:
 
 def why_suspended(tx: Transaction, mandate: Mandate) -> str:
     """Empty for one that is not."""
-    if not (team := mandate.suspended_by) or mandate.revoked_at:
-        return ""
-    owner = all_users(tx)[mandate.parties.owner]
-    cause = "has left" if owner.id in team.left else "is no lead of"
-    return f"{owner.name} {cause} the team {team.name}"
+    return (
+        ""
+        if mandate.revoked_at
+        else mandate.why_suspended(all_users(tx)[mandate.parties.owner].name)
+    )
 
 
 def mandate_summary(tx: Transaction, mandate: Mandate, catalog: Catalog) -> list[Line]:
@@ -108,28 +108,24 @@ def changes(
 
 
 def is_unchanged(old: Mandate, draft: Draft, parties: Parties, now: float) -> bool:
-    """Whether a mandate in force has the draft's terms, whichever of a team's leads signed it.
-
-    A file that names no connectors has not changed because its profile has gained one.
-    """
+    """Whether a mandate in force has the draft's terms, whichever of a team's leads signed it."""
+    owners = {old.parties.owner, parties.owner}  # a team's mandate leaves its own out above a cap
 
     def terms(of: Draft, named: Parties) -> tuple[Any, ...]:
         file = of.file
         rules = {k: set(v) if isinstance(v, tuple) else v for k, v in file.rules}
         scope = {name: set(value.split(",")) for name, value in of.scope.items()}
         plain = file.name, file.intent, file.commitment_mode, file.approval_timeout, of.ttl
-        caps = file.above_cap_caps, file.above_cap_approvals
-        above_cap = {
-            *named.cap_approvers,
-            *[named.owner] * bool(named.team and file.above_cap_caps),
-        }
-        people = set(named.agents), set(named.approvers), above_cap, named.team
-        return of.profile.hash, of.bounds, scope, rules, plain, caps, people, file.disclose_fields
+        caps = (
+            file.above_cap_caps,
+            file.above_cap_approvals,
+            set(map(handle, file.above_cap_approvers)),
+        )
+        ids = set(named.agents), set(named.approvers), set(named.cap_approvers) - owners
+        reach = of.connectors, named.team, file.disclose_fields
+        return of.profile.hash, of.bounds, scope, rules, plain, caps, ids, reach
 
-    unnamed = old.terms.file.connectors is None and draft.file.connectors is None
-    same_connectors = unnamed or old.terms.connectors == draft.connectors
-    same_terms = terms(old.terms, old.parties) == terms(draft, parties)
-    return old.status(now) == "active" and same_connectors and same_terms
+    return old.status(now) == "active" and terms(old.terms, old.parties) == terms(draft, parties)
 
 
 def _listings(tx: Transaction) -> dict[str, Listing]:

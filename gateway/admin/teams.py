@@ -4,7 +4,7 @@ Admins make teams and give them agents and connectors. A team's leads also choos
 its chat. Where `by` is None, an operator acts at a terminal.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from pydantic import HttpUrl, ValidationError
@@ -13,13 +13,20 @@ from gateway.admin.accounts import require_admin
 from gateway.admin.client_grants import end_grants_beyond_reach
 from gateway.admin.mandates import end_mandate
 from gateway.admin.permissions import leads
+from gateway.catalog.mailboxes import current_mailboxes
 from gateway.errors import Code, Refusal
 from gateway.gate import proposals
 from gateway.identity import teams
 from gateway.identity.agents import Status, agent_by_id
 from gateway.identity.teams import Holding, Role, Team, all_teams
-from gateway.identity.users import User, all_users, require_present
-from gateway.mandates.signed import Mandate, all_mandates, mandate_by_id, mandates_of
+from gateway.identity.users import User, all_users, handle, require_present
+from gateway.mandates.signed import (
+    Mandate,
+    all_mandates,
+    connectors_at_stake,
+    mandate_by_id,
+    mandates_of,
+)
 from gateway.store.calls import records
 from gateway.store.database import Transaction
 
@@ -31,6 +38,8 @@ class Effects(NamedTuple):
 
     suspended: list[Mandate]
     revived: list[Mandate]
+    expired: Sequence[str] = ()
+    """The ids of the proposals that ended with the suspension."""
 
 
 def teams_in_sight(tx: Transaction, user: User) -> list[Team]:
@@ -94,7 +103,12 @@ def holder_of(tx: Transaction, kind: Holding, id: str) -> Team | None:
 def _mandates_over(tx: Transaction, kind: Holding, id: str) -> list[Mandate]:
     if kind == "agent":
         return [mandate for mandate in mandates_of(tx, id) if not mandate.revoked_at]
-    return [m for m in all_mandates(tx) if m.terms.connectors is None or id in m.terms.connectors]
+    is_added = any(mailbox.name == id for mailbox in current_mailboxes(tx))
+
+    def is_over_it(covered: Collection[str] | None) -> bool:
+        return not is_added if covered is None else id in covered
+
+    return [m for m in all_mandates(tx) if is_over_it(m.terms.connectors)]
 
 
 def would_suspend(tx: Transaction, team: Team, kind: Holding, id: str) -> list[Mandate]:
@@ -102,7 +116,7 @@ def would_suspend(tx: Transaction, team: Team, kind: Holding, id: str) -> list[M
     return [
         mandate
         for mandate in _mandates_over(tx, kind, id)
-        if mandate.status(tx.now) == "active" and mandate.parties.owner not in team.leads
+        if mandate.status(tx.now) == "active" and not mandate.parties.is_welcome_in(team)
     ]
 
 
@@ -141,13 +155,11 @@ def would_revive(tx: Transaction, team: Team, kind: Holding, id: str) -> list[Ma
 
     def is_free(mandate: Mandate) -> bool:
         parties, every = mandate.parties, all_teams(tx)
-        covered = (
-            every.of_connector if mandate.terms.connectors is None else mandate.terms.connectors
-        )
+        covered = connectors_at_stake(tx, mandate.terms)
         left = every.touched(
             parties.team, without(parties.agents, "agent"), without(covered, "connector")
         )
-        return all(parties.owner in each.leads for each in left)
+        return all(map(parties.is_welcome_in, left))
 
     return [m for m in mandates_of_team(tx, team) if m.status(tx.now) == "suspended" and is_free(m)]
 
@@ -155,7 +167,7 @@ def would_revive(tx: Transaction, team: Team, kind: Holding, id: str) -> list[Ma
 def release(tx: Transaction, team: Team, kind: Holding, id: str, by: User | None = None) -> Effects:
     require_admin(by)
     if (holder := holder_of(tx, kind, id)) is None or holder.id != team.id:
-        message = f"That {kind} is not the team {team.name}'s. Look at the team again."
+        message = f"That {kind} does not belong to {team.name}. Look at the team again."
         raise Refusal(Code.NOT_FOUND, message, kind)
     return _with_effects(
         tx, by, _mandates_over(tx, kind, id), lambda: teams.release(tx, team, kind, id, by)
@@ -211,12 +223,13 @@ def left_behind(tx: Transaction, team: Team) -> list[Mandate]:
     latest = (m for m in all_mandates(tx, revoked=True) if not m.replaced_by)
     theirs = [m for m in latest if m.parties.owner in team.left and team in m.teams]
     gone = {user.id for user in all_users(tx).values() if user.removed}
-    return [
-        mandate
-        for mandate in theirs
-        if mandate.grant.expires_at > tx.now
-        and (not mandate.revoked_at or mandate.parties.owner in gone)
-    ]
+    signed_again = {handle(mandate.name) for mandate in mandates_of_team(tx, team)}
+
+    def ended_with_its_owner(mandate: Mandate) -> bool:
+        return mandate.parties.owner in gone and handle(mandate.name) not in signed_again
+
+    current = (mandate for mandate in theirs if mandate.grant.expires_at > tx.now)
+    return [each for each in current if not each.revoked_at or ended_with_its_owner(each)]
 
 
 def _with_effects(
@@ -225,7 +238,8 @@ def _with_effects(
     """Suspension follows from the teams as they are. Only its consequences are stored."""
     before = {mandate.id: mandate.status(tx.now) for mandate in concerned}
     change()
-    effects = Effects([], [])
+    expired: list[str] = []
+    effects = Effects([], [], expired)
     for id, was in before.items():
         mandate = mandate_by_id(tx, id)
         turn = was, mandate.status(tx.now)
@@ -235,8 +249,14 @@ def _with_effects(
         elif turn == ("active", "suspended"):
             effects.suspended.append(mandate)
             tx.record("mandate_suspended", mandate_id=id, by=by and by.id)
-            if mandate.team is None:  # a team's proposals wait for a lead to sign in its place
-                waiting = records.waiting_under_mandate(tx, id)
+            if not _keeps_its_proposals(mandate):
+                waiting = list(records.waiting_under_mandate(tx, id))
                 proposals.expire_all(tx, waiting, "Its mandate was suspended.")
-    end_grants_beyond_reach(tx, all_teams(tx).of_agent, "team_changed", by)
+                expired += [call.id for call in waiting]
+    end_grants_beyond_reach(tx, None, "team_changed", by)
     return effects
+
+
+def _keeps_its_proposals(suspended: Mandate) -> bool:
+    """A team's own wait for a lead to sign again. An untied mandate may turn out not to be hit."""
+    return suspended.teams == (suspended.team,) or suspended.terms.connectors is None

@@ -55,19 +55,23 @@ def may_decide(seen: CallView, user: User | None) -> bool:
 
 
 def may_reopen(seen: CallView, user: User | None) -> bool:
-    """A lead may, since the mandate's people may be gone. It is then decided afresh."""
-    return may_decide(seen, user) or bool(user and seen.team and user.id in seen.team.leads)
+    """Not only its deciders, who may be gone. It is decided afresh, under today's mandates."""
+    if user is None or may_decide(seen, user):
+        return may_decide(seen, user)
+    in_charge = seen.team.leads if seen.team else [seen.mandate and seen.mandate.parties.owner]
+    return user.id in in_charge or (user.admin and not seen.deciders)
 
 
 def require_decider(seen: CallView, by: Decider) -> None:
-    if not may_decide(seen, by.user):
-        if seen.team and by.user and not (by.user.admin or by.user.id in seen.team.members):
-            message = f"This call is the team {seen.team.name}'s. Ask one of its leads."
-            raise Refusal(Code.NOT_PERMITTED, message, "user")
-        names = " or ".join(user.name for user in seen.deciders) or "a user who was removed"
-        raise Refusal(
-            Code.NOT_PERMITTED, f"Only {names} may decide on this call. Ask them.", "user"
-        )
+    if may_decide(seen, by.user):
+        return
+    names = " or ".join(user.name for user in seen.deciders) or "a user who was removed"
+    message = f"Only {names} may decide on this call. Ask them."
+    if seen.team and by.user and not (by.user.admin or by.user.id in seen.team.members):
+        message = f"This call belongs to the team {seen.team.name}. Ask one of its leads."
+    elif not seen.deciders and seen.mandate and (why := seen.mandate.why_suspended()):
+        message = f"No one may decide on this call, since {why}. Ask a lead for a new mandate."
+    raise Refusal(Code.NOT_PERMITTED, message, "user")
 
 
 def record_verdict(tx: Transaction, call: Call, verdict: str, by: Decider) -> None:
@@ -249,10 +253,10 @@ class Approvals:
 
 
 def _require_not_suspended(mandate: Mandate) -> None:
-    if team := mandate.suspended_by:
+    if why := mandate.why_suspended():
         message = (
-            f"Its mandate is suspended, since its owner is no lead of the team {team.name}. The "
-            f"proposal waits, and can be approved once a lead has signed {mandate.name!r} again."
+            f"Its mandate is suspended, since {why}. The proposal waits, and can be approved once "
+            f"a lead has signed {mandate.name!r} again."
         )
         raise Refusal(Code.MANDATE_SUSPENDED, message, "proposal_id")
 

@@ -72,7 +72,13 @@ class CallView:
                 "It cannot be approved, since a user whose yes it needs was removed or has left. "
                 "Reject it, or have the mandate's owner name other approvers, and then reopen it."
             )
-        return [reason for reason in (again, *asks, every, answered) if reason]
+        halted = (
+            self.mandate.why_suspended()
+            if self.mandate and self.call.state is State.PENDING
+            else ""
+        )
+        halted = halted and f"It can be approved only once a lead signs again, since {halted}."
+        return [reason for reason in (halted, again, *asks, every, answered) if reason]
 
     def with_text(self, tx: Transaction) -> "CallView":
         return replace(self, call=texts.with_text(tx, self.call))

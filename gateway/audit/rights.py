@@ -106,11 +106,12 @@ class Rights:
 
     def _require_lead(self, reach: _Reach, otherwise: str) -> None:
         for team in self._touched(reach):
-            if reach.parties.owner not in team.leads:
-                raise wrong(f"{otherwise}: its owner was no lead of the team {team.name}.")
+            if not reach.parties.is_welcome_in(team):
+                cause = f"its owner was no lead of the team {team.name}, or it names another team"
+                raise wrong(f"{otherwise}: {cause}.")
 
     def _touched(self, reach: _Reach) -> tuple[Team, ...]:
-        return self._teams.touched(reach.parties.team, reach.parties.agents, reach.connectors)
+        return self._teams.touched(reach.parties.team, reach.parties.agents, reach.connectors or ())
 
 
 def _changed(team: Team, kind: str, data: Json) -> Team:

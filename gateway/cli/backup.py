@@ -55,6 +55,7 @@ def restore(
     text = (
         f"Restored to {at}. No change is forwarded until you resume.\n\n"
         "1. Revoke again any mandate, agent, key or user that was revoked since then.\n"
+        "   Repeat each change to a team or a mailbox since then.\n"
         f"2. Settle the calls that had not ended ({done.unknown}): "
         "hap-gateway calls list --unknown\n"
         "3. email-mcp export > record.json; hap-gateway backup resume --record record.json"

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 import typer
 
 from gateway.admin.mandates import (
-    parties_of,
     predecessor,
     preview_mandate,
     revoke_mandate,
     sign_and_tell,
+    unchanged_mandate,
 )
-from gateway.admin.summaries import Change, changes, is_unchanged, mandate_summary
+from gateway.admin.summaries import Change, changes, mandate_summary
 from gateway.approvals.views import timestamp
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, AsUser, Yes, emit, labelled, require_yes, say, table
@@ -66,14 +66,12 @@ def apply(
     try:
         with access.reading() as tx:
             owner = user_named(tx, user)
+            is_same = bool(same := unchanged_mandate(tx, draft, owner))
+            if same and if_changed:
+                emit(as_json, _outcome(same, False, []), _left_alone(same, draft))
+                return
             lines, old = preview_mandate(tx, draft, owner, catalog), predecessor(tx, draft, owner)
-            is_same = old is not None and is_unchanged(
-                old, draft, parties_of(tx, draft, owner), tx.now
-            )
             differences = changes(tx, old, draft, owner, catalog) if old else []
-        if old and is_same and if_changed:
-            emit(as_json, _outcome(old, False, []), _left_alone(old, draft))
-            return
         say(labelled(lines) + "\n", aside=as_json)
         if dry_run:
             text = f"{_changes_shown(old, differences, is_same)}\n\nNothing was signed."

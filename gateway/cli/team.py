@@ -1,7 +1,7 @@
 """`team`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -56,11 +56,17 @@ def _listed(tx: Transaction, heading: str, mandates: Sequence[Mandate]) -> str:
     return "\n".join(("", heading, *lines)) if mandates else ""
 
 
-def _report(tx: Transaction, team: Team, done: str, effects: Effects) -> tuple[dict[str, Any], str]:
+def _report(
+    tx: Transaction, team: Team, done: str, effects: Effects, told: Collection[str] = ()
+) -> tuple[dict[str, Any], str]:
     facts = _json(tx, all_teams(tx).by_id[team.id])
-    facts |= {key: _mandates_json(tx, mandates) for key, mandates in effects._asdict().items()}
-    text = done + _listed(tx, "These are suspended, and allow nothing:", effects.suspended)
+    facts["suspended"] = _mandates_json(tx, effects.suspended)
+    facts["revived"], facts["expired"] = _mandates_json(tx, effects.revived), effects.expired
+    news = [mandate for mandate in effects.suspended if mandate.id not in told]
+    text = done + _listed(tx, "These are suspended, and allow nothing:", news)
     text += _listed(tx, "These are in force again:", effects.revived)
+    if effects.expired:
+        text += f"\nProposals that expired: {len(effects.expired)}. They can be reopened."
     if not facts["leads"]:
         text += (
             f"\nThe team has no lead. `hap-gateway team join {team.name!r} USER --lead` adds one."
@@ -98,11 +104,15 @@ def join(
     name: str,
     user: str,
     lead: Annotated[bool, typer.Option("--lead", help="Leads give the team's mandates.")] = False,
+    member: Annotated[bool, typer.Option("--member", help="Make a lead a plain member.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Make a user a member, or a lead. For one who is in the team, it sets their role."""
+    """Make a user a member, or a lead."""
+    if lead and member:
+        raise Refusal(Code.INVALID_INPUT, "Give either --lead or --member.", "--member")
     with access.writing() as tx:
         team, person = team_named(tx, name), user_named(tx, user)
+        lead = lead or (person.id in team.leads and not member)
         done = f"{person.name} is a {'lead' if lead else 'member'} of {team.name}."
         report = _report(tx, team, done, teams.join(tx, team, person, lead=lead))
     emit(as_json, *report)
@@ -132,16 +142,18 @@ def assign(
     with access.reading() as tx:
         team, (kind, id) = team_named(tx, name), _holding(tx, agent, connector)
         losing = teams.would_suspend(tx, team, kind, id)
-        heading = f"No lead of {team.name} gave these, so this suspends them:"
+        heading = f"This suspends these mandates, which no lead gave for {team.name}:"
         warning, holder = _listed(tx, heading, losing), teams.holder_of(tx, kind, id)
     if losing:
         say(warning.lstrip(), aside=as_json)
         if not yes and sys.stdin.isatty():  # it only takes rights away, and can be undone
             require_yes("Go on?", "Nothing was changed.")
     with access.writing() as tx:
-        effects = teams.assign(tx, team, kind, id, [mandate.id for mandate in losing])
-        before = f", and no longer {holder.name}'s" if holder and holder.id != team.id else ""
-        report = _report(tx, team, f"The {kind} {agent or id} is {team.name}'s{before}.", effects)
+        effects = teams.assign(tx, team, kind, id, shown := [mandate.id for mandate in losing])
+        before = f", and no longer to {holder.name}" if holder and holder.id != team.id else ""
+        report = _report(
+            tx, team, f"The {kind} {agent or id} belongs to {team.name}{before}.", effects, shown
+        )
     emit(as_json, *report)
 
 
@@ -195,8 +207,9 @@ def remove(name: str, yes: Yes = False, as_json: AsJson = False) -> None:
         say(warning.lstrip(), aside=as_json)
         require_yes("Go on?", "Nothing was changed.")
     with access.writing() as tx:
-        revoked = [mandate.id for mandate in teams.remove_team(tx, team)]
-    emit(as_json, {"name": team.name, "revoked": revoked}, f"Removed the team {team.name}.")
+        revoked = teams.remove_team(tx, team)
+        text = f"Removed the team {team.name}." + _listed(tx, "These are revoked:", revoked)
+    emit(as_json, {"name": team.name, "revoked": [mandate.id for mandate in revoked]}, text)
 
 
 @app.command("list")

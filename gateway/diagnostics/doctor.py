@@ -196,24 +196,33 @@ def _mandates(tx: Transaction, catalog: LiveCatalog) -> Iterator[Diagnosis]:
         subject, grant = f"mandate {mandate.name}", mandate.grant
         left, renew = grant.expires_at - tx.now, "Apply it again, or renew it in the console."
         current = catalog.current.profiles.get(grant.profile.id)
-        cap_approvers = [all_users(tx)[user_id] for user_id in mandate.parties.cap_approvers]
+        barred = mandate.parties.barred
+        is_gone = [
+            all_users(tx)[id].removed or id in barred for id in mandate.parties.cap_approvers
+        ]
         if mandate.alteration:
             yield Diagnosis(subject, "error", mandate.alteration.message)
         elif left <= 0:
             yield Diagnosis(subject, "warning", f"It has expired. {renew}")
+        elif why := mandate.why_suspended(all_users(tx)[mandate.parties.owner].name):
+            message = f"It is suspended, since {why}. Have a lead sign it again, or revoke it."
+            yield Diagnosis(subject, "warning", message)
         elif gone := revoked_agents(tx, mandate):
             message = (
                 f"It names a revoked agent ({', '.join(gone)}). A new agent of that name does not "
                 "hold it. Apply it again, or revoke it."
             )
             yield Diagnosis(subject, "warning", message)
-        elif cap_approvers and all(user.removed for user in cap_approvers):
-            message = "Its above_cap_approvers were all removed. Name others, and apply it again."
-            yield Diagnosis(subject, "warning", message)
-        elif mandate.needs_every_cap_approver and any(user.removed for user in cap_approvers):
+        elif is_gone and all(is_gone):
             message = (
-                "It needs the yes of all its above_cap_approvers, and one was removed. Name "
-                "others, and apply it again."
+                "Its above_cap_approvers were all removed, or have left. Name others, and apply "
+                "it again."
+            )
+            yield Diagnosis(subject, "warning", message)
+        elif mandate.needs_every_cap_approver and any(is_gone):
+            message = (
+                "It needs the yes of all its above_cap_approvers, and one was removed or has "
+                "left. Name others, and apply it again."
             )
             yield Diagnosis(subject, "warning", message)
         elif mandate.about_to_expire(tx.now) or left < _UNTIL_THE_NEXT_LOOK:

@@ -61,13 +61,12 @@ class Teams:
         return [team for team in self if user.id in team.members]
 
     def touched(
-        self, team_id: str | None, agents: Collection[str], connectors: Collection[str] | None
+        self, team_id: str | None, agents: Collection[str], connectors: Collection[str]
     ) -> tuple[Team, ...]:
-        """Those that a mandate's owner has to lead. With `connectors` unknown, it may be any."""
+        """Those that a mandate's owner has to lead."""
         found = [self.by_id[team_id]] if team_id else []
         found += [self.of_agent[id] for id in agents if id in self.of_agent]
-        over = self.of_connector if connectors is None else connectors
-        found += [self.of_connector[id] for id in over if id in self.of_connector]
+        found += [self.of_connector[id] for id in connectors if id in self.of_connector]
         return tuple({team.id: team for team in found}.values())
 
 

@@ -1,6 +1,6 @@
 """Signed mandates: the authority's grant, together with what only the gatekeeper knows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from sqlalchemy import select, update
 from gateway.authority.grants import signed_profile, stored_grant
 from gateway.authority.tickets import read_bucket, ticket_bucket
 from gateway.catalog.catalog import Catalog
+from gateway.catalog.mailboxes import current_mailboxes
 from gateway.errors import Code, Refusal, nearest, quote
 from gateway.hap import canonical
 from gateway.hap.bounds import together, used
@@ -49,16 +50,20 @@ class Parties:
         """The id of the team, or else of the user, whose mandates share their counts."""
         return self.team or self.owner
 
+    def is_welcome_in(self, team: Team) -> bool:
+        """Its owner has to lead the team, and it must not let another team's members in."""
+        return self.owner in team.leads and self.team in (None, team.id)
+
     def among(self, teams: Sequence[Team]) -> "Parties":
         """As they stand in the teams that the mandate touches.
 
-        Whoever has left one is barred. If the owner does not lead them all, so is every outsider.
+        Whoever has left one is barred. So is every outsider of one in which it is not welcome.
         """
         members = next((sorted(team.members) for team in teams if team.id == self.team), [])
         named = {self.owner, *self.approvers, *self.cap_approvers, *members}
         barred: set[str] = set()
         for team in teams:
-            barred |= named & team.left if self.owner in team.leads else named - team.members
+            barred |= named & team.left if self.is_welcome_in(team) else named - team.members
         return replace(self, members=tuple(members), barred=frozenset(barred))
 
 
@@ -93,11 +98,20 @@ class Mandate:
 
     @property
     def suspended_by(self) -> Team | None:
-        """A team that it touches and that its owner does not lead. It then allows nothing."""
+        """A team that it touches, and in which it is not welcome. It then allows nothing."""
         for team in self.teams:
-            if self.parties.owner not in team.leads:
+            if not self.parties.is_welcome_in(team):
                 return team
         return None
+
+    def why_suspended(self, owner: str = "its owner") -> str:
+        """Empty for one that is not."""
+        if (team := self.suspended_by) is None:
+            return ""
+        if self.parties.owner in team.leads:
+            return f"it names another team than {team.name}, whose agent or connector it is over"
+        cause = "has left" if self.parties.owner in team.left else "is no lead of"
+        return f"{owner} {cause} the team {team.name}"
 
     @property
     def needs_every_cap_approver(self) -> bool:
@@ -147,11 +161,18 @@ def mandate_by_id(tx: Transaction, mandate_id: str) -> Mandate:
         parties = Parties(stored.user_id, agents, people[0], people[1], kept.get("team"))
         altered = [*_altered(terms, parties, payload, signed_reach(signed, agents, parties.team))]
         altered += ["team"] * (stored.team_id != parties.team)
-        teams = all_teams(tx).touched(parties.team, agents, terms.connectors)
+        teams = all_teams(tx).touched(parties.team, agents, connectors_at_stake(tx, terms))
         standing = stored.revoked_at, replaced_by, tuple(altered), teams, bool(kept.get("tie"))
         return Mandate(grant, terms, parties.among(teams), stored.signed, *standing)
 
     return tx.cached(("mandate", mandate_id), load)
+
+
+def connectors_at_stake(tx: Transaction, terms: Draft) -> Collection[str]:
+    """The ids of those that it covers. Until it is tied, those of any team that it might."""
+    if terms.connectors is not None:
+        return terms.connectors
+    return all_teams(tx).of_connector.keys() - {each.name for each in current_mailboxes(tx)}
 
 
 def _altered(

@@ -203,8 +203,9 @@ def _rule_lines(draft: Draft, catalog: Catalog) -> Iterator[Line]:
         yield Line("Replies also go to", f"{those} or we have written to them in the thread")
     tools = (rule for m in draft.manifests(catalog) for rule in m.tools.values())
     if any(rule.effect == "forward" and draft.allows(rule.action_type) for rule in tools):
-        takers = ", ".join(rules.also_allowed) or "no one, since also_allowed is not set"
-        yield Line("Hands messages over", f"with their attachments, to {takers}")
+        takers = f"with their attachments, to {', '.join(rules.also_allowed)}"
+        nobody = "to no one, since also_allowed is not set"
+        yield Line("Hands messages over", takers if rules.also_allowed else nobody)
     if most := rules.replies_per_sender_daily:
         yield Line("Mails to one address", f"{most} in any 24 hours; one more goes to a person")
     if rules.second_reply != "allow":

@@ -62,11 +62,8 @@ def _standing_checks(mandate: Mandate, now: float) -> Iterator[Check]:
     yield from tickets.standing_checks(mandate.grant, mandate.revoked_at is not None, int(now))
     if flaw := mandate.alteration:
         yield Check(mandate.altered[0], "fail", flaw.message, flaw.code)
-    if team := mandate.suspended_by:
-        detail = (
-            f"The mandate is suspended, since its owner is no lead of the team {team.name}. Ask "
-            "a lead for a new one."
-        )
+    if mandate.teams and (why := mandate.why_suspended()):
+        detail = f"The mandate is suspended, since {why}. Ask a lead for a new one."
         yield Check("mandate", "fail", detail, Code.MANDATE_SUSPENDED)
 
 

@@ -15,7 +15,7 @@ from gateway.identity.teams import all_teams, team_named
 from gateway.identity.users import User, handle
 from gateway.mandates.breadth import admits_all_of
 from gateway.mandates.drafts import Draft
-from gateway.mandates.signed import Mandate, Parties, mandate_by_id
+from gateway.mandates.signed import Mandate, Parties, connectors_at_stake, mandate_by_id
 from gateway.store.database import Transaction
 from gateway.store.tables.authority import mandates
 
@@ -104,7 +104,7 @@ def _team(tx: Transaction, draft: Draft, owner: User | None, agents: Sequence[st
         named = team_named(tx, draft.file.team).id if draft.file.team else None
     except Refusal as error:
         raise Invalid([Problem("team", error.message)]) from None
-    for team in all_teams(tx).touched(named, agents, draft.connectors):
+    for team in all_teams(tx).touched(named, agents, connectors_at_stake(tx, draft)):
         if owner and not (owner.admin or owner.id in team.leads):
             message = (
                 f"The draft is over agents or connectors of the team {team.name}, so only its "
@@ -143,7 +143,9 @@ def _versions(
 ) -> list[Mandate]:
     """The mandates of the draft's name and owner or team, newest first."""
     named = [t.mandate for t in past if handle(t.mandate.name) == handle(draft.file.name)]
-    of_team = [mandate for mandate in named if team and mandate.parties.team == team]
+    of_team = [
+        m for m in named if team and m.parties.team == team and set(agents) & set(m.parties.agents)
+    ]
     if owner or of_team:
         return [m for m in named if m in of_team or (owner and m.parties.owner == owner.id)]
     owners = {m.parties.owner for m in named if set(agents) & set(m.parties.agents)}

@@ -116,6 +116,17 @@ def test_a_restore_keeps_a_tie_and_resume_shows_one_that_had_to_be_made_afresh(s
     assert tied_after("after.backup", "before.backup") == [["email", "returns"]]
 
 
+def test_a_team_that_gets_a_new_mailbox_before_the_first_start_suspends_no_older_mandate(new_stack):
+    stack = new_stack()
+    give_as_an_earlier_release(stack, stack.add_agent())
+    stack.json("mailbox", "add", "billing"), stack.json("team", "add", "billing")
+
+    def suspended_by(connector):
+        return stack.json("team", "assign", "billing", "--connector", connector)["suspended"]
+
+    assert not suspended_by("billing") and suspended_by("email")
+
+
 def test_a_mandate_signed_before_any_connector_is_tied_to_the_first(stack):
     profile = json.loads((SHIPPED / "email.profile.json").read_bytes()) | {"id": "local/post@1.0"}
     (stack.profiles / "post.profile.json").write_text(json.dumps(profile))

@@ -1,10 +1,11 @@
 """What an agent may do under all of its mandates, and what a signer is told of that."""
 
 import json
+from itertools import permutations
 
 import pytest
 
-from gateway.admin.mandates import preview_mandate
+from gateway.admin.mandates import preview_mandate, unchanged_mandate
 from gateway.admin.summaries import agent_summary
 from gateway.identity.agents import agent_named
 from gateway.mandates.drafts import parse_draft
@@ -75,6 +76,22 @@ def test_a_narrower_mandate_or_the_one_that_is_replaced_defeats_nothing(desk, ot
     assert "Defeated" not in lines and "up to 1,000 in 24 hours" in lines["All together"].text
 
 
+def test_a_teams_file_is_unchanged_whichever_lead_applies_it(desk):
+    desk.team(leads=["olga", "ali"])
+    capped = {"commitment_mode": "review_above_cap", "above_cap_caps": {"recipient_max": 1}}
+
+    def unchanged(approvers):
+        file = mandate_file(["bot"], team="support", above_cap_approvers=approvers, **capped)
+        with desk.database.view() as tx:
+            return unchanged_mandate(
+                tx, parse_draft(file, desk.app.catalog.current), desk.users["ali"]
+            )
+
+    for signed, other in permutations([["cap"], ["olga", "ali", "cap"]]):
+        desk.give(team="support", above_cap_approvers=signed, **capped)
+        assert unchanged(signed) and not unchanged(other)
+
+
 def test_a_mandate_in_git_is_signed_only_when_its_file_has_changed(new_stack):
     stack = new_stack()
     stack.user("olga"), stack.add_agent("a"), stack.add_agent("b")
@@ -94,5 +111,9 @@ def test_a_mandate_in_git_is_signed_only_when_its_file_has_changed(new_stack):
         ("Mails sent", "at most 5 in 2"),
     ]
     assert [each["mandate_id"] for each in stack.json("mandate", "list", "--all")] == [first]
+    stack.json("team", "add", "billing")
+    stack.json("team", "assign", "billing", "--connector", "billing")
+    assert apply("--if-changed") == same
+    stack.json("team", "release", "billing", "--connector", "billing")
     stack.json("agent", "revoke", "b"), stack.add_agent("b")
     assert apply("--if-changed", "--yes")["mandate_id"] != first

@@ -3,17 +3,22 @@
 import random
 import re
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
+from sqlalchemy import insert
 
 from gateway.admin import accounts, teams
+from gateway.admin.calls import lapsed_for
 from gateway.admin.mandates import revoke_mandate
 from gateway.admin.permissions import calls_in_sight, may_see
 from gateway.errors import Refusal
 from gateway.identity.agents import Status, agent_by_id, agent_named
+from gateway.identity.oauth.grants import add_grant, grants_where
 from gateway.identity.teams import team_named
 from gateway.mandates.signed import mandate_by_id
 from gateway.store.calls import history
+from gateway.store.tables.identity import oauth_clients
 from tests.approvals.desk import refusal
 from tests.conftest import ROOT
 
@@ -62,6 +67,79 @@ def test_an_outsiders_mandate_is_suspended_until_they_lead_the_team(desk, kind, 
     assert [each.id for each in desk.join("ali", lead=True).revived] == [wide]
     assert desk.send().status == "ok"
     desk.verified()
+
+
+def test_what_is_no_teams_stays_its_owners_to_reopen_when_a_team_suspends_the_mandate(new_desk):
+    desk = new_desk()
+    desk.give(["bot", "other"], "ali", **REVIEW)
+    own, teams_now = desk.propose("other"), desk.propose()
+    desk.approve(own, "ali")
+
+    desk.team(agents=())
+    assert set(desk.assign("agent", "bot").expired) == {own, teams_now}
+
+    with desk.database.view() as tx:
+        assert [lapsed_for(tx, desk.users[name], 10) for name in ("ali", "olga")] == [
+            [own],
+            [teams_now],
+        ]
+    desk.give(["other"], "ali", name="again", **REVIEW)
+    assert desk.reopen(own, "ali").call.state == "pending"
+
+
+def test_a_mandate_that_names_a_team_lets_no_member_decide_for_another(desk):
+    desk.team()
+    desk.team("billing", agents=())
+    crossing = desk.give(team="support", **REVIEW)
+    waiting = desk.propose()
+
+    assert [each.id for each in desk.assign("connector", "email", "billing").suspended] == [
+        crossing
+    ]
+
+    assert (desk.state(waiting), desk.send().json["code"]) == ("expired", "MANDATE_SUSPENDED")
+    assert "another team than billing" in refusal(desk.give, team="support").message
+    desk.verified()
+
+
+def test_a_lead_replaces_another_leads_mandate_of_that_name_only_for_the_same_agent(desk):
+    desk.team(leads=["olga", "cap"], agents=["bot", "other"])
+    same, apart = desk.give(), desk.give(["other"], "cap")
+    assert status(desk, same) == "active"
+
+    desk.give(owner="cap", **REVIEW)
+
+    assert [status(desk, id) for id in (same, apart)] == ["replaced", "replaced"]
+    assert desk.send().status == "pending"
+
+
+@pytest.mark.parametrize("change", ["release", "leave"])
+def test_a_client_stops_acting_as_an_agent_once_its_user_could_not_allow_that(desk, change):
+    desk.team(leads=["olga", "cap"], connectors=["email"])
+    desk.give()
+    with desk.database.write() as tx:
+        bot, team = agent_named(tx, "bot"), team_named(tx, "support")
+        client = {"id": "c", "name": "App", "redirect_uris": [], "created_at": tx.now}
+        tx.execute(insert(oauth_clients), client)
+        code = {"code": "x", "code_challenge": "y", "redirect_uri": "z"}
+        add_grant(tx, desk.users["cap"], bot.id, SimpleNamespace(id="c"), **code)
+        teams.join(tx, team, desk.users["ali"], lead=False)
+        assert grants_where(tx)
+        if change == "release":
+            teams.release(tx, team, "agent", bot.id)
+        else:
+            teams.leave(tx, team, desk.users["cap"])
+        assert not grants_where(tx)
+
+
+def test_a_teams_pause_outlasts_that_of_all(desk):
+    desk.team()
+    desk.give()
+    with desk.database.write() as tx:
+        accounts.pause_all(tx)
+        accounts.pause_all(tx, team_named(tx, "support"), desk.users["olga"])
+        accounts.resume_all(tx)
+    assert desk.send().json["code"] == "AGENT_PAUSED"
 
 
 def test_an_agent_is_told_that_its_only_mandate_is_suspended(desk):
@@ -240,7 +318,13 @@ def test_whatever_teams_do_the_log_verifies_and_a_list_shows_just_what_may_be_se
             case 4:
                 mode = chance.choice(["review", "automatic"])
                 named = {"team": chance.choice([team, None]), "approvers": chance.sample(users, 1)}
-                desk.give([agent], user, name=agent, commitment_mode=mode, **named)
+                desk.give(
+                    sorted({agent, chance.choice(agents)}),
+                    user,
+                    name=agent,
+                    commitment_mode=mode,
+                    **named,
+                )
             case 5:
                 if (result := desk.send(agent)).status == "pending":
                     waiting.append(result.json["proposal_id"])

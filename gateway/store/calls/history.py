@@ -54,6 +54,19 @@ class TeamCalls(NamedTuple):
         return (c.mandate_id.is_not(None) & c.connector.in_(self.connectors)) | (unheld & by_agent)
 
 
+class TeamlessCalls(NamedTuple):
+    """The calls under some mandates that name no team, where they are no team's."""
+
+    mandates: Collection[str]
+    held_connectors: Collection[str]
+    held_agents: Collection[str]
+
+    def condition(self) -> ColumnElement[bool]:
+        c = calls.c
+        unheld = c.connector.not_in(self.held_connectors) & c.agent_id.not_in(self.held_agents)
+        return c.mandate_id.in_(self.mandates) & unheld
+
+
 @dataclass(frozen=True)
 class CallFilter:
     mandate_ids: Collection[str] | None = None
@@ -70,13 +83,15 @@ class CallFilter:
     """These are found besides the calls under `mandate_ids`."""
     joined: TeamCalls | None = None
     """So are the proposals among these."""
+    teamless: TeamlessCalls | None = None
+    """And so are these."""
 
     def whose(self) -> list[ColumnElement[bool]]:
         c = calls.c
         found = [c.agent_id == self.agent_id] if self.agent_id else []
         if self.mandate_ids is not None:
             ways: list[ColumnElement[bool]] = [c.mandate_id.in_(self.mandate_ids)]
-            ways += [self.led.condition()] if self.led else []
+            ways += [each.condition() for each in (self.led, self.teamless) if each]
             ways += [c.proposed_at.is_not(None) & self.joined.condition()] if self.joined else []
             found.append(or_(*ways))
         return found

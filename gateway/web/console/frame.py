@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 
 from gateway.admin.calls import NOT_SENT_WARNING, queue_of
 from gateway.admin.permissions import may_know_of
-from gateway.admin.teams import left_behind
+from gateway.admin.teams import mandates_of_team
 from gateway.app import App
 from gateway.errors import Code
 from gateway.gate.toolbox import Toolbox
@@ -163,12 +163,15 @@ def _for_owner(tx: Transaction, user: User) -> Iterator[Banner]:
 
 def _for_leads(tx: Transaction, user: User) -> Iterator[Banner]:
     for team in all_teams(tx).led_by(user):
-        if left := [mandate for mandate in left_behind(tx, team) if not mandate.revoked_at]:
-            title = (
-                f"Someone who has left {team.name} had signed {', '.join(m.name for m in left)}."
+        link = "Sign it again, or revoke it", f"/teams/{team.id}"
+        halted = [m for m in mandates_of_team(tx, team) if m.status(tx.now) == "suspended"]
+        if left := [m.name for m in halted if m.parties.owner in team.left]:
+            title = f"Someone who has left {team.name} had signed {', '.join(left)}."
+            yield Banner("warn", title, "What they signed is suspended.", link)
+        if own := [m.name for m in halted if m.team == team and m.parties.owner not in team.left]:
+            yield Banner(
+                "warn", f"A mandate of {team.name} is suspended:", f"{', '.join(own)}.", link
             )
-            text = "What they signed is suspended."
-            yield Banner("warn", title, text, ("Sign it again, or revoke it", f"/teams/{team.id}"))
 
 
 def _for_admins(tx: Transaction, app: App, toolbox: Toolbox) -> Iterator[Banner]:

@@ -166,7 +166,8 @@ def _back(visit: Visit, notice: str) -> Response:
 def _said(done: str, effects: Effects) -> str:
     turns = ("Suspended", effects.suspended), ("In force again", effects.revived)
     listed = (f"{turn}: {', '.join(m.name for m in some)}." for turn, some in turns if some)
-    return " ".join((done, *listed))
+    expired = [f"Proposals that expired: {len(effects.expired)}."] * bool(effects.expired)
+    return " ".join((done, *expired, *listed))
 
 
 def _rows(tx: Transaction, user: User, mandates: list[Mandate]) -> list[dict[str, Any]]:
