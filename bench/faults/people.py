@@ -109,6 +109,8 @@ class Owner:
             return
         page = html.fromstring(text)
         forms = {form.action.rpartition("/")[2]: dict(form.form_values()) for form in page.forms}
+        for thread in page.find_class("answered"):  # it has other replies, which did go
+            thread.drop_tree()
         if "approve" in forms:
             # Most people give up on a reply that has come back to them.
             yes = self._chance.random() < (0.3 if "did not go" in page.text_content() else 0.8)

@@ -87,7 +87,7 @@ def holder(tx: Transaction, mandate: Mandate) -> Holder:
 
 def real_senders(tx: Transaction, catalog: Catalog, connector: str) -> list[Holder]:
     """The mandates under which mail leaves that mailbox, when it is live."""
-    over = mandates_over(tx, catalog, connector)
+    over = (each for each in mandates_over(tx, catalog, connector) if not each.suspended_by)
     return [holder(tx, mandate) for mandate in over if sends_mail(mandate, catalog, connector)]
 
 
