@@ -200,10 +200,14 @@ class Connector:
     async def erase(self, order: object) -> Result:
         """Erase one customer, or only say what that would erase. Raises Refused or Uncertain."""
         asked = erasing.read_order(order, self._issuers, self.target)
-        if self._indexed:
-            await self._indexed.before_erasing(asked.customer)
+        own = {self._address.lower(), await self._indexed.own_address() if self._indexed else ""}
+        if not own.isdisjoint(asked.customer.spellings):
+            if asked.only_shows:
+                return {"messages": 0, "own_address": True}
+            raise Refused("That is the mailbox's own address. Give a customer's.")
+        has_all = not self._indexed or await self._indexed.copy_mail_of(asked.customer)
         run = self._database.read if asked.only_shows else self._database.write
-        answer: Result = await run(lambda tx: erasing.carry_out(tx, asked))
+        answer: Result = await run(lambda tx: erasing.carry_out(tx, asked, has_all=has_all))
         wipe = partial(self._database.wipe_remains, thoroughly=True)
         if not (asked.only_shows or await asyncio.to_thread(wipe)):
             raise Uncertain(

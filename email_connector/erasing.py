@@ -9,17 +9,16 @@ live mailbox not to copy the message again. live/erased.py knows the copies that
 
 import hashlib
 import json
-import re
 import time
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from email_connector import addresses, blanking, reads, tickets
 from email_connector.blanking import ERASED_TEXT, Cause
+from email_connector.customers import Customer
 from email_connector.details import as_it_came
-from email_connector.engines import Row, Sqlite, Transaction
+from email_connector.engines import Row, Transaction
 from email_connector.errors import Refused
 from email_connector.index import ERASED, EXPIRED, Index
 from email_connector.ledger import Ledger
@@ -28,44 +27,13 @@ from email_connector.messages import Message, snippet, timestamp
 from email_connector.tickets import Issuers
 
 _LEDGERS = Ledger("simulation"), Ledger("live")
-_ROBOTS = ("bounce", "auto_reply")
+ROBOTS = ("bounce", "auto_reply")
 _FACTS = "id, mailbox, folder, thread_id, party, kind, ticket_id, is_open, reader, recipients"
 _CASE_TABLES = {
     "reference_replies": ("subject", "body"),
     "case_notes": ("notes",),
     "case_details": ("reply_to",),
 }
-
-
-class Customer:
-    """An address, in any letter case, and with its domain in ASCII or not."""
-
-    def __init__(self, address: str) -> None:
-        self._local, _, domain = address.lower().rpartition("@")
-        domains = {domain}
-        with suppress(UnicodeError):
-            domains |= {domain.encode("idna").decode(), domain.encode("idna").decode("idna")}
-        self.spellings = {f"{self._local}@{each}" for each in domains}
-        self.keys = set(map(key_of, self.spellings))
-        either = "|".join(map(re.escape, self.spellings))
-        self._whole = re.compile(rf"(?<![\w+-])(?<!\w[.'])(?:{either})(?![\w-]|\.\w)", re.I)
-
-    def is_among(self, lines: str) -> bool:
-        """For the index's `party` and `recipients`, which may be masked."""
-        return not self.keys.isdisjoint(map(key_of, lines.split("\n")))
-
-    def is_named_in(self, *texts: str | None) -> bool:
-        return any(text and self._whole.search(text) for text in texts)
-
-    def taken_out_of(self, text: str) -> str:
-        return self._whole.sub(ERASED_TEXT, text)
-
-    def rows(self, transaction: Transaction, select: str, *columns: str) -> list[Row]:
-        """Those that may have the address in one of the columns. The caller looks closer."""
-        holds = "instr" if isinstance(transaction.engine, Sqlite) else "strpos"
-        needles = [f"{self._local}@", *self.keys]
-        tests = (f"{holds}(lower({column}), ?) > 0" for column in columns for _ in needles)
-        return transaction.rows(f"{select} WHERE {' OR '.join(tests)}", *needles * len(columns))
 
 
 class Order(NamedTuple):
@@ -105,21 +73,27 @@ class _Found:
     kept: list[Row]
     unindexed: list[Row]
     """What an earlier release stored, and no mailbox has read since."""
+    emptied: list[Row]
+    """What another customer's erasure has left of our mail. It may still have this address."""
 
     @property
     def ids(self) -> set[str]:
         return {row["id"] for row in (*self.whole, *self.unindexed)}
 
 
-def carry_out(transaction: Transaction, order: Order) -> dict[str, Any]:
-    """Gives what goes. By its ids and tickets the gateway finds further calls of its own."""
+def carry_out(transaction: Transaction, order: Order, *, has_all: bool) -> dict[str, Any]:
+    """Gives what goes. By its ids and tickets the gateway finds further calls of its own.
+
+    Unless the index `has_all` of the customer's mail, the rest is not barred from being copied.
+    It would otherwise leave the agent's work, and no one would have been told.
+    """
     customer = order.customer
     found = _find(transaction, order)
     filings = _filings(transaction, order, found)
     theirs = [*found.whole, *found.kept, *found.unindexed]
     ticket_ids = {row["ticket_id"] for row in theirs} | {row["receipt_id"] for row in filings}
     if not order.only_shows:
-        _remember(transaction, customer, found.whole)
+        _remember(transaction, customer.keys if has_all else (), found.whole)
         _erase_records(transaction, customer, found.ids, ticket_ids - {None})
         blanking.blank_filings(transaction, filings, Cause.ERASURE)
         _erase_cases(transaction, customer, found.ids)
@@ -129,9 +103,18 @@ def carry_out(transaction: Transaction, order: Order) -> dict[str, Any]:
         "open": sum(row["is_open"] for row in found.whole),
         "mentions": len(found.mentions),
         "kept": len(found.kept),
+        "others": _other_correspondents(customer, found.whole),
+        "server_unchecked": not has_all,
         "ids": sorted({row["id"] for row in theirs if row["folder"] == "inbox"}),
         "tickets": sorted(ticket_ids - {None}),
     }
+
+
+def _other_correspondents(customer: Customer, rows: Collection[Row]) -> int:
+    """A thread is both its sender's and its Reply-To's, and goes when either is erased."""
+    parties = (row["party"] for row in rows if customer.is_among(row["party"]))
+    keys = {key_of(each) for party in parties for each in party.split("\n") if each}
+    return len(keys - customer.keys)
 
 
 def _find(transaction: Transaction, order: Order) -> _Found:
@@ -142,7 +125,7 @@ def _find(transaction: Transaction, order: Order) -> _Found:
     whole = {_key(row): row for row in rows if _thread(row) in own_threads}
     # A robot's answer to our mail quotes that mail.
     answers = transaction.among(f"{facts} WHERE answers", {id for _, id in whole})
-    whole |= {_key(row): row for row in answers if row["kind"] in _ROBOTS}
+    whole |= {_key(row): row for row in answers if row["kind"] in ROBOTS}
 
     stored = list(_stored_mail(transaction, customer))
     naming = {row["id"] for row in stored} | set(_naming(transaction, customer))
@@ -164,6 +147,7 @@ def _find(transaction: Transaction, order: Order) -> _Found:
         mentions,
         kept + [row for row in unindexed if row["ticket_id"] in order.keep],
         [row for row in unindexed if row["ticket_id"] not in order.keep],
+        [row for row in whole.values() if row["reader"] == ERASED],
     )
 
 
@@ -210,9 +194,9 @@ def fingerprint(message: Message) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _remember(transaction: Transaction, customer: Customer, rows: Collection[Row]) -> None:
+def _remember(transaction: Transaction, keys: Collection[str], rows: Collection[Row]) -> None:
     """Hashes by which a live mailbox knows the same mail, should its server offer it again."""
-    digests = set(customer.keys)
+    digests = set(keys)
     live = {row["id"] for row in rows if row["mailbox"]}
     for row in transaction.among("SELECT * FROM mail_index WHERE id", live):
         digests |= {fingerprint(as_it_came(row)), key_of(row["message_id"])}
@@ -253,7 +237,7 @@ def _erase_cases(transaction: Transaction, customer: Customer, ids: Collection[s
 
 
 def _erase_messages(transaction: Transaction, customer: Customer, found: _Found) -> None:
-    for row in found.whole:
+    for row in (*found.whole, *found.emptied):
         index, is_theirs = Index(row["mailbox"], ""), customer.is_among(row["party"])
         others = (each for each in row["recipients"].split("\n") if not customer.is_among(each))
         index.erase(transaction, row["id"], "" if is_theirs else "\n".join(others), is_theirs)
@@ -263,22 +247,11 @@ def _erase_messages(transaction: Transaction, customer: Customer, found: _Found)
         index = Index(fact["mailbox"], "")
         if (stored := index.row(transaction, fact["id"])) and stored["reader"] != EXPIRED:
             body = reads.whole(transaction, index, [stored])[0].body
-            message = _without(customer, replace(as_it_came(stored), body=body))
+            message = customer.taken_out_of_message(replace(as_it_came(stored), body=body))
             index.rewrite(transaction, stored, message)
     ids = [row["id"] for row in found.mentions]
     for table, column in (("mail_texts", "body"), ("messages", "subject"), ("messages", "body")):
         _take_out(transaction, customer, table, column, ids)
-
-
-def _without(customer: Customer, message: Message) -> Message:
-    return replace(
-        message,
-        sender=message.sender._replace(name=customer.taken_out_of(message.sender.name)),
-        to=[each for each in message.to if not customer.is_named_in(each)],
-        cc=[each for each in message.cc if not customer.is_named_in(each)],
-        subject=customer.taken_out_of(message.subject),
-        body=customer.taken_out_of(message.body),
-    )
 
 
 def _take_out(

@@ -136,9 +136,9 @@ class Index:
     def erase(self, transaction: Transaction, id: str, recipients: str, whole_thread: bool) -> None:
         """In a thread that stays, it still answers what it answered, for these `recipients`."""
         if row := self.row(transaction, id):
-            gone = {"recipients": recipients, "parent": None, "is_listed": 0, "is_open": 0}
+            gone = {"recipients": recipients, "is_listed": 0, "is_open": 0}
             if whole_thread or row["folder"] == "inbox":
-                gone |= {"party": "\n", "message_id": ""}
+                gone |= {"party": "\n", "message_id": "", "parent": None}
             self.rewrite(transaction, row, emptied(as_it_came(row)), **gone, reader=ERASED)
             self._drop_text(transaction, id)
 
@@ -194,12 +194,21 @@ class Index:
             children = self.rows(transaction, "*", "parent", message_ids)
             children += self.rows(transaction, "*", "answers", [row["id"] for row in parents])
             by_id = {row["id"]: row for row in children if row["id"] not in moved}
-            present = (row for row in by_id.values() if row["reader"] != ERASED)
+            present = (
+                row for row in by_id.values() if row["reader"] != ERASED or _still_answers(row)
+            )
             children = sorted(present, key=lambda row: row["place"])
-            messages = [as_it_came(row) for row in children]
+            messages = [_for_linking(row) for row in children]
             known, parents = _Ancestors(self, transaction, messages), []
             for row, message in zip(children, messages, strict=True):
-                link = threads.link(message, known.of(message), self.own_address)
+                ancestors = list(known.of(message))
+                link = threads.link(message, ancestors, self.own_address)
+                if row["reader"] == ERASED:
+                    if not any(ancestors):
+                        continue
+                    # It has lost a recipient, so its role cannot be worked out as it was at first.
+                    if link.thread_id == row["thread_id"] or not row["recipients"]:
+                        link = link._replace(role=Role(row["role"]))
                 # Masks would give another id to a thread that has not changed.
                 stays = row["reader"] == EXPIRED and link.answers == row["answers"]
                 if not stays and link != tuple(row[name] for name in Link._fields):
@@ -309,6 +318,20 @@ class _Ancestors:
             yield [
                 each for each in claiming if each.id != message.id and each.received_at <= latest
             ]
+
+
+def _still_answers(erased: Row) -> bool:
+    """Whether it is our mail in someone else's thread, which only named an erased customer."""
+    return bool(erased["folder"] == "sent" and erased["parent"])
+
+
+def _for_linking(row: Row) -> Message:
+    """Of an erased message, only the row's columns still say what it answers, and to whom."""
+    message = as_it_came(row)
+    if row["reader"] != ERASED:
+        return message
+    links = message.links._replace(references=message.links.references or [row["parent"]])
+    return replace(message, to=row["recipients"].split(), in_reply_to=row["answers"], links=links)
 
 
 def _respelled(entry: Entry, spelling: Spelling) -> Entry:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 from email_connector import arguments as checked
 from email_connector import filing, reads
 from email_connector.arguments import Query, Span, echo
+from email_connector.customers import Customer
 from email_connector.database import Database
 from email_connector.details import message_in
 from email_connector.engines import Row, Transaction
-from email_connector.erasing import Customer
 from email_connector.errors import Refused
 from email_connector.index import Index
 from email_connector.mail import attachments
@@ -134,10 +134,12 @@ class IndexedMailbox(ABC):
         since = timestamp(datetime.now(UTC) - timedelta(BOUNCE_DAYS))
         return await self._read(lambda tx, index: reads.undelivered(tx, index, since))
 
-    async def before_erasing(self, customer: Customer) -> None:
-        """Raises Refused for the mailbox's own address, which all of its mail has."""
-        if await self._read(lambda _, index: index.own_address) in customer.spellings:
-            raise Refused("That is the mailbox's own address. Give a customer's.")
+    async def own_address(self) -> str:
+        return await self._read(lambda _, index: index.own_address)
+
+    async def copy_mail_of(self, customer: Customer) -> bool:
+        """Before an erasure. Gives whether the index now has all of the customer's mail."""
+        return True
 
     async def _row(self, id: str) -> Row | None:
         def job(transaction: Transaction, index: Index) -> Row | None:

@@ -157,6 +157,17 @@ class Session:
         uids: list[int] = self.client.search(f'{among} HEADER {name} "{quote(value)}"')
         return uids
 
+    def with_address(self, headers: Sequence[str], address: str) -> list[int]:
+        """The UIDs of the open folder that have this text in one of the headers."""
+        uids: set[int] = set()
+        for name in headers:
+            if address.isascii():
+                uids.update(self.client.search(f'HEADER {name} "{quote(address)}"'))
+            else:
+                with _if_the_server_will():  # one that cannot search UTF-8 takes no such header
+                    uids.update(self.client.search(["HEADER", name, address], "UTF-8"))
+        return sorted(uids)
+
     def fetch(self, uids: Sequence[int], *items: str) -> Iterable[tuple[int, Fetched]]:
         """A message that has gone in the meantime is left out."""
         for start in range(0, len(uids), _UIDS_A_COMMAND):

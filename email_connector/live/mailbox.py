@@ -13,13 +13,13 @@ from typing import Any, TypeVar
 from email_connector import arguments as checked
 from email_connector import filing
 from email_connector.arguments import Arguments
+from email_connector.customers import Customer
 from email_connector.database import Database
 from email_connector.engines import Row, Transaction
-from email_connector.erasing import Customer
 from email_connector.errors import Refused, TextExpired, TryLater, Uncertain
 from email_connector.index import CLOCK_SLACK, Index
 from email_connector.ledger import SENDING_TOOLS, Effect, Permit
-from email_connector.live import downloads, outbox
+from email_connector.live import downloads, erased, outbox
 from email_connector.live.account import Account
 from email_connector.live.failures import ServerFailure
 from email_connector.live.health import ServerHealth
@@ -35,6 +35,8 @@ T = TypeVar("T")
 
 COPY_SECONDS = 30
 """A read that needs more mail than can be copied in this time is asked to come again."""
+ERASURE_SECONDS = 10
+"""How long an erasure copies the customer's mail. The next one goes on where it stopped."""
 
 
 class LiveMailbox(IndexedMailbox):
@@ -115,14 +117,30 @@ class LiveMailbox(IndexedMailbox):
             await self._complete(lambda *_: (None, first[:19]))
         return await super().undelivered()
 
-    async def before_erasing(self, customer: Customer) -> None:
-        """The latest mail is copied first, since only its row tells it from what comes after."""
-        await super().before_erasing(customer)
+    async def copy_mail_of(self, customer: Customer) -> bool:
+        """Only what is copied can be counted, and told from what the customer writes later."""
         since = timestamp(datetime.now(UTC) - 2 * CLOCK_SLACK)
-        with suppress(Refused, TimeoutError):
-            async with asyncio.timeout(PATIENCE_SECONDS):
+        found: dict[str, None] = {}
+
+        def search(imap: Session) -> None:
+            found.update(dict.fromkeys(erased.on_the_server(imap, customer)))
+
+        def lacking(transaction: Transaction, index: Index) -> list[str]:
+            rows = index.rows(transaction, "location, folder, reader", "location", found)
+            # An inbox row with no reader stands for a message that the server would not give.
+            copied = {row["location"] for row in rows if row["reader"] or row["folder"] == "sent"}
+            return [location for location in found if location not in copied]
+
+        try:
+            async with asyncio.timeout(ERASURE_SECONDS):
                 await self._catch_up(since)
                 await self._complete(lambda *_: (None, since))
+                await self._in_turn(search)
+                for location in await self._read(lacking):
+                    await self._in_turn(partial(self._mirror.copy_one, id=location))
+                return not await self._read(lacking)
+        except (Refused, TimeoutError):
+            return False
 
     async def investigate(self, ticket_id: str) -> None:
         await self._sender.investigate(ticket_id)

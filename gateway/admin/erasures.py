@@ -20,6 +20,7 @@ from gateway.hap.canonical import Json
 from gateway.identity.teams import all_teams
 from gateway.identity.users import User, all_users
 from gateway.mandates.characters import hidden_in
+from gateway.mandates.signed import all_mandates
 from gateway.store.calls import erasure, records, search, subjects
 from gateway.store.calls.call import Subjects
 from gateway.store.calls.history import CallFilter
@@ -38,6 +39,7 @@ OUT_OF_REACH = (
     "connectors that are no mailbox, such as a CRM",
     "what an agent, or its model's provider, remembers",
     "text that is about the customer, but in another thread and without the address",
+    "the address where it runs into other words, so that it could be someone else's",
 )
 _MODES = ("simulation", "live")
 _WHY_EXPIRED = "Its customer's text was erased."
@@ -70,6 +72,27 @@ def calls_to_erase(tx: Transaction, user: User) -> CallFilter:
     )
 
 
+def _refuse_a_relay(tx: Transaction, address: str) -> None:
+    """A form's address is in the threads of everyone who has used the form."""
+    spellings = {address, address.rpartition("@")[2]}
+    for mandate in all_mandates(tx):
+        holds = mandate.status(tx.now) in ("active", "suspended")
+        if holds and not spellings.isdisjoint(mandate.terms.file.rules.relays):
+            message = (
+                "That address, or its domain, is in a mandate's relays. It carries many customers' "
+                "mail, so nothing was erased. Give the customer's address, from the Reply-To."
+            )
+            raise Refusal(Code.INVALID_ADDRESS, message, "address")
+
+
+def _own_address_refusal() -> Refusal:
+    message = (
+        "That is a mailbox's own address, which all of its mail has, so nothing was erased. "
+        "Give a customer's."
+    )
+    return Refusal(Code.INVALID_ADDRESS, message, "address")
+
+
 class Reach(StrEnum):
     REACHED = auto()
     FAILED = auto()
@@ -94,6 +117,11 @@ class AtConnector:
     """Messages in a thread that has a call under way."""
     message_ids: Sequence[str] = ()
     ticket_ids: Sequence[str] = ()
+    others: int = 0
+    """The other addresses that the customer's threads came from, or are answered at."""
+    server_unchecked: bool = False
+    """Its mail server may have mail of the customer's that is neither counted nor erased."""
+    is_own_address: bool = False
 
     @property
     def words(self) -> str:
@@ -106,8 +134,11 @@ class AtConnector:
         parts = [
             _counted(self.messages, "message"),
             self.open and f"{self.open} unanswered, which the agent no longer sees",
+            self.others
+            and f"with the mail of {_counted(self.others, 'other correspondent')} in those threads",
             self.mentions and f"the address in {_counted(self.mentions, 'message')} of others",
             self.kept and f"not {_counted(self.kept, 'message')} in a thread with a call under way",
+            self.server_unchecked and "not what only its mail server has",
         ]
         return "; ".join(part for part in parts if part)
 
@@ -141,6 +172,13 @@ class Report:
             for each in self.connectors
             if each.reach is Reach.FAILED
         ]
+        left += (
+            f"The mail server of {each.connector} could not be asked for all of the customer's "
+            "mail. What was not copied from it yet is not counted, and can still reach the agent. "
+            "Erase again when the server answers."
+            for each in self.connectors
+            if each.server_unchecked
+        )
         if self.under_way:
             left.append(
                 "A call that is on its way, or whose outcome is unknown, keeps its text: "
@@ -156,7 +194,7 @@ class Report:
         return left
 
     def as_json(self) -> Json:
-        counts = ("messages", "open", "mentions", "kept")
+        counts = ("messages", "open", "mentions", "kept", "others", "server_unchecked")
         return {
             "complete": not self.left_to_do,
             "calls": self.calls,
@@ -184,10 +222,15 @@ class Erasures:
         self._database, self._tools = database, tools
 
     async def preview(self, address: str, user: User) -> Report:
-        """Nothing is erased."""
+        """Nothing is erased. An address that is no single customer's is refused."""
         whose = await self._database.read_async(lambda tx: calls_to_erase(tx, user))
+        await self._database.read_async(lambda tx: _refuse_a_relay(tx, address))
+        if address in await self._own_addresses():
+            raise _own_address_refusal()
         await asyncio.to_thread(search.make_searchable, self._database)
         connectors = await self._ask_connectors(address, user, dry_run=True)
+        if any(each.is_own_address for each in connectors):
+            raise _own_address_refusal()
         found = await self._database.read_async(
             lambda tx: erasure.sort_out(tx, _call_ids(tx, address, connectors), whose)
         )
@@ -214,6 +257,15 @@ class Erasures:
         waiting = [*first.waiting, *more.waiting]
         calls = len(first.ended) + len(more.ended) + len(waiting)
         return Report(calls, waiting, more.under_way, connectors, shown.is_for_teams, is_wiped)
+
+    async def _own_addresses(self) -> set[str | None]:
+        """Of every mailbox, also one that is removed or another team's."""
+        connectors, manifests = self._tools.connectors, self._tools.current.catalog.manifests
+        await asyncio.gather(*map(connectors.ready, manifests))
+        known = [each.address for each in await self._database.read_async(all_mailboxes)]
+        known += (each.address for each in manifests.values())
+        known += (each.mailbox for each in connectors.listings.values())
+        return set(map(subjects.whole_address, known))
 
     def _erase_calls(
         self,
@@ -247,9 +299,10 @@ class Erasures:
     ) -> list[AtConnector]:
         def theirs(tx: Transaction) -> tuple[list[str], list[AtConnector]]:
             ids = list(self._tools.current.catalog.manifests)
+            removed = [each for each in all_mailboxes(tx) if each.removed]
             if led := calls_to_erase(tx, user).led:
-                return [id for id in ids if id in led.connectors], []
-            removed = (each for each in all_mailboxes(tx) if each.removed)
+                ids = [id for id in ids if id in led.connectors]
+                removed = [each for each in removed if each.name in led.connectors]
             return ids, [AtConnector(each.full_name, Reach.REMOVED) for each in removed]
 
         ids, removed = await self._database.read_async(theirs)
@@ -289,7 +342,7 @@ class Erasures:
 
 
 def _read_answer(id: str, answer: Json) -> AtConnector:
-    counts: list[Any] = [answer.get(name, 0) for name in ("open", "mentions", "kept")]
+    counts: list[Any] = [answer.get(name, 0) for name in ("open", "mentions", "kept", "others")]
     lists: list[Any] = [answer.get(name, []) for name in ("ids", "tickets")]
     messages: Any = answer.get("messages")
     if not all(type(each) is int for each in (messages, *counts)) or not all(
@@ -298,7 +351,17 @@ def _read_answer(id: str, answer: Json) -> AtConnector:
         return AtConnector(id, Reach.FAILED, "its answer was malformed.")
     ids, tickets = ([v for v in each if isinstance(v, str) and v.isprintable()] for each in lists)
     return AtConnector(
-        id, Reach.REACHED, None, messages, counts[0], counts[1], counts[2], ids, tickets
+        id,
+        Reach.REACHED,
+        messages=messages,
+        open=counts[0],
+        mentions=counts[1],
+        kept=counts[2],
+        others=counts[3],
+        message_ids=ids,
+        ticket_ids=tickets,
+        server_unchecked=bool(answer.get("server_unchecked")),
+        is_own_address=bool(answer.get("own_address")),
     )
 
 

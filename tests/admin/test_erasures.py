@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import select, update
 
-from gateway.admin.erasures import customer_address
+from gateway.admin.erasures import AtConnector, Reach, Report, customer_address
 from gateway.errors import Refusal
 from gateway.identity import teams
 from gateway.identity.agents import agent_named
@@ -148,6 +148,18 @@ def test_what_is_down_or_under_way_is_named_and_a_second_erasure_finishes_it(off
     assert not files_holding(office.settings.data_dir, "bo-zebra")
 
 
+def test_a_mailbox_s_own_address_and_a_relay_s_are_refused_before_anything_is_erased(office):
+    ours = "support@outdoor.example", "desk@outdoor.example", "form@forms.example"
+    office.agent(rules=RULES | {"relays": [ours[2]]}, **DESK)
+    assert office.agent().send(to=["fy@example.com"], body=" ".join(ours)).status == "ok"
+    office.json("mailbox", "add", "desk", "--from", "Desk <Desk@outdoor.example>")
+    office.json("mailbox", "remove", "desk", "--yes")
+    for address, why in zip(ours, ("own address", "own address", "relays"), strict=True):
+        ran = office.run("erase", address, "--as", "admin", "--yes")
+        assert ran.returncode == 1 and why in ran.stderr
+    assert len(listed(office, "fy@example.com")) == 1
+
+
 def test_a_restore_does_not_bring_back_what_was_erased_since_the_backup(office):
     agent = office.agent()
     agent.send(to=["ed@example.com"], body="ed-zebra")
@@ -165,3 +177,23 @@ def test_a_restore_does_not_bring_back_what_was_erased_since_the_backup(office):
 def test_what_is_not_one_address_is_refused(address):
     with pytest.raises(Refusal, match="is not one address"):
         customer_address(address)
+
+
+def test_a_lead_is_told_of_their_team_s_removed_mailbox(office):
+    lead, theirs = office.user("keeper"), office.json("mailbox", "add", "bills")
+    office.json("mailbox", "add", "other")
+    with office.database.write() as tx:
+        team = teams.add_team(tx, "money")
+        teams.set_role(tx, team, lead, teams.Role.LEAD, None)
+        teams.assign(tx, team, "connector", "bills", None)
+    for name in ("bills", "other"):
+        office.json("mailbox", "remove", name, "--yes")
+    [named] = erase(office, "gus@example.com", "keeper")[1]["connectors"]
+    assert (named["connector"], named["reach"]) == (f"bills.{theirs['instance']}", "removed")
+
+
+def test_an_unchecked_mail_server_leaves_the_erasure_unfinished_and_others_are_counted():
+    mailbox = AtConnector("email", Reach.REACHED, messages=3, others=2, server_unchecked=True)
+    report = Report(0, [], [], [mailbox], is_for_teams=False)
+    assert "mail server of email" in report.left_to_do[0] and not report.as_json()["complete"]
+    assert "2 other correspondents" in mailbox.words

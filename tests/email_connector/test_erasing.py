@@ -4,14 +4,19 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from email_connector.customers import Customer, possible_addresses
 from email_connector.errors import Refused
 from gateway.audit.reconciling import Reconciliation, Record
 from tests.email_connector.harness import EXAMPLE, STRANGER, package, ticket_for
-from tests.email_connector.live.servers import COMPANY, Dovecot, letter
+from tests.email_connector.live.servers import COMPANY, Dovecot, Wire, letter
 from tests.remains import files_holding, holding
 
 ANA, BO = "ana@ruiz.example", "bo@berg.example"
 TOOLS = {tool: tool for tool in ("send_message", "hand_over", "close_message", "load_simulation")}
+
+
+def ago(**time):
+    return datetime.now(UTC) - timedelta(**time)
 
 
 def findings(mailbox, record=None):
@@ -120,9 +125,6 @@ def test_a_thread_with_a_call_under_way_is_kept_and_a_spent_ticket_stays_spent(s
 
 
 def test_live_mail_is_not_copied_again_though_the_server_still_has_it(office, start):
-    def ago(**time):
-        return datetime.now(UTC) - timedelta(**time)
-
     for number, (name, address, subject, body) in enumerate(REQUESTS):
         office.put(letter(name, address, subject, body), at=ago(minutes=10 - number))
     live = start(**office.settings)
@@ -134,7 +136,7 @@ def test_live_mail_is_not_copied_again_though_the_server_still_has_it(office, st
     live.close()
 
     live = start(**office.settings)
-    assert live.erase(ANA)["messages"] == 7
+    assert live.erase(ANA)["messages"] == 9
     check_that_only_ana_is_gone(live, ids)
     office.imap.select_folder("INBOX")
     office.imap.add_flags(office.imap.search(), ["\\Seen"])
@@ -153,3 +155,93 @@ def test_live_mail_is_not_copied_again_though_the_server_still_has_it(office, st
 
     office.put(letter(subject="A new question"))
     assert live.subjects(unanswered=True) == ["A new question", "Gift"]
+
+
+def test_unanswered_mail_that_was_never_copied_is_counted(office, live):
+    office.put(letter(subject="zebra"), at=ago(days=4))
+    office.put(letter("Form", "form@forms.example", "zebra", Reply_To=ANA), at=ago(days=40))
+    office.put(letter("Dana", f"d{ANA}", "Dana"), at=ago(days=4))
+    shown = live.erase(ANA, dry_run=True)
+    assert (shown["messages"], shown["open"], shown["others"]) == (2, 2, 1)
+    assert live.erase(ANA) == shown and not shown["server_unchecked"]
+    assert live.subjects() == ["Dana"] and not holding(live.environment, "zebra")
+
+
+def test_a_mail_server_that_is_away_is_said_and_its_mail_is_counted_later(
+    office, start, closed_later
+):
+    imap, smtp = closed_later(Wire(office.dovecot.port)), closed_later(Wire(office.smtp.port))
+    live = start(**office.settings_through(imap, smtp))
+    for minutes in (90, 30):
+        office.put(letter(subject=f"zebra {minutes}"), at=ago(minutes=minutes))
+    imap.unplug()
+    assert live.erase(ANA)["server_unchecked"]
+    imap.plug_in()
+    again = live.erase(ANA)
+    assert (again["open"], again["server_unchecked"], live.subjects()) == (2, False, [])
+
+
+def test_an_erased_hand_over_of_other_mail_holds_when_the_server_renumbers(office, start):
+    def settings(folder):
+        return office.settings | {"EMAIL_IMAP_URL": f"{office.settings['EMAIL_IMAP_URL']}/{folder}"}
+
+    mail, at = letter("Max", "max@m.example", "Gift", f"It is for {ANA}."), ago(minutes=5)
+    office.imap.create_folder("Desk")
+    office.put(mail, "Desk", at)
+    live = start(**settings("Desk"))
+    assert live.hand_over(live.list()[0]["id"]).value
+    assert live.erase(ANA)["messages"] == 1
+    live.close()
+    office.imap.delete_folder("Desk")
+    office.imap.create_folder("Desk")
+    office.put(mail, "Desk", at)
+    live = start(**settings("Desk"))
+    assert (live.subjects(), live.subjects(unanswered=True)) == (["Gift"], [])
+    live.erase("max@m.example")
+    assert not holding(live.environment, "max@m.example")
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("invoice jo@j.example.pdf", "invoice [erased].pdf"),
+        ("jo@j.example_2024.PDF", "[erased]_2024.PDF"),
+        ("ask _jo@j.example_.", "ask [erased]."),
+        ("jo@j.example-thanks", "[erased]-thanks"),
+        ("/?to=JO%40j.example&x", "/?to=[erased]&x"),
+        ("mailto%3Ajo%40j.example", "mailto%3A[erased]"),
+        *((other, other) for other in ("_jo@j.example", "mary_jo@j.example_", "a.jo@j.example")),
+        *(
+            (other, other)
+            for other in ("jo@j.example-shop.com", "jo@j.example.au", "jo@j.examples")
+        ),
+        *((other, other) for other in ("jo@j.example.pdf.com", "a%2Bjo%40j.example")),
+    ],
+)
+def test_the_address_is_found_in_other_forms_but_not_in_someone_else_s(text, left):
+    assert Customer("jo@j.example").taken_out_of(text) == left
+    assert text == left or "jo@j.example" in map(str.lower, possible_addresses(text))
+
+
+def test_other_people_s_mail_loses_the_address_whether_it_is_copied_before_or_after(office, live):
+    for at in (ago(minutes=5), ago(days=30)):
+        mail = letter("Bo", BO, "Bill", f"Ask _{ANA}_, or see /?to=ana%40ruiz.example")
+        mail.add_attachment(b"x", "application", "pdf", filename=f"invoice {ANA}.pdf")
+        office.put(mail, at=at)
+    assert live.erase(ANA)["mentions"] == 1
+    assert [m["attachments"][0]["filename"] for m in live.list()] == ["invoice [erased].pdf"] * 2
+    assert not holding(live.environment, "ruiz.example")
+
+
+def test_a_late_bounce_of_erased_mail_is_not_stored_and_still_tells_another_s_thread(office, live):
+    office.put(letter("Bo", BO, "Tent"), at=ago(minutes=5))
+    assert live.send(to=[BO], body=f"zebra of {ANA}", in_reply_to=live.list()[0]["id"]).value
+    assert live.send(to=[ANA], body="Your zebra").value
+    live.erase(ANA)
+    office.imap.select_folder(Dovecot.SENT)
+    for copy in office.imap.fetch(office.imap.search(), ["RFC822"]).values():
+        quoted = f"It could not be delivered.\n\n{copy[b'RFC822'].decode()}"
+        bounce = letter("Mail", "MAILER-DAEMON@mail.example", "Undelivered Mail", quoted)
+        office.put(bounce, at=ago(minutes=-1))
+    assert live.subjects() == ["Tent"] and not holding(live.environment, "zebra", ANA)
+    assert len(live.run(live.connector.undelivered())) == 1

@@ -24,9 +24,9 @@ async def preview(visit: Visit) -> Response:
     await visit.read(lambda tx: calls_to_erase(tx, visit.user))
     try:
         address = customer_address(visit.field("address"))
+        report = await Erasures(visit.app.database, visit.app.tools).preview(address, visit.user)
     except Refusal as refusal:
         return await _page(visit, visit.field("address"), error=refusal)
-    report = await Erasures(visit.app.database, visit.app.tools).preview(address, visit.user)
     return await _page(visit, address, report)
 
 
