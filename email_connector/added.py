@@ -49,9 +49,16 @@ class AddedMailbox:
         return own
 
     def _secret_values(self, given: Mapping[str, str], file: Path) -> dict[str, str]:
-        values, found = _saved(file) | {k: v for k, v in given.items() if v}, {}
+        saved, broken_lines = _saved(file)
+        values, found = saved | {k: v for k, v in given.items() if v}, {}
         for setting, (variable, only_for) in self.secrets.items():
             consent = f"{variable}_FOR"
+            needed = (variable, consent) if only_for else (variable,)
+            if broken_lines and (missing := [name for name in needed if name not in values]):
+                raise SetupError(
+                    f"Line {broken_lines[0]} of {file} cannot be read, and no other sets "
+                    f"{missing[0]}. Write it as NAME='value', with \\' for an apostrophe."
+                )
             if variable not in values:
                 raise SetupError(
                     f"{variable} is not set, and {self.name} takes its {setting} from there. "
@@ -114,12 +121,20 @@ def _published(file: Path) -> list[AddedMailbox]:
         raise SetupError(message) from None
 
 
-def _saved(file: Path) -> dict[str, str]:
-    from dotenv import dotenv_values
+def _saved(file: Path) -> tuple[dict[str, str], list[int]]:
+    """The file's values, and the numbers of the lines that cannot be read."""
+    from dotenv.parser import parse_stream
 
     try:
-        saved = dotenv_values(file, interpolate=False, encoding="utf-8-sig")
+        with file.open(encoding="utf-8-sig") as stream:
+            entries = list(parse_stream(stream))
+    except (FileNotFoundError, IsADirectoryError):
+        return {}, []
     except (OSError, UnicodeError):
         message = f"{file} cannot be read. Save it as UTF-8, and let this user read it."
         raise SetupError(message) from None
-    return {name: value for name, value in saved.items() if value}
+    saved = {each.key: each.value for each in entries if each.key}
+    broken = (each.original for each in entries if each.error)
+    # The parser counts from the empty lines before an entry.
+    lines = [first + text.removesuffix(text.lstrip()).count("\n") for text, first in broken]
+    return {name: value for name, value in saved.items() if value}, lines

@@ -1,6 +1,7 @@
 """`email-mcp`. Each command imports only what it needs, so that all of them start quickly."""
 
 import argparse
+import io
 import json
 import logging
 import os
@@ -152,6 +153,8 @@ def _doctor(options: argparse.Namespace) -> int:
 
     from email_connector.live.doctor import doctor
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a letter of a folder's name
+        sys.stdout.reconfigure(errors="backslashreplace")
     return 0 if doctor(account) else 1
 
 

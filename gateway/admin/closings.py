@@ -72,6 +72,12 @@ def _in_charge(tx: Transaction, user: User, call_id: str) -> CallView:
 
 
 def can_be_reopened(seen: CallView, tool: Tool | None) -> bool:
+    """Whether a call's page offers it. If the call's text is gone, its message may be gone too."""
+    has_text = seen.call.request.arguments is not None
+    return _is_put_away(seen, tool) and (has_text or not seen.call.ticket_id)
+
+
+def _is_put_away(seen: CallView, tool: Tool | None) -> bool:
     went = seen.call.state is State.EXECUTED and tool and tool.rule.effect in _PUTTING_AWAY
     return bool(went or seen.has(Remark.LEFT)) and not seen.has(Remark.REOPENED)
 
@@ -89,7 +95,7 @@ class Closings:
         if call.ticket_id:
             await connectors.ready(call.connector or "")
         tool = self._tools.current.tools.get(call.tool)
-        if not can_be_reopened(seen, tool):
+        if not _is_put_away(seen, tool):
             message = (
                 "The call did not close a message, hand one over or leave one to a person. For a "
                 "proposal that ended unsent, use `hap-gateway approvals reopen`."
@@ -100,7 +106,10 @@ class Closings:
             and call.ticket_id
             and not await take_back(self._database, connectors, tool, call.ticket_id)
         ):
-            message = "The connector no longer has that message, or cannot reopen one. Do it there."
+            message = (
+                "The connector no longer has that message, as after an erasure, or cannot reopen "
+                "one. Do it there."
+            )
             raise Refusal(Code.NOT_FOUND, message, "id")
 
         def record(tx: Transaction) -> CallView:

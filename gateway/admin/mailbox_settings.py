@@ -6,6 +6,7 @@ No refusal repeats a value, since someone may have typed a password in the wrong
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from urllib.parse import urlsplit
 
 from gateway.catalog.mailboxes import FIRST, FROM, IMAP, PASSWORD, SMTP, Mailbox, Secret
@@ -30,6 +31,7 @@ KNOWN = (
 _SETTING = re.compile(r"EMAIL_[A-Z0-9_]{1,60}")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]{0,99}")
 _URL_WITH_PASSWORD = re.compile(r"://[^/\s]*:[^/\s]*@")
+_WORD_FOR_A_SECRET = re.compile(r"PASS|PW|SECRET|TOKEN|KEY|CREDENTIAL")
 _LONGEST_VALUE = 4000
 _MADE_BY_THE_GATEWAY = {
     "EMAIL_MODE": "A mailbox is live when it has an IMAP server. Leave EMAIL_MODE out.",
@@ -52,6 +54,13 @@ class Changes:
 
 def is_secret(setting: str) -> bool:
     return setting.endswith(("PASSWORD", "SECRET", "TOKEN", "KEY"))
+
+
+def _may_be_a_misspelled_secret(setting: str) -> bool:
+    if setting in KNOWN:
+        return False
+    meant = get_close_matches(setting, KNOWN, n=1, cutoff=0.85)
+    return bool(_WORD_FOR_A_SECRET.search(setting)) or any(map(is_secret, meant))
 
 
 def fit_to_show(setting: str, typed: str) -> str:
@@ -134,6 +143,12 @@ def _checked_value(setting: str, value: str) -> str:
         message = (
             f"{setting} is a secret, and is never stored. Put it in an environment variable, and "
             f"name that: --secret {setting}=VARIABLE."
+        )
+        raise _wrong(setting, message)
+    if _may_be_a_misspelled_secret(setting):
+        message = (
+            f"{setting} is no known setting, and looks like a secret, which is never stored. Put "
+            "it in an environment variable, and name that with --password-env or --secret."
         )
         raise _wrong(setting, message)
     if len(value) > _LONGEST_VALUE or not value.replace("\n", "").isprintable():

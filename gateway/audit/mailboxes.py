@@ -72,6 +72,13 @@ class MailboxAudit:
             if origin not in given and self._is_mailbox(origin)
         }
         """How many tickets each mailbox has whose record was not given."""
+        matched = {each.mailbox for each in self.results if each.tally["matched"]}
+        self.unmatched = {
+            name: count
+            for name, _, tally in self.results
+            if name not in matched and (count := tally["after_the_record"] + tally["other_mode"])
+        }
+        """The same where the record is too old, or of the other mode, to match any ticket."""
 
     def _entries_of(
         self, wanted: Origin, entries: Iterable[Json], kept: Mapping[Origin, list[Json]]
@@ -118,8 +125,8 @@ class MailboxAudit:
 
     def _label(self, origin: Origin) -> str:
         """As `email-mcp export --mailbox` takes it."""
-        is_removed = origin.instance and origin not in self._present
-        return f"{origin.name}.{origin.instance}" if is_removed else origin.name
+        has_the_name = origin in self._present and origin == self._latest.get(origin.name)
+        return origin.name if has_the_name or not origin.instance else ".".join(origin)
 
     def _findings(self, origin: Origin, result: Reconciliation) -> Iterator[Discrepancy]:
         for finding in result.findings:

@@ -121,7 +121,7 @@ def reconcile(
     ] = False,
     as_json: AsJson = False,
     complete: Annotated[
-        bool, typer.Option("--all", help="Exit 1 if a mailbox with tickets has no record here.")
+        bool, typer.Option("--all", help="Exit 1 if a mailbox's tickets have no record to match.")
     ] = False,
 ) -> None:
     """Set the tickets beside the mailboxes' records. A discrepancy exits 1."""
@@ -141,9 +141,15 @@ def reconcile(
         how = f"email-mcp export --mailbox {name}" if name not in manifests else "email-mcp export"
         message = f"NOT RECONCILED: {name} has {count} ticket{'s' * (count != 1)}, and no record"
         say(f"{message} was given for it. `{how}` prints one.", aside=as_json)
+    for name in audit.unmatched:
+        say(
+            f"NOT RECONCILED: no ticket of {name} could be matched, since its record is older than "
+            "they are, or of the other mode. Export it again, in the mode in which they were used.",
+            aside=as_json,
+        )
     if wrong:
         say(f"{wrong} discrepanc{'y' if wrong == 1 else 'ies'}.", aside=True)
-    if wrong or (complete and audit.without_record):
+    if wrong or (complete and (audit.without_record or audit.unmatched)):
         raise typer.Exit(1)
 
 
@@ -184,7 +190,12 @@ def _report(audit: MailboxAudit, allow_failed: bool, as_json: bool) -> int:
     header = (*["mailbox"] * named, "finding", "ticket", "what")
     listed = table(header, (list(each.values()) for each in wrong), agree)
     more = {"mailboxes": tallies, "without_record": audit.without_record} if named else {}
-    emit(as_json, {"discrepancies": wrong, **totals, **more}, "\n".join([listed, "", *lines]))
+    unmatched = {"unmatched": audit.unmatched} if audit.unmatched else {}
+    emit(
+        as_json,
+        {"discrepancies": wrong, **totals, **more, **unmatched},
+        "\n".join([listed, "", *lines]),
+    )
     return len(wrong)
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
 
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 
 from gateway.catalog.mailboxes import Mailbox, published_mailboxes
 from gateway.catalog.manifests import StdioEndpoint
@@ -102,6 +102,37 @@ class EmailProcess:
             )
 
 
+class SecretsFile:
+    """`mailboxes.env`. It is read again only when it has changed."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._version: tuple[int, ...] = ()
+        self._values: dict[str, str] = {}
+
+    def values(self) -> dict[str, str]:
+        if not self._file.is_file():
+            return {}
+        stat = self._file.stat()
+        version = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+        if version != self._version:
+            self._values, self._version = self._read(), version
+        return self._values
+
+    def _read(self) -> dict[str, str]:
+        with self._file.open(encoding="utf-8-sig") as stream:
+            entries = list(parse_stream(stream))
+        for text, first in (each.original for each in entries if each.error):
+            # The parser counts from the empty lines before an entry.
+            line = first + text.removesuffix(text.lstrip()).count("\n")
+            log.warning(
+                "Line %d of %s cannot be read, and is left out. Write it as NAME='value', with "
+                "\\' for an apostrophe.",
+                *(line, self._file),
+            )
+        return {each.key: each.value or "" for each in entries if each.key}
+
+
 class _Launch(NamedTuple):
     """All that a mailbox's process is started with. If any of it changes, it is started again."""
 
@@ -124,6 +155,7 @@ class _Runner:
         """The tasks whose processes are stopping, each with the port that it still holds."""
         self._problems: dict[str, str] = {}
         self._unreadable = ""
+        self._secrets = SecretsFile(settings.mailbox_secrets_file)
         self._save_problems()
 
     async def tried(self) -> None:
@@ -165,9 +197,7 @@ class _Runner:
         settings = self._settings
         if not (mailboxes := published_mailboxes(settings.mailboxes_file)):
             return {}
-        saved = dotenv_values(
-            settings.mailbox_secrets_file, interpolate=False, encoding="utf-8-sig"
-        )
+        saved = self._secrets.values()
         values = {k: v for k, v in saved.items() if v} | {k: v for k, v in os.environ.items() if v}
         common = {name: value for name, value in os.environ.items() if is_inherited(name)}
         common |= shared_settings(settings) | {"HAP_MAILBOXES_FILE": str(settings.mailboxes_file)}

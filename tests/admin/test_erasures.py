@@ -17,6 +17,7 @@ from gateway.store.tables.calls import calls, large_texts
 from tests.email_connector.harness import package
 from tests.remains import files_holding, holding
 from tests.stack import Stack, mail
+from tests.web.console.browsers import Person, words
 
 DESK = {"profile": "hap-gateway/email@1.1"}
 RULES = {"reply_only": True, "also_allowed": ["jon@example.com"], "ask_if": ["refund"]}
@@ -158,6 +159,16 @@ def test_a_mailbox_s_own_address_and_a_relay_s_are_refused_before_anything_is_er
         ran = office.run("erase", address, "--as", "admin", "--yes")
         assert ran.returncode == 1 and why in ran.stderr
     assert len(listed(office, "fy@example.com")) == 1
+
+
+def test_the_console_refuses_an_own_address_and_offers_no_reopening_of_an_erased_closing(office):
+    admin, agent = Person(office, "admin"), office.agent(rules=RULES, **DESK)
+    assert "own address" in words(admin.submit("/erase", address="support@outdoor.example"))
+    assert agent.call("close_message", id=office.inbox[0], reason="Done").status == "ok"
+    page = f"/activity/{office.json('calls', 'list', '--limit', '1')[0]['call_id']}"
+    assert "Reopen the message" in words(admin.get(page))
+    admin.submit("/erase/confirm", address="ana@example.com")
+    assert "Reopen the message" not in words(admin.get(page))
 
 
 def test_a_restore_does_not_bring_back_what_was_erased_since_the_backup(office):

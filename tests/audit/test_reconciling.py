@@ -145,3 +145,15 @@ def test_a_file_that_is_no_record_is_refused(office, content):
     (office.folder / "other.json").write_text(content)
     ran = office.run("audit", "reconcile", "other.json")
     assert ran.returncode == 1 and ran.stderr.endswith("Make one with `email-mcp export`.\n")
+
+
+@pytest.mark.parametrize(
+    "changed", [{"mode": "live"}, {"exported_at": "2020-01-01T00:00:00Z", "spent_tickets": []}]
+)
+def test_a_record_that_can_match_no_ticket_does_not_pass_for_all(office, changed):
+    record = office.record | {"sent": [], "changes": []} | changed
+    (office.folder / "empty.json").write_text(json.dumps(record))
+    ran = office.run("audit", "reconcile", "empty.json", "--all", "--json")
+    found = json.loads(ran.stdout)
+    assert (ran.returncode, found["discrepancies"], [*found["unmatched"]]) == (1, [], ["email"])
+    assert "NOT RECONCILED: no ticket of email" in ran.stderr

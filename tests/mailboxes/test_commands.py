@@ -16,6 +16,7 @@ from gateway.admin.mailboxes import add_mailbox, edit_mailbox
 from gateway.catalog.catalog import SHIPPED, LiveCatalog, load_catalog
 from gateway.catalog.mailboxes import publish_mailboxes
 from gateway.errors import Refusal
+from gateway.upstream.mailbox_processes import SecretsFile
 from tests.audit.books import export_of
 from tests.conftest import ROOT
 from tests.mailboxes.conftest import Company
@@ -63,6 +64,8 @@ def settings_of_billing(company, **variables):
         ("x", Changes(LIVE, {"EMAIL_PASSWORD": "sesame"}), "Never give the secret itself"),
         ("x", Changes(LIVE, {"EMAIL_PASSWORD": "HAP_DATA_KEY"}), "the gateway's own"),
         ("x", Changes({"EMAIL_PASSWORD": "sesame"}), "--secret EMAIL_PASSWORD=VARIABLE"),
+        ("x", Changes({"EMAIL_PASS": "sesame"}), "looks like a secret"),
+        ("x", Changes({"EMAIL_PASWORD": "sesame"}), "looks like a secret"),
         ("x", Changes({"EMAIL_MODE": "live"}), "Leave EMAIL_MODE out"),
         ("x", Changes({"LD_PRELOAD": "sesame"}), "such as EMAIL_SENT_FOLDER"),
         ("x", Changes(port=8500), "billing has the port 8500"),
@@ -215,3 +218,20 @@ def test_check_holds_each_mandate_against_the_connectors_that_it_covers(with_bil
     assert warnings({"connectors": ["email", "billing"]}, billing) == ["pointless"]
     assert warnings({"connectors": ["returns"]})
     assert warnings({"connectors": ["returns"]}, options=["--mailbox", "returns"]) == []
+
+
+def test_a_broken_line_of_the_secrets_file_is_named_once_without_its_value(company, caplog):
+    change(company, add_mailbox, LIVE, PASSWORD)
+    file = company.settings.mailbox_secrets_file
+    file.write_text("OTHER=1\n\nBILLING_PASSWORD='it's sesame\n", "utf-8")
+    secrets = SecretsFile(file)
+    assert secrets.values() == secrets.values() == {"OTHER": "1"}
+    with pytest.raises(SetupError) as refused:
+        settings_of_billing(company)
+    [logged] = caplog.messages
+    for said in (logged, str(refused.value)):
+        assert f"Line 3 of {file}" in said and "sesame" not in said
+
+    file.write_text(r"BILLING_PASSWORD='it\'s \\ sesame'", "utf-8")
+    password = settings_of_billing(company)["EMAIL_PASSWORD"]
+    assert secrets.values()["BILLING_PASSWORD"] == password == r"it's \ sesame"

@@ -174,6 +174,11 @@ def test_a_ticket_at_the_wrong_mailbox_and_a_missing_record_are_both_said(compan
     [finding] = json.loads(ran.stdout)["discrepancies"]
     assert (ran.returncode, finding["kind"], finding["ticket_id"]) == (1, "wrong_mailbox", ticket)
 
+    record = company.record("billing")
+    record["mailbox"]["instance"] = "0123"
+    ran = company.run("audit", "reconcile", company.save_record("billing", record))
+    assert "A ticket for billing was spent at billing.0123." in ran.stdout
+
 
 def test_a_mailbox_goes_live_under_its_mandates_with_no_restart(company, dovecot):
     added = company.json("mailbox", "add", "orders", "--from", "orders@outdoor.example")

@@ -77,6 +77,11 @@ def test_doctor_signs_in_to_both_servers_and_sends_nothing(office):
     assert office.smtp.commands == ["AUTH", "QUIT"]
 
 
+def test_doctor_names_a_folder_whose_letters_the_locale_lacks(office):
+    done = run(office.settings | {"PYTHONIOENCODING": "ascii"}, "doctor")
+    assert done.returncode == 0 and r"Gesendete St\xfccke" in done.stdout
+
+
 @pytest.mark.parametrize("tls", ["implicit", "starttls"])
 def test_certificates_are_verified(dovecot, closed_later, capsys, tls):
     office = closed_later(Office(dovecot, tls))
