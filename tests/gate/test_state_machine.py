@@ -189,6 +189,12 @@ class Support(RuleBasedStateMachine):
                 self.desk.reject(self.pick(number, "pending", "approved").id, user).call.id, None
             )
 
+    @rule(agent=agents, to=addressing)
+    def propose_something_new_and_have_it_rejected(self, agent, to):
+        self.propose_something_new(agent, to, None)
+        if self.has("pending"):
+            self.reject(0, "olga")
+
     @precondition(lambda self: self.has("pending", "approved"))
     @rule(number=picks)
     def withdraw(self, number):

@@ -268,7 +268,7 @@ def test_no_page_acts_for_the_other_team_or_shows_its_things(company, untouched,
             if id:
                 assert shown.status_code in (403, 404), path
             elif page.method == "GET" or searches:
-                assert not re.search("billing|collector", words(shown)), path
+                assert not re.search("billing|collector", shown.text), path
                 assert not any(id in shown.text for id in company.calls.values()), path
     assert SECRET not in person.get(f"/activity?agent={company.agent_id}").text
     assert SECRET in own.get("/approvals").text
