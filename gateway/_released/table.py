@@ -62,9 +62,9 @@ MOVED: dict[str, list[str]] = {
     "identity.oauth.tokens": ["identity.oauth.grants"],
     "identity.sign_in_links": ["identity.sessions"],
     "mandates.allowances": ["mandates.signed"],
-    "mandates.files": ["mandates.drafts"],
+    "mandates.files": ["mandates.drafts", "mandates.file_format"],
     "mandates.granting": ["admin.mandates"],
-    "mandates.rules": ["mandates.drafts"],
+    "mandates.rules": ["mandates.file_format"],
     "operate": [],
     "operate.addresses": ["admin.addresses"],
     "operate.administration": ["admin.mandates", "admin.accounts"],
@@ -257,7 +257,7 @@ MEMBERS: dict[str, dict[str, str]] = {
     },
     "approvals.views": {"CallView.concerns": "_released.wrappers:concerns"},
     "gate.forwarding": {"Forwarder.record": "_released.wrappers:record_ending"},
-    "mandates.drafts": {
+    "mandates.file_format": {
         "Rules.reply_checks": "_released.wrappers:reply_checks",
         "Rules.second_reply_checks": "_released.wrappers:second_reply_checks",
         "Rules.phrase_checks": "_released.wrappers:phrase_checks",

@@ -39,7 +39,8 @@ from gateway.identity.oauth.clients import Client
 from gateway.identity.oauth.grants import add_grant
 from gateway.identity.users import User
 from gateway.mandates.addresses import Address
-from gateway.mandates.drafts import Draft, Rules
+from gateway.mandates.drafts import Draft
+from gateway.mandates.file_format import Rules
 from gateway.mandates.signed import Mandate
 from gateway.policy import decision as policy
 from gateway.policy import rules

@@ -13,7 +13,7 @@ from gateway.audit.sealing import Event, all_events, chained, parsed, seal, seal
 from gateway.authority import keys
 from gateway.hap.canonical import Json
 from gateway.mandates.characters import visible
-from gateway.mandates.drafts import MandateFile
+from gateway.mandates.file_format import MandateFile
 from gateway.mandates.signed import stored_terms
 from gateway.store.calls import records
 from gateway.store.database import Database, Transaction

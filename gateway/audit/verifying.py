@@ -25,7 +25,7 @@ from gateway.hap.profiles import Profile, parse_profile
 from gateway.hap.tickets import Ticket, TicketRequest
 from gateway.hap.windows import OtherUsage, RunningTotals, Window
 from gateway.identity.users import user_did
-from gateway.mandates.drafts import ALL_APPROVERS
+from gateway.mandates.file_format import ALL_APPROVERS
 
 SKEW_SECONDS = 300
 _FRAME = ("header", "checkpoint", "content", "end")

@@ -22,7 +22,8 @@ from gateway.cli import access
 from gateway.cli.terminal import AsJson, say
 from gateway.errors import Code, Invalid, Refusal, quote
 from gateway.identity.users import user_named
-from gateway.mandates.drafts import read_draft, seconds
+from gateway.mandates.drafts import read_draft
+from gateway.mandates.file_format import seconds
 from gateway.replay.replayer import ChangedCall
 from gateway.replay.report import Report, replay
 

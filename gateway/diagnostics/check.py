@@ -13,7 +13,8 @@ from gateway.diagnostics import check_warnings as warnings
 from gateway.diagnostics.check_warnings import Finding, errors_in
 from gateway.errors import Invalid, Problem
 from gateway.hap.profiles import SCHEMA
-from gateway.mandates.drafts import Draft, MandateFile, read_draft
+from gateway.mandates.drafts import Draft, read_draft
+from gateway.mandates.file_format import MandateFile
 
 Kind = Literal["profile", "manifest", "mandate"]
 

@@ -9,7 +9,8 @@ from gateway.hap.profiles import Kind
 from gateway.hap.scope import items, takes_a_pattern
 from gateway.identity.users import handle
 from gateway.mandates.characters import folded
-from gateway.mandates.drafts import Draft, Rules
+from gateway.mandates.drafts import Draft
+from gateway.mandates.file_format import Rules
 
 _STRICTNESS = ("allow", "ask", "refuse")
 

@@ -20,7 +20,8 @@ from gateway.hap.windows import UNUSED, exact, plain
 from gateway.identity.agents import Status, agent_by_id
 from gateway.identity.teams import Team, all_teams
 from gateway.identity.users import User, all_users, handle, user_did
-from gateway.mandates.drafts import Draft, MandateFile, gate_content_hashes, signed_reach
+from gateway.mandates.drafts import Draft, gate_content_hashes, signed_reach
+from gateway.mandates.file_format import MandateFile
 from gateway.store.database import Transaction
 from gateway.store.tables.authority import mandate_agents, mandate_terms, mandates
 

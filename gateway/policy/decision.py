@@ -23,7 +23,7 @@ from typing import Literal, NamedTuple
 from gateway.errors import Check, Code, Refusal
 from gateway.hap.windows import DAY
 from gateway.identity.agents import Status
-from gateway.mandates.drafts import Rules
+from gateway.mandates.file_format import Rules
 from gateway.mandates.signed import Mandate, Parties
 from gateway.policy.mandates import content_hash, governing, mandate_checks, tool_checks
 from gateway.policy.reads import oldest_readable

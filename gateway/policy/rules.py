@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from gateway.errors import Check, Code, quote
 from gateway.hap.canonical import Json
 from gateway.mandates.addresses import Address
-from gateway.mandates.drafts import Rules
+from gateway.mandates.file_format import Rules
 from gateway.mandates.signed import Mandate
 from gateway.policy.phrases import phrase_in
 from gateway.policy.reads import oldest_readable

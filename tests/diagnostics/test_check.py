@@ -10,7 +10,7 @@ from gateway.catalog.documents import json_schema
 from gateway.catalog.manifests import Manifest
 from gateway.diagnostics.check import check_files
 from gateway.diagnostics.init import SCHEMAS
-from gateway.mandates.drafts import MandateFile
+from gateway.mandates.file_format import MandateFile
 from tests.catalog.documents import GONE, changed, payments_profile, saved, shipped
 from tests.conftest import ROOT, free_port
 from tests.processes import Process, clean_environment

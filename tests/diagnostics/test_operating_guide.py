@@ -6,7 +6,7 @@ import shlex
 
 from gateway.catalog.catalog import SHIPPED
 from gateway.diagnostics.check import check_files
-from gateway.mandates.drafts import MandateFile
+from gateway.mandates.file_format import MandateFile
 from tests.catalog.documents import saved
 from tests.conftest import ROOT
 

@@ -8,7 +8,7 @@ from sqlalchemy import update
 
 from gateway.admin.mandates import terms_to_renew
 from gateway.audit.verifying import Broken
-from gateway.mandates.drafts import Rules
+from gateway.mandates.file_format import Rules
 from gateway.mandates.signed import all_mandates, stored_terms
 from gateway.store.tables.authority import mandate_terms
 from tests.approvals.desk import refusal

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from gateway.mandates.addresses import read_address
 from gateway.mandates.characters import folded
-from gateway.mandates.drafts import Rules
+from gateway.mandates.file_format import Rules
 from gateway.policy.rules import phrase_check, recipients_check
 
 

@@ -21,7 +21,7 @@ from tests.email_connector.live.servers import PASSWORD, Dovecot, Office, letter
 from tests.mailboxes.conftest import Company, reads, server_options
 from tests.processes import eventually
 from tests.stack import mandate_file
-from tests.web.console.browsers import Person, fields_in, words
+from tests.web.console.browsers import Person, fields_in
 from tests.web.console.scenes import lapsed, lose_outcome, proposed
 from tests.web.test_oauth import CALLBACK, register
 
@@ -268,7 +268,8 @@ def test_no_page_acts_for_the_other_team_or_shows_its_things(company, untouched,
             if id:
                 assert shown.status_code in (403, 404), path
             elif page.method == "GET" or searches:
-                assert not re.search("billing|collector", shown.text), path
+                # A lead does see their own agent's refused calls, with the tools' names.
+                assert not re.search('billing(?!__)|value="billing|collector', shown.text), path
                 assert not any(id in shown.text for id in company.calls.values()), path
     assert SECRET not in person.get(f"/activity?agent={company.agent_id}").text
     assert SECRET in own.get("/approvals").text

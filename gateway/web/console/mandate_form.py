@@ -11,7 +11,7 @@ from gateway.errors import Code, Invalid, Problem, Refusal
 from gateway.hap.profiles import Bound, Kind, Profile
 from gateway.hap.scope import items, takes_a_pattern
 from gateway.hap.windows import DAY
-from gateway.mandates.drafts import MandateFile
+from gateway.mandates.file_format import MandateFile
 
 Document = dict[str, Any]
 
