@@ -53,6 +53,10 @@ class Relay(Detour):
         """The open connections stay open, and nothing passes them again. New ones work."""
         self.numbers[2] += 1
 
+    def lose_the_answer_to_a_calls_commit(self):
+        """For a call on a new connection: only there does the statement's text pass."""
+        self.numbers[3] += 1
+
 
 @contextmanager
 def pgbouncer(postgres, size=20):
@@ -72,7 +76,7 @@ def relay(postgres, milliseconds=0):
     """Each round trip is counted, and takes that much longer."""
     port, script = free_port(), Path(__file__).with_name("relay.py")
     with NamedTemporaryFile() as file:
-        file.truncate(3 * 8)
+        file.truncate(4 * 8)
         way = Relay(port, memoryview(mmap.mmap(file.fileno(), 0)).cast("q"))
         way.lead_to(postgres)
         arguments = port, make_url(postgres).host, milliseconds, file.name

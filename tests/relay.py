@@ -1,6 +1,6 @@
 """Stands before a server: `python relay.py PORT HOST MILLISECONDS FILE`. See `detours.Relay`.
 
-Each of the server's answers arrives that much later. The file holds the three numbers below.
+Each of the server's answers arrives that much later. The file holds the four numbers below.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ import uvloop
 
 PORT, HOST, MILLISECONDS, FILE = sys.argv[1:]
 DELAY = float(MILLISECONDS) / 1000
-ROUND_TRIPS, SERVER_PORT, SILENCES = range(3)
+ROUND_TRIPS, SERVER_PORT, SILENCES, COMMITS_TO_LOSE = range(4)
 FORGET_SECONDS = 60
 """So long after its client has left, a silent connection is closed, or they would pile up."""
 with Path(FILE).open("r+b") as file:
@@ -25,6 +25,7 @@ class ClientSide(asyncio.Protocol):
     def connection_made(self, transport: asyncio.Transport) -> None:
         self.transport, self.answered = transport, True
         self.server: asyncio.Transport | None = None
+        self.has_a_call = self.loses_the_answer = False
         self.early, self.silences = b"", numbers[SILENCES]
         self.connecting = asyncio.create_task(self.connect())
 
@@ -48,6 +49,10 @@ class ClientSide(asyncio.Protocol):
         if self.answered:
             numbers[ROUND_TRIPS] += 1
             self.answered = False
+        self.has_a_call |= numbers[COMMITS_TO_LOSE] > 0 and b"INSERT INTO calls" in data
+        if self.has_a_call and numbers[COMMITS_TO_LOSE] and b"COMMIT\0" in data:
+            numbers[COMMITS_TO_LOSE] -= 1
+            self.loses_the_answer = True
         if self.server is None:
             self.early += data
         elif not (self.is_silent or self.server.is_closing()):
@@ -66,6 +71,10 @@ class ServerSide(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         if self.client.is_silent:
+            return
+        if self.client.loses_the_answer:
+            if b"COMMIT\0" in data:
+                self.client.transport.abort()
             return
         self.on_the_way.append((monotonic() + DELAY, data))
         if len(self.on_the_way) == 1:

@@ -84,6 +84,9 @@ def worth_looking_up(tx: Transaction, arrivals: Sequence[ArrivingCall]) -> list[
 class Admission:
     def __init__(self, settings: Settings) -> None:
         self._settings, self.quotas = settings, Quotas(settings)
+        self.written: set[str] = set()
+        """The changes whose ticket or proposal went into a transaction, whatever became of its
+        commit. Whoever submitted one takes it out again."""
 
     def __call__(
         self, tx: Transaction, arrivals: Sequence[ArrivingCall]
@@ -114,6 +117,7 @@ class Admission:
             return admitted._replace(call=without_arguments(call)) if large else admitted
         tx.require(records.lock_of_agent(call.agent_id))
         stored = records.add(tx, call)
+        self.written.add(call.id)
         if arriving.fingerprint:
             guards.hold(arriving.fingerprint, call.id)
         if call.answers:

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -48,6 +48,14 @@ Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
 
 _PLANS = 3
 """How often a call is planned while its agent's rights keep changing. The last plan holds."""
+_MAY_BE_STORED = (
+    "The gateway lost its database while it handled the call, so the call may yet be sent. Do not "
+    "reword it. Make the very same call again later to learn the outcome: it cannot go twice."
+)
+
+
+class _MayBeStored(Exception):
+    """The database failed after a change's ticket or proposal had been written."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +112,8 @@ class Gate:
             return result or await self._waiter.answer(call, patience, request.on_progress)
         except NoTurn as refusal:
             return statement("failed", refusal.code, refusal.message, retry_after=5)
+        except _MayBeStored:
+            return statement("unknown", Code.GATEWAY_UNAVAILABLE, _MAY_BE_STORED, retry_after=5)
         except SQLAlchemyError as error:
             log.error("the database failed (%s)", type(error).__name__)
             return _unavailable(request)
@@ -112,13 +122,27 @@ class Gate:
         """The steps of "One call's way" in docs/architecture.md. Step 1 is the web edge's."""
         with telemetry.observed_call(request.trace) as observed:
             found = await self._find(request)  # 2. find the tool
-            parsed, admitted, only_waits = await self._decide(found, request, may_wait=True)
-            if only_waits and admitted.call.state is State.EXECUTING:
-                call, result = await self._wait(found, parsed, admitted, request)
-            else:
-                call, result = await self._forward(parsed, admitted, request)  # 8. and 9. record
+            with self._minding_what_is_stored(found.call.id):
+                parsed, admitted, only_waits = await self._decide(found, request, may_wait=True)
+                if only_waits and admitted.call.state is State.EXECUTING:
+                    call, result = await self._wait(found, parsed, admitted, request)
+                else:  # 8. forward, and 9. record
+                    call, result = await self._forward(parsed, admitted, request)
             observed |= call.for_logs()
         return call, result
+
+    @contextmanager
+    def _minding_what_is_stored(self, call_id: str) -> Iterator[None]:
+        """A commit can succeed though its answer is lost, and the call then takes its course."""
+        try:
+            yield
+        except SQLAlchemyError as error:
+            if call_id not in self._admission.written:
+                raise
+            log.error("the database failed (%s) over call %s", type(error).__name__, call_id)
+            raise _MayBeStored from None
+        finally:
+            self._admission.written.discard(call_id)
 
     async def _decide(
         self, found: ArrivingCall, request: ToolCall, *, may_wait: bool = False

@@ -56,6 +56,27 @@ def test_connections_that_fall_silent_are_given_up_and_no_probe_is_green_meanwhi
         assert (readiness(stack), len(stack.sent())) == (200, 2)
 
 
+def test_a_call_whose_commit_is_in_doubt_is_unknown_and_its_repeat_learns_the_outcome(
+    postgres_url, new_stack
+):
+    with relay(postgres_url) as way, closing(new_stack(postgres_url)) as stack:
+        stack.env |= {"DATABASE_URL": way.to(postgres_url), "HAP_LEASE_SECONDS": "2"}
+        stack.start()
+        by_itself, reviewed = stack.agent(), stack.agent(commitment_mode="review")
+        small, large, proposed = mail(), mail(body="Large. " * 30_000), mail()
+        for agent, arguments in (by_itself, small), (by_itself, large), (reviewed, proposed):
+            way.lose_the_answer_to_a_calls_commit()
+            said = agent.send(**arguments).json
+            assert (said["status"], said["code"]) == ("unknown", "GATEWAY_UNAVAILABLE")
+            assert "the very same call" in said["message"]
+
+        assert len(stack.json("approvals", "list")) == 1
+        assert reviewed.send(**proposed).status == "pending"
+        for arguments in small, large:
+            goes_in_the_end(by_itself, arguments)
+        assert len(stack.sent()) == 2
+
+
 def test_a_writer_that_is_cut_off_halfway_through_a_batch_loses_its_locks(postgres_url, new_desk):
     database = new_desk(postgres_url).database
 
