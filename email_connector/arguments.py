@@ -37,6 +37,8 @@ class Query:
     """Where the caller's read window starts, as the gateway says."""
     leave_out: Collection[str] = ()
     """The messages that the gateway knows to be in someone's hands."""
+    only: tuple[str, str] | None = None
+    """For a caller whom the gateway holds to one thread: its id, and that of its message."""
 
 
 class Span(NamedTuple):

@@ -263,7 +263,7 @@ class Connector:
         indexed, oldest = self._indexed, checked.moment(hap.get("oldest"), "_meta.hap.oldest")
         if tool == "list_messages":
             query = replace(checked.query(arguments), oldest=oldest, leave_out=_left_out(hap))
-            return await mailbox.list_messages(query)
+            return await mailbox.list_messages(replace(query, only=_thread(hap)))
         id, span = checked.message_id(arguments), checked.span(arguments)
         if tool == "get_message":
             if indexed and hap.get("look_up"):
@@ -322,6 +322,13 @@ def _left_out(hap: Mapping[str, Any]) -> set[str]:
     ids = hap.get("leave_out")
     listed = ids[:_MOST_LEFT_OUT] if isinstance(ids, list) else []
     return {id for id in listed if isinstance(id, str) and id.isprintable()}
+
+
+def _thread(hap: Mapping[str, Any]) -> tuple[str, str] | None:
+    if not isinstance(thread := hap.get("thread"), dict):
+        return None
+    thread_id, message_id = (str(thread.get(k) or "").replace("\0", "") for k in ("id", "message"))
+    return thread_id, message_id
 
 
 def _result(value: object) -> Result:

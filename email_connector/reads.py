@@ -48,6 +48,8 @@ def page(transaction: Transaction, index: Index, query: Query) -> Page:
         if query.unanswered
         else ("folder = ? AND is_listed = 1", (query.folder,)),
     ]
+    if query.only:
+        conditions.append(("(thread_id = ? OR id = ?)", query.only))
     searched = [
         *((f"{holds}(senders, ?) > 0", (word,)) for word in folded(query.sender).split()),
         *((f"{holds}(words, ?) > 0", (word,)) for word in folded(query.words).split()),

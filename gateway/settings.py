@@ -80,6 +80,7 @@ class Settings(BaseSettings):
     ] = "info"
     metrics_token: SecretStr | None = None
     retention_days: PositiveFloat | None = None
+    details_days: PositiveFloat = 30
 
     notify_url: WebAddress | None = Field(None, repr=False)
     approval_url: WebAddress | None = Field(None, validation_alias="APPROVAL_URL")
@@ -93,6 +94,7 @@ class Settings(BaseSettings):
     session_hours: PositiveFloat = 12
     connector_client_secret: SecretStr | None = None
     access_token_seconds: PositiveInt = 3600
+    thread_key_seconds: int = Field(900, ge=1, le=86_400)
 
     lease_seconds: PositiveFloat = 6
     connector_timeout: PositiveFloat = 50

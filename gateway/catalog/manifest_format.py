@@ -102,6 +102,12 @@ class ReadRule(_Part):
     """The argument that asks for open work. The connector is then told what to leave out."""
     wait_argument: str | None = None
     """The argument with the seconds to wait for an item. A wait in vain is not counted."""
+    id_argument: str | None = None
+    """The argument with the id of the message that it reads. A thread's key gets the tool, for
+    the messages of its thread."""
+    messages: StrictBool = False
+    """Its items are messages, as `threads` describes them. A thread's key gets the tool, and of
+    its result only the messages of its thread."""
 
 
 Words = dict[str, dict[str, str]]
@@ -216,6 +222,38 @@ class ToolRule(_Part):
         return self.is_change and (self.setup or self.action_type == "setup")
 
 
+class Threads(_Part):
+    """How the connector's messages form threads, for wake-ups and their keys."""
+
+    tool: str
+    """The read tool that gives one message. It needs `read.idArgument`."""
+    id_path: str = "id"
+    """Where a message has its id, with dots between keys."""
+    thread_path: str | None = None
+    """Where it has its thread's id. A message without one is a thread of its own."""
+
+
+class Details(_Part):
+    """Whose details the connector's reads give, for the rule other_customers."""
+
+    except_tools: Names = ()
+    """The read tools that give nobody's details, such as a search of help articles. Every text
+    in the results of the others is remembered."""
+    owner_paths: Names = ()
+    """Where an item has the address of the person whose it is. The first that is there counts.
+    An item with none is that of the message in its tool's `read.idArgument`, or else no one's."""
+    reader_paths: Names = ()
+    """The addresses, or lists of them, of others who have it too, such as those in Cc."""
+    ours_if: dict[str, str] = Field(default_factory=dict)
+    """What an item holds if the company wrote it, as in {"folder": "sent"}."""
+    recipient_paths: Names = ()
+    """Whom such an item went to. It is theirs."""
+    skip_paths: Names = ()
+    """What is nobody's detail, such as the connector's own ids."""
+    recipient_arguments: Names = ()
+    """For changes that write to no address: the arguments with the address of whom they are for."""
+
+
 class Manifest(_Part):
     model_config = ConfigDict(title="hap-gateway manifest")
 
@@ -238,6 +276,8 @@ class Manifest(_Part):
     """The connector never gives an error after it has acted, so such a change may be made again."""
     tools: dict[str, ToolRule]
     """By the connector's own names. A tool that is not listed does not exist."""
+    threads: Threads | None = None
+    details: Details | None = None
     accept_warnings: Reasons = Field(default_factory=dict)
     """From a warning of `hap-gateway check` to the reason why it is fine."""
 
@@ -245,6 +285,23 @@ class Manifest(_Part):
         """With only the tools that exist under the profile."""
         tools = {name: rule for name, rule in self.tools.items() if rule.exists_under(profile)}
         return self if len(tools) == len(self.tools) else self.model_copy(update={"tools": tools})
+
+    @property
+    def lister(self) -> str | None:
+        """The tool that lists the open messages. Without one there are no wake-ups."""
+        listing = (
+            name
+            for name, rule in self.tools.items()
+            if rule.read and rule.read.open_argument and rule.read.messages
+            if rule.permission != "deny"
+        )
+        return next(listing, None) if self.threads else None
+
+    @property
+    def hides_whose_it_reads(self) -> bool:
+        """Whether it has reads, and does not say whose details they give."""
+        rules = self.tools.values()
+        return not self.details and any(not r.is_change and r.permission != "deny" for r in rules)
 
     def exposed(self, tool: str) -> str:
         return (f"{self.id}__" if self.prefix is None else self.prefix) + tool

@@ -12,6 +12,7 @@ from gateway.catalog.documents import parse_what_is_sound
 from gateway.catalog.manifest_format import (
     Answers,
     Constant,
+    Details,
     EitherEndpoint,
     Endpoint,
     Feed,
@@ -23,6 +24,7 @@ from gateway.catalog.manifest_format import (
     Reasons,
     StdioEndpoint,
     ThreadFacts,
+    Threads,
     ToolRule,
     Words,
 )
@@ -34,6 +36,7 @@ __all__ = [
     "OWN_TOOLS",
     "Answers",
     "Constant",
+    "Details",
     "EitherEndpoint",
     "Endpoint",
     "Feed",
@@ -45,6 +48,7 @@ __all__ = [
     "Reasons",
     "StdioEndpoint",
     "ThreadFacts",
+    "Threads",
     "ToolRule",
     "Words",
     "definition_pin",
@@ -62,6 +66,7 @@ _UNPINNED = {
     *("pin", "acceptWarnings", "actionLabel", "hideUnlessAuthorized"),
     *("thread", "openArgument", "waitArgument"),
 }
+_UNPINNED_OF_A_READ = {*_UNPINNED, "idArgument", "messages"}
 
 
 def parse_manifest(document: Any, profiles: Sequence[Profile] = ()) -> Manifest:
@@ -76,6 +81,8 @@ def parse_manifest(document: Any, profiles: Sequence[Profile] = ()) -> Manifest:
         if rule.permission != "deny"
         for key, message in _rule_problems(rule, reads)
     ]
+    if manifest.threads:
+        problems += _thread_problems(manifest, manifest.threads.tool, reads)
     if problems and profiles and manifest.profile:
         reported = {problem.path for problem in problems}
         problems += [p for p in profile_problems(manifest, profiles) if p.path not in reported]
@@ -86,6 +93,14 @@ def parse_manifest(document: Any, profiles: Sequence[Profile] = ()) -> Manifest:
 
 def _is_change(manifest: Manifest, tool: str) -> bool:
     return tool in manifest.tools and manifest.tools[tool].is_change
+
+
+def _thread_problems(manifest: Manifest, name: str, reads: Sequence[str]) -> Iterator[Problem]:
+    fetcher = manifest.tools.get(name)
+    if name not in reads:
+        yield Problem("threads.tool", f"is no read tool. {nearest(name, reads)}")
+    elif fetcher and not (fetcher.read and fetcher.read.id_argument):
+        yield Problem("threads.tool", "has no read.idArgument, so it cannot fetch one. Add that.")
 
 
 def _rule_problems(rule: ToolRule, reads: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -217,12 +232,12 @@ def pinned_mapping(rule: ToolRule) -> Json:
     default is left out, so that a new optional key changes no older pin.
     """
 
-    def respelled(part: Json) -> Json:
-        return {to_snake(key): value for key, value in part.items() if key not in _UNPINNED}
+    def respelled(part: Json, unpinned: set[str] = _UNPINNED) -> Json:
+        return {to_snake(key): value for key, value in part.items() if key not in unpinned}
 
     written = rule.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     for key in written.keys() & {"read", "answers", "idempotency"}:
-        written[key] = respelled(written[key])
+        written[key] = respelled(written[key], _UNPINNED_OF_A_READ if key == "read" else _UNPINNED)
     return respelled(written)
 
 

@@ -15,12 +15,13 @@ from gateway.identity.agents import Caller, confirm
 from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
 from gateway.policy.decision import Decision, decide, needs_look_up, pause_refusal
 from gateway.policy.mandates import content_hash
-from gateway.policy.snapshot import UNREAD, Arguments, ParsedCall, Stage
+from gateway.policy.snapshot import UNREAD, Arguments, ParsedCall, Snapshot, Stage
+from gateway.policy.threads import key_refusal
 from gateway.policy.tools import Tool, unreachable
 from gateway.settings import Settings
 from gateway.store.calls import records
 from gateway.store.calls.call import AnsweredMessage, Call, Request, State, because, with_state
-from gateway.store.calls.guards import Fingerprint, Guards
+from gateway.store.calls.guards import Duplicate, Fingerprint, Guards
 from gateway.store.calls.texts import LARGEST_IN_A_ROW
 from gateway.store.database import Transaction
 from gateway.store.statements import Need
@@ -46,6 +47,17 @@ class ArrivingCall(NamedTuple):
     """If set, the call is planned afresh when the rights have changed since."""
     is_counted: bool = True
     """False for a read that first only waits."""
+    is_in_thread: bool | None = None
+    """For a call with a thread's key: whether the message that it names is in that thread."""
+
+    def snapshot(self, tx: Transaction, duplicate: Duplicate | None, room: int) -> Snapshot:
+        """`room` is how many proposals an agent may have open."""
+        assert isinstance(self.parsed, ParsedCall)
+        about = self.call, self.parsed, self.message
+        snapshot = take_snapshot(tx, Stage.ARRIVAL, *about, duplicate, room)
+        if key := self.caller.thread_key:
+            return snapshot._replace(thread_key=key, is_in_thread=self.is_in_thread)
+        return snapshot
 
 
 class Admitted(NamedTuple):
@@ -71,7 +83,9 @@ def worth_looking_up(tx: Transaction, arrivals: Sequence[ArrivingCall]) -> list[
         except Refusal:
             return ()  # admission meets the same refusal, and acts on it
         paused = pause_refusal(agent.status, held=tx.held)
-        return mandates if needs_look_up(mandates, tool, arguments) and not paused else ()
+        key = arriving.caller.thread_key
+        shut_out = paused or key_refusal(tool, agent.id, key, mandates, tx.latest)
+        return mandates if needs_look_up(mandates, tool, arguments, key) and not shut_out else ()
 
     wanted = [(each, needing(each)) for each in arrivals]
     guards = _guards(tx, (each for each, mandates in wanted if mandates))
@@ -136,8 +150,7 @@ class Admission:
         if isinstance(parsed, Refusal):
             return _refuse(tx, call, parsed)
         duplicate = guards.find_duplicate(fingerprint) if fingerprint else None
-        room = self._settings.max_open_proposals
-        snapshot = take_snapshot(tx, Stage.ARRIVAL, call, parsed, message, duplicate, room)
+        snapshot = arriving.snapshot(tx, duplicate, self._settings.max_open_proposals)
         decision = (
             decide(parsed, snapshot) if duplicate or not arriving.refused else arriving.refused
         )

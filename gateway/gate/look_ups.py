@@ -18,7 +18,7 @@ from gateway.policy.tools import Tool
 from gateway.store.calls.call import AnsweredMessage, Call, Circumstances, ThreadState
 from gateway.upstream.connectors import Connectors
 from gateway.upstream.messages import INVALID_PARAMS, retry_after
-from gateway.upstream.replies import Answered, TurnedDown
+from gateway.upstream.replies import Answered, Reply, TurnedDown
 
 _MOST_ADDRESSES, _MOST_IDS = 100, 50
 _USUAL_WINDOW = 30 * DAY
@@ -56,7 +56,19 @@ async def fetch_answered(
     assert answers
     wanted = {answers.id_argument: values[answers.argument]}
     meta = {"hap": hap} if hap and tool.follows_threads else None
-    reply = await connectors.call(tool.connector, reader or answers.tool, wanted, meta)
+    return _found(await connectors.call(tool.connector, reader or answers.tool, wanted, meta))
+
+
+async def fetch_message(connectors: Connectors, tool: Tool, id: Any) -> Any:
+    """One message of the tool's connector, as its manifest's `threads` says how to get it."""
+    threads = tool.manifest.threads
+    assert threads
+    read = tool.manifest.tools[threads.tool].read
+    assert read
+    return _found(await connectors.call(tool.connector, threads.tool, {str(read.id_argument): id}))
+
+
+def _found(reply: Reply) -> Any:
     if not isinstance(reply, Answered):
         if not (isinstance(reply, TurnedDown) and reply.error_code == INVALID_PARAMS):
             raise LookUpOutage(f"could not be looked up: {reply.reason}. Try again later.")

@@ -5,7 +5,7 @@ ticket, or the manifest says that this connector's errors mean it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -165,7 +165,11 @@ def _keep_approved_call(
 
 
 def end_read(
-    call: Call, reply: Reply, rule: ReadRule | None, oldest: float | None
+    call: Call,
+    reply: Reply,
+    rule: ReadRule | None,
+    oldest: float | None,
+    narrow: Callable[[Json], Json] | None = None,
 ) -> tuple[Call, Json | None]:
     """The ended call, and the result that the agent may see. A read's result is never stored."""
     if not isinstance(reply, Answered):
@@ -178,6 +182,7 @@ def end_read(
     try:
         if rule and oldest is not None:
             result = within_window(result, rule, oldest)
+        result = narrow(result) if narrow else result
     except Refusal as refusal:
         return with_state(call, State.REFUSED, call.at, decision="refuse", **because(refusal)), None
     return with_state(call, State.EXECUTED, call.at), result

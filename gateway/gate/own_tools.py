@@ -10,19 +10,23 @@ from gateway.errors import Code, Refusal, nearest
 from gateway.gate import proposals
 from gateway.gate.quotas import Quotas
 from gateway.gate.responses import WITHDRAWN, answer, text_result
+from gateway.gate.threads import thread_mark
 from gateway.gate.toolbox import Toolbox
 from gateway.gate.turns import Turns
 from gateway.hap.canonical import Json
-from gateway.identity.agents import Agent, Caller, confirm
+from gateway.identity.agents import Agent, Caller, ThreadKey, confirm
 from gateway.mandates.signed import Mandate, allowances, mandates_of
+from gateway.policy.threads import standing_key_refusal
 from gateway.store.batches import GroupCommit
 from gateway.store.calls import records
 from gateway.store.calls.call import Call, State, because, with_state
+from gateway.store.calls.subjects import message_digest
 from gateway.store.database import Database, Transaction, new_id
 
 LONGEST_WAIT = 45
 DEFAULT_WAIT = 3
 """Some clients give up on a call after 5 seconds."""
+_MOST_PROPOSALS = 5
 
 DEFINITIONS: dict[str, Json] = {
     "my_mandates": {
@@ -77,6 +81,10 @@ class Asked(NamedTuple):
     arguments: Any
     flaw: str | None
 
+    @property
+    def key(self) -> ThreadKey | None:
+        return self.caller.thread_key
+
 
 class OwnTools:
     """Agents ask these in loops, so only a withdrawal that will succeed takes the write lock."""
@@ -98,7 +106,7 @@ class OwnTools:
 
         def look() -> tuple[Call, Response | None]:
             with self._database.view() as tx:
-                return _consider(tx, confirm(tx, asked.caller), *asked[1:], toolbox)
+                return _consider(tx, confirm(tx, asked.caller), *asked[1:], toolbox, asked.key)
 
         call, response = await self._turns.heavy(agent_id, look)
         if response is None:
@@ -107,8 +115,9 @@ class OwnTools:
         return response
 
     def _withdraw(self, asked: Asked, toolbox: Toolbox, tx: Transaction) -> Response:
-        response = respond(tx, agent := confirm(tx, asked.caller), *asked[1:], toolbox)
-        if (proposal := _own_proposal(tx, agent, asked.arguments)).state is State.WITHDRAWN:
+        response = respond(tx, agent := confirm(tx, asked.caller), *asked[1:], toolbox, asked.key)
+        proposal = records.find(tx, _proposal_id(asked.arguments) or "", text=False)
+        if proposal and proposal.agent_id == agent.id and proposal.state is State.WITHDRAWN:
             self._quotas.after_withdrawal(tx, proposal)
         return response
 
@@ -120,7 +129,7 @@ class OwnTools:
                 agent = confirm(tx, asked.caller)
             except Refusal as stranger:
                 return stranger
-            call, response = _consider(tx, agent, *asked[1:], toolbox)
+            call, response = _consider(tx, agent, *asked[1:], toolbox, asked.key)
             self._quotas.record(tx, call)
             assert response
             return response
@@ -134,31 +143,47 @@ class OwnTools:
 
 
 def respond(
-    tx: Transaction, agent: Agent, name: str, arguments: Any, flaw: str | None, toolbox: Toolbox
+    tx: Transaction,
+    agent: Agent,
+    name: str,
+    arguments: Any,
+    flaw: str | None,
+    toolbox: Toolbox,
+    key: ThreadKey | None = None,
 ) -> Response:
     """Does and records it, with every other writer kept out."""
-    call, response = _consider(tx, agent, name, arguments, flaw, toolbox)
+    call, response = _consider(tx, agent, name, arguments, flaw, toolbox, key)
     records.add(tx, call)
-    return response or _withdrawn(proposals.withdraw(tx, _own_proposal(tx, agent, arguments)))
+    return response or _withdrawn(
+        proposals.withdraw(tx, _own_proposal(tx, agent, arguments, key, toolbox))
+    )
 
 
 def _consider(
-    tx: Transaction, agent: Agent, name: str, arguments: Any, flaw: str | None, toolbox: Toolbox
+    tx: Transaction,
+    agent: Agent,
+    name: str,
+    arguments: Any,
+    flaw: str | None,
+    toolbox: Toolbox,
+    key: ThreadKey | None,
 ) -> tuple[Call, Response | None]:
     """Writes nothing. Gives the call's record, and no response if a proposal is to be withdrawn."""
     call = Call(new_id(), tx.now, agent.id, name, kind="own", decision="allow")
+    call = call.but(thread=thread_mark(tx.vault, key)) if key else call
     response: Response | None
     try:
         if flaw:
             raise Refusal(Code.INVALID_ARGUMENTS, flaw, "arguments")
         _require_declared(name, arguments)
         if name == "my_mandates":
-            response = text_result(_my_mandates(tx, agent, toolbox))
+            thread = {"thread": _its_thread(tx, agent, key, toolbox)} if key else {}
+            response = text_result(_my_mandates(tx, agent, toolbox) | thread)
         elif name == "withdraw_proposal":
-            proposal = _own_proposal(tx, agent, arguments)
+            proposal = _own_proposal(tx, agent, arguments, key, toolbox)
             response = None if proposals.is_to_withdraw(tx, proposal) else _withdrawn(proposal)
         else:
-            response = _own_proposal(tx, agent, arguments), _wait_seconds(arguments)
+            response = _own_proposal(tx, agent, arguments, key, toolbox), _wait_seconds(arguments)
     except Refusal as refusal:
         call = with_state(call, State.REFUSED, tx.now, decision="refuse", **because(refusal))
         return call, answer(call)
@@ -193,15 +218,50 @@ def _proposal_id(arguments: Any) -> str | None:
     return given.strip() if isinstance(given, str) else None
 
 
-def _own_proposal(tx: Transaction, agent: Agent, arguments: Json) -> Call:
+def _own_proposal(
+    tx: Transaction, agent: Agent, arguments: Json, key: ThreadKey | None, toolbox: Toolbox
+) -> Call:
+    """A call's answer holds its mail, so a key follows only what it could have proposed."""
+    if not key and (stop := standing_key_refusal(agent.id, mandates_of(tx, agent.id), tx.latest)):
+        raise stop
     if (wanted := _proposal_id(arguments)) is None:
         message = "proposal_id must be the string that came with `pending`."
         raise Refusal(Code.INVALID_ARGUMENTS, message, "proposal_id")
     call = records.find(tx, wanted, text=False)
+    if call and key and call.thread != thread_mark(tx.vault, key):
+        call = call if call.answers == _answers_to(tx, key, toolbox) else None
     if call is None or call.agent_id != agent.id or call.kind != "change" or call.repeat_of:
         message = "You have no proposal with that id. Use the one that came with `pending`."
         raise Refusal(Code.PROPOSAL_NOT_FOUND, message, "proposal_id")
     return call
+
+
+def _answers_to(tx: Transaction, key: ThreadKey, toolbox: Toolbox) -> str:
+    """The `answers` of a reply to the key's message, whichever key it was made with."""
+    mode = listing.mode if (listing := toolbox.listings.get(key.connector)) else None
+    return message_digest(tx.vault, key.connector, mode, key.message_id) or ""
+
+
+def _its_thread(tx: Transaction, agent: Agent, key: ThreadKey, toolbox: Toolbox) -> Json:
+    """An agent that starts afresh learns only here why it was woken again."""
+    about = thread_mark(tx.vault, key), _answers_to(tx, key, toolbox)
+    return {
+        "connector": key.connector,
+        "message_id": key.message_id,
+        "thread_id": key.thread_id or key.message_id,
+        "expires_at": datetime.fromtimestamp(key.expires_at, UTC).isoformat(),
+        "proposals": [
+            {"proposal_id": call.id, "tool": call.tool, "state": call.state}
+            | (_rejection(call) if call.state is State.REJECTED else {})
+            for call in records.proposals_in_thread(tx, agent.id, *about, _MOST_PROPOSALS)
+        ],
+    }
+
+
+def _rejection(call: Call) -> Json:
+    """An edit is a person's text, which the agent is shown only once it has gone."""
+    request = call.request
+    return {"reason": call.outcome.message, "arguments": request.original or request.glimpse}
 
 
 def _my_mandates(tx: Transaction, agent: Agent, toolbox: Toolbox) -> Json:

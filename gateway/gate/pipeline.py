@@ -21,6 +21,7 @@ from gateway.gate.outcomes import end_read, record_reads, waited_in_vain
 from gateway.gate.reading import Reads, seconds_to_wait
 from gateway.gate.responses import statement
 from gateway.gate.resumption import may_repeat, take_up_errored
+from gateway.gate.threads import is_in_thread, thread_mark
 from gateway.gate.toolbox import LiveTools, Toolbox
 from gateway.gate.turns import NoTurn, Turns
 from gateway.gate.waiting import OutcomeWaiter
@@ -30,6 +31,7 @@ from gateway.mandates.characters import visible
 from gateway.mandates.signed import mandates_of
 from gateway.policy.mandates import could_allow
 from gateway.policy.snapshot import ParsedCall
+from gateway.policy.threads import key_refusal, within_thread
 from gateway.policy.tools import Tool
 from gateway.settings import Settings
 from gateway.store import disk
@@ -167,7 +169,8 @@ class Gate:
     ) -> tuple[Call, Json | None]:
         """What a wait brings is decided afresh, since rights may have changed, and is counted."""
         assert isinstance(parsed, ParsedCall)
-        reply, in_vain = await self._reads.wait(admitted.call, parsed, admitted.oldest)
+        key = request.caller.thread_key
+        reply, in_vain = await self._reads.wait(admitted.call, parsed, admitted.oldest, key)
         if in_vain and isinstance(reply, Answered):
             call = waited_in_vain(admitted.call)
             record = self._admission.quotas.record_reads  # it counts toward no bound
@@ -178,6 +181,8 @@ class Gate:
     async def _find(self, request: ToolCall) -> ArrivingCall:
         caller = request.caller
         call = Call(new_id(), 0, caller.agent_id, visible(request.name[:128]))
+        if caller.thread_key:
+            call = call.but(thread=thread_mark(self._database.vault, caller.thread_key))
         try:
             tool = self.toolbox.find(request.name)
             call = call.but(connector=tool.connector, kind=tool.kind)
@@ -203,8 +208,15 @@ class Gate:
         return await self.turns.heavy(found.caller.agent_id, from_the_database)
 
     async def _look_up(self, arriving: ArrivingCall) -> ArrivingCall:
-        parsed = arriving.parsed
-        if isinstance(parsed, Refusal) or parsed.arguments.answers is None or not parsed.reachable:
+        parsed, key = arriving.parsed, arriving.caller.thread_key
+        if isinstance(parsed, Refusal):
+            return arriving
+        if key and key.connector == parsed.tool.connector:
+            is_in = await is_in_thread(self._tools.connectors, parsed, key)
+            arriving = arriving._replace(is_in_thread=is_in)
+            if not is_in:  # nothing of another thread's message may reach a refusal's words
+                return arriving
+        if parsed.arguments.answers is None or not parsed.reachable:
             return arriving
         needs = guards.needs_of_finding(arriving.fingerprint) if arriving.fingerprint else []
         ask = partial(self._commits.submit, worth_looking_up, arriving, writes=False, needs=needs)
@@ -253,13 +265,14 @@ class Gate:
         if call.state is not State.EXECUTING:
             return call, None
         assert isinstance(parsed, ParsedCall)
-        tool, on_progress = parsed.tool, request.on_progress
+        tool, on_progress, key = parsed.tool, request.on_progress, request.caller.thread_key
         if ticket:
             return await self._forwarder.forward(call, tool, ticket, on_progress), None
-        reply = reply or await self._reads.fetch(call, parsed, oldest, on_progress)
+        reply = reply or await self._reads.fetch(call, parsed, oldest, on_progress, key=key)
 
         def end() -> tuple[Call, Json | None]:
-            ended, result = end_read(call, reply, tool.rule.read, oldest)
+            narrow = partial(within_thread, tool=tool, key=key) if key else None
+            ended, result = end_read(call, reply, tool.rule.read, oldest, narrow)
             return subjects.with_result(self._database.vault, ended, tool, result), result
 
         large = isinstance(reply, Answered) and is_large(reply.result)
@@ -287,7 +300,8 @@ class Gate:
             with self._database.view() as tx:
                 mandates = mandates_of(tx, confirm(tx, caller).id)
             usable = (t for t in tools if any(could_allow(m, t, tx.latest) for m in mandates))
-            return [tool.shown for tool in usable if not tool.unusable]
+            standing = caller.agent_id, caller.thread_key, mandates, tx.latest
+            return [t.shown for t in usable if not (t.unusable or key_refusal(t, *standing))]
 
         return [*await self.turns.heavy(caller.agent_id, allowed), *own_tools.DEFINITIONS.values()]
 

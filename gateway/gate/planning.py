@@ -13,18 +13,13 @@ from gateway.errors import Refusal
 from gateway.gate import subjects
 from gateway.gate.admission import ArrivingCall
 from gateway.gate.arguments import parse_call, skim_call
-from gateway.gate.snapshots import (
-    address_digests,
-    answers_digest,
-    fingerprint,
-    sibling_digests,
-    take_snapshot,
-)
+from gateway.gate.snapshots import address_digests, answers_digest, fingerprint, sibling_digests
 from gateway.identity.agents import Caller, Status, confirm
 from gateway.mandates.signed import Mandate, mandates_of
 from gateway.policy.decision import decide, turned_away
 from gateway.policy.mandates import check_ahead, governing
-from gateway.policy.snapshot import ParsedCall, Stage
+from gateway.policy.snapshot import ParsedCall
+from gateway.policy.threads import key_refusal
 from gateway.policy.tools import REVIEW
 from gateway.store.calls import guards, records, remarks, texts
 from gateway.store.calls.call import AnsweredMessage, Request, Subjects
@@ -81,7 +76,10 @@ def plan(
     skims = (
         thrifty
         and (arriving.size > LARGE_BYTES or tool.rule.is_setup)
-        and turned_away(tool, rights.status, rights.mandates, tx.latest, held=tx.held) is not None
+        and bool(
+            key_refusal(tool, call.agent_id, arriving.caller.thread_key, rights.mandates, tx.latest)
+            or turned_away(tool, rights.status, rights.mandates, tx.latest, held=tx.held)
+        )
     )
     read = skim_call if skims else parse_call
     parsed = read(tool, given.arguments, given.max_recipients, given.flaw)
@@ -132,8 +130,7 @@ def decided_ahead(tx: Transaction, arriving: ArrivingCall, max_proposals: int) -
     parsed = arriving.parsed
     if isinstance(parsed, Refusal) or tx.epoch != arriving.epoch:
         return arriving
-    call, message = arriving.call, arriving.message
-    snapshot = take_snapshot(tx, Stage.ARRIVAL, call, parsed, message, None, max_proposals)
+    snapshot = arriving.snapshot(tx, None, max_proposals)
     if (decision := decide(parsed, snapshot)).verdict != "refuse":
         return arriving
     needs = guards.needs_of_finding(arriving.fingerprint) if arriving.fingerprint else []

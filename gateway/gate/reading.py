@@ -12,6 +12,7 @@ from gateway.gate.own_tools import LONGEST_WAIT
 from gateway.gate.snapshots import message_id_of
 from gateway.gate.turns import Turns
 from gateway.hap.canonical import Json
+from gateway.identity.agents import ThreadKey
 from gateway.policy.reads import payload
 from gateway.policy.snapshot import ParsedCall
 from gateway.policy.tools import Tool
@@ -68,6 +69,7 @@ class Reads:
         oldest: float | None,
         on_progress: OnProgress | None = None,
         instead: Json | None = None,
+        key: ThreadKey | None = None,
     ) -> Reply:
         tool, values = parsed.tool, parsed.arguments.values | (instead or {})
         hap = window_meta(oldest) if tool.listing.target else {}
@@ -79,6 +81,10 @@ class Reads:
                     return in_someones_hands(tx, tool, oldest)
 
             hap["leave_out"] = await self._turns.heavy(call.agent_id, taken, patient=True)
+        if key and key.connector == tool.connector:
+            on_progress = None  # its words are the connector's, and may be about any thread
+            if tool.listing.target:  # so that a page of the list is filled from this thread
+                hap["thread"] = {"id": key.thread_id, "message": key.message_id}
         with telemetry.observed_connector(tool.connector) as meta:
             meta |= {"hap": hap} if hap else {}
             return await self._connectors.call(
@@ -86,7 +92,7 @@ class Reads:
             )
 
     async def wait(
-        self, call: Call, parsed: ParsedCall, oldest: float | None
+        self, call: Call, parsed: ParsedCall, oldest: float | None, key: ThreadKey | None = None
     ) -> tuple[Reply, bool]:
         """The last reply, and whether it is an empty list."""
         assert parsed.tool.rule.read
@@ -97,7 +103,7 @@ class Reads:
         while True:
             began = monotonic()
             turn = round(max(0, min(deadline - began, TURN_SECONDS)), 3)
-            reply = await self.fetch(call, parsed, oldest, None, {str(argument): turn})
+            reply = await self.fetch(call, parsed, oldest, None, {str(argument): turn}, key)
             if not _is_empty(reply):
                 return reply, False
             await asyncio.sleep(began + min(turn, SHORTEST_WAIT) - monotonic())

@@ -70,6 +70,7 @@ def take_snapshot(
             tx, _address_digest(tx.vault, tool, address), call.id
         ),
         is_left=_is_left(tx, parsed, message),
+        agent_id=call.agent_id,
     )
 
 

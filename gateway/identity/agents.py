@@ -33,10 +33,13 @@ class Agent:
     created_at: float
     paused_with: str | None = None
     """Set if it was paused together with others: `ALL`, or the id of its team."""
+    key_series: str | None = None
+    """Only the thread keys that name this one hold."""
 
 
 def _agent(row: Row[Any]) -> Agent:
-    return Agent(row.id, row.name, Status(row.status), row.created_at, row.paused_with)
+    status = Status(row.status)
+    return Agent(row.id, row.name, status, row.created_at, row.paused_with, row.key_series)
 
 
 def all_agents(tx: Transaction) -> list[Agent]:
@@ -118,6 +121,27 @@ def set_status(
         event = "agent_resumed" if status is Status.ACTIVE else f"agent_{status}"
         tx.record(event, agent_id=agent.id, by=by and by.id)
         tx.rights_changed()
+        if status is not Status.ACTIVE:
+            end_thread_keys(tx, agent)
+
+
+class ThreadKey(NamedTuple):
+    """What the key of one wake-up reaches. `thread_keys.py` has its text."""
+
+    connector: str
+    target: str | None
+    """The mailbox that was behind the connector."""
+    message_id: str
+    thread_id: str | None
+    """None where the message is a thread of its own."""
+    expires_at: float
+    series: str | None
+
+
+def end_thread_keys(tx: Transaction, agent: Agent) -> None:
+    """For good. The series is random, so that none comes round again after a restore."""
+    tx.execute(update(agents).where(agents.c.id == agent.id).values(key_series=new_id()))
+    tx.rights_changed()
 
 
 class Caller(NamedTuple):
@@ -125,8 +149,9 @@ class Caller(NamedTuple):
 
     agent_id: str
     digest: str | None = None
-    """None for a person at the command line, who has the database itself."""
+    """None for a thread's key, and for a person at the command line, who has the database."""
     expires_at: float | None = None
+    thread_key: ThreadKey | None = None
 
 
 def digest_of(secret: str) -> str:
@@ -136,6 +161,7 @@ def digest_of(secret: str) -> str:
 
 def new_key(tx: Transaction, agent: Agent, by: User | None = None) -> str:
     """Give the agent a key, in place of any that it has."""
+    end_thread_keys(tx, agent)
     key = "hap_" + secrets.token_urlsafe(32)
     old = credentials.c.grant_id.is_(None) | (credentials.c.grant_id == FROM_KEY)
     tx.execute(delete(credentials).where(credentials.c.agent_id == agent.id, old))
@@ -174,6 +200,15 @@ def confirm(tx: Transaction, caller: Caller) -> Agent:
     agent = agent_by_id(tx, caller.agent_id)
     if agent.status is Status.REVOKED or (caller.expires_at and caller.expires_at <= tx.now):
         raise unauthenticated()
+    if (key := caller.thread_key) and (
+        key.expires_at <= tx.latest
+        or key.series != agent.key_series
+        or agent.status is not Status.ACTIVE
+    ):
+        message = (
+            "The wake-up's key has expired, or a person has ended it. Stop, and wait for the next."
+        )
+        raise Refusal(Code.UNAUTHENTICATED, message, "Authorization")
     return agent
 
 

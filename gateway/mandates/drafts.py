@@ -152,7 +152,7 @@ def _checked_draft(file: MandateFile, catalog: Catalog, *, whole: bool) -> Draft
     if whole and not any(problem.path.startswith("scope") for problem in problems):
         problems += _reach_problems(draft, catalog)
     if whole and not unknown:
-        problems += _rule_problems(draft, catalog)
+        problems += [*_rule_problems(draft, catalog), *_isolation_problems(draft, catalog)]
     if problems:
         raise Invalid(problems)
     return draft
@@ -299,3 +299,29 @@ def _rule_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
     for bound in sorted(windows - set(draft.bounds)) if rules.reply_only else ():
         message = "is missing, so no message is recent enough for reply_only to answer. Add it."
         yield Problem(f"bounds.{bound}", message)
+
+
+def _isolation_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
+    """The same, for the rules that keep customers apart."""
+    rules, own = draft.file.rules, draft.manifests(catalog)
+    for name in ("one_thread", "thread_key_connectors"):
+        if getattr(rules, name) and not any(manifest.lister for manifest in own):
+            message = (
+                "cannot be enforced: none of the mandate's connectors gives wake-ups, which need "
+                "`threads` in its manifest. Add that, or remove the rule."
+            )
+            yield Problem(f"rules.{name}", message)
+    for index, id in enumerate(rules.thread_key_connectors):
+        if id not in catalog.manifests:
+            message = f"There is no connector {quote(id)}. {nearest(id, catalog.manifests)}"
+            yield Problem(f"rules.thread_key_connectors[{index}]", message)
+    if rules.other_customers == "allow":
+        if rules.own_details:
+            message = "only works with other_customers. Set that, or remove it."
+            yield Problem("rules.own_details", message)
+        return
+    silent = [manifest.id for manifest in own if manifest.hides_whose_it_reads]
+    if silent or not any(each.details for each in catalog.manifests.values()):
+        which = f"the manifest of {silent[0]} has no" if silent else "no manifest has"
+        message = f"cannot be enforced: {which} `details`. Add that, or remove the rule."
+        yield Problem("rules.other_customers", message)

@@ -37,6 +37,12 @@ def _phrases(items: tuple[str, ...]) -> tuple[str, ...]:
     return items
 
 
+def _own_details(items: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(0 < len(folded(item)) <= 2000 for item in items):
+        raise ValueError("each needs 1 to 2,000 visible characters.")
+    return items
+
+
 def _whole_number(value: Any) -> Any:
     is_digits = isinstance(value, str) and re.fullmatch(r"[0-9]{1,15}", value.strip())
     return int(value) if is_digits or (isinstance(value, float) and value.is_integer()) else value
@@ -62,6 +68,14 @@ class Rules(Document):
     """What happens when an agent or a colleague has answered the thread since the message came."""
     ask_if: Annotated[Names, AfterValidator(_phrases)] = Field((), max_length=1000)
     """Words or phrases that send a call to a person."""
+    other_customers: Annotated[Literal["allow", "ask", "refuse"], AnyCase] = "allow"
+    """What happens to a change that holds a detail which the agent has read of someone else."""
+    own_details: Annotated[Names, AfterValidator(_own_details)] = Field((), max_length=1000)
+    """The company's own numbers, addresses, domains and passages, which other_customers lets go."""
+    one_thread: StrictBool = False
+    """The agents work only with the key that a wake-up brings, whatever other mandates say."""
+    thread_key_connectors: Names = ()
+    """The other connectors that a wake-up's key may use, whole, as far as a mandate covers them."""
 
 
 def seconds(value: Any) -> int:

@@ -22,13 +22,14 @@ from typing import Literal, NamedTuple
 
 from gateway.errors import Check, Code, Refusal
 from gateway.hap.windows import DAY
-from gateway.identity.agents import Status
+from gateway.identity.agents import Status, ThreadKey
 from gateway.mandates.file_format import Rules
 from gateway.mandates.signed import Mandate, Parties
 from gateway.policy.mandates import content_hash, governing, mandate_checks, tool_checks
 from gateway.policy.reads import oldest_readable
-from gateway.policy.rules import minds_the_thread, needs_the_message
+from gateway.policy.rules import keeps_to_the_thread, minds_the_thread, needs_the_message
 from gateway.policy.snapshot import UNREAD, Arguments, ParsedCall, Snapshot, Stage
+from gateway.policy.threads import key_refusal, message_refusal
 from gateway.policy.tools import KEY, Tool, unreachable
 
 _ALREADY_SENT = Check(
@@ -63,6 +64,12 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
     if stage is not Stage.WHAT_IF and (stop := tool.unusable):
         return _stopped(stop)
 
+    # The caller's key reaches the tool. Under `one_thread` a standing key reaches none.
+    is_the_agents = stage in (Stage.ARRIVAL, Stage.WHAT_IF)
+    caller = snapshot.agent_id, snapshot.thread_key, snapshot.mandates, snapshot.now
+    if is_the_agents and (stop := key_refusal(tool, *caller)):
+        return _stopped(stop)
+
     # 2. Its arguments could be read. An agent that may not use the tool at all is told only that,
     # so its arguments need no more reading than finds a duplicate.
     skimmed_duplicate = call.problem is UNREAD and snapshot.duplicate_of
@@ -70,6 +77,10 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
         standing = snapshot.agent_status, snapshot.mandates, snapshot.now
         away = turned_away(tool, *standing, held=snapshot.held) if stage is Stage.ARRIVAL else None
         return away or _stopped(call.problem)
+
+    # With a thread's key, the message that they name is in that thread.
+    if stage is Stage.ARRIVAL and (stop := message_refusal(call, snapshot)):
+        return _stopped(stop)
 
     # 3. The call is no duplicate. One that is gets the first call's answer, even if its agent is
     # now paused or at a limit. An approved call is not asked again: it holds its own guards.
@@ -85,7 +96,10 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
 
     # 5. The message that the call answers was looked up, if a mandate needs it.
     missing = stage in (Stage.ARRIVAL, Stage.EDIT, Stage.REOPENING) and snapshot.message is None
-    if missing and any(needs_the_message(r, tool) for r in _rules_for(call, snapshot.mandates)):
+    is_held = keeps_to_the_thread(call, snapshot.thread_key)
+    if missing and any(
+        is_held or needs_the_message(r, tool) for r in _rules_for(call, snapshot.mandates)
+    ):
         return _stopped(_not_looked_up() if call.reachable else unreachable(tool))
 
     # 6. A mandate allows it, alone or with a person's yes. mandates.py and rules.py have these.
@@ -163,9 +177,14 @@ def is_paused(agent_status: Status, *, held: bool) -> bool:
     return held or agent_status is Status.PAUSED
 
 
-def needs_look_up(mandates: Sequence[Mandate], tool: Tool, arguments: Arguments) -> bool:
-    rules = _rules_for(ParsedCall(tool, arguments), mandates)
-    return any(needs_the_message(each, tool) or minds_the_thread(each, tool) for each in rules)
+def needs_look_up(
+    mandates: Sequence[Mandate], tool: Tool, arguments: Arguments, key: ThreadKey | None = None
+) -> bool:
+    call = ParsedCall(tool, arguments)
+    return any(
+        needs_the_message(r, tool) or minds_the_thread(r, tool) or keeps_to_the_thread(call, key)
+        for r in _rules_for(call, mandates)
+    )
 
 
 def _rules_for(call: ParsedCall, mandates: Sequence[Mandate]) -> list[Rules]:

@@ -1,6 +1,7 @@
 """The read window: how old a message may be, and holding what was read to that."""
 
 import json
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -48,24 +49,55 @@ def payload(result: Json) -> Any:
 
 def within_window(result: Json, rule: ReadRule, oldest: float) -> Json:
     """A list loses its older items. A single older item, or a result with no date, is refused."""
+
+    def recent(items: list[Any]) -> list[Any]:
+        dates = [date_at(item, rule.date_path or "") for item in items]
+        if dates and all(date is None for date in dates):
+            raise ValueError("no date")
+        return [item for item, date in zip(items, dates, strict=True) if date and date >= oldest]
+
+    message = f"{too_old(rule).detail} Leave it to a person."
+    refusal = Refusal(Code.OUTSIDE_READ_WINDOW, message, rule.age_bound)
     try:
-        if rule.with_media and (item := _item_before_media(result)):
-            _recent(item, rule.model_copy(update={"items_path": None}), oldest)
-            return result
-        blocks = [(block, _block_json(block)) for block in result.get("content", ())]
+        return with_items(result, rule, recent, refusal)
     except ValueError:
         raise _undated(rule) from None
+
+
+def with_items(
+    result: Json, rule: ReadRule, keep: Callable[[list[Any]], list[Any]], refusal: Refusal
+) -> Json:
+    """With only the items that `keep` gives. Raises `refusal` if that drops a result's one item.
+
+    Raises ValueError for a result that is not JSON.
+    """
+
+    def narrowed(value: Any, items_path: str | None = rule.items_path) -> Any:
+        items = value_at(value, items_path) if items_path else None
+        items = items if isinstance(items, list) else value
+        if not isinstance(items, list):
+            if not keep([value]):
+                raise refusal
+            return value
+        if len(kept := keep(items)) == len(items):
+            return value
+        return kept if items is value else _with(value, str(items_path).split("."), kept)
+
+    if rule.with_media and (item := _item_before_media(result)):
+        narrowed(item, None)
+        return result
+    blocks = [(block, _block_json(block)) for block in result.get("content", ())]
     changes: Json = {}
-    kept = [(block, value, _recent(value, rule, oldest)) for block, value in blocks]
-    if any(recent is not value for _, value, recent in kept):
+    kept = [(block, value, narrowed(value)) for block, value in blocks]
+    if any(left is not value for _, value, left in kept):
         changes["content"] = [
-            block | {"text": json.dumps(recent, indent=2, ensure_ascii=False)}
-            for block, _, recent in kept
+            block | {"text": json.dumps(left, indent=2, ensure_ascii=False)}
+            for block, _, left in kept
         ]
     if "structuredContent" in result:
         structured = result["structuredContent"]
-        if (recent := _recent(structured, rule, oldest)) is not structured:
-            changes["structuredContent"] = recent
+        if (left := narrowed(structured)) is not structured:
+            changes["structuredContent"] = left
     return result | changes if changes else result
 
 
@@ -83,26 +115,6 @@ def _block_json(block: Any) -> Any:
         return json.loads(block["text"])
     except RecursionError:
         raise ValueError("too deep") from None
-
-
-def _recent(value: Any, rule: ReadRule, oldest: float) -> Any:
-    date_path = rule.date_path or ""
-    items = value_at(value, rule.items_path) if rule.items_path else None
-    items = items if isinstance(items, list) else value
-    if isinstance(items, list):
-        dates = [date_at(item, date_path) for item in items]
-        if dates and not any(dates):
-            raise _undated(rule)
-        kept = [item for item, date in zip(items, dates, strict=True) if date and date >= oldest]
-        if len(kept) == len(items):
-            return value
-        return kept if items is value else _with(value, str(rule.items_path).split("."), kept)
-    if (date := date_at(value, date_path)) is None:
-        raise _undated(rule)
-    if date < oldest:
-        message = f"{too_old(rule).detail} Leave it to a person."
-        raise Refusal(Code.OUTSIDE_READ_WINDOW, message, rule.age_bound)
-    return value
 
 
 def _with(value: Json, path: list[str], items: list[Any]) -> Json:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from gateway.errors import Check, Code, quote
 from gateway.hap.canonical import Json
+from gateway.identity.agents import ThreadKey
 from gateway.mandates.addresses import Address
 from gateway.mandates.file_format import Rules
 from gateway.mandates.signed import Mandate
@@ -41,6 +42,15 @@ def minds_the_thread(rules: Rules, tool: Tool) -> bool:
     return rules.second_reply != "allow" and tool.rule.effect == "reply" and tool.follows_threads
 
 
+def keeps_to_the_thread(call: ParsedCall, key: ThreadKey | None) -> bool:
+    """Whether it is a reply with a thread's key, which goes only to that thread's people."""
+    return (
+        key is not None
+        and key.connector == call.tool.connector
+        and call.tool.rule.effect == "reply"
+    )
+
+
 def rule_checks(
     mandate: Mandate, call: ParsedCall, snapshot: Snapshot, phrases: Check | None = None
 ) -> Iterator[Check]:
@@ -51,6 +61,8 @@ def rule_checks(
     else:
         if rules.reply_only:
             yield from _reply_only_checks(mandate, call, snapshot)
+        elif keeps_to_the_thread(call, snapshot.thread_key):
+            yield _thread_check(rules, arguments.recipients, message or _UNSEEN)
         if rules.second_reply != "allow" and arguments.answers is not None:
             in_the_thread = message is not None and message.thread.is_answered
             yield second_reply_check(rules, in_the_thread or snapshot.is_answered())
@@ -80,7 +92,7 @@ def _handling_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> 
     takers = mandate.terms.file.rules.also_allowed
     for field, address in call.arguments.recipients:
         is_ours = _is_ours(address.bare, message.about)
-        if is_ours or not _is_among(address.bare, takers):
+        if is_ours or not is_among(address.bare, takers):
             why = _OWN_ADDRESS if is_ours else "is not in the rule also_allowed."
             way = (
                 f"Hand it over to {_some(takers)}." if takers else "Leave the message to a person."
@@ -128,7 +140,7 @@ def recipients_check(
     about: Circumstances = _NOTHING_KNOWN,
 ) -> Check:
     """`argument` is where a call names the message. `sender` is None if this one names none."""
-    is_relayed = sender is not None and _is_among(sender, rules.relays)
+    is_relayed = sender is not None and is_among(sender, rules.relays)
     admitted = {about.reply_to if is_relayed else sender}
     if rules.reply_all:  # a relay's check says nothing of whom its writer named
         admitted |= set(about.others if about.is_verified and not is_relayed else about.written_to)
@@ -145,7 +157,7 @@ def recipients_check(
             why = "is in the rule relays, so no reply goes to it. Leave it out."
         elif bare in admitted:
             trusts_the_message = True
-        elif not _is_among(bare, rules.also_allowed):
+        elif not is_among(bare, rules.also_allowed):
             why = _why_not_admitted(rules, bare, sender, argument, about)
         if why:
             detail = f"{quote(bare)} (in {field}) {why}".strip()
@@ -153,6 +165,24 @@ def recipients_check(
     if about.doubt and trusts_the_message:
         return Check("reply_only", "ask", f"The message {about.doubt}.", Code.PROPOSAL_REQUIRED)
     return Check("reply_only", "pass", "Every recipient is the sender, or is also allowed.")
+
+
+def _thread_check(rules: Rules, recipients: Recipients, message: AnsweredMessage) -> Check:
+    """Anyone can put a stranger in Cc of a forged mail, so those count only as for reply_all."""
+    about = message.about
+    theirs = {
+        message.sender,
+        about.reply_to,
+        *(about.others if about.is_verified else about.written_to),
+    }
+    for field, (bare, _) in recipients:
+        if bare not in theirs and not is_among(bare, rules.also_allowed):
+            detail = (
+                f"{quote(bare)} (in {field}) is outside this key's thread. Write only to the "
+                "sender of a message in its inbox."
+            )
+            return Check("thread_key", "fail", detail, Code.OUTSIDE_THREAD)
+    return Check("thread_key", "pass", "Every recipient is in the key's thread, or also allowed.")
 
 
 def _is_ours(address: str, about: Circumstances) -> bool:
@@ -208,7 +238,7 @@ def _some(destinations: Sequence[str]) -> str:
     return " or ".join(each if "@" in each else f"someone at {each}" for each in destinations[:3])
 
 
-def _is_among(address: str, destinations: Collection[str]) -> bool:
+def is_among(address: str, destinations: Collection[str]) -> bool:
     return address in destinations or address.rpartition("@")[2] in destinations
 
 
@@ -230,7 +260,7 @@ def counted_recipients(rules: Rules, call: ParsedCall) -> list[str]:
     if not rules.replies_per_sender_daily or call.tool.rule.effect != "reply":
         return []
     addresses = dict.fromkeys(address.bare for _, address in call.arguments.recipients)
-    return [address for address in addresses if not _is_among(address, rules.also_allowed)]
+    return [address for address in addresses if not is_among(address, rules.also_allowed)]
 
 
 def _count_check(rules: Rules, addresses: Sequence[str], snapshot: Snapshot) -> Check:

@@ -9,7 +9,7 @@ from gateway.errors import Check, Code, Refusal
 from gateway.hap.canonical import Json, Values
 from gateway.hap.content import Binding
 from gateway.hap.windows import NO_OTHERS, OtherUsage, Usage
-from gateway.identity.agents import Status
+from gateway.identity.agents import Status, ThreadKey
 from gateway.mandates.addresses import Address
 from gateway.mandates.signed import Mandate
 from gateway.policy.tools import Tool
@@ -117,3 +117,8 @@ class Snapshot(NamedTuple):
     person who approved it had looked."""
     is_left: bool = False
     """Whether a person has taken the message that the call is about, or one of its siblings."""
+    agent_id: str = ""
+    thread_key: ThreadKey | None = None
+    """At an arrival, the wake-up's key that the call came with."""
+    is_in_thread: bool | None = None
+    """Whether the message that the call names is in that key's thread. None if that is unknown."""

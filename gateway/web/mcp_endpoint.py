@@ -24,7 +24,8 @@ from gateway.gate.pipeline import Gate, ToolCall
 from gateway.gate.planning import LARGE_BYTES
 from gateway.gate.strict_json import Parsed, TooDeep, count_values, read_json
 from gateway.hap.canonical import Json
-from gateway.identity.agents import Caller, authenticate, recognise, unauthenticated
+from gateway.identity.agents import Caller, authenticate, confirm, recognise, unauthenticated
+from gateway.identity.thread_keys import holder_of
 from gateway.rates import HeldBytes, RateLimit, Share
 from gateway.settings import MEGABYTE
 from gateway.upstream.messages import compact
@@ -92,15 +93,24 @@ class McpEndpoint:
         scheme, _, secret = headers.get("authorization", "").strip().partition(" ")
         if scheme.lower() != "bearer" or not (secret := secret.strip()):
             raise unauthenticated()
-        if from_memory and (caller := recognise(self._app.database, secret)):
-            return caller
+        database = self._app.database
+        woken = holder_of(database.vault, secret)
+        known = woken or recognise(database, secret)
+        # An expired key of a thread must not use up its agent's rate.
+        has_expired = (
+            key := woken and woken.thread_key
+        ) and key.expires_at <= database.remembered().now
+        if from_memory and known and not has_expired:
+            return known
         try:
-            return await self._app.database.read_async(lambda tx: authenticate(tx, secret))
+            if woken:
+                await database.read_async(partial(confirm, caller=woken))
+            return woken or await database.read_async(lambda tx: authenticate(tx, secret))
         except SQLAlchemyError:
             message = "The gateway cannot use its database. Nothing was forwarded. Try again later."
             raise Refusal(Code.GATEWAY_UNAVAILABLE, message, None, 5) from None
         except Refusal:
-            if recognise(self._app.database, secret):
+            if woken or recognise(database, secret):
                 raise  # a token that has run out is no guess, and only a 401 makes a client refresh
             # Only failures are slowed: agents behind one proxy must not lock each other out.
             if wait := self._failures.take((scope.get("client") or ("",))[0]):

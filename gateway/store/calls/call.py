@@ -286,6 +286,7 @@ class _AnyChanges(Changes, total=False):
     state: State
     settled_at: float | None
     subjects: Subjects
+    thread: str
 
 
 @dataclass(frozen=True)
@@ -319,6 +320,8 @@ class Call:
     outcome: Outcome = NO_OUTCOME
     subjects: Subjects | None = dataclasses.field(default=None, compare=False, repr=False)
     """Only on its way to being stored, if they were worked out before the lock."""
+    thread: str | None = None
+    """If it came with a thread's key: that key's connector, a colon, and the thread's digest."""
 
     def but(self, **changes: Unpack[_AnyChanges]) -> "Call":
         """`dataclasses.replace`, at a tenth of the cost: a call is copied six times on its way."""

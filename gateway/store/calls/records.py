@@ -45,7 +45,7 @@ class Summary(NamedTuple):
     due_at: float | None
 
 
-_FIXED = ("id", "at", "agent_id", "tool", "connector", "kind", "decision", "repeat_of")
+_FIXED = ("id", "at", "agent_id", "tool", "connector", "kind", "decision", "repeat_of", "thread")
 _MOVING = (
     *("code", "mandate_id", "ticket_id", "pin", "answers"),
     *("proposed_at", "expires_at", "due_at", "settled_at"),
@@ -222,6 +222,20 @@ def waiting_of_agent(tx: Transaction, agent_id: str) -> Iterator[Call]:
 
 def waiting_under_mandate(tx: Transaction, mandate_id: str) -> Iterator[Call]:
     return open_calls(tx, WAITING, calls.c.mandate_id == mandate_id, text=False)
+
+
+def proposals_in_thread(
+    tx: Transaction, agent_id: str, thread: str, answers: str | None, most: int
+) -> list[Call]:
+    """The agent's latest that were made with a key of the thread, or answer its one message."""
+    c = calls.c
+    found = {
+        row.seq: row
+        for about in (c.thread == thread, c.answers == (answers or ""))
+        for row in tx.execute(select(calls).where(about, c.proposed_at + 0 > 0))
+        if row.agent_id == agent_id
+    }
+    return list(_calls(tx, (found[seq] for seq in sorted(found)[-most:]), text=False))
 
 
 def lock_of_agent(agent_id: str) -> str:

@@ -55,6 +55,7 @@ class RecordedCall:
     sealed_outcome: bytes | None
     database: Database | None = None
     """For arguments that are stored apart."""
+    thread: str | None = None
 
     @cached_property
     def request(self) -> Request:
@@ -71,12 +72,12 @@ class RecordedCall:
         return decrypt_outcome(self.vault, self.id, sealed) if sealed else Outcome()
 
 
-_COLUMNS = [calls.c[each.name] for each in fields(RecordedCall)[1:-1]]
+_COLUMNS = [calls.c[each.name] for each in fields(RecordedCall)[1:] if each.name != "database"]
 
 
 def _recorded(database: Database, columns: Sequence[Any]) -> RecordedCall:
-    call = RecordedCall(database.vault, *columns)
-    call.database = database
+    call = RecordedCall(database.vault, *columns[:-1])
+    call.database, call.thread = database, columns[-1]
     return call
 
 

@@ -53,6 +53,8 @@ calls = Table(
     Column("open", Text),
     # Null until its rows in `call_subjects` are written, as for a call of an earlier release.
     Column("is_searchable", Boolean),
+    Column("thread", Text),
+    _sparse_index("thread"),
     Index("ix_calls_to_note", "seq", sqlite_where=_NOT_NOTED, postgresql_where=_NOT_NOTED),
     _sparse_index("open", "agent_id"),
     _sparse_index("answers", "state"),

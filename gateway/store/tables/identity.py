@@ -28,6 +28,8 @@ agents = Table(
     Column("created_at", Double, nullable=False),
     # Set while it is paused together with others: "all", or the id of its team.
     Column("paused_with", Text),
+    # Each of its thread keys names this. A new one ends them all.
+    Column("key_series", Text),
 )
 
 teams = Table(

@@ -1,0 +1,128 @@
+"""What a thread's key reaches, and what a standing key does under `one_thread`.
+
+The gateway holds a key to its thread itself. It does not rely on the connector for that.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gateway.catalog.manifests import Threads
+from gateway.errors import Code, Refusal
+from gateway.hap.canonical import Json
+from gateway.identity.agents import ThreadKey
+from gateway.mandates.signed import Mandate
+from gateway.policy.reads import value_at, with_items
+from gateway.policy.snapshot import ParsedCall, Snapshot
+from gateway.policy.tools import Tool
+
+
+def in_force(mandates: Sequence[Mandate], now: float) -> list[Mandate]:
+    """A suspended mandate allows nothing, but what it forbids still holds."""
+    return [m for m in mandates if m.revoked_at is None and now < m.grant.expires_at]
+
+
+def standing_key_refusal(agent_id: str, mandates: Sequence[Mandate], now: float) -> Refusal | None:
+    """An owner who calls by hand is none of the mandate's agents, and so is not held to it."""
+    strict = [m for m in mandates if m.terms.file.rules.one_thread and agent_id in m.parties.agents]
+    if not (strict and in_force(strict, now)):
+        return None
+    message = (
+        "A mandate of yours has the rule one_thread, so this key or token reads and sends nothing. "
+        "Use the key that a wake-up brings. A person sets those up with `hap-gateway agent wake`."
+    )
+    return Refusal(Code.THREAD_KEY_REQUIRED, message, "Authorization")
+
+
+def key_refusal(
+    tool: Tool, agent_id: str, key: ThreadKey | None, mandates: Sequence[Mandate], now: float
+) -> Refusal | None:
+    """Why no call of the tool can be made with the caller's key, whatever its arguments."""
+    if key is None:
+        return standing_key_refusal(agent_id, mandates, now)
+    if tool.connector != key.connector:
+        if _is_opened_to(key, tool.connector, mandates, now):
+            return None
+        why = f"{tool.name} is another connector's, which thread_key_connectors does not name"
+    elif tool.listing.up and tool.listing.target != key.target:
+        why = "its mailbox has been replaced"
+    elif not _keeps_to_a_thread(tool):
+        why = f"{tool.name} is about no thread"
+    else:
+        return None
+    message = f"This key reaches only the thread of its wake-up, and {why}. Do without it."
+    return Refusal(Code.OUTSIDE_THREAD, message, "name")
+
+
+def _is_opened_to(key: ThreadKey, connector: str, mandates: Sequence[Mandate], now: float) -> bool:
+    """Only a mandate over the key's own connector can open another, and none overrules one that
+    has `one_thread`."""
+    own = [m for m in in_force(mandates, now) if key.connector in (m.terms.connectors or ())]
+    opening = [
+        m
+        for m in own
+        if connector in m.terms.file.rules.thread_key_connectors and m.status(now) == "active"
+    ]
+    return bool(opening) and all(m in opening for m in own if m.terms.file.rules.one_thread)
+
+
+def _keeps_to_a_thread(tool: Tool) -> bool:
+    rule, read = tool.rule, tool.rule.read
+    if tool.manifest.threads is None:
+        return False
+    return bool(rule.answers if rule.is_change else read and (read.id_argument or read.messages))
+
+
+def named_message(call: ParsedCall) -> tuple[str, Any]:
+    """The argument that names the message which the call is about, and its value or None."""
+    rule = call.tool.rule
+    name = rule.answers.argument if rule.answers else (rule.read and rule.read.id_argument) or ""
+    return name, call.arguments.values.get(name)
+
+
+def message_refusal(call: ParsedCall, snapshot: Snapshot) -> Refusal | None:
+    """A message that does not exist is refused like one of another thread."""
+    key, read = snapshot.thread_key, call.tool.rule.read
+    if key is None or key.connector != call.tool.connector or snapshot.is_in_thread:
+        return None
+    argument, named = named_message(call)
+    if named is None and read and read.messages:
+        return None
+    # The first call's answer may be another thread's, so a repeat does not get it.
+    repeat = " It repeats an earlier call, so do not reword it." * bool(snapshot.duplicate_of)
+    if named is not None and snapshot.is_in_thread is None:
+        message = f"The message in {argument} could not be looked up just now.{repeat} Try again."
+        return Refusal(Code.CONNECTOR_UNAVAILABLE, message, None, 5)
+    message = (
+        f"This key reaches only the thread of its wake-up. Set {argument} to the id of a message "
+        f"in that thread.{repeat}"
+    )
+    return Refusal(Code.OUTSIDE_THREAD, message, argument)
+
+
+def as_id(value: Any) -> str | None:
+    return str(value) if type(value) in (int, str) else None
+
+
+def is_in_reach(message: Any, threads: Threads, key: ThreadKey) -> bool:
+    if as_id(value_at(message, threads.id_path)) == key.message_id:
+        return True
+    thread_id = as_id(value_at(message, threads.thread_path or ""))
+    return thread_id is not None and thread_id == key.thread_id
+
+
+def within_thread(result: Json, tool: Tool, key: ThreadKey) -> Json:
+    """A list loses the messages of other threads. One such message alone is refused."""
+    threads, read = tool.manifest.threads, tool.rule.read
+    if tool.connector != key.connector or not (threads and read and read.messages):
+        return result
+    refusal = Refusal(
+        Code.OUTSIDE_THREAD,
+        "The result is not of this key's thread, or does not show its thread. Ask for another.",
+        read.id_argument,
+    )
+    try:
+        return with_items(
+            result, read, lambda items: [m for m in items if is_in_reach(m, threads, key)], refusal
+        )
+    except ValueError:
+        raise refusal from None
