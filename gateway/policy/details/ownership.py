@@ -1,0 +1,128 @@
+"""Whose a detail is, given who holds its keys."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import accumulate
+
+from gateway.policy.details.emails import email_addresses, is_open_to_all, writer_key
+from gateway.policy.details.keys import details
+from gateway.policy.details.text import Plain
+from gateway.policy.details.values import Foreign, Found, Holders, Kind, Prefix, Role
+
+MOST_HOLDERS = 8
+_MANY = 3
+"""So many correspondents share a form's boilerplate, or were sent the same hotline."""
+_MANY_FOR_A_WRITTEN_DETAIL = 5
+"""A household or an office shares an address and an order, which stay theirs."""
+_DOMAIN = re.compile(r"\*?@?((?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,63})")
+_ADJOINING = re.compile(r"[\W_]{0,4}")
+
+
+class Company:
+    """The company's own details.
+
+    `listed` is free text: numbers, addresses, paragraphs and domains. `addresses` are the email
+    addresses and domains of the mailboxes, of the colleagues and of the relays.
+    """
+
+    def __init__(self, listed: Sequence[str], addresses: Collection[str]) -> None:
+        self._keys: set[str] = set()
+        self._domains: set[str] = set()
+        for entry in (*listed, *addresses):
+            plain = Plain(entry.strip())
+            if domain := _DOMAIN.fullmatch(plain.lower):
+                self._domains.add(domain[1])
+            self._keys.update(detail.key for detail in details(plain, sampled=False))
+        own = _email_keys(addresses)
+        self._domains.update(d for key in own if not is_open_to_all(d := key.rpartition("@")[2]))
+        self._keys.update([writer_key(key) for key in self._keys if key.startswith(Prefix.EMAIL)])
+
+    def has(self, key: str) -> bool:
+        """A domain does not cover the writer's key, so a customer who writes from it keeps hers."""
+        if key.startswith(Prefix.EMAIL) and key.rpartition("@")[2] in self._domains:
+            return True
+        return key in self._keys
+
+
+def foreign(
+    text: str,
+    found: Sequence[Found],
+    holders: Mapping[str, Holders],
+    company: Company,
+    recipients: Collection[str],
+) -> list[Foreign]:
+    """The spans of the text that are other correspondents', in the order of the text."""
+    own = _email_keys(recipients)
+    suspects: list[Foreign] = []
+    harmless: list[tuple[int, int]] = []
+    for key, kind, start, end in found:
+        held = holders.get(key)
+        if key.startswith(Prefix.WRITER):
+            # It matters only where the address's domain is all that makes it the company's.
+            address = Prefix.EMAIL + key.removeprefix(Prefix.WRITER)
+            is_free = address in own or (address in holders and _is_free(holders[address], kind))
+            if is_free or company.has(key) or not company.has(address):
+                continue
+        if key in own or company.has(key) or (held and _is_free(held, kind)):
+            if kind is not Kind.PASSAGE:
+                harmless.append((start, end))
+        elif held and (person := _owner(held, kind)) is not None:
+            suspects.append(Foreign(kind, start, end, person))
+    return _merged(text, _outside(suspects, harmless)) if suspects else []
+
+
+def _email_keys(addresses: Iterable[str]) -> set[str]:
+    return {detail.key for each in addresses for detail in email_addresses(Plain(each).lower)}
+
+
+def _is_free(held: Holders, kind: Kind) -> bool:
+    """Whether the recipients know it, it is the company's, or too many hold it to be anyone's."""
+    roles = {role for role, _ in held.first}
+    if held.is_known or Role.OURS in roles:
+        return True
+    people = {person for role, person in held.first if role != Role.SAW}
+    is_written = Role.WROTE in roles and kind is not Kind.PASSAGE
+    return len(people) >= (_MANY_FOR_A_WRITTEN_DETAIL if is_written else _MANY)
+
+
+def _owner(held: Holders, kind: Kind) -> int | None:
+    # The words of our own mail are templates, which go to one customer after another.
+    weakest = Role.WROTE if kind is Kind.PASSAGE else Role.WAS_SENT
+    return next((person for role, person in held.first if role <= weakest), None)
+
+
+def _outside(suspects: list[Foreign], harmless: list[tuple[int, int]]) -> list[Foreign]:
+    """A harmless detail clears its parts, such as a bank code. A part never clears the whole."""
+    harmless.sort()
+    starts = [start for start, _ in harmless]
+    reach = [0, *accumulate((end for _, end in harmless), max)]
+
+    def is_cleared(each: Foreign) -> bool:
+        if each.kind is Kind.PASSAGE:
+            # Two mails that give the company's address share its words, and a few around it.
+            middle = (each.start + each.end) // 2
+            return reach[bisect_right(starts, middle)] > middle
+        return each.kind is not Kind.EMAIL and reach[bisect_right(starts, each.start)] >= each.end
+
+    return [each for each in suspects if not is_cleared(each)]
+
+
+def _merged(text: str, suspects: list[Foreign]) -> list[Foreign]:
+    """A merged span has the kind of its first and longest detail. A passage gives way to any."""
+    merged: list[Foreign] = []
+    latest: dict[int, int] = {}
+    for each in sorted(suspects, key=lambda each: (each.start, -each.end)):
+        index = latest.get(each.person)
+        last = None if index is None else merged[index]
+        if (
+            index is not None
+            and last
+            and (each.start <= last.end or _ADJOINING.fullmatch(text, last.end, each.start))
+        ):
+            kind = each.kind if last.kind is Kind.PASSAGE else last.kind
+            merged[index] = last._replace(kind=kind, end=max(last.end, each.end))
+        else:
+            latest[each.person] = len(merged)
+            merged.append(each)
+    return merged
