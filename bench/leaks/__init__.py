@@ -1,0 +1,1 @@
+"""How many copied details `other_customers` stops, and how many ordinary replies with them."""
