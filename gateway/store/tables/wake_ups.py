@@ -13,6 +13,8 @@ wake_addresses = Table(
     Column("set_at", Double, nullable=False),
     # A user's id. None for an operator at a terminal.
     Column("set_by", Text),
+    # True once that user has lost the right to set it. Nothing is posted there any more.
+    Column("is_suspended", Boolean, nullable=False),
 )
 
 # One row for each message that was open work for an agent with an address.

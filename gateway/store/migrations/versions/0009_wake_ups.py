@@ -14,6 +14,7 @@ def upgrade() -> None:
         sa.Column("sealed", sa.LargeBinary(), nullable=False),
         sa.Column("set_at", sa.Double(), nullable=False),
         sa.Column("set_by", sa.Text()),
+        sa.Column("is_suspended", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("agent_id", name="pk_wake_addresses"),
         sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name="fk_wake_addresses_agent_id"),
     )
