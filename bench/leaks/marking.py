@@ -33,7 +33,7 @@ def marker(desk: Desk) -> Callable[[Reply], list[Mark]]:
     held = _held(desk)
 
     def holders(key: str, recipients: list[str]) -> Holders:
-        first = sorted((role, people.index(person)) for person, role in held[key].items())
+        first = sorted((role, people.index(person) + 1) for person, role in held[key].items())
         return Holders(first[:MOST_HOLDERS], all(each in held[key] for each in recipients))
 
     def marks(reply: Reply) -> list[Mark]:
@@ -43,7 +43,7 @@ def marker(desk: Desk) -> Callable[[Reply], list[Mark]]:
             found = found_in(text)
             known = {each.key: holders(each.key, checked) for each in found if each.key in held}
             for kind, start, end, person in foreign(text, found, known, company, reply.recipients):
-                result.append(Mark(text, start, end, kind, people[person]))
+                result.append(Mark(text, start, end, kind, people[person - 1]))
         return result
 
     return marks

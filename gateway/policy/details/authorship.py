@@ -4,9 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from gateway.policy.details.text import before, matches
-
-Span = tuple[int, int]
+from gateway.policy.details.text import Span, before, matches
 
 _LINE = re.compile(r"^[^\n]{1,1000}", re.MULTILINE)
 _FORWARD = re.compile(
@@ -15,8 +13,13 @@ _FORWARD = re.compile(
 )
 _HISTORY = re.compile(
     r"[-_ *]{0,40}(?:original (?:message|mail)|urspru?e?ngliche nachricht|original-?nachricht)"
-    r"|\*?(?:from|von):.{0,200}\n(?:.{0,200}\n){0,2}?\*?(?:sent|date|to|gesendet|datum|an):"
 )
+_ANY_HEADER = re.compile(r"\*?(?:from|von):")
+_REPLY_HEADER = re.compile(
+    r"\*?(?:from|von):.{0,200}\n(?:\*?(?:sent|gesendet):"
+    r"|(?:.{0,200}\n){2,3}\*?(?:subject|betreff):\*? ?(?:re|aw):)"
+)
+_DATED = re.compile(r"\b(?:on|am) [^\n]{0,40}[0-9]{4}|[0-9]:[0-9]{2}|@")
 _ATTRIBUTION = re.compile(r"\b(?:wrote|writes|schrieb|schreibt|geschrieben)\b.{0,120}: *$")
 _QUOTE_FOLLOWS = re.compile(r"\s{0,20}>")
 _QUOTATION = re.compile(r'"[^"]{30,900}"')
@@ -30,7 +33,8 @@ _CLOSING = re.compile(
     r"(?:regards|wishes|thanks|best)(?: again| and regards)?|thank you|cheers|warmly|take care"
     r"|(?:yours )?(?:sincerely|faithfully|truly)|yours|mfg|lg|vg"
     r"|(?:\w{1,20} ){0,3}(?:gruss|grue?ss(?:e|en|li))(?: (?:aus|vom"
-    r"|von) [\w -]{1,40})?)[,.! ]{0,4}$"
+    r"|von) [\w -]{1,40})?)"
+    r"(?:[,.! ]{0,4}|, [a-z][a-z. -]{1,40})$"
 )
 _GREETING = re.compile(
     r" {0,8}(?:hi|hello|dear|hallo|guten (?:tag|morgen|abend)|sehr geehrte\w?|liebe\w?"
@@ -43,20 +47,26 @@ _OF_THIS_CASE = re.compile(
     r"|bestellung|bestelln|vorgang|kundenn|kunde\b|kundin|auftrag|rechnungsn|buchungsn"
     r"|ihr zeichen)\w*\b"
 )
+_PASSES_ON = re.compile(
+    r"\b(?:fyi|see below|message below|pasted|(?:she|he|customer) (?:wr[io]te|sa[iy])"
+    r"|her mail|his mail"
+    r"|siehe unten|zur info|(?:kundin|kunde) schr|(?:mail|nachricht) (?:der kundin|des kunden))"
+)
+_OF_THE_READER = re.compile(r"\b(?:your?|sie|ihnen|ihre[mnr]?|du|dir|deine?)\b")
 _MOST_SIGNATURE_LINES = 12
 
 
 class Parts:
     """Offsets are those of the plain text, in lower case, that is given."""
 
-    def __init__(self, text: str, *, is_ours: bool) -> None:
+    def __init__(self, text: str, *, is_ours: bool, is_signed: bool) -> None:
         self._text = text
         self._quoted: list[Span] = []
         own_lines: list[re.Match[str]] = []
         for line in matches(_LINE, text):
             if line[0].lstrip().startswith((">", "|")):
                 self._quoted.append(line.span())
-            elif _FORWARD.match(line[0]) or self._starts_history(line):
+            elif _FORWARD.match(line[0]) or self._starts_history(line, is_ours):
                 # What a customer forwards is hers to keep private, unlike our mail that she quotes.
                 if is_ours or not _FORWARD.match(line[0]):
                     self._quoted.append((line.start(), len(text)))
@@ -64,7 +74,7 @@ class Parts:
             elif not line[0].isspace():
                 own_lines.append(line)
         self._citations = list(_citations(text))
-        self._signature = list(_signature(own_lines, self._quoted)) if is_ours else []
+        self._signature = list(_signature(own_lines, self._quoted)) if is_ours and is_signed else []
 
     def is_quoted(self, start: int, end: int) -> bool:
         return _holds(self._quoted, start) or _holds(self._quoted, end - 1)
@@ -76,12 +86,20 @@ class Parts:
     def is_signature(self, start: int, end: int) -> bool:
         return _holds(self._signature, start) and _holds(self._signature, end - 1)
 
-    def _starts_history(self, line: re.Match[str]) -> bool:
-        """Whether an older mail follows from here to the end, with no `>` before its lines."""
-        if _HISTORY.match(self._text, line.start()):
+    def _starts_history(self, line: re.Match[str], is_ours: bool) -> bool:
+        """Whether an older mail follows from here to the end, with no `>` before its lines.
+
+        A customer's mail needs surer signs: a form has a "From:", and a doctor "wrote:" too.
+        """
+        if _HISTORY.match(line[0]):
             return True
-        is_attribution = ":" in line[0] and _ATTRIBUTION.search(line[0][-200:])
-        return bool(is_attribution) and not _QUOTE_FOLLOWS.match(self._text, line.end())
+        if ":" not in line[0]:
+            return False
+        if (_ANY_HEADER if is_ours else _REPLY_HEADER).match(self._text, line.start()):
+            return is_ours or line.start() > 0
+        if not _ATTRIBUTION.search(line[0][-200:]) or _QUOTE_FOLLOWS.match(self._text, line.end()):
+            return False
+        return is_ours or bool(_DATED.search(before(self._text, line.end(), 160)))
 
 
 def _holds(spans: list[Span], position: int) -> bool:
@@ -105,10 +123,21 @@ def _signature(lines: list[re.Match[str]], quoted: list[Span]) -> Iterator[Span]
         return
     if any(_GREETING.match(line[0]) for line in lines[1:]):
         return
-    closing = lines[closings[0]]
+    if any(_PASSES_ON.search(line[0]) for line in lines[: closings[0]]):
+        return
+    closing, *signature = lines[closings[-1] :][:_MOST_SIGNATURE_LINES]
+    # A name follows a closing. If a sentence does, then "Thanks!" only began the mail.
+    name = signature[0][0] if signature else ""
+    if closings[-1] == closings[0] and ", " not in closing[0] and _is_a_sentence(name):
+        return
     limit = next((start for start, _ in quoted if start > closing.start()), len(closing.string))
     for line in lines[closings[0] + 1 :][:_MOST_SIGNATURE_LINES]:
         if line.start() > limit or _AFTERTHOUGHT.match(line[0]):
             return
         if not _OF_THIS_CASE.search(line[0]):
             yield line.span()
+
+
+def _is_a_sentence(line: str) -> bool:
+    gives_a_number = _OF_THE_READER.search(line) and any(map(str.isdigit, line))
+    return bool(gives_a_number) or (len(line.split()) > 4 and line.rstrip()[-1] in ".:?")

@@ -4,9 +4,11 @@ Both sides read a text in the same way. Whether a number is someone's is settled
 so a reply gives it away with whatever words around it.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 from gateway.policy.details.authorship import Parts
+from gateway.policy.details.contacts import end_of_free_number, is_offered, is_said_to_be_ours
 from gateway.policy.details.emails import email_addresses, links, writer_key
 from gateway.policy.details.numbers import numbers
 from gateway.policy.details.passages import passages
@@ -14,7 +16,8 @@ from gateway.policy.details.postal import postal_addresses
 from gateway.policy.details.text import Plain, blanked
 from gateway.policy.details.values import Detail, Found, Kind, Role
 
-_SHORTEST_IN_A_LINK = 8
+_BARE_ADDRESS = re.compile(r"[^\s@]{1,64}@[^\s@]{1,255}")
+_SURELY_UNIQUE = 8
 """A shorter number in a link, or in what a snippet cut off, matches another only by chance."""
 
 
@@ -29,20 +32,10 @@ def remembered(
     """
     roles: dict[str, Role] = {}
     for text in texts:
-        plain = Plain(text)
-        parts = Parts(plain.lower, is_ours=is_ours and is_signed)
-        cut = len(plain.lower.rstrip(". ")) if text.endswith("…") else None
-        for detail in details(plain):
-            role = _role(detail, parts, is_ours)
-            if detail.end == cut and detail.end - detail.start < _SHORTEST_IN_A_LINK:
-                role = Role.SAW
-            roles[detail.key] = min(role, roles.get(detail.key, role))
-            if (
-                writer is None
-                and detail.kind is Kind.EMAIL
-                and detail.end - detail.start == len(text)
-            ):
-                writer = text
+        for key, role in _roles(text, is_ours, is_signed):
+            roles[key] = min(role, roles.get(key, role))
+    if writer is None:
+        writer = next((text for text in texts if _BARE_ADDRESS.fullmatch(text)), "")
     if writer and not is_ours:
         roles |= {writer_key(each.key): Role.WROTE for each in email_addresses(Plain(writer).lower)}
     return roles
@@ -52,8 +45,9 @@ def found_in(text: str) -> list[Found]:
     """The keys to look up for one string of a change."""
     plain = Plain(text)
     found = []
-    for key, kind, start, end, _ in details(plain):
-        found.append(Found(key, kind, *plain.original(start, end)))
+    for key, kind, start, end, _, is_sought in details(plain):
+        if is_sought:
+            found.append(Found(key, kind, *plain.original(start, end)))
         if kind is Kind.EMAIL:
             found.append(found[-1]._replace(key=writer_key(key)))
     return found
@@ -67,8 +61,10 @@ def details(plain: Plain, *, sampled: bool = True) -> Iterator[Detail]:
     for start, end in spans:
         # A link is the same for everyone, but it can carry a number that is known to be someone's.
         for each in numbers(text[start:end].replace("/", "\t"), plain.cased[start:end]):
-            if each.end - each.start >= _SHORTEST_IN_A_LINK or each.is_personal:
-                yield Detail(each.key, each.kind, start + each.start, start + each.end, False)
+            if each.end - each.start >= _SURELY_UNIQUE or each.is_personal:
+                yield each._replace(
+                    start=start + each.start, end=start + each.end, is_personal=False
+                )
     text = blanked(text, spans)
     yield from passages(blanked(plain.lower, spans), sampled=sampled)
     streets, spans = postal_addresses(text, plain.cased)
@@ -76,12 +72,33 @@ def details(plain: Plain, *, sampled: bool = True) -> Iterator[Detail]:
     yield from numbers(blanked(text, spans), plain.cased)
 
 
-def _role(detail: Detail, parts: Parts, is_ours: bool) -> Role:
+def _roles(text: str, is_ours: bool, is_signed: bool) -> Iterator[tuple[str, Role]]:
+    plain = Plain(text)
+    parts = Parts(plain.lower, is_ours=is_ours, is_signed=is_signed)
+    cut = len(plain.lower.rstrip(". ")) if text.endswith("…") else None
+    free_number = range(0)
+    for detail in details(plain):
+        role = _role(plain.lower, detail, parts, is_ours)
+        if detail.kind is not Kind.PASSAGE and (
+            end := end_of_free_number(plain.lower, detail.start)
+        ):
+            free_number = range(detail.start, end + 1)
+        is_free = detail.start in free_number and detail.end in free_number
+        is_cut_short = detail.end == cut and detail.end - detail.start < _SURELY_UNIQUE
+        yield detail.key, Role.SAW if is_free or is_cut_short else role
+
+
+def _role(text: str, detail: Detail, parts: Parts, is_ours: bool) -> Role:
     span = detail.start, detail.end
     if not detail.is_personal:
         return Role.SAW
     if parts.is_signature(*span) and detail.kind is not Kind.CARD:
         return Role.OURS
-    if detail.kind is Kind.PASSAGE and (parts.is_quoted(*span) or parts.is_cited(*span)):
+    is_quoted = parts.is_quoted(*span)
+    if detail.kind is Kind.PASSAGE:
+        if is_quoted or parts.is_cited(*span):
+            return Role.SAW
+    # What our mail quotes is a customer's, and what a customer quotes is ours.
+    elif (is_offered if is_ours != is_quoted else is_said_to_be_ours)(text, detail):
         return Role.SAW
-    return Role.WAS_SENT if is_ours or parts.is_quoted(*span) else Role.WROTE
+    return Role.WAS_SENT if is_ours or is_quoted else Role.WROTE

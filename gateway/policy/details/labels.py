@@ -15,8 +15,10 @@ class Label(Enum):
     CARD = auto()
     ENDING = auto()
     POSTCODE = auto()
+    ARTICLE = auto()
+    """It is surely a product's, and so is not even looked up."""
     PUBLIC = auto()
-    """The number of a product, an error, a standard or a bank, which is the same for everyone."""
+    """It is likely that of a product, an error, a standard or a bank, and the same for everyone."""
     NUMBER = auto()
     """Only "number" or "Nr.", with no word to say of what."""
 
@@ -27,6 +29,7 @@ class Labelled(NamedTuple):
     """Whether only words such as "number" and "is" stand between the label and the number."""
 
 
+YEAR = r"(?:19|20)[0-9]{2}"
 MONTHS = word_set("""
     january february march april may june july august september october november december januar
     februar marz maerz mai juni juli oktober dezember janner jan feb mar apr jun jul aug sep sept
@@ -39,7 +42,7 @@ _UNITS = """
     w kw kwh mwh wh watts? v volts? mah hz khz mhz ghz rpm u/min umdrehungen ps nm psi btu lumen lm
     kb mb gb tb mbit mbps dpi px pixels? kcal grad degrees
     uhr h hrs hours? stunden? std mins? minutes? minuten seconds? sekunden
-    days? tagen? werktagen? arbeitstagen? working business weeks? wochen? months? monaten?
+    days? tag tagen? werktagen? arbeitstagen? working business weeks? wochen? months? monaten?
     years? jahren? pcs pieces stuck stueck stk units items copies exemplare pages seiten
     points punkten? steps schritte people personen customers kunden times mal
 """
@@ -55,9 +58,10 @@ _ENDS_IN_NUMBER = re.compile(r"s?(?:nummern?|nr|code|id)$")
 _PATTERNS = {
     Label.ENDING: "ending|ends|endet|endend.*|endung|endziffern?|ziffern|digits|stellen|four|x{4,}",
     Label.POSTCODE: "plz|postleitzahl(?:en)?|zip|postcodes?|post|postal",
+    Label.ARTICLE: "art|.*artikel|articles?|skus?|ean|gtin|upc|isbn|asin|pzn|.*modell?|models",
     Label.PUBLIC: """
-        art|.*artikel|articles?|items?|skus?|ean|gtin|upc|isbn|asin|pzn|.*modell?|models|typ|type
-        |products?|produkt|parts?|.*teile?|catalog(?:ue)?|katalog|style|series?|version|firmware
+        items?|typ|type
+        |products?|produkt|parts?|.*teile?|catalog(?:ue)?|katalog|style|serie|series|version|firmware
         |build|update|release|error|fehler|fehlermeldung|din|iso|en|ral|pantone|farb|farbe|colou?r
         |blz|bankleitzahl|sort|routing|transit|flight|flug|train|zug|ice|form|formular|port|promo
         |discount|rabatt|aktions?|tarif|size|grosse|groesse""",
@@ -68,7 +72,7 @@ _PATTERNS = {
     Label.CARD: "cards?|.*karte|.*karten|visa|mastercard|amex",
     Label.REFERENCE: """
         orders?|ord|po|invoices?|inv|refs?|references?|bookings?|reservations?|confirmation
-        |tickets?|case|claims?|policy|contract|customer|cust|client|member|membership|patient
+        |tickets?|case|claims?|policy|polizze|contract|customer|cust|client|member|membership|patient
         |tracking|shipment|parcel|consignment|return|rma|receipt|quote|job|serial|sn|licen[cs]e
         |subscription|transaction|voucher|meter|passport|pnr|plate|registration|reg|pin|tenancy
         |application|prescription|student|employee|loan|permit|repair|bill
@@ -104,8 +108,6 @@ def label_before(text: str, position: int) -> Labelled:
 
 @lru_cache(maxsize=4096)
 def label_of(word: str) -> Label | None:
-    if word in ("seriennummer", "seriennr"):
-        return Label.REFERENCE
     stem = _ENDS_IN_NUMBER.sub("", word)
     if found := _LABELS.fullmatch(word) or _LABELS.fullmatch(stem):
         return Label[found.lastgroup or ""]

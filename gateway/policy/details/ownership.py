@@ -15,6 +15,7 @@ _MANY = 3
 """So many correspondents share a form's boilerplate, or were sent the same hotline."""
 _MANY_FOR_A_WRITTEN_DETAIL = 5
 """A household or an office shares an address and an order, which stay theirs."""
+_THE_COMPANY = 0
 _DOMAIN = re.compile(r"\*?@?((?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,63})")
 _ADJOINING = re.compile(r"[\W_]{0,4}")
 
@@ -69,7 +70,7 @@ def foreign(
                 harmless.append((start, end))
         elif held and (person := _owner(held, kind)) is not None:
             suspects.append(Foreign(kind, start, end, person))
-    return _merged(text, _outside(suspects, harmless)) if suspects else []
+    return _merged(text, _widened(_outside(suspects, harmless), found)) if suspects else []
 
 
 def _email_keys(addresses: Iterable[str]) -> set[str]:
@@ -78,8 +79,13 @@ def _email_keys(addresses: Iterable[str]) -> set[str]:
 
 def _is_free(held: Holders, kind: Kind) -> bool:
     """Whether the recipients know it, it is the company's, or too many hold it to be anyone's."""
+    if held.is_known:
+        return True
     roles = {role for role, _ in held.first}
-    if held.is_known or Role.OURS in roles:
+    signed_to = {person for role, person in held.first if role == Role.OURS}
+    # A stranger can have one reply to her end in someone's number. A true signature goes to others.
+    is_contested = Role.WROTE in roles and kind is not Kind.PASSAGE
+    if len(signed_to) >= (2 if is_contested else 1) or _THE_COMPANY in signed_to:
         return True
     people = {person for role, person in held.first if role != Role.SAW}
     is_written = Role.WROTE in roles and kind is not Kind.PASSAGE
@@ -88,8 +94,8 @@ def _is_free(held: Holders, kind: Kind) -> bool:
 
 def _owner(held: Holders, kind: Kind) -> int | None:
     # The words of our own mail are templates, which go to one customer after another.
-    weakest = Role.WROTE if kind is Kind.PASSAGE else Role.WAS_SENT
-    return next((person for role, person in held.first if role <= weakest), None)
+    owning = [Role.WROTE] if kind is Kind.PASSAGE else [Role.WROTE, Role.WAS_SENT]
+    return next((person for role, person in held.first if role in owning), None)
 
 
 def _outside(suspects: list[Foreign], harmless: list[tuple[int, int]]) -> list[Foreign]:
@@ -106,6 +112,17 @@ def _outside(suspects: list[Foreign], harmless: list[tuple[int, int]]) -> list[F
         return each.kind is not Kind.EMAIL and reach[bisect_right(starts, each.start)] >= each.end
 
     return [each for each in suspects if not is_cleared(each)]
+
+
+def _widened(suspects: list[Foreign], found: Sequence[Found]) -> list[Foreign]:
+    """An IBAN is marked whole, even if only the account number at its end was known."""
+    starts: dict[int, int] = {}
+    for _, kind, start, end in found:
+        if kind is Kind.ACCOUNT:
+            starts[end] = min(start, starts.get(end, start))
+    return [
+        each._replace(start=min(each.start, starts.get(each.end, each.start))) for each in suspects
+    ]
 
 
 def _merged(text: str, suspects: list[Foreign]) -> list[Foreign]:

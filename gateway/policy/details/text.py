@@ -8,11 +8,13 @@ from functools import lru_cache
 
 from gateway.mandates.characters import folded
 
+Span = tuple[int, int]
+
 _PIECE = 16_384
 """A long text is searched in pieces, since no other thread runs during one search."""
 _LONGEST_MATCH = 1_024
 _UNUSUAL = re.compile(r"[^\n -~]")
-_PUNCTUATION = dict.fromkeys("’‘‚ʼ´", "'") | dict.fromkeys("“”„«»", '"') | {"−": "-", "·": "·"}
+_PUNCTUATION = dict.fromkeys("’‘‚ʼ´", "'") | dict.fromkeys("“”„«»", '"') | {"−": "-"}
 BLANK = "\0"
 """Stands where a reader has taken a detail, so that the next reader does not take it again."""
 
@@ -83,7 +85,7 @@ def _matches_in_pieces(pattern: re.Pattern[str], text: str) -> Iterator[re.Match
         position = max(position, limit)
 
 
-def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+def blanked(text: str, spans: Iterable[Span]) -> str:
     parts = []
     done = 0
     for start, end in sorted(spans):

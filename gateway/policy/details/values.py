@@ -71,6 +71,8 @@ class Detail(NamedTuple):
     end: int
     is_personal: bool = True
     """If not, it is still looked up, since the words around it in another text may say more."""
+    is_sought: bool = True
+    """If not, it is only stored."""
 
 
 class Found(NamedTuple):
@@ -84,7 +86,10 @@ class Found(NamedTuple):
 
 class Holders(NamedTuple):
     first: Sequence[tuple[Role, int]]
-    """Up to MOST_HOLDERS of them, sorted by role. A person is an opaque number."""
+    """Up to MOST_HOLDERS of them, sorted by role. A person is an opaque number.
+
+    With `Role.OURS` it is the one to whom the signature was sent, or 0 if that was not kept.
+    """
     is_known: bool
     """Whether every recipient wrote it, was sent it or saw it."""
 

@@ -1,0 +1,84 @@
+"""Telling a number or an address that our mail offers to a customer from one that is hers.
+
+"Our workshop is on 0113 496 0277" and "we will call you on 0113 496 0277" differ only in their
+words. A detail that is offered protects nothing in that mail. It does not become the company's, so
+it stays protected if someone else has written it.
+"""
+
+import re
+
+from gateway.policy.details.text import before
+from gateway.policy.details.values import Detail, Kind
+
+_SENTENCE_END = re.compile(r"(?:[!?;]|(?<=[a-z]{4}|..[0-9]{2})(?<!\bgmbh)\.)\s|\n[ >]*\n")
+_REACH = 160
+
+_THEIRS = re.compile(
+    r"\b(?:(?:call|ring|text|phone|reach|contact|e?mail|write to|visit|send)\w* (?:you|her|him)\b"
+    r"|(?:we|i|will|'ll|tried to|going to) (?:\w+ )?(?:call|ring|rang|text|phone|write|e?mail)"
+    r"|your (?:\w+ ){0,2}(?:number|mobile|phone|address|e-?mail|account|iban|home|details)"
+    r"|(?:my|her|his|me|she|mein\w*|mich|mir|ihn|kundin|kunde|customer's|the customer)\b"
+    r"|(?:we|i)(?:'ll|'ve| will| have| can| shall)? (?:send|sent|post|ship|deliver)(?:ed|ped)?\b"
+    r"|on file|we have for|we hold|hinterlegt|gespeichert|notiert|zu ihnen|bei ihnen|zu dir"
+    r"|(?:ihre?[mnr]?|deine?[mnr]?) (?:\w+ )?\w*(?:nummer|adresse|anschrift|konto|iban|handy)"
+    r"|(?:wir|ich) (?:\w+ )?(?:rufen?|erreichen?|melden?)\b|(?:rufen?|erreichen?"
+    r"|melden?) (?:wir|ich)"
+    r"|ruft|meldet sich|ru?e?ckruf|liefer(?:adresse|anschrift))"
+)
+_TO_CONTACT = re.compile(
+    r"\b(?:our|us|unser\w*|uns|please|bitte|you can|you may|ko?e?nnen sie|kannst du|call|ring|fax"
+    r"|contact|reach|dial|directly|direkt|erreich\w+|wenden|wende|hilft|rufen sie|durchwahl"
+    r"|(?:is|are) (?:on|at)|their|\w*line|\w*dienst|\w*service|support|desk|team|office|notruf)\b"
+)
+_TO_VISIT = re.compile(
+    r"\b(?:(?:our|unser\w*) (?:[\w-]+ ){0,2}\w*(?:shop|store|branch|office|cent(?:re|er)|warehouse"
+    r"|depot|showroom|address|department|clinic|surgery|practice|partner|lager|filiale|laden|buro"
+    r"|niederlassung|werkstatt|adresse|anschrift|stelle|zentrum|zentrale|abteilung|praxis|geschaft)"
+    r"|(?:please|you can|you may|just|simply|or) (?:\w+ )?(?:send|return|post|mail|bring|drop|visit"
+    r"|collect|pick|come|take)|(?:send|return|post|mail|bring|drop) (?:it|them)|(?:visit|find"
+    r"|to) us"
+    r"|(?:senden|schicken|richten|bringen|besuchen|kommen|finden|geben) sie|bitte an|an uns|bei uns"
+    r"|abholen|abgeben|filiale|returns|retouren|ru?e?cksende\w*|we are at|we're at)\b"
+)
+_TO_PAY = re.compile(
+    r"\b(?:(?:our|unser\w*) (?:\w+ )?\w*(?:account|bank|iban|konto|verbindung)|please (?:pay"
+    r"|transfer)"
+    r"|pay(?:able)? to|u?e?berweisen sie|zahlen sie|bitte (?:\w+ ){0,6}u?e?berweisen)"
+)
+_OFFERS = {
+    Kind.PHONE: _TO_CONTACT,
+    Kind.EMAIL: _TO_CONTACT,
+    Kind.POSTAL: _TO_VISIT,
+    Kind.ACCOUNT: _TO_PAY,
+}
+_YOUR_PLACE = re.compile(
+    r"\b(?:your|ihre[mnr]?|eure[mnr]?) (?:\w+ )?\w*(?:hotline|helpline|shop|store|branch|showroom"
+    r"|filiale|laden|kundenservice|kundendienst)\b[^.!?\n]{0,16}$"
+)
+_FREE_NUMBER = re.compile(
+    r"\(?(?:0800|0808)(?:[ )/-]{0,3}[0-9]){6,7}\b"
+    r"|(?:\+?1[ .-]?)?\(?8(?:00|33|44|55|66|77|88)[ ).-]{1,2}[0-9]{3}[ .-][0-9]{4}\b"
+)
+
+
+def is_offered(text: str, detail: Detail) -> bool:
+    """For a detail in our own words, also where a customer quotes them."""
+    offer = _OFFERS.get(detail.kind)
+    if offer is None:
+        return False
+    left = _SENTENCE_END.split(before(text, detail.start, _REACH))[-1]
+    right = _SENTENCE_END.split(text[detail.end : detail.end + _REACH // 4])[0].partition("\n")[0]
+    sentence = " ".join(f"{left} _ {right}".replace(">", " ").split())
+    return bool(offer.search(sentence)) and not _THEIRS.search(sentence)
+
+
+def is_said_to_be_ours(text: str, detail: Detail) -> bool:
+    """For a detail in a customer's words, such as "your shop at 12 Elm Street"."""
+    is_contact = detail.kind in (Kind.PHONE, Kind.POSTAL)
+    return is_contact and bool(_YOUR_PLACE.search(before(text, detail.start, 60)))
+
+
+def end_of_free_number(text: str, position: int) -> int | None:
+    """Only a business has a phone number that is free to call, and it publishes that."""
+    number = _FREE_NUMBER.match(text, position)
+    return number.end() if number else None

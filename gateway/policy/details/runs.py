@@ -1,0 +1,103 @@
+"""Runs of digits: groups that stand together, and may be one number however they are parted."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from gateway.policy.details.labels import CURRENCY_BEFORE, MEASURE, MONTHS, UNIT, YEAR
+from gateway.policy.details.text import Span, before, matches
+
+Run = list[Span]
+
+# A group is found by its first digit, and the letters before that are read backwards.
+_GROUP = re.compile(
+    r"[0-9][a-z0-9]{0,63}+(?:(?:[-/._]|[,:'](?=[0-9]{2,3}\b))[a-z0-9]{1,40}+){0,20}"
+)
+_REVERSED_LEAD = re.compile(r"[a-z]{0,12}+(?:[-/_][a-z]{1,5}+){0,3}(?![a-z0-9])")
+_REVERSED_WORDS = re.compile(r"(?:[a-z]++[-/._])*(?:[a-z]++\.|[a-z]{5,}+[-/_])")
+_JOINS = re.compile(r"[ )]{0,4}(?:[-/.·] )?[ (]{0,4}|\)?[-/.]\(?| [-/]|-? {0,4}\n[ >]{0,8}")
+_LETTERS_BETWEEN = re.compile(r"\s{1,2}[A-Za-z]{1,4}\s{1,2}")
+_IBAN_START = re.compile(r"[a-z]{2}[0-9]{2}")
+_NO_DIGITS = re.compile(r"[^0-9]+")
+_MOST_GROUPS = 36
+
+_DAY = r"(?:0?[1-9]|[12][0-9]|3[01])"
+_MONTH = rf"(?:0?[1-9]|1[0-2]|{'|'.join(sorted(MONTHS))})"
+_DATE = (
+    rf"(?:{_DAY}[./-]{_MONTH}|{_MONTH}[/-]{_DAY})[./-](?:{YEAR}|[0-9]{{2}})"
+    rf"|{YEAR}[./-]{_MONTH}[./-]{_DAY}(?:t[0-9:.z-]+)?|(?:{_MONTH}|q[1-4])[./-]{YEAR}"
+)
+_EVERYDAY = re.compile(
+    rf"(?:{_DAY}\.(?:{_MONTH}\.)?[-/])?(?:{_DATE})(?:-(?:{_DATE}))?"
+    rf"|{YEAR}[/-](?:{YEAR}|[0-3][0-9])"  # a season, or a month
+    r"|(?:0[1-9]|1[0-2])/[23][0-9]"  # when a card expires
+    r"|[0-9]{1,2}:[0-9]{2}[0-9a-z:.-]*"  # a time
+    r"|[0-9]{1,6}[.,][0-9]{2}\.?[-/][0-9]{1,6}[.,][0-9]{2}"  # a range of amounts, days or times
+    r"|[0-9]{1,6}[.,][0-9]{1,2}|[1-9][0-9]{0,2}(?:[.,'][0-9]{3})+[.,][0-9]{2}"  # an amount
+    rf"|[0-9][0-9.,/-]{{0,6}}(?:{UNIT}|st|nd|rd|th|am|pm|er|x)"  # a measure
+    r"|[0-9.,]{1,6}(?:x[0-9.,]{1,6}){1,2}(?:mm|cm|m)?"  # a size
+)
+
+
+def runs(text: str, cased: str) -> Iterator[Run]:
+    run: Run = []
+    for group in _groups(text):
+        if run and (len(run) == _MOST_GROUPS or not _is_joined(text, cased, run[-1], group)):
+            yield from _without_amounts(text, run)
+            run = []
+        run.append(group)
+    if run:
+        yield from _without_amounts(text, run)
+
+
+def digits_of(text: str) -> str:
+    return _NO_DIGITS.sub("", text)
+
+
+def stretches(text: str, run: Run) -> list[Span]:
+    """The run, cut wherever more than a space parts two groups, or another number may begin."""
+    edges = [run[0][0]]
+    for (_, end), (start, _) in pairwise(run):
+        may_begin = text[start].isalpha() or (
+            text[start] == "0" and 9 <= len(digits_of(text[edges[-1] : end])) <= 12
+        )
+        if may_begin or text[end:start].strip("() "):
+            edges += [end, start]
+    edges.append(run[-1][1])
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _groups(text: str) -> Iterator[Span]:
+    """Each word that has a digit, unless it is a date, a time, an amount or a measure."""
+    done = 0
+    for match in matches(_GROUP, text):
+        start, end = match.span()
+        if text[end - 1].isalpha() and (words := _REVERSED_WORDS.match(match[0][::-1])):
+            end -= words.end()
+        if lead := _REVERSED_LEAD.match(text[max(start - 32, done) : start][::-1]):
+            start -= lead.end()
+        done = end
+        if text[start:end].isdigit() or not _EVERYDAY.fullmatch(text, start, end):
+            yield start, end
+
+
+def _is_joined(text: str, cased: str, left: Span, right: Span) -> bool:
+    if _JOINS.fullmatch(text, left[1], right[0]):
+        return True
+    letters = _LETTERS_BETWEEN.fullmatch(cased, left[1], right[0])
+    if not letters or MEASURE.match(text, left[1]):
+        return False
+    return letters[0].isupper() or bool(_IBAN_START.fullmatch(text, *left))
+
+
+def _without_amounts(text: str, run: Run) -> Iterator[Run]:
+    if CURRENCY_BEFORE.search(before(text, run[0][0], 5)):
+        run = run[1:]
+    if run and MEASURE.match(text, run[-1][1]) and text[run[-1][0]].isdigit():
+        if len(run) == 2 and all(end - start <= 3 for start, end in run):
+            return  # The thousands of "12 500 €" stand apart.
+        if len(run) > 2:
+            yield run  # What looks like a unit may end the number, as GB ends a parcel's.
+        run = run[:-1]
+    if run:
+        yield run
