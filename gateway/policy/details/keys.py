@@ -14,7 +14,7 @@ from gateway.policy.details.numbers import numbers
 from gateway.policy.details.passages import passages
 from gateway.policy.details.postal import postal_addresses
 from gateway.policy.details.text import Plain, blanked
-from gateway.policy.details.values import Detail, Found, Kind, Role
+from gateway.policy.details.values import Detail, Found, Kind, Prefix, Role
 
 _BARE_ADDRESS = re.compile(r"[^\s@]{1,64}@[^\s@]{1,255}")
 _SURELY_UNIQUE = 8
@@ -48,9 +48,8 @@ def found_in(text: str) -> list[Found]:
     for key, kind, start, end, _, is_sought in details(plain):
         if is_sought:
             found.append(Found(key, kind, *plain.original(start, end)))
-        if kind is Kind.EMAIL:
-            found.append(found[-1]._replace(key=writer_key(key)))
-    return found
+    emails = [each for each in found if each.key.startswith(Prefix.EMAIL)]
+    return found + [each._replace(key=writer_key(each.key)) for each in emails]
 
 
 def details(plain: Plain, *, sampled: bool = True) -> Iterator[Detail]:
@@ -66,7 +65,7 @@ def details(plain: Plain, *, sampled: bool = True) -> Iterator[Detail]:
                     start=start + each.start, end=start + each.end, is_personal=False
                 )
     text = blanked(text, spans)
-    yield from passages(blanked(plain.lower, spans), sampled=sampled)
+    yield from passages(text, sampled=sampled)
     streets, spans = postal_addresses(text, plain.cased)
     yield from streets
     yield from numbers(blanked(text, spans), plain.cased)

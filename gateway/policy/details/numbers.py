@@ -11,7 +11,7 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from gateway.policy.details.labels import YEAR, Label, label_before, label_of
-from gateway.policy.details.runs import Run, digits_of, runs, stretches
+from gateway.policy.details.runs import Run, digits_of, parts, runs
 from gateway.policy.details.text import before, matches
 from gateway.policy.details.values import Detail, Kind, Prefix
 
@@ -29,8 +29,7 @@ _POSTCODE = re.compile(r"(?:(?:D|A|CH)-)?[0-9]{4,5}|[0-9]{5}-[0-9]{4}")
 _TOWN_AFTER = re.compile(r" {1,2}([A-Z][a-z]{2,})")
 _STATE_BEFORE = re.compile(r"[a-z],? [A-Z]{2} {1,2}$")
 _NO_SIGNS = re.compile(r"[^0-9a-z]+")
-_PIECE = re.compile(r"(?<![^-/_.])[0-9]{4,}(?![^-/_.])")
-_SIGN_BEFORE = re.compile(r"(?:\b([A-Za-z]{1,4}) |# ?|\(?\+ ?|\((?=[0-9]+\)))$")
+_SIGN_BEFORE = re.compile(r"(?:\b([A-Z]{1,4}|re|rg|kd|inv|ord|rma) |# ?|\(?\+ ?)$")
 _MASK_BEFORE = re.compile(r"(?:[*•]{2}|\.{3})[ -]?$")
 _COUNT_BEFORE = re.compile(r"(?:[0-9] ?[x×] |\()$")
 _CAPITALS_AFTER = re.compile(r" [A-Z]{1,4}\b")
@@ -47,8 +46,11 @@ _PERSONAL = (Label.REFERENCE, Label.NUMBER, Label.ACCOUNT, Label.CARD)
 class _Number(NamedTuple):
     text: str
     cased: str
+    mark: int
+    """Where it starts for a reader, to whom a `#`, a `+` or a loose prefix is part of it."""
     start: int
     end: int
+    written: str
     lead: str
     """The letters before its first digit."""
     code: str
@@ -59,20 +61,6 @@ class _Number(NamedTuple):
 
     def detail(self, key: str, kind: Kind = Kind.REFERENCE, *, is_personal: bool = True) -> Detail:
         return Detail(key, kind, self.mark, self.end, is_personal)
-
-    @property
-    def written(self) -> str:
-        return self.text[self.start : self.end]
-
-    @property
-    def mark(self) -> int:
-        """Where it starts for a reader, to whom a `#`, a `+` or a loose prefix is part of it."""
-        sign = _SIGN_BEFORE.search(before(self.cased, self.start, 5))
-        if sign and (word := sign[1]) and (not word.isupper() or label_of(word.lower()) in _KINDS):
-            return self.start
-        if self.cased[self.start - 1 : self.start] == "(" and ")" in self.written:
-            return self.start - 1
-        return self.start - (len(sign[0]) if sign else 0)
 
 
 def numbers(text: str, cased: str) -> Iterator[Detail]:
@@ -89,12 +77,14 @@ def _with_parts(text: str, cased: str, run: Run) -> Iterator[Detail]:
     label, is_direct = label_before(text, run[0][0])
 
     def read(start: int, end: int, label: Label | None) -> list[Detail]:
-        signs = _NO_SIGNS.sub("", text[start:end])
+        written = text[start:end]
+        signs = _NO_SIGNS.sub("", written)
         code = signs.lstrip(ascii_lowercase)
         lead = signs[: len(signs) - len(code)]
         own = label_of(lead) if lead else None
+        place = text, cased, _mark(cased, start, end), start, end, written
         labels = own or label, own or (label if is_direct else None)
-        return list(_keys(_Number(text, cased, start, end, lead, code, digits_of(code), *labels)))
+        return list(_keys(_Number(*place, lead, code, digits_of(code), *labels)))
 
     start, end = run[0][0], run[-1][1]
     whole = read(start, end, label)
@@ -105,59 +95,24 @@ def _with_parts(text: str, cased: str, run: Run) -> Iterator[Detail]:
     seen = {detail.key for detail in whole}
     if label is None and whole and whole[0].is_personal and text[start].isalpha():
         label = Label.REFERENCE
-    for part in _parts(text, run, kind):
+    for part in parts(text, run, kind):
         # A sort code is everyone's, but the account number after it is not.
         is_apart = label is Label.PUBLIC and part.start > start and part.end - part.start > 6
-        for detail in read(part.start, part.end, None if is_apart else label):
-            if detail.key not in seen:
-                seen.add(detail.key)
-                is_personal = detail.is_personal and part.is_personal
-                yield detail._replace(
-                    kind=kind if detail.kind is Kind.REFERENCE else detail.kind,
-                    is_personal=is_personal,
-                    is_sought=detail.is_sought and part.is_sought,
+        for each in read(part.start, part.end, None if is_apart else label):
+            if each.key not in seen:
+                seen.add(each.key)
+                yield each._replace(
+                    kind=kind if each.kind is Kind.REFERENCE else each.kind,
+                    is_personal=each.is_personal and part.is_personal,
+                    is_sought=each.is_sought and part.is_sought,
                 )
 
 
-class _Part(NamedTuple):
-    start: int
-    end: int
-    is_personal: bool = True
-    is_sought: bool = True
-
-
-def _parts(text: str, run: Run, kind: Kind) -> Iterator[_Part]:
-    """What may be a number by itself.
-
-    Two numbers of one bank or one town have parts in common. A weak part is therefore only stored
-    or only looked up, so that it can match nothing but a whole number.
-    """
-    start, end = run[0][0], run[-1][1]
-
-    def has(span: tuple[int, int], digits: int) -> bool:
-        count = len(digits_of(text[span[0] : span[1]]))
-        is_area_code = span[0] == start and text[start] == "0" and count < 7
-        return not is_area_code and (count >= digits or (count >= 3 and text[span[0]].isalpha()))
-
-    is_reference = kind is Kind.REFERENCE
-    if len(run) > 1:
-        fewest = 5 if is_reference or kind is Kind.PHONE else 9
-        yield from (_Part(*span) for span in stretches(text, run) if has(span, fewest))
-    if len(run) > 2:
-        trimmed = (run[1][0], end), (start, run[-2][1])
-        yield from (_Part(*span, is_personal=False) for span in trimmed if has(span, 7))
-    if _IBAN.fullmatch(text, start, end) and kind is Kind.ACCOUNT:
-        return
-    for group in run:
-        if len(run) > 1 and has(group, 5 if is_reference else 6):
-            yield _Part(*group)
-        pieces = list(_PIECE.finditer(text[group[0] : group[1]]))
-        for piece in pieces:
-            # Only the last piece counts up, unless the group is a list such as 48213/48214.
-            is_listed = len(piece[0]) == len(pieces[-1][0]) > 4
-            if (is_listed or piece is pieces[-1]) and (is_reference or len(piece[0]) >= 6):
-                span = group[0] + piece.start(), group[0] + piece.end()
-                yield _Part(*span, is_sought=len(piece[0]) > 4)
+def _mark(cased: str, start: int, end: int) -> int:
+    if cased[start - 1 : start] == "(" and ")" in cased[start:end]:
+        return start - 1
+    sign = _SIGN_BEFORE.search(cased, max(start - 5, 0), start)
+    return sign.start() if sign and label_of((sign[1] or "").lower()) not in _KINDS else start
 
 
 def _keys(number: _Number) -> Iterator[Detail]:
@@ -182,8 +137,8 @@ def _keys(number: _Number) -> Iterator[Detail]:
     elif iban := _iban(number):
         yield Detail(_key(digits), Kind.ACCOUNT, iban.start(), number.end)
         if length := _ACCOUNT_DIGITS.get(iban[1]):
-            yield _tail(number, _key(digits[-length:]), Kind.ACCOUNT)
-        yield _tail(number, Prefix.ENDING + digits[-4:], Kind.ACCOUNT)._replace(is_sought=False)
+            yield _tail(number, _key(digits[-length:]), Kind.ACCOUNT, is_sought=True)
+        yield _tail(number, Prefix.ENDING + digits[-4:], Kind.ACCOUNT)
     else:
         yield from _long_number(number)
 
@@ -198,9 +153,9 @@ def _code_key(number: _Number) -> str:
     return Prefix.NUMBER + (number.code if is_enough else number.lead + number.code)
 
 
-def _tail(number: _Number, key: str, kind: Kind) -> Detail:
+def _tail(number: _Number, key: str, kind: Kind, *, is_sought: bool = False) -> Detail:
     """Its span is less than the whole number's, so that knowing it does not clear the whole."""
-    return Detail(key, kind, number.start + 1, number.end)
+    return Detail(key, kind, number.start + 1, number.end, True, is_sought)
 
 
 def _short_code(number: _Number) -> Iterator[Detail]:
@@ -238,7 +193,7 @@ def _long_number(number: _Number) -> Iterator[Detail]:
     kind = _kind(number)
     yield number.detail(_key(digits), kind)
     if kind in (Kind.CARD, Kind.ACCOUNT):
-        yield _tail(number, Prefix.ENDING + digits[-4:], kind)._replace(is_sought=False)
+        yield _tail(number, Prefix.ENDING + digits[-4:], kind)
     elif not number.lead and 10 <= len(digits.lstrip("0")) <= 14:
         # It may be a phone number whose country's code has two zeros, or nothing, before it.
         if digits.startswith("00"):

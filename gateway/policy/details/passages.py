@@ -1,15 +1,15 @@
 """Passages of text, known by a sample of their shingles: runs of a few words.
 
 Of the shingles within each run of ten words one is chosen, by those words alone. Two texts that
-share ten words therefore choose the same shingle there. This is winnowing (Schleimer, Wilkerson
-and Aiken, 2003), except that the shingle with the most telling words is preferred.
+share ten words therefore choose the same shingle there, as in winnowing. The choice is that of a
+mod-minimizer, with which neighbouring runs agree more often, so that there are fewer keys.
 """
 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate, islice
-from operator import sub
+from operator import itemgetter, sub
 from zlib import crc32
 
 from gateway.policy.details.everyday import EVERYDAY_WORDS
@@ -19,10 +19,11 @@ from gateway.policy.details.values import Detail, Kind, Prefix
 _RUN = 10
 _SHINGLE = 7
 _CHOICES = _RUN - _SHINGLE + 1
+_ANCHOR = _SHINGLE % _CHOICES
 _FEWEST_TELLING = 2
 _BATCH = 4_096
 _WORD = re.compile(r"[^\W_]{1,64}+(?:'[a-z]{1,2}\b|(?<=[0-9])(?:[.,:][0-9]{1,4}+){1,3})?")
-# A word's weight has three fields, so that one sum over a shingle counts all three.
+# A word's weight has four fields, so that one sum over a shingle gives all four.
 _TELLING = 1 << 40
 _HASH = 1 << 8
 _NUMBER = 1 << 4
@@ -40,28 +41,46 @@ def passages(text: str, *, sampled: bool = True) -> Iterator[Detail]:
 
 
 def _shingles(found: list[re.Match[str]], sampled: bool) -> Iterator[Detail]:
-    words, weights = zip(*[_word(match[0]) for match in found], strict=True)
+    words, weights = zip(*map(_word, map(itemgetter(0), found)), strict=True)
     sums = [0, *accumulate(weights)]
     ranks = list(map(_rank, map(sub, sums[_SHINGLE:], sums)))
-    chosen: Iterator[int] | range = range(len(ranks))
-    if sampled:
-        best = map(max, *(ranks[offset:] for offset in range(_CHOICES)))
-        chosen = iter(dict.fromkeys(map(ranks.index, best, range(len(ranks)))))
-    for first in chosen:
+    for first in _chosen(sums, ranks) if sampled else range(len(ranks)):
         if ranks[first]:
             key = Prefix.PASSAGE + " ".join(words[first : first + _SHINGLE])
             yield Detail(key, Kind.PASSAGE, found[first].start(), found[first + _SHINGLE - 1].end())
 
 
+def _chosen(sums: list[int], ranks: list[int]) -> list[int]:
+    """Where the chosen shingles start.
+
+    The three words with the highest hash anchor a run. If the shingle that they point to tells
+    nothing, the run's best is taken, so that no run with a telling shingle goes without a key.
+    """
+    hashes = [weight & 0xFFFFFFFF for weight in map(sub, sums[_ANCHOR:], sums)]
+    reach = _RUN - _ANCHOR + 1
+    chosen = set()
+    anchor = -1
+    for run in range(len(sums) - _RUN):
+        if anchor < run:
+            anchor = hashes.index(max(hashes[run : run + reach]), run)
+        elif hashes[run + reach - 1] > hashes[anchor]:
+            anchor = run + reach - 1
+        first = run + (anchor - run) % _CHOICES
+        chosen.add(first if ranks[first] else ranks.index(max(ranks[run : run + _CHOICES]), run))
+    return sorted(chosen)
+
+
 def _rank(weight: int) -> int:
     """It is 0 for an everyday phrase, and for a list of names and numbers, such as a product's."""
+    if weight < _FEWEST_TELLING * _TELLING:
+        return 0
     is_a_list = weight % _HASH >= _NUMBER and weight % _NUMBER < 2
-    return 0 if is_a_list or weight < _FEWEST_TELLING * _TELLING else weight
+    return 0 if is_a_list else weight
 
 
 @lru_cache(maxsize=16_384)
 def _word(written: str) -> tuple[str, int]:
-    """Its spelling in a key, and its weight. The hash in that breaks ties between shingles."""
+    """Its spelling in a key, and its weight. The hash in that chooses among shingles."""
     word = without_umlauts(written.replace("'", "").replace(",", "."))
     if word in _EVERYDAY:
         sort = _PLAIN

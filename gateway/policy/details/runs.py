@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 from gateway.policy.details.labels import CURRENCY_BEFORE, MEASURE, MONTHS, UNIT, YEAR
 from gateway.policy.details.text import Span, before, matches
+from gateway.policy.details.values import Kind
 
 Run = list[Span]
 
@@ -19,7 +21,10 @@ _JOINS = re.compile(r"[ )]{0,4}(?:[-/.·] )?[ (]{0,4}|\)?[-/.]\(?| [-/]|-? {0,4}
 _LETTERS_BETWEEN = re.compile(r"\s{1,2}[A-Za-z]{1,4}\s{1,2}")
 _IBAN_START = re.compile(r"[a-z]{2}[0-9]{2}")
 _NO_DIGITS = re.compile(r"[^0-9]+")
+_PIECE = re.compile(r"(?<![^-/_.])[0-9]{4,}(?![^-/_.])")
 _MOST_GROUPS = 36
+_USUAL_LENGTHS = {Kind.PHONE: range(12), Kind.CARD: (15, 16), Kind.ACCOUNT: range(16, 21)}
+"""With so many digits, a number has hardly been joined by a neighbour."""
 
 _DAY = r"(?:0?[1-9]|[12][0-9]|3[01])"
 _MONTH = rf"(?:0?[1-9]|1[0-2]|{'|'.join(sorted(MONTHS))})"
@@ -39,6 +44,13 @@ _EVERYDAY = re.compile(
 )
 
 
+class Part(NamedTuple):
+    start: int
+    end: int
+    is_personal: bool = True
+    is_sought: bool = True
+
+
 def runs(text: str, cased: str) -> Iterator[Run]:
     run: Run = []
     for group in _groups(text):
@@ -54,7 +66,41 @@ def digits_of(text: str) -> str:
     return _NO_DIGITS.sub("", text)
 
 
-def stretches(text: str, run: Run) -> list[Span]:
+def parts(text: str, run: Run, kind: Kind) -> Iterator[Part]:
+    """What may be a number by itself.
+
+    Two numbers of one bank or one town have parts in common. A weak part is therefore only stored
+    or only looked up, so that it can match nothing but a whole number.
+    """
+    start, end = run[0][0], run[-1][1]
+    is_reference = kind is Kind.REFERENCE
+
+    def has(span: Span, digits: int) -> bool:
+        count = len(digits_of(text[span[0] : span[1]]))
+        is_area_code = span[0] == start and text[start] == "0" and count < 7
+        return not is_area_code and (count >= digits or (count >= 3 and text[span[0]].isalpha()))
+
+    cut = _stretches(text, run)
+    if len(cut) > 1:
+        fewest = 5 if is_reference or kind is Kind.PHONE else 9
+        yield from (Part(*span) for span in cut if has(span, fewest))
+    if len(run) > 2 and len(digits_of(text[start:end])) not in _USUAL_LENGTHS.get(kind, ()):
+        trimmed = (run[1][0], end), (start, run[-2][1])
+        yield from (Part(*span, is_personal=False) for span in trimmed if has(span, 7))
+    if kind is Kind.ACCOUNT and text[start].isalpha():
+        return
+    for first, last in run:
+        if len(run) > 1 and last - first > 3 and has((first, last), 5 if is_reference else 6):
+            yield Part(first, last)
+        pieces = [] if text[first:last].isalnum() else list(_PIECE.finditer(text[first:last]))
+        for piece in pieces:
+            # Only the last piece counts up, unless the group is a list such as 48213/48214.
+            is_listed = len(piece[0]) == len(pieces[-1][0]) > 4
+            if (is_listed or piece is pieces[-1]) and (is_reference or len(piece[0]) >= 6):
+                yield Part(first + piece.start(), first + piece.end(), True, len(piece[0]) > 4)
+
+
+def _stretches(text: str, run: Run) -> list[Span]:
     """The run, cut wherever more than a space parts two groups, or another number may begin."""
     edges = [run[0][0]]
     for (_, end), (start, _) in pairwise(run):
