@@ -29,7 +29,7 @@ from gateway.identity.oauth import grants
 from gateway.identity.teams import chats
 from gateway.mandates.signed import edited_profiles
 from gateway.settings import Settings
-from gateway.store import disk
+from gateway.store import details, disk
 from gateway.store.batches import GroupCommit
 from gateway.store.calls import search
 from gateway.store.calls.retention import Retention
@@ -194,6 +194,7 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         # A backlog is sealed in parts, so that stopping never waits for all of it.
         "seal": (1, lambda: asyncio.to_thread(seal, database, 50)),
         "retention": (retention.pause, retention.run),
+        "details": (min(600, settings.details_seconds / 10), lambda: details.prune(database)),
         "search": (10, lambda: search.make_searchable_gently(database)),
         "catalog": (0.5, reload),
         "ties": (0.5, app.tie_mandates),

@@ -80,7 +80,7 @@ class Settings(BaseSettings):
     ] = "info"
     metrics_token: SecretStr | None = None
     retention_days: PositiveFloat | None = None
-    details_days: PositiveFloat = 30
+    details_days: float = Field(30, gt=0, le=3650)
 
     notify_url: WebAddress | None = Field(None, repr=False)
     approval_url: WebAddress | None = Field(None, validation_alias="APPROVAL_URL")
@@ -112,6 +112,11 @@ class Settings(BaseSettings):
     refused_bytes_per_day: PositiveInt = 8 * MEGABYTE
     failed_sign_ins_per_minute: PositiveInt = 60
     registrations_per_hour: PositiveInt = 60
+
+    @property
+    def details_seconds(self) -> float:
+        """How long `other_customers` remembers a detail after it was last read."""
+        return min(self.details_days, self.retention_days or self.details_days) * 86_400
 
     @property
     def issuers_file(self) -> Path:

@@ -17,10 +17,13 @@ from gateway.errors import Code, Refusal, quote
 from gateway.gate import proposals
 from gateway.gate.toolbox import LiveTools
 from gateway.hap.canonical import Json
+from gateway.identity.agents import all_agents
 from gateway.identity.teams import all_teams
 from gateway.identity.users import User, all_users
 from gateway.mandates.characters import hidden_in
 from gateway.mandates.signed import all_mandates
+from gateway.policy.details import found_in
+from gateway.store import details
 from gateway.store.calls import erasure, records, search, subjects
 from gateway.store.calls.call import Subjects
 from gateway.store.calls.history import CallFilter
@@ -155,6 +158,8 @@ class Report:
     is_for_teams: bool
     """Whether it covers only what is a lead's teams'."""
     is_wiped: bool = True
+    has_details: bool = False
+    """Whether `other_customers` remembers any of the customer's."""
 
     @property
     def lines(self) -> list[tuple[str, str]]:
@@ -162,6 +167,8 @@ class Report:
         gateway = f"the text of {_counted(self.calls, 'call')}"
         if self.proposals:
             gateway += f"; {_counted(len(self.proposals), 'waiting proposal')} not sent"
+        if self.has_details:
+            gateway += "; the digests by which other_customers knows the customer's details"
         return [("Gateway", gateway), *((each.connector, each.words) for each in self.connectors)]
 
     @property
@@ -199,6 +206,7 @@ class Report:
             "complete": not self.left_to_do,
             "calls": self.calls,
             "proposals": list(self.proposals),
+            "details": self.has_details,
             "under_way": list(self.under_way),
             "connectors": [
                 {"connector": each.connector, "reach": each.reach, "problem": each.problem}
@@ -235,7 +243,11 @@ class Erasures:
             lambda tx: erasure.sort_out(tx, _call_ids(tx, address, connectors), whose)
         )
         calls = len(found.ended) + len(found.waiting)
-        return Report(calls, found.waiting, found.under_way, connectors, whose.led is not None)
+        sources = await self._database.read_async(
+            lambda tx: details.sources_of(tx, address, _places(whose))
+        )
+        report = Report(calls, found.waiting, found.under_way, connectors, whose.led is not None)
+        return replace(report, has_details=bool(sources))
 
     async def erase(self, address: str, user: User) -> Report:
         """It erases what there is now, which may be more than a preview showed."""
@@ -244,6 +256,7 @@ class Erasures:
         connectors = await self._ask_connectors(address, user, dry_run=False)
 
         def record(tx: Transaction) -> None:
+            _forget_details(tx, address, _places(calls_to_erase(tx, user)))
             said = [
                 {"connector": each.connector, "reach": each.reach, "messages": each.messages}
                 for each in connectors
@@ -256,7 +269,8 @@ class Erasures:
         is_wiped = await asyncio.to_thread(wipe_remains, self._database.engine)
         waiting = [*first.waiting, *more.waiting]
         calls = len(first.ended) + len(more.ended) + len(waiting)
-        return Report(calls, waiting, more.under_way, connectors, shown.is_for_teams, is_wiped)
+        ends = shown.is_for_teams, is_wiped, shown.has_details
+        return Report(calls, waiting, more.under_way, connectors, *ends)
 
     async def _own_addresses(self) -> set[str | None]:
         """Of every mailbox, also one that is removed or another team's."""
@@ -339,6 +353,16 @@ class Erasures:
         if isinstance(reply, NotRun) and reply.error_code == METHOD_NOT_FOUND:
             return AtConnector(id, Reach.UNSUPPORTED)
         return AtConnector(id, Reach.FAILED, f"{(reply.detail or reply.reason).rstrip('.')}.")
+
+
+def _places(whose: CallFilter) -> details.Places | None:
+    return details.Places(whose.led.connectors, whose.led.agents) if whose.led else None
+
+
+def _forget_details(tx: Transaction, address: str, places: details.Places | None) -> None:
+    details.forget_sources(tx, details.sources_of(tx, address, places))
+    keys, agent_ids = {each.key for each in found_in(address)}, [a.id for a in all_agents(tx)]
+    details.forget_mentions(tx, address, keys, agent_ids, places)
 
 
 def _read_answer(id: str, answer: Json) -> AtConnector:

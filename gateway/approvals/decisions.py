@@ -14,6 +14,7 @@ from gateway.errors import Code, Refusal
 from gateway.gate import proposals
 from gateway.gate.arguments import parse_version
 from gateway.gate.look_ups import LookUpOutage, look_up, thread_now
+from gateway.gate.memory import gather_evidence
 from gateway.gate.resumption import read_ahead, recheck_approved, with_thread
 from gateway.gate.snapshots import (
     address_digests,
@@ -27,6 +28,7 @@ from gateway.hap.canonical import Json
 from gateway.identity.agents import Status
 from gateway.identity.users import User
 from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
+from gateway.policy.customers import Evidence
 from gateway.policy.decision import decide, may_approve, missing_approvers, needs_look_up
 from gateway.policy.mandates import check_ahead, governing
 from gateway.policy.snapshot import ParsedCall, Stage
@@ -83,6 +85,7 @@ class _Version(NamedTuple):
 
     parsed: ParsedCall
     message: AnsweredMessage | None
+    evidence: Evidence | None = None
 
 
 class Approvals:
@@ -188,6 +191,13 @@ class Approvals:
     async def _read_version(
         self, stage: Stage, call: Call, values: Json, mandates: Sequence[Mandate]
     ) -> _Version:
+        parsed, message, _ = await self._looked_up(stage, call, values, mandates)
+        gathering = self._database, self._tools.connectors, call.agent_id, parsed, message, mandates
+        return _Version(parsed, message, await gather_evidence(*gathering))
+
+    async def _looked_up(
+        self, stage: Stage, call: Call, values: Json, mandates: Sequence[Mandate]
+    ) -> _Version:
         connectors = self._tools.connectors
         await connectors.ready(call.connector or "")
         tool = self._tools.current.find(call.tool)
@@ -238,7 +248,9 @@ class Approvals:
         on_purpose = stage is Stage.REOPENING and arguments.key is not None
         rival = guards.find_rival(tx, prints, call.id, on_purpose=on_purpose)
         room = self._settings.max_open_proposals
-        snapshot = take_snapshot(tx, stage, call, version.parsed, message, rival, room)
+        snapshot = take_snapshot(
+            tx, stage, call, version.parsed, message, rival, room, version.evidence
+        )
         decision = decide(version.parsed, snapshot)
         if decision.mandate is None or decision.verdict == "refuse":
             raise decision.refusal()
@@ -246,7 +258,11 @@ class Approvals:
         for digest in address_digests(tx.vault, decision.mandate, version.parsed):
             guards.Guards(tx, ()).claim_answer(digest, call.id)
         request = replace(
-            call.request, arguments=arguments.values, facts=message, checks=decision.checks
+            call.request,
+            arguments=arguments.values,
+            facts=message,
+            checks=decision.checks,
+            leaks=decision.leaks,
         )
         changes = proposals.proposed(tx.now, decision.mandate, request)
         return changes | {"answers": answers_digest(tx.vault, tool, arguments), "pin": tool.pin}

@@ -28,6 +28,7 @@ _REASONS = {
     "reply_only": "the message that it answers may not be genuine",
     "replies_per_sender_daily": "that address has had its mails for today",
     "ask_if": "a phrase of ask_if appears",
+    "other_customers": "it may hold another customer's details",
     REVIEW: "the agent asked for a person",
 }
 _IN_A_LEADS_WORDS = _REASONS | {

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from gateway.errors import Code
 from gateway.gate.arguments import parse_approved
+from gateway.gate.proposals import code_of
 from gateway.gate.snapshots import address_digests, take_snapshot
 from gateway.gate.toolbox import Toolbox
 from gateway.mandates.signed import Mandate
@@ -30,9 +30,10 @@ def keep_proposals(
         call = texts.with_text(tx, call).but(mandate_id=new.id)
         parsed = parse_approved(tool, call.request, max_recipients)
         decision = decide(parsed, take_snapshot(tx, Stage.EDIT, call, parsed, call.request.facts))
-        if decision.verdict != "review":
+        unseen = {leak.text for leak in decision.leaks} - {leak.text for leak in call.request.leaks}
+        if decision.verdict != "review" or (unseen and call.state is State.APPROVED):
             continue
-        call = call.but(request=replace(call.request, checks=decision.checks))
+        call = call.but(request=replace(call.request, checks=decision.checks, leaks=decision.leaks))
         if call.state is State.PENDING:
             call = _waiting_under(new, call, tx.now)
         elif not may_approve(new.parties, _last_yes(tx, call), above_cap=call.above_cap):
@@ -48,7 +49,7 @@ def _waiting_under(mandate: Mandate, call: Call, now: float) -> Call:
     """It keeps the time that it had left, and gains any that the old mandate's end had cut off."""
     timeout = (call.proposed_at or now) + mandate.terms.file.approval_timeout
     end = min(max(call.expires_at or now, timeout), mandate.grant.expires_at)
-    code = Code.APPROVAL_REQUIRED if call.above_cap else Code.PROPOSAL_REQUIRED
+    code = code_of(call.request)
     # Where every cap approver must say yes, they do so afresh.
     return call.but(code=code, expires_at=end, due_at=end, request=replace(call.request, yeses=()))
 

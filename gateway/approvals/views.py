@@ -1,7 +1,9 @@
 """Calls as the people who decide on them see them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from gateway.errors import Code, Refusal, quote
 from gateway.hap.canonical import Json
@@ -10,10 +12,31 @@ from gateway.identity.teams import Team, all_teams
 from gateway.identity.users import User, all_users
 from gateway.mandates.signed import Mandate, mandate_by_id
 from gateway.policy.decision import deciders, missing_approvers
+from gateway.policy.details import Kind
 from gateway.store.calls import guards, history, records, remarks, texts
-from gateway.store.calls.call import Call, State, Verdict
+from gateway.store.calls.call import Call, Leak, State, Verdict
 from gateway.store.calls.remarks import Remarked
 from gateway.store.database import Transaction
+from gateway.store.details import source_by_id
+
+
+class ForeignDetail(NamedTuple):
+    """What `other_customers` found in a call. It is for people, and never for the agent."""
+
+    argument: str
+    text: str
+    kind: Kind
+    owner: str | None
+    """An address. None where what the agent read named no one, or has been forgotten since."""
+    connector: str | None
+
+    @property
+    def whose(self) -> str:
+        if self.owner:
+            return f"The agent read it in the mail or record of {self.owner}, at {self.connector}."
+        if self.connector:
+            return f"The agent read it at {self.connector}, in something that names no customer."
+        return "Where the agent read it is no longer known."
 
 
 @dataclass(frozen=True)
@@ -27,6 +50,7 @@ class CallView:
     remarks: tuple[Remarked, ...] = ()
     """What became of its message after it had ended. Their `by` is a user's name."""
     team: Team | None = None
+    foreign: tuple[ForeignDetail, ...] = ()
 
     def has(self, kind: str) -> bool:
         return any(each.kind == kind for each in self.remarks)
@@ -106,6 +130,7 @@ class CallView:
             "review_reason": request.review_reason,
             "why": self.why,
             "checks": [check._asdict() for check in request.checks],
+            "other_customers": [each._asdict() for each in self.foreign],
             "approvers": [user.name for user in self.deciders],
             "missing_approvers": [user.name for user in self.missing],
             "remarks": [{"kind": r.kind, "at": timestamp(r.at), "by": r.by} for r in self.remarks],
@@ -140,7 +165,16 @@ def view(tx: Transaction, call: Call) -> CallView:
     stored = remarks.of_call(tx, call.id) if has_ended else ()
     named = tuple(each._replace(by=each.by and all_users(tx)[each.by].name) for each in stored)
     agent = agent_by_id(tx, call.agent_id)
-    return CallView(call, agent, mandate, present, answered, named, team_of_call(tx, call))
+    team, foreign = team_of_call(tx, call), foreign_details(tx, call.request.leaks)
+    return CallView(call, agent, mandate, present, answered, named, team, foreign)
+
+
+def foreign_details(tx: Transaction, leaks: Iterable[Leak]) -> tuple[ForeignDetail, ...]:
+    def named(leak: Leak) -> ForeignDetail:
+        owner, connector = source_by_id(tx, leak.source) or (None, None)
+        return ForeignDetail(leak.argument, leak.text, Kind(leak.kind), owner or None, connector)
+
+    return tuple(map(named, leaks))
 
 
 def view_call(tx: Transaction, call_id: str, *, text: bool = True) -> CallView:

@@ -22,7 +22,7 @@ from gateway.hap.tickets import Ticket, verify_ticket
 from gateway.hap.windows import DAY
 from gateway.identity.agents import ALL, all_agents, all_are_paused
 from gateway.settings import Settings
-from gateway.store import locks
+from gateway.store import details, locks
 from gateway.store.calls import erasure, history, records
 from gateway.store.calls.call import OPEN, Outcome, State
 from gateway.store.database import RESTORE_EPOCHS, Transaction
@@ -73,6 +73,7 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
             *keys.published_as_retired(settings.issuers_file),
         }
         tied, erased = _ties(connection), erasure.logged(connection)
+        remembered = details.all_sources(connection)
         backed_up_epoch = _load(connection, backup)
         # From the clock too, since the database that was lost may have been restored itself.
         moved = max(epoch or 0, backed_up_epoch, int(now) * RESTORE_EPOCHS) + RESTORE_EPOCHS
@@ -87,6 +88,11 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
         if all_are_paused(tx) or any(each.paused_with == ALL for each in all_agents(tx)):
             pause_all(tx)
         restored = Restored(backup.header.created_at, _leave_to_a_person(tx), _recover(tx, later))
+        known = erasure.logged(tx)
+        if any(entry not in known for entry in erased):
+            # The log does not say whom. But whoever was erased had gone from the replaced database.
+            for id in details.all_sources(tx) - remembered:
+                details.forget_sources(tx, [id])
         erasure.redo(tx, erased)
         if keys.issuers(tx)[-1] in retired:  # perhaps because it had leaked
             restored = restored._replace(new_issuer=keys.rotate(tx, settings.issuers_file))

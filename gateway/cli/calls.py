@@ -14,7 +14,7 @@ from gateway.app import App
 from gateway.approvals import views
 from gateway.approvals.decisions import Decider
 from gateway.approvals.threads import Thread
-from gateway.approvals.views import CallView, timestamp
+from gateway.approvals.views import CallView, ForeignDetail, timestamp
 from gateway.cli import access
 from gateway.cli.editing import assignments
 from gateway.cli.terminal import (
@@ -188,6 +188,16 @@ def thread_shown(thread: Thread, tool: Tool | None) -> str:
     return "\n\n".join(filter(None, [*parts, thread.news]))
 
 
+def foreign_shown(details: Sequence[ForeignDetail]) -> list[tuple[str, str]]:
+    return [
+        (
+            "Another customer's",
+            f"{each.kind.words}: “{each.text}”, in {each.argument}. {each.whose}",
+        )
+        for each in details
+    ]
+
+
 def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
     call, request = seen.call, seen.call.request
     facts = [
@@ -197,6 +207,7 @@ def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
         ("Tool", call.tool),
         ("Mandate", seen.mandate and f"{seen.mandate.name}: {seen.mandate.terms.file.intent}"),
         ("Asked because", call.proposed_at and " ".join(seen.why)),
+        *foreign_shown(seen.foreign),
         ("The agent says", request.review_reason),
         ("Waits for", call.state == "pending" and seen.waits_for),
         ("Expires", call.state == "pending" and call.expires_at and timestamp(call.expires_at)),

@@ -15,6 +15,7 @@ import typer
 from gateway.app import App
 from gateway.catalog.mailboxes import FIRST, Mailbox, published_mailboxes
 from gateway.cli import access
+from gateway.cli.calls import foreign_shown
 from gateway.cli.terminal import AsJson, emit, labelled, say
 from gateway.diagnostics.check import check_files
 from gateway.diagnostics.check_warnings import connector_findings
@@ -144,9 +145,18 @@ def _text(said: Explanation) -> str:
         meaning = "The call would fail for now, and could be made again."
     under = f" Mandate: {said.mandate.name}." if said.mandate else ""
     parts = [f"{said.decision}: {meaning or _MEANINGS[said.decision]}{under}", _listed(said.checks)]
+    parts += [labelled(foreign_shown(said.foreign))] if said.foreign else []
     for verdict, mandate, checks, *_ in said.others:
         parts.append(f"Under {mandate and mandate.name} alone: {verdict}\n{_listed(checks)}")
     return "\n\n".join(parts)
+
+
+def _woken_for(parts: App, tool: str, text: str) -> tuple[str, str]:
+    """Unless it names a connector, the message is one of the tool's own."""
+    connector, _, id = text.partition(":")
+    if id and connector in parts.catalog.current.manifests:
+        return connector, id
+    return (own.connector if (own := parts.toolbox.tools.get(tool)) else FIRST), text
 
 
 @app.command("explain")
@@ -157,15 +167,26 @@ def explain_call(
         str, typer.Argument(metavar="ARGS_JSON", help="A JSON object, @FILE, or - for stdin.")
     ] = "{}",
     as_json: AsJson = False,
+    woken_for: Annotated[
+        str | None,
+        typer.Option(metavar="[CONNECTOR:]ID", help="As with the key of this message's wake-up."),
+    ] = None,
 ) -> None:
     """Show what would happen to a call now, check by check. It changes nothing."""
     given = _arguments(arguments, access.settings().max_json_depth)
 
     async def work(parts: App) -> Explanation:
         caller = await parts.database.read_async(lambda tx: agent_named(tx, agent))
-        return await explain(parts.settings, parts.database, parts.tools, caller, tool, given)
+        woken = _woken_for(parts, tool, woken_for.strip()) if woken_for else None
+        return await explain(
+            parts.settings, parts.database, parts.tools, caller, tool, given, woken
+        )
 
     said = access.with_app(work)
     others = [_json(each.verdict, each.mandate, each.checks) for each in said.others]
-    more = {"repeat_of": said.repeat_of, "other_mandates": others}
+    more = {
+        "repeat_of": said.repeat_of,
+        "other_mandates": others,
+        "other_customers": [each._asdict() for each in said.foreign],
+    }
     emit(as_json, _json(said.decision, said.mandate, said.checks) | more, _text(said))

@@ -126,6 +126,7 @@ def replay_calls(
                 owner,
                 since=start,
                 on_finding=keep,
+                details_seconds=parts.settings.details_seconds,
                 on_progress=lambda done, total: bar.update(task, completed=done, total=total),
             )
         except Invalid as error:

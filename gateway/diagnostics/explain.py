@@ -1,15 +1,20 @@
 """What would happen to a call now. It asks the policy, as the gate does, and writes nothing."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.errors import Check, Code, nearest, quote
+from gateway.approvals.views import ForeignDetail, foreign_details
+from gateway.errors import Check, Code, Refusal, nearest, quote
 from gateway.gate.arguments import parse_call
-from gateway.gate.look_ups import look_up
+from gateway.gate.look_ups import LookUpFailed, fetch_message, look_up
+from gateway.gate.memory import gather_evidence
 from gateway.gate.snapshots import fingerprint, take_snapshot
+from gateway.gate.threads import is_in_thread, key_for
 from gateway.gate.toolbox import LiveTools
 from gateway.hap.scope import items
-from gateway.identity.agents import Agent
+from gateway.identity.agents import Agent, ThreadKey
 from gateway.mandates.signed import Mandate, mandates_of
 from gateway.policy.decision import Decision, decide, needs_look_up
 from gateway.policy.mandates import governing
@@ -32,12 +37,22 @@ class Explanation:
     others: tuple[Decision, ...] = ()
     """What each of the agent's other mandates says."""
     repeat_of: str | None = None
+    foreign: tuple[ForeignDetail, ...] = ()
 
 
 async def explain(
-    settings: Settings, database: Database, tools: LiveTools, agent: Agent, name: str, given: Any
+    settings: Settings,
+    database: Database,
+    tools: LiveTools,
+    agent: Agent,
+    name: str,
+    given: Any,
+    woken_for: tuple[str, str] | None = None,
 ) -> Explanation:
-    """It reaches a connector only if it has to, so a command can run it while one is down."""
+    """It reaches a connector only if it has to, so a command can run it while one is down.
+
+    With `woken_for`, a connector's id and a message's, the call comes with that wake-up's key.
+    """
     if (tool := tools.current.tools.get(name)) and tool.definition is None:
         await tools.connectors.ready(tool.connector)
     if (tool := tools.current.tools.get(name)) is None:
@@ -45,20 +60,48 @@ async def explain(
         return Explanation("refuse", (Check("tool", "fail", detail, Code.TOOL_NOT_FOUND),))
     parsed = parse_call(tool, given, settings.max_recipients)
     mandates = await database.read_async(lambda tx: mandates_of(tx, agent.id))
-    message = None
-    if needs_look_up(mandates, tool, parsed.arguments):
+    key = await _key(tools, agent, mandates, *woken_for) if woken_for else None
+    message, is_in = None, await is_in_thread(tools.connectors, parsed, key) if key else None
+    if needs_look_up(mandates, tool, parsed.arguments, key):
         parsed = parsed._replace(reachable=await tools.connectors.ready(tool.connector))
         if parsed.reachable:
             message = await look_up(tools.connectors, tool, parsed.arguments.values)
+    evidence = await gather_evidence(
+        database, tools.connectors, agent.id, parsed, message, mandates
+    )
 
     def work(tx: Transaction) -> Explanation:
         digests = fingerprint(tx.vault, agent.id, tool, parsed.arguments)
         duplicate = Guards(tx, [digests]).find_duplicate(digests) if digests else None
         call, room = Call("", tx.now, agent.id, name), settings.max_open_proposals
-        snapshot = take_snapshot(tx, Stage.ARRIVAL, call, parsed, message, duplicate, room)
+        snapshot = take_snapshot(
+            tx, Stage.ARRIVAL, call, parsed, message, duplicate, room, evidence
+        )
+        snapshot = snapshot._replace(thread_key=key, is_in_thread=is_in)
         return _explained(tx, parsed, snapshot, guarded=digests is not None)
 
     return await database.read_async(work)
+
+
+async def _key(
+    tools: LiveTools, agent: Agent, mandates: Sequence[Mandate], connector: str, message_id: str
+) -> ThreadKey:
+    """It is never given out."""
+    manifest = tools.current.catalog.manifests.get(connector)
+    if not (manifest and manifest.threads and await tools.connectors.ready(connector)):
+        message = f"The connector {quote(connector)} is down, or gives no wake-ups. Name another."
+        raise Refusal(Code.INVALID_INPUT, message, "woken-for")
+    tool = tools.current.find(manifest.exposed(manifest.threads.tool))
+    try:
+        key = key_for(
+            agent, mandates, tool, await fetch_message(tools.connectors, tool, message_id), math.inf
+        )
+    except LookUpFailed as error:
+        raise Refusal(Code.INVALID_INPUT, f"The message {error}", "woken-for") from None
+    if key is None:
+        message = "The message has no id where its manifest's `threads` says. Mend the manifest."
+        raise Refusal(Code.INVALID_INPUT, message, "woken-for")
+    return key
 
 
 def _explained(
@@ -82,7 +125,14 @@ def _explained(
         for mandate in governing(snapshot.mandates, parsed.tool)
         if decision.checks and mandate is not decision.mandate and mandate.revoked_at is None
     )
-    return Explanation(decision.verdict, tuple(checks), decision.mandate, others)
+    return Explanation(
+        decision.verdict,
+        tuple(checks),
+        decision.mandate,
+        others,
+        None,
+        foreign_details(tx, decision.leaks),
+    )
 
 
 def _repeat(checks: list[Check], first: Call) -> Explanation:

@@ -7,12 +7,14 @@ from gateway.authority.tickets import issue
 from gateway.errors import Code, Refusal
 from gateway.gate import proposals
 from gateway.gate.quotas import Quotas, without_arguments
+from gateway.gate.served import Watch, watch_of
 from gateway.gate.snapshots import address_digests, answers_digest, bucket_of, take_snapshot
 from gateway.hap.bounds import is_amount
 from gateway.hap.tickets import Ticket, TicketRequest
 from gateway.hap.windows import Totals
 from gateway.identity.agents import Caller, confirm
 from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
+from gateway.policy.customers import Evidence
 from gateway.policy.decision import Decision, decide, needs_look_up, pause_refusal
 from gateway.policy.mandates import content_hash
 from gateway.policy.snapshot import UNREAD, Arguments, ParsedCall, Snapshot, Stage
@@ -20,8 +22,17 @@ from gateway.policy.threads import key_refusal
 from gateway.policy.tools import Tool, unreachable
 from gateway.settings import Settings
 from gateway.store.calls import records
-from gateway.store.calls.call import AnsweredMessage, Call, Request, State, because, with_state
+from gateway.store.calls.call import (
+    AnsweredMessage,
+    Call,
+    Request,
+    State,
+    Subjects,
+    because,
+    with_state,
+)
 from gateway.store.calls.guards import Duplicate, Fingerprint, Guards
+from gateway.store.calls.subjects import with_leaks
 from gateway.store.calls.texts import LARGEST_IN_A_ROW
 from gateway.store.database import Transaction
 from gateway.store.statements import Need
@@ -49,12 +60,15 @@ class ArrivingCall(NamedTuple):
     """False for a read that first only waits."""
     is_in_thread: bool | None = None
     """For a call with a thread's key: whether the message that it names is in that thread."""
+    watching: Sequence[Mandate] = ()
+    """The mandates under which `other_customers` will look into it."""
+    evidence: Evidence | None = None
 
     def snapshot(self, tx: Transaction, duplicate: Duplicate | None, room: int) -> Snapshot:
         """`room` is how many proposals an agent may have open."""
         assert isinstance(self.parsed, ParsedCall)
         about = self.call, self.parsed, self.message
-        snapshot = take_snapshot(tx, Stage.ARRIVAL, *about, duplicate, room)
+        snapshot = take_snapshot(tx, Stage.ARRIVAL, *about, duplicate, room, self.evidence)
         if key := self.caller.thread_key:
             return snapshot._replace(thread_key=key, is_in_thread=self.is_in_thread)
         return snapshot
@@ -66,6 +80,8 @@ class Admitted(NamedTuple):
     ticket: Ticket | None = None
     oldest: float | None = None
     """The start of a read's window."""
+    watch: Watch | None = None
+    """Set if what a read brings has to be remembered."""
 
 
 def worth_looking_up(tx: Transaction, arrivals: Sequence[ArrivingCall]) -> list[Sequence[Mandate]]:
@@ -169,7 +185,12 @@ class Admission:
             message,
             decision.checks,
             large=call.request.large,
+            leaks=decision.leaks,
         )
+        if decision.leaks:
+            call = call.but(
+                subjects=with_leaks(tx.vault, call.subjects or Subjects(), decision.leaks)
+            )
         call = call.but(
             decision=decision.verdict,
             mandate_id=mandate.id if mandate else None,
@@ -188,7 +209,8 @@ class Admission:
         if not tool.rule.is_change:
             if arriving.is_counted and (bucket := bucket_of(tx, mandate, tool)):
                 bucket.add(Totals(1))
-            return Admitted(with_state(call, State.EXECUTING, tx.now), oldest=decision.oldest)
+            watch = watch_of(call.agent_id, snapshot.mandates, tx.earliest)
+            return Admitted(with_state(call, State.EXECUTING, tx.now), None, decision.oldest, watch)
         ticket = issue_ticket(tx, mandate, tool, arguments, call.id, agent_id=call.agent_id)
         lease = tx.now + self._settings.lease_seconds
         call = with_state(call, State.EXECUTING, tx.now, ticket_id=ticket["id"], due_at=lease)

@@ -9,7 +9,7 @@ from typing import Any
 from gateway.catalog.manifests import ThreadFacts, Words
 from gateway.hap.canonical import Json
 from gateway.hap.windows import DAY
-from gateway.mandates.addresses import read_address
+from gateway.mandates.addresses import bare_address
 from gateway.mandates.signed import Mandate
 from gateway.policy.mandates import governing
 from gateway.policy.reads import date_at, oldest_readable, payload, value_at
@@ -119,7 +119,7 @@ def read_answered(tool: Tool, fetched: Any) -> AnsweredMessage:
             return AnsweredMessage(problem=problem).with_details(thread=thread)
     read = tool.manifest.tools[answers.tool].read
     date = date_at(fetched, read.date_path) if read and read.date_path else None
-    sender = _address(value_at(fetched, answers.sender_path))
+    sender = bare_address(value_at(fetched, answers.sender_path))
     if sender is None and answers.effect == "reply":
         problem = "has no readable sender. Leave it to a person."
         return AnsweredMessage(problem=problem).with_details(thread=thread)
@@ -131,15 +131,15 @@ def read_answered(tool: Tool, fetched: Any) -> AnsweredMessage:
 def _circumstances(paths: ThreadFacts, fetched: Any) -> Circumstances:
     def addresses(*where: str | None) -> list[str]:
         listed = (each for path in where for each in _list_at(fetched, path)[:_MOST_ADDRESSES])
-        return list(dict.fromkeys(filter(None, map(_address, listed))))
+        return list(dict.fromkeys(filter(None, map(bare_address, listed))))
 
-    own = _address(_at(fetched, paths.own_address_path))
+    own = bare_address(_at(fetched, paths.own_address_path))
     others = tuple(each for each in addresses(*paths.others_paths) if each != own)
     written_to = set(addresses(paths.written_to_path)) if others else set()
     return Circumstances(
         _words_for(paths.refuse_if, fetched),
         _words_for(paths.ask_if, fetched),
-        _address(_at(fetched, paths.reply_to_path)),
+        bare_address(_at(fetched, paths.reply_to_path)),
         own,
         others,
         bool(paths.verified) and all(_at(fetched, k) == v for k, v in paths.verified.items()),
@@ -167,11 +167,3 @@ def _at(fetched: Any, path: str | None) -> Any:
 
 def _list_at(fetched: Any, path: str | None) -> list[Any]:
     return value if isinstance(value := _at(fetched, path), list) else []
-
-
-def _address(value: Any) -> str | None:
-    value = value.get("email") if isinstance(value, dict) else value
-    try:
-        return read_address(value).bare if isinstance(value, str) else None
-    except ValueError:
-        return None

@@ -184,8 +184,13 @@ def end_read(
             result = within_window(result, rule, oldest)
         result = narrow(result) if narrow else result
     except Refusal as refusal:
-        return with_state(call, State.REFUSED, call.at, decision="refuse", **because(refusal)), None
+        return withheld(call, refusal), None
     return with_state(call, State.EXECUTED, call.at), result
+
+
+def withheld(read: Call, refusal: Refusal) -> Call:
+    """The read was made, and counted, but the agent does not get its result."""
+    return with_state(read, State.REFUSED, read.at, decision="refuse", **because(refusal))
 
 
 def waited_in_vain(call: Call) -> Call:

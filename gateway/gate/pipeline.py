@@ -17,10 +17,12 @@ from gateway.gate import own_tools, planning, subjects
 from gateway.gate.admission import Admission, Admitted, ArrivingCall, worth_looking_up
 from gateway.gate.forwarding import Forwarder
 from gateway.gate.look_ups import look_up, start_of_window
-from gateway.gate.outcomes import end_read, record_reads, waited_in_vain
+from gateway.gate.memory import Memory
+from gateway.gate.outcomes import end_read, record_reads, waited_in_vain, withheld
 from gateway.gate.reading import Reads, seconds_to_wait
 from gateway.gate.responses import statement
 from gateway.gate.resumption import may_repeat, take_up_errored
+from gateway.gate.served import gives_details, watch_of
 from gateway.gate.threads import is_in_thread, thread_mark
 from gateway.gate.toolbox import LiveTools, Toolbox
 from gateway.gate.turns import NoTurn, Turns
@@ -91,6 +93,9 @@ class Gate:
         self._spawn, self.turns = spawn, turns or Turns()
         self._admission = Admission(settings)
         self._reads = Reads(database, tools.connectors, self.turns, waiter.is_released)
+        self._memory = Memory(
+            settings.details_seconds, database, commits, tools.connectors, self.turns
+        )
         self._own_tools = own_tools.OwnTools(database, commits, self.turns, self._admission.quotas)
 
     @property
@@ -153,6 +158,7 @@ class Gate:
         for plans_left in reversed(range(_PLANS)):
             arriving = await self._plan(found, request, thrifty=plans_left > 0)  # 3. parse
             arriving = await self._look_up(arriving)  # 4. look up the answered message
+            arriving = await self._look_into(arriving)
             if may_wait and seconds_to_wait(arriving.parsed):
                 arriving = arriving._replace(is_counted=False)
             admitted = await self._admit(arriving)  # 5. duplicate, 6. decide, 7. ticket
@@ -222,10 +228,25 @@ class Gate:
         ask = partial(self._commits.submit, worth_looking_up, arriving, writes=False, needs=needs)
         if not (mandates := await self.turns.light(arriving.caller.agent_id, ask)):
             return arriving
-        tool, values = parsed.tool, parsed.arguments.values
+        tool, values, agent_id = parsed.tool, parsed.arguments.values, arriving.caller.agent_id
+        if (
+            tool.rule.effect == "forward"
+            and gives_details(tool)
+            and (watch := watch_of(agent_id, mandates, time.time()))
+        ):
+            await self._memory.remember_the_handed_over(agent_id, parsed, watch)
         oldest = start_of_window(mandates, tool, time.time())
         message = await look_up(self._tools.connectors, tool, values, oldest)
         return planning.with_message(self._database.vault, arriving, message)
+
+    async def _look_into(self, arriving: ArrivingCall) -> ArrivingCall:
+        """For `other_customers`. With no mandate that has the rule, it does nothing."""
+        parsed, agent_id, message = arriving.parsed, arriving.caller.agent_id, arriving.message
+        is_elsewhere = arriving.is_in_thread is False
+        if not (arriving.watching and isinstance(parsed, ParsedCall)) or is_elsewhere:
+            return arriving
+        found = await self._memory.look_into(agent_id, parsed, message, arriving.watching)
+        return arriving._replace(evidence=found)
 
     async def _admit(self, arriving: ArrivingCall) -> Admitted:
         agent_id = arriving.caller.agent_id
@@ -259,7 +280,7 @@ class Gate:
 
         A read that has waited brings its `reply`.
         """
-        call, ticket, oldest = admitted
+        call, ticket, oldest, watch = admitted
         if call.repeat_of and isinstance(parsed, ParsedCall) and parsed.tool.rule.idempotency:
             await self._repeat_if_errored(call.repeat_of, parsed.tool)
         if call.state is not State.EXECUTING:
@@ -272,11 +293,16 @@ class Gate:
 
         def end() -> tuple[Call, Json | None]:
             narrow = partial(within_thread, tool=tool, key=key) if key else None
-            ended, result = end_read(call, reply, tool.rule.read, oldest, narrow)
+            ended, result = end_read(admitted.call, reply, tool.rule.read, oldest, narrow)
             return subjects.with_result(self._database.vault, ended, tool, result), result
 
         large = isinstance(reply, Answered) and is_large(reply.result)
         call, result = await self.turns.heavy(call.agent_id, end, patient=True) if large else end()
+        if watch and result and call.state is State.EXECUTED and gives_details(tool):
+            try:
+                await self._memory.remember(call.agent_id, parsed, result, watch)
+            except Refusal as too_long:
+                call, result = withheld(admitted.call, too_long), None
         went = call.state is State.EXECUTED
         record = record_reads if went else self._admission.quotas.record_reads
         return await self._commits.submit(record, call, needs=()), result

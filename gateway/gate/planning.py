@@ -16,6 +16,7 @@ from gateway.gate.arguments import parse_call, skim_call
 from gateway.gate.snapshots import address_digests, answers_digest, fingerprint, sibling_digests
 from gateway.identity.agents import Caller, Status, confirm
 from gateway.mandates.signed import Mandate, mandates_of
+from gateway.policy.customers import is_watched
 from gateway.policy.decision import decide, turned_away
 from gateway.policy.mandates import check_ahead, governing
 from gateway.policy.snapshot import ParsedCall
@@ -103,10 +104,20 @@ def plan(
         is_heavy=rights.are_many or call.request.text_apart is not None,
     )
     is_in_a_thread = arguments.answers is not None and tool.follows_threads
+    watching = _watching(rights, parsed, tx.now)
+    rests_on_rights = skims or arriving.is_heavy or is_in_a_thread
     return arriving._replace(
         needs=list(_needs(tx, rights, arriving, parsed)),
-        epoch=tx.epoch if thrifty and (skims or arriving.is_heavy or is_in_a_thread) else None,
+        epoch=tx.epoch if thrifty and rests_on_rights else None,
+        watching=watching,
     )
+
+
+def _watching(rights: Rights, parsed: ParsedCall, now: float) -> list[Mandate]:
+    watching = [m for m in rights.mandates if is_watched(m.terms.file.rules, parsed.tool)]
+    if not watching or parsed.problem or rights.status is not Status.ACTIVE:
+        return []
+    return [m for m in governing(watching, parsed.tool) if m.status(now) == "active"]
 
 
 def with_message(

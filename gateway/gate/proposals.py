@@ -12,12 +12,18 @@ from gateway.store.database import Transaction
 CONNECTOR_CHANGED = "The connector, or the tool's mapping, changed after the call was made."
 
 
+def code_of(request: Request) -> Code:
+    """That of a call while it waits."""
+    codes = {check.code for check in request.checks}
+    telling = (code for code in (Code.APPROVAL_REQUIRED, Code.OTHER_CUSTOMER) if code in codes)
+    return next(telling, Code.PROPOSAL_REQUIRED)
+
+
 def proposed(now: float, mandate: Mandate, request: Request, why: str = "") -> Changes:
     """The changes that put a call before a person. `why` is for one that comes back."""
-    above_cap = any(check.code is Code.APPROVAL_REQUIRED for check in request.checks)
     expires_at = min(now + mandate.terms.file.approval_timeout, mandate.grant.expires_at)
     changes: Changes = {
-        "code": Code.APPROVAL_REQUIRED if above_cap else Code.PROPOSAL_REQUIRED,
+        "code": code_of(request),
         "mandate_id": mandate.id,
         "request": replace(request, yeses=()) if request.yeses else request,
         "ticket_id": None,

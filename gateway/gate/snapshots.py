@@ -1,16 +1,19 @@
 """Gathering what the policy needs to know from the database. Nothing is decided here."""
 
 import json
+from collections.abc import Sequence
 
 from gateway.authority.tickets import Bucket, other_buckets, read_bucket, ticket_bucket
+from gateway.gate.evidence import evidence_for, inquiry
 from gateway.hap.windows import UNUSED, OtherUsage, Usage
 from gateway.identity.agents import agent_by_id
 from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
+from gateway.policy.customers import Evidence, leaks_in
 from gateway.policy.rules import counted_recipients
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import Tool
 from gateway.store.calls import guards, records, remarks
-from gateway.store.calls.call import AnsweredMessage, Call
+from gateway.store.calls.call import AnsweredMessage, Call, Leak
 from gateway.store.calls.guards import Duplicate, Fingerprint
 from gateway.store.database import Transaction
 from gateway.store.vault import Vault
@@ -27,8 +30,12 @@ def take_snapshot(
     message: AnsweredMessage | None,
     duplicate: Duplicate | None = None,
     max_open_proposals: int = 0,
+    evidence: Evidence | None = None,
 ) -> Snapshot:
-    """`call` is the record, which at arrival has no more than the ids."""
+    """`call` is the record, which at arrival has no more than the ids.
+
+    Give the `evidence` for `other_customers` where it could be gathered before the lock.
+    """
     tool = parsed.tool
     afresh = stage in (Stage.ARRIVAL, Stage.REOPENING)
     verdicts = records.stored_verdicts(tx, call.id) if stage is Stage.APPROVAL else []
@@ -48,6 +55,14 @@ def take_snapshot(
             guards.is_answered(tx, digest, call.id, proposals=stage is not Stage.APPROVAL)
             for digest in (own, *sibling_digests(tx.vault, tool, message))
         )
+
+    def leaks(mandate: Mandate) -> Sequence[Leak]:
+        nonlocal evidence
+        if stage is Stage.APPROVAL:
+            return call.request.leaks
+        if evidence is None:
+            evidence = evidence_for(tx, [inquiry(tx.vault, call.agent_id, parsed, message)])[0]
+        return leaks_in(mandate.terms.file.rules, parsed, message, evidence)
 
     return Snapshot(
         stage,
@@ -71,6 +86,7 @@ def take_snapshot(
         ),
         is_left=_is_left(tx, parsed, message),
         agent_id=call.agent_id,
+        leaks=leaks,
     )
 
 

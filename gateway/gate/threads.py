@@ -5,9 +5,9 @@ from typing import Any
 
 from gateway.gate.look_ups import LookUpFailed, LookUpOutage, fetch_message
 from gateway.identity.agents import Agent, ThreadKey
+from gateway.mandates.addresses import is_among
 from gateway.mandates.signed import Mandate
 from gateway.policy.reads import value_at
-from gateway.policy.rules import is_among
 from gateway.policy.snapshot import ParsedCall
 from gateway.policy.threads import as_id, is_in_reach, named_message
 from gateway.policy.tools import Tool

@@ -5,6 +5,7 @@ guess, or refuse what customers do type, such as `Dr. Ana Müller <ana@shop.test
 """
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -75,3 +76,17 @@ def read_allowed_domain(text: str) -> str:
     if "*" in text or text.startswith("."):
         raise ValueError("wildcards do not exist here; list each subdomain")
     return read_domain(text.removeprefix("@"))
+
+
+def bare_address(value: object) -> str | None:
+    """Of a text, or of an object with `email`. None if that is not one address."""
+    value = value.get("email") if isinstance(value, dict) else value
+    try:
+        return read_address(value).bare if isinstance(value, str) else None
+    except ValueError:
+        return None
+
+
+def is_among(address: str, destinations: Collection[str]) -> bool:
+    """Each destination is an address or a domain."""
+    return address in destinations or address.rpartition("@")[2] in destinations

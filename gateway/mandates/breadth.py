@@ -25,6 +25,8 @@ def covers(wide: Draft, narrow: Draft, manifests: Sequence[Manifest]) -> bool:
         and not any(_wider_scope(narrow, wide))
         and _rules_cover(wide.file.rules, narrow.file.rules, manifests)
         and _asks_no_more(wide, narrow)
+        and _watches_no_more(wide.file.rules, narrow.file.rules)
+        and narrow.file.rules.one_thread <= wide.file.rules.one_thread
     )
 
 
@@ -49,6 +51,8 @@ def wider_in(other: Draft, own: Draft, manifests: Sequence[Manifest]) -> list[st
         found.append(f"{name} is {other.scope.get(name, 'not limited')}")
     if changes and not _rules_cover(own.file.rules, other.file.rules, manifests):
         found.append("its rules on replies are looser")
+    if changes and not _watches_no_more(own.file.rules, other.file.rules):
+        found.append("it lets more of other customers' details through")
     return found
 
 
@@ -94,6 +98,14 @@ def _rules_cover(wide: Rules, narrow: Rules, manifests: Sequence[Manifest]) -> b
         and (not forwards or set(narrow.also_allowed) <= set(wide.also_allowed))
         and _STRICTNESS.index(wide.second_reply) <= _STRICTNESS.index(narrow.second_reply)
     )
+
+
+def _watches_no_more(wide: Rules, narrow: Rules) -> bool:
+    if wide.other_customers == "allow":
+        return True
+    exempt = [{*rules.own_details, *rules.also_allowed} for rules in (narrow, wide)]
+    strictness = [_STRICTNESS.index(rules.other_customers) for rules in (wide, narrow)]
+    return strictness[0] <= strictness[1] and exempt[0] <= exempt[1]
 
 
 def _most_replies(rules: Rules) -> float:

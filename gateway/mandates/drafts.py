@@ -281,7 +281,8 @@ def _rule_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
         manifest.tools[answers.tool] for manifest, answers in answering if answers in replies
     ]
     forwards = any(answers.effect == "forward" for _, answers in answering)
-    for name in ("relays", "reply_all", *(() if forwards else ("also_allowed",))):
+    stands_alone = forwards or rules.other_customers != "allow"
+    for name in ("relays", "reply_all", *(() if stands_alone else ("also_allowed",))):
         if getattr(rules, name) and not rules.reply_only:
             yield Problem(f"rules.{name}", "only works with reply_only. Set that, or remove it.")
     fed = {

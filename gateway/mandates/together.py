@@ -40,6 +40,8 @@ def powers(
     for covering, group in groups.items():
         theirs = [held[n] for n in covering]
         said = [*_reads(theirs, group), *_changes(theirs, group)] or [("Nothing.", False)]
+        if any(each.terms.file.rules.one_thread for each in held):
+            said.append(("All of that only with the key of a wake-up.", False))
         names = ", ".join(connector_name(each, listings) for each in group)
         yield names, "\n".join(text for text, _ in said), any(is_open for _, is_open in said)
 

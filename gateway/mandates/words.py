@@ -64,6 +64,7 @@ def plain_words(
         *_exception_lines(draft, catalog),
         *_scope_lines(draft, idle),
         *_rule_lines(draft, catalog),
+        *_isolation_lines(draft),
         *_review_lines(draft, owner),
     ]
 
@@ -213,6 +214,22 @@ def _rule_lines(draft: Draft, catalog: Catalog) -> Iterator[Line]:
         yield Line("A second reply", f"to the same message {fate}")
     if rules.ask_if:
         yield Line("Asks a person if", f"a call says {' or '.join(map(repr, rules.ask_if))}")
+
+
+def _isolation_lines(draft: Draft) -> Iterator[Line]:
+    rules = draft.file.rules
+    if rules.other_customers != "allow":
+        fate = "goes to a person" if rules.other_customers == "ask" else "is refused"
+        text = f"a mail that copies them {fate}. This covers what the agents read from now on"
+        yield Line("Other customers' details", text)
+    if rules.own_details:
+        yield Line("The company's own details", ", ".join(map(repr, rules.own_details)))
+    if rules.one_thread:
+        text = "the agents work only with the key of a wake-up, whatever their other mandates say"
+        yield Line("One thread at a time", text)
+    if named := rules.thread_key_connectors:
+        text = f"{', '.join(named)}, with every customer's data that a mandate allows there"
+        yield Line("A wake-up's key also reaches", text, True)
 
 
 def _review_lines(draft: Draft, owner: str) -> Iterator[Line]:

@@ -31,6 +31,7 @@ from gateway.policy.rules import keeps_to_the_thread, minds_the_thread, needs_th
 from gateway.policy.snapshot import UNREAD, Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.threads import key_refusal, message_refusal
 from gateway.policy.tools import KEY, Tool, unreachable
+from gateway.store.calls.call import Leak
 
 _ALREADY_SENT = Check(
     "arguments",
@@ -51,6 +52,8 @@ class Decision(NamedTuple):
     """The cause of a refusal that does not come from a mandate."""
     oldest: float | None = None
     """Where an allowed read's window starts. `reads.within_window` holds its result to that."""
+    leaks: tuple[Leak, ...] = ()
+    """What `other_customers` objects to."""
 
     def refusal(self) -> Refusal:
         return self.stop or self.checks[-1].refusal()
@@ -243,7 +246,10 @@ def _furthest(refusals: Sequence[Decision], tool: Tool) -> Decision:
 
 
 def _under(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Decision:
-    return _by_checks(mandate, mandate_checks(mandate, call, snapshot))
+    decision = _by_checks(mandate, mandate_checks(mandate, call, snapshot))
+    if any(check.code is Code.OTHER_CUSTOMER for check in decision.checks):
+        return decision._replace(leaks=tuple(snapshot.leaks(mandate)))
+    return decision
 
 
 def _by_checks(mandate: Mandate, results: Iterable[Check]) -> Decision:

@@ -98,6 +98,7 @@ def check_ahead(mandate: Mandate, call: ParsedCall) -> bool:
         or arguments.review_reason
         or (rules.second_reply == "ask" and arguments.answers is not None)
         or rules.replies_per_sender_daily
+        or rules.other_customers == "ask"
         or (phrases and phrases.result == "ask")
     )
 

@@ -44,7 +44,7 @@ def payload(result: Json) -> Any:
     """The JSON of a result. Raises ValueError if it has none."""
     if "structuredContent" in result:
         return result["structuredContent"]
-    return _block_json(next(iter(result.get("content") or [{}])))
+    return block_json(next(iter(result.get("content") or [{}])))
 
 
 def within_window(result: Json, rule: ReadRule, oldest: float) -> Json:
@@ -86,7 +86,7 @@ def with_items(
     if rule.with_media and (item := _item_before_media(result)):
         narrowed(item, None)
         return result
-    blocks = [(block, _block_json(block)) for block in result.get("content", ())]
+    blocks = [(block, block_json(block)) for block in result.get("content", ())]
     changes: Json = {}
     kept = [(block, value, narrowed(value)) for block, value in blocks]
     if any(left is not value for _, value, left in kept):
@@ -104,11 +104,11 @@ def with_items(
 def _item_before_media(result: Json) -> Json | None:
     first, *rest = result.get("content") or [None]
     only_pictures = rest and all(isinstance(b, dict) and b.get("type") == "image" for b in rest)
-    item = _block_json(first) if only_pictures and "structuredContent" not in result else None
+    item = block_json(first) if only_pictures and "structuredContent" not in result else None
     return item if isinstance(item, dict) else None
 
 
-def _block_json(block: Any) -> Any:
+def block_json(block: Any) -> Any:
     if not isinstance(block, dict) or not isinstance(block.get("text"), str):
         raise ValueError("not text")
     try:

@@ -1,13 +1,14 @@
 """A mandate's own rules. They only narrow what HAP allows, and know nothing of email."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from gateway.errors import Check, Code, quote
 from gateway.hap.canonical import Json
 from gateway.identity.agents import ThreadKey
-from gateway.mandates.addresses import Address
+from gateway.mandates.addresses import Address, is_among
 from gateway.mandates.file_format import Rules
 from gateway.mandates.signed import Mandate
+from gateway.policy import customers
 from gateway.policy.phrases import phrase_in
 from gateway.policy.reads import oldest_readable
 from gateway.policy.snapshot import ParsedCall, Snapshot
@@ -35,7 +36,8 @@ _OWN_ADDRESS = "is the mailbox's own address, to which no reply or hand-over goe
 
 def needs_the_message(rules: Rules, tool: Tool) -> bool:
     """Whether no call can be decided without it. Its thread can also be checked later."""
-    return rules.reply_only or tool.rule.effect != "reply"
+    tells_the_recipient = customers.is_watched(rules, tool) and not tool.address_arguments
+    return rules.reply_only or tool.rule.effect != "reply" or tells_the_recipient
 
 
 def minds_the_thread(rules: Rules, tool: Tool) -> bool:
@@ -68,10 +70,19 @@ def rule_checks(
             yield second_reply_check(rules, in_the_thread or snapshot.is_answered())
         if addresses := counted_recipients(rules, call):
             yield _count_check(rules, addresses, snapshot)
+    if customers.is_watched(rules, call.tool):
+        yield _other_customers_check(mandate, call, snapshot)
     if snapshot.is_left:
         yield _LEFT
     if rules.ask_if:
         yield phrases or phrase_check(rules, arguments.values)
+
+
+def _other_customers_check(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Check:
+    rules, recipients = mandate.terms.file.rules, customers.recipients_of(call, snapshot.message)
+    if recipients and not customers.outsiders(rules, recipients):
+        return Check(customers.RULE, "pass", "It goes only to those who are also allowed.")
+    return customers.obstacle(rules, call) or customers.leak_check(rules, snapshot.leaks(mandate))
 
 
 def _handling_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Iterator[Check]:
@@ -236,10 +247,6 @@ def _how_to_pass_it_on(mandate: Mandate, tool: Tool) -> str:
 
 def _some(destinations: Sequence[str]) -> str:
     return " or ".join(each if "@" in each else f"someone at {each}" for each in destinations[:3])
-
-
-def is_among(address: str, destinations: Collection[str]) -> bool:
-    return address in destinations or address.rpartition("@")[2] in destinations
 
 
 def second_reply_check(rules: Rules, answered: bool) -> Check:

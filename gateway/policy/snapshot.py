@@ -13,7 +13,7 @@ from gateway.identity.agents import Status, ThreadKey
 from gateway.mandates.addresses import Address
 from gateway.mandates.signed import Mandate
 from gateway.policy.tools import Tool
-from gateway.store.calls.call import AnsweredMessage
+from gateway.store.calls.call import AnsweredMessage, Leak
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,3 +122,5 @@ class Snapshot(NamedTuple):
     """At an arrival, the wake-up's key that the call came with."""
     is_in_thread: bool | None = None
     """Whether the message that the call names is in that key's thread. None if that is unknown."""
+    leaks: Callable[[Mandate], Sequence[Leak]] = lambda _: ()
+    """Other correspondents' details in the call. At an approval, those that its approver saw."""

@@ -3,20 +3,24 @@
 Nothing here spends from a ledger. What follows from a decision is for `replayer.py`.
 """
 
+import math
 from collections.abc import Sequence
 
 from gateway.errors import Refusal
 from gateway.gate.arguments import recorded_arguments
 from gateway.gate.snapshots import answers_digest, sibling_digests
 from gateway.hap.content import Binding
+from gateway.identity.agents import ThreadKey
 from gateway.mandates.signed import Mandate
+from gateway.policy.customers import RULE, leaks_in
 from gateway.policy.decision import Decision, decide, needs_look_up
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import Tool
+from gateway.replay.details import PastReads, finds_the_same
 from gateway.replay.ledgers import EarlierAnswers, Ledger, bucket_key
 from gateway.replay.look_ups import LateLookUps, NotJudgeable
 from gateway.replay.mandates import ReplayMandates, held_at
-from gateway.store.calls.call import AnsweredMessage
+from gateway.store.calls.call import AnsweredMessage, Leak
 from gateway.store.calls.timeline import Arrival, Moment, RecordedCall, StateChange
 from gateway.store.vault import Vault
 
@@ -29,7 +33,9 @@ class Judge:
         look_ups: LateLookUps,
         past: Ledger,
         earlier: EarlierAnswers,
+        reads: PastReads | None = None,
     ) -> None:
+        self._reads = reads
         self._mandates, self._vault, self._look_ups = mandates, vault, look_ups
         self._past, self._earlier = past, earlier
         self._signed = {period.mandate.id: period.mandate for period in mandates.past}
@@ -66,6 +72,7 @@ class Judge:
         """Ask the policy, with a snapshot of the ledger at that moment."""
         call, at, approved = moment.call, moment.at, isinstance(moment, StateChange)
         tool, arguments = parsed.tool, parsed.arguments
+        key = _key_of(call, tool)
 
         def with_message(message: AnsweredMessage | None) -> Decision:
             own = str(self.answers(call, tool, arguments))
@@ -91,10 +98,13 @@ class Judge:
                 known_hash=self._known_hash(call, tool) if tool.rule.is_change else None,
                 other_usage=lambda mandate: ledger.other_usage(mandate, tool, at),
                 mails_to=lambda address: ledger.mails_to(self.addressee(tool, address), at),
+                agent_id=call.agent_id,
+                thread_key=key,
+                leaks=lambda mandate: self._leaks(mandate, moment, parsed, message),
             )
             return decide(parsed, snapshot)
 
-        if not needs_look_up(mandates, tool, arguments):
+        if not needs_look_up(mandates, tool, arguments, key):
             return with_message(None)
         # What was recorded is about the last version, and an edit may have changed the message.
         changed = tool.rule.answers and tool.rule.answers.argument in call.request.edited
@@ -110,6 +120,21 @@ class Judge:
             raise NotJudgeable("The message has to be looked up, and was in another mailbox.")
         return with_message(self._look_ups.of_answered(tool, arguments.values))
 
+    def _leaks(
+        self, mandate: Mandate, moment: Moment, parsed: ParsedCall, message: AnsweredMessage | None
+    ) -> Sequence[Leak]:
+        """What was found then, if the same was looked for in the same text."""
+        call, rules = moment.call, mandate.terms.file.rules
+        request, signed = call.request, self._signed.get(call.mandate_id or "")
+        is_that_text = request.original is None or isinstance(moment, StateChange)
+        was_checked = is_that_text and any(check.name == RULE for check in request.checks)
+        if was_checked and signed and finds_the_same(signed.terms.file.rules, rules):
+            return request.leaks
+        if self._reads is None:
+            raise NotJudgeable("What its agent had read is not known.")
+        evidence = self._reads.evidence(call.agent_id, parsed, message, moment.at)
+        return leaks_in(rules, parsed, message, evidence)
+
     def _known_hash(self, call: RecordedCall, tool: Tool) -> tuple[Binding, str] | None:
         mandate, request = self._signed.get(call.mandate_id or ""), call.request
         binding = mandate.grant.profile.binding if mandate else None
@@ -118,3 +143,10 @@ class Judge:
                 if name == "content" and result == "pass":
                     return binding, detail
         return None
+
+
+def _key_of(call: RecordedCall, tool: Tool) -> ThreadKey | None:
+    """Only its connector is recorded. A call that reached a mandate had kept to its thread."""
+    if call.thread is None:
+        return None
+    return ThreadKey(call.thread.partition(":")[0], tool.listing.target, "", None, math.inf, None)

@@ -7,15 +7,20 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from gateway.gate.look_ups import LookUpFailed, fetch_answered, look_up
+from gateway.gate.memory import whole_of
+from gateway.gate.served import Watch, items_in
 from gateway.hap.canonical import Json
 from gateway.policy.reads import date_at, payload
+from gateway.policy.snapshot import Arguments, ParsedCall
 from gateway.policy.tools import Tool
 from gateway.store.calls.call import AnsweredMessage, ThreadState
 from gateway.upstream.connectors import Connectors
+from gateway.upstream.messages import retry_after
 from gateway.upstream.replies import Answered
 
 T = TypeVar("T")
 REMEMBERED = 4096
+_READS_UNREACHABLE = "What the agent had read has to be read again, and its connector is down."
 
 
 class NotJudgeable(Exception):
@@ -41,6 +46,21 @@ class LateLookUps:
         date: float = self._found(self._date, tool, values)
         return date
 
+    def items_of_read(self, tool: Tool, values: Json, watch: Watch) -> tuple[list[Any], Any]:
+        """With the message that they are parts of. There are none of what is gone."""
+
+        async def read() -> tuple[list[Any], Any]:
+            reply = await self._connectors.call(tool.connector, tool.upstream_name, values)
+            if not isinstance(reply, Answered) or retry_after(reply.result) is not None:
+                raise NotJudgeable(_READS_UNREACHABLE)
+            items = [] if reply.result.get("isError") else items_in(reply.result, tool)
+            call = ParsedCall(tool, Arguments(values, {}, (), None))
+            return items, await whole_of(self._connectors, call, items, watch)
+
+        if not self._take_turn(tool):
+            raise NotJudgeable(_READS_UNREACHABLE)
+        return self._run(read())
+
     def _found(
         self, work: Callable[..., Coroutine[Any, Any, Any]], tool: Tool, values: Json
     ) -> Any:
@@ -54,13 +74,17 @@ class LateLookUps:
     def _fetch_now(
         self, work: Callable[..., Coroutine[Any, Any, Any]], tool: Tool, values: str
     ) -> Any:
+        return self._run(work(tool, json.loads(values))) if self._take_turn(tool) else None
+
+    def _take_turn(self, tool: Tool) -> bool:
+        """False if the connector is down."""
         if self._left == 0:
             raise NotJudgeable("Too many messages to look up here. Run `hap-gateway replay`.")
         if tool.connector in self._down or not self._run(self._connectors.ready(tool.connector)):
             self._down.add(tool.connector)
-            return None
+            return False
         self._left = self._left and self._left - 1
-        return self._run(work(tool, json.loads(values)))
+        return True
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()

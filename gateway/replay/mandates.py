@@ -16,6 +16,7 @@ from gateway.identity.users import User, handle
 from gateway.mandates.breadth import admits_all_of
 from gateway.mandates.drafts import Draft
 from gateway.mandates.signed import Mandate, Parties, connectors_at_stake, mandate_by_id
+from gateway.replay.details import finds_the_same
 from gateway.store.database import Transaction
 from gateway.store.tables.authority import mandates
 
@@ -186,8 +187,11 @@ def reduced(signed: Mandate, drafted: Mandate) -> ReducedMandate | None:
         rules = rules.model_copy(update={"reply_only": False})
     if set(rules.ask_if) <= set(before.ask_if):
         rules = rules.model_copy(update={"ask_if": ()})
+    if finds_the_same(before, rules):
+        rules = rules.model_copy(update={"other_customers": "allow"})
     needs_arguments = bool(
         rules.reply_only
+        or rules.other_customers != "allow"
         or rules.ask_if
         or rules.replies_per_sender_daily
         or (rules.second_reply != "allow" and before.second_reply == "allow" and before.reply_only)

@@ -23,6 +23,7 @@ from gateway.policy.reads import oldest_readable, too_old
 from gateway.policy.rules import counted_recipients
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import Tool
+from gateway.replay.details import PastReads
 from gateway.replay.judge import Judge
 from gateway.replay.ledgers import EarlierAnswers, Ledger, answers_until, bucket_key
 from gateway.replay.look_ups import LateLookUps, NotJudgeable
@@ -36,6 +37,8 @@ from gateway.store.vault import Vault
 _REFUSED, _ACCOUNTED_FOR = "refused", "ended"
 # Refusals of an approved call that no mandate gave, and so no draft can change.
 _OF_THE_TOOL = (Code.TOOL_CHANGED, Code.TOOL_DENIED, Code.INVALID_ARGUMENTS, Code.INVALID_ADDRESS)
+# Refusals of a read that was made and counted, for what its result held.
+_WITHHELD = (Code.OUTSIDE_READ_WINDOW, Code.OUTSIDE_THREAD, Code.OTHER_CUSTOMER)
 _OTHER_CAUSE = (
     "The mandates of that time do not give the recorded decision either. The manifest may "
     "have changed since, or an upgrade has corrected a check."
@@ -71,22 +74,29 @@ class Replayer:
         past: Ledger,
         drafted: Ledger,
         earlier: EarlierAnswers,
+        reads: PastReads | None = None,
     ) -> None:
+        self._reads = reads
         self._mandates, self._tools = mandates, toolbox.tools
         self._vault, self._look_ups = vault, look_ups
         self._past, self._drafted = past, drafted
-        self._judge = Judge(mandates, vault, look_ups, past, earlier)
+        self._judge = Judge(mandates, vault, look_ups, past, earlier, reads)
         self._signed = {period.mandate.id: period.mandate for period in mandates.past}
         self._with_draft = {period.mandate.id: period.mandate for period in mandates.drafted}
         both = [*self._signed.values(), *self._with_draft.values()]
         self.minds_answers = any(m.terms.file.rules.second_reply != "allow" for m in both)
         differing = [
-            mandate.grant.profile
+            mandate
             for mandate in both
             if self._signed.get(mandate.id) is not self._with_draft.get(mandate.id)
         ]
+        # These two rules have a say on every tool of an agent, under whichever mandate.
+        rules = [mandate.terms.file.rules for mandate in differing]
+        self._minds_keys = any(each.one_thread or each.thread_key_connectors for each in rules)
         self._touched = {
-            name for name, tool in self._tools.items() if any(map(tool.exists_under, differing))
+            name
+            for name, tool in self._tools.items()
+            if self._minds_keys or any(tool.exists_under(m.grant.profile) for m in differing)
         }
         self._reduced = {
             id: reduced(self._signed[id], mandate)
@@ -112,6 +122,8 @@ class Replayer:
             self._as_recorded(ledger, arrival, tool)
         if tool and tool.rule.is_setup and call.state == State.EXECUTED:
             self._drafted.free_guards(call.connector)
+        if self._reads and tool and call.agent_id in self._mandates.agents:
+            self._reads.note(call, tool)
         return finding
 
     def _arrive(self, arrival: Arrival, tool: Tool, was: str) -> tuple[ChangedCall | None, bool]:
@@ -162,6 +174,8 @@ class Replayer:
         self, call: RecordedCall, tool: Tool, mandates: Sequence[Mandate]
     ) -> ReducedMandate | None:
         """Only where one mandate decides, on a change whose tool is mapped as it was."""
+        if self._minds_keys or call.thread:
+            return None
         own = governing(mandates, tool) if mandates[1:] else mandates
         alone = [mandate.id for mandate in own] == [call.mandate_id]
         as_before = (
@@ -234,7 +248,7 @@ class Replayer:
     ) -> ChangedCall | None:
         """A read is counted before its fetch, and held to the read window after it."""
         call, tool, mandate = arrival.call, parsed.tool, decision.mandate
-        fetched = was == "allow" or call.code == Code.OUTSIDE_READ_WINDOW
+        fetched = was == "allow" or call.code in _WITHHELD
         differs = (decision.verdict == "allow") != fetched
         if differs and (self._judge.verdict_then(arrival, parsed) == "allow") != fetched:
             raise NotJudgeable(_OTHER_CAUSE)
@@ -246,6 +260,8 @@ class Replayer:
                     decision = Decision("refuse", mandate, (too_old(tool.rule.read),))
             except NotJudgeable as missing:
                 return self._finding(arrival, was, missing)
+            if call.code in _WITHHELD[1:]:
+                return None
         return None if decision.verdict == was else self._finding(arrival, was, decision)
 
     def _too_old(
@@ -355,6 +371,8 @@ class Replayer:
         which = call.id, moment.at, self._mandates.agents[call.agent_id], call.tool, stage, was
         if isinstance(why, NotJudgeable):
             return ChangedCall(*which, None, str(why))
+        if stop := why.stop:
+            return ChangedCall(*which, why.verdict, stop.message, stop.code, stop.field)
         wanted = {"refuse": "fail", "review": "ask"}.get(why.verdict)
         check = next((check for check in why.checks if check.result == wanted), None)
         cause = (check.detail, check.code, check.name) if check else ("It passes every check.",)
@@ -369,8 +387,10 @@ def _first_decision(call: RecordedCall) -> str | None:
 
 
 def _read_counted(call: RecordedCall) -> bool:
+    if call.pin is None and call.code == Code.OUTSIDE_THREAD:
+        return False
     if call.state == State.EXECUTED and call.outcome.message.startswith(NOT_COUNTED.message):
         return False
     # A read that found its connector down was not counted. Only such a one has a retry_after.
     never_tried = call.code == Code.CONNECTOR_UNAVAILABLE and call.outcome.retry_after
-    return call.code == Code.OUTSIDE_READ_WINDOW or (call.decision == "allow" and not never_tried)
+    return call.code in _WITHHELD or (call.decision == "allow" and not never_tried)

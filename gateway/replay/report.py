@@ -7,10 +7,12 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
 
+from gateway.gate.served import Watch
 from gateway.gate.toolbox import LiveTools
 from gateway.hap.windows import DAY
 from gateway.identity.users import User
 from gateway.mandates.drafts import Draft
+from gateway.replay.details import NOTE, PastReads
 from gateway.replay.ledgers import EarlierAnswers, Ledger
 from gateway.replay.look_ups import LateLookUps
 from gateway.replay.mandates import ReplayMandates, replay_mandates
@@ -44,6 +46,7 @@ async def replay(
     max_look_ups: int | None = None,
     on_finding: Callable[[ChangedCall], None] | None = None,
     on_progress: Callable[[int, int], None] | None = None,
+    details_seconds: float = 30 * DAY,
 ) -> Report:
     """Judge the calls of the draft's agents again, from `since` (by default 30 days ago).
 
@@ -58,7 +61,8 @@ async def replay(
             end, start = tx.now, tx.now - 30 * DAY if since is None else since
             mandates = replay_mandates(tx, draft, owner, int(start))
         total, first = latest_calls(database, list(mandates.agents), start, end, max_calls)
-        report = Report(first if first and total == max_calls else start, mandates.notes)
+        notes = mandates.notes + (NOTE,) * (draft.file.rules.other_customers != "allow")
+        report = Report(first if first and total == max_calls else start, notes)
         if first is not None:
             for finding in walk(mandates, report, total, first, end):
                 (on_finding or report.keep)(finding)
@@ -72,12 +76,16 @@ async def replay(
         periods = (*mandates.past, *mandates.drafted)
         theirs = [t.mandate for t in periods if mandates.agents.keys() & t.mandate.parties.agents]
         history = moments(database, start, end)
+        watch = Watch(draft.file.rules.relays, draft.file.rules.also_allowed)
         with (
             closing(Ledger(database, start, theirs)) as past,
             closing(Ledger(database, start, theirs)) as drafted,
             closing(EarlierAnswers(database, start, [past, drafted])) as earlier,
+            closing(PastReads(database.vault, look_ups, watch, details_seconds)) as reads,
         ):
-            replayer = Replayer(mandates, toolbox, database.vault, look_ups, past, drafted, earlier)
+            is_watched = any(m.terms.file.rules.other_customers != "allow" for m in theirs)
+            ledgers = past, drafted, earlier, reads if is_watched else None
+            replayer = Replayer(mandates, toolbox, database.vault, look_ups, *ledgers)
             while page := list(islice(history, PAGE)):
                 if replayer.minds_answers:
                     earlier.recall(m.call.answers for m in page if m.call.answers)

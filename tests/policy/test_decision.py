@@ -18,12 +18,12 @@ from gateway.gate.toolbox import Toolbox
 from gateway.hap.content import content_hash
 from gateway.hap.mandates import Grant
 from gateway.hap.windows import DAY, Totals, Window
-from gateway.identity.agents import Status
+from gateway.identity.agents import Status, ThreadKey
 from gateway.mandates.drafts import parse_draft
 from gateway.mandates.signed import Mandate, Parties
 from gateway.policy.decision import decide
 from gateway.policy.snapshot import Snapshot, Stage
-from gateway.store.calls.call import AnsweredMessage
+from gateway.store.calls.call import AnsweredMessage, Leak
 from gateway.upstream.listings import Listing
 from tests.conftest import ROOT
 from tests.stack import mandate_file
@@ -100,6 +100,12 @@ NO_ROOM = {"open_proposals": lambda: 100}
 EDIT, REOPENING, APPROVAL, RETRY, WHAT_IF = ({"stage": stage} for stage in list(Stage)[1:])
 ELSEWHERE = mandate(name="elsewhere", scope={"allowed_domains": "other.example"})
 
+KEY = ThreadKey("email", None, "m1", "t1", NOW + 900, None)
+WOKEN = {"agent_id": "bot", "thread_key": KEY, "is_in_thread": True}
+ONE_THREAD = rules(one_thread=True) | {"agent_id": "bot"}
+LEAK = {"leaks": lambda _: [Leak("body", 1, "DE89 3704 0044 0532 0130 00", "account", 1, 1)]}
+WATCHED, FORBIDDEN = rules(other_customers="ask") | LEAK, rules(other_customers="refuse") | LEAK
+
 CASES = {
     "an ordinary reply goes": ({}, "allow"),
     "an ordinary read goes": (READ, "allow"),
@@ -111,6 +117,23 @@ CASES = {
         "refuse TOOL_CHANGED name",
     ),
     "a tool that was never listed": ({"definition": None}, "refuse CONNECTOR_UNAVAILABLE"),
+    # The key that the call came with.
+    "a reply with the key of its thread": (ONE_THREAD | WOKEN, "allow"),
+    "a standing key under one_thread": (ONE_THREAD, "refuse THREAD_KEY_REQUIRED Authorization"),
+    "that key's repeat of an earlier call": (
+        ONE_THREAD | DUPLICATE,
+        "refuse THREAD_KEY_REQUIRED Authorization",
+    ),
+    "a standing key, whatever another mandate says": (
+        {"agent_id": "bot", "mandates": [mandate(), mandate(rules={"one_thread": True})]},
+        "refuse THREAD_KEY_REQUIRED Authorization",
+    ),
+    "the owner by hand under one_thread": (ONE_THREAD | {"agent_id": "olga"}, "allow"),
+    "a proposal that is approved under one_thread": (ONE_THREAD | APPROVAL, "allow"),
+    "a key whose mailbox was replaced": (
+        WOKEN | {"thread_key": KEY._replace(target="another")},
+        "refuse OUTSIDE_THREAD name",
+    ),
     # 2. The arguments.
     "an argument that the tool lacks": (UNREADABLE, "refuse INVALID_ARGUMENTS bcc"),
     "a blocked argument": (
@@ -120,6 +143,18 @@ CASES = {
     "a required argument left out": ({"mail": {"body": None}}, "refuse INVALID_ARGUMENTS body"),
     "two addresses in one item": ({"mail": {"to": [f"{ANA}, {BEN}"]}}, "refuse INVALID_ADDRESS to"),
     "the tool comes before its arguments": (DENIED | UNREADABLE, "refuse TOOL_DENIED name"),
+    "a reply in another thread": (
+        WOKEN | DUPLICATE | {"is_in_thread": False},
+        "refuse OUTSIDE_THREAD in_reply_to",
+    ),
+    "a reply whose thread cannot be told": (
+        WOKEN | {"is_in_thread": None},
+        "refuse CONNECTOR_UNAVAILABLE",
+    ),
+    "a reply in the thread, to someone outside it": (
+        WOKEN | {"mail": {"cc": [BEN]}},
+        "refuse OUTSIDE_THREAD thread_key",
+    ),
     # 3. Duplicates.
     "a duplicate gets the first answer": (DUPLICATE, "repeat"),
     "even from a paused agent, at its limit": (DUPLICATE | PAUSED | AT_THE_LIMIT, "repeat"),
@@ -218,6 +253,23 @@ CASES = {
     "a second reply that is refused": (
         ANSWERED | rules(second_reply="refuse"),
         "refuse ALREADY_ANSWERED second_reply",
+    ),
+    "another customer's detail, to be asked about": (
+        WATCHED,
+        "review OTHER_CUSTOMER other_customers",
+    ),
+    "that detail, with a yes": (WATCHED | APPROVAL, "allow"),
+    "another customer's detail, to be refused": (
+        FORBIDDEN,
+        "refuse OTHER_CUSTOMER other_customers",
+    ),
+    "that detail, to a colleague": (
+        rules(other_customers="refuse", also_allowed=[ANA]) | LEAK,
+        "allow",
+    ),
+    "a mail too long to look into": (
+        rules(other_customers="refuse") | {"mail": {"body": "a " * 500_001}},
+        "refuse OTHER_CUSTOMER other_customers",
     ),
     "a second reply that needs a person": (
         ANSWERED | rules(second_reply="ask"),

@@ -157,6 +157,20 @@ class AnsweredMessage(_Basics):
         return copy
 
 
+class Leak(NamedTuple):
+    """Another correspondent's detail in a change."""
+
+    argument: str
+    line: int
+    text: str
+    """As the change spells it."""
+    kind: str
+    person: int
+    """A digest of whose it is."""
+    source: int
+    """Where the agent read it: see `store.details.source_by_id`."""
+
+
 class LargeText(NamedTuple):
     """Stands for arguments, or a result, that are stored apart from their call. See `texts.py`."""
 
@@ -199,6 +213,8 @@ class Request:
     """Where every cap approver must say yes, the ids of those who have, since it was proposed."""
     large: LargeText | None = dataclasses.field(default=None, compare=False, repr=False)
     """Read it through `text_apart`: an edit leaves it behind."""
+    leaks: tuple[Leak, ...] = ()
+    """What `other_customers` found. They are for people, and never shown to the agent."""
 
     @property
     def text_apart(self) -> LargeText | None:

@@ -132,6 +132,7 @@ def save_request(tx: Transaction, call: Call) -> Call:
 def carry_over(tx: Transaction, call: Call) -> None:
     """Store a proposal's new mandate, with what follows from that. Its state stays as it is."""
     tx.execute(_UPDATE, {"call_id": call.id} | _moving(save_request(tx, call)))
+    subjects.note_more(tx, {call.id: subjects.with_leaks(tx.vault, Subjects(), call.request.leaks)})
     tx.record("proposal_kept", call_id=call.id, mandate_id=call.mandate_id)
 
 

@@ -15,6 +15,7 @@ from gateway.store.calls.call import Call
 from gateway.store.calls.history import CallFilter
 from gateway.store.calls.subjects import Part, address_digest
 from gateway.store.database import Database, Transaction
+from gateway.store.details import person_digest
 from gateway.store.tables.authority import tickets
 from gateway.store.tables.calls import call_subjects, calls
 
@@ -70,9 +71,11 @@ def _holding(tx: Transaction, digests: Collection[str]) -> set[str]:
 def ids_naming(
     tx: Transaction, address: str, messages: Collection[str], ticket_ids: Collection[str]
 ) -> set[str]:
-    """Also the calls whose text mentions it, or that are about these messages or tickets."""
+    """Also the calls whose text mentions it or holds its details, or that are about these messages
+    or tickets."""
     mentioned = address_digest(tx.vault, Part.MENTIONED, address)
-    ids = {*_ids_about(tx, address), *_holding(tx, {mentioned, *messages})}
+    leaked = subjects.leak_digest(tx.vault, person_digest(tx.vault, address))
+    ids = {*_ids_about(tx, address), *_holding(tx, {mentioned, leaked, *messages})}
     for some in chunks(ticket_ids):
         ids.update(tx.execute(select(tickets.c.call_id).where(tickets.c.id.in_(some))).scalars())
     for id in _holding(tx, [subjects.many_mentions_digest(tx.vault)]) - ids:

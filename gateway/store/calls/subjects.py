@@ -15,7 +15,7 @@ import idna
 from sqlalchemy import insert, select
 
 from gateway.errors import Code
-from gateway.store.calls.call import AnsweredMessage, Call, Subjects
+from gateway.store.calls.call import AnsweredMessage, Call, Leak, Subjects
 from gateway.store.database import Transaction
 from gateway.store.tables.calls import call_subjects
 from gateway.store.vault import Vault
@@ -45,6 +45,16 @@ class Part(StrEnum):
 
 def address_digest(vault: Vault, part: Part, address: str) -> str:
     return vault.digest("subject", part, address)
+
+
+def leak_digest(vault: Vault, person: int) -> str:
+    """For a call that holds one of a person's details, so that it is erased with her."""
+    return vault.digest("subject", "leak", str(person))
+
+
+def with_leaks(vault: Vault, known: Subjects, leaks: Iterable[Leak]) -> Subjects:
+    whose = (leak_digest(vault, leak.person) for leak in leaks)
+    return known._replace(digests={*known.digests, *whose})
 
 
 def many_mentions_digest(vault: Vault) -> str:
@@ -154,7 +164,8 @@ def of_stored(vault: Vault, call: Call) -> Subjects:
     if call.kind == "read":  # by the name that manifests give the argument unless they say another
         mode = (call.pin or "").rpartition(":")[0] or None
         message = message_digest(vault, call.connector, mode, (request.arguments or {}).get("id"))
-    return with_answered(vault, Subjects(digests, message), request.facts)
+    known = with_leaks(vault, Subjects(digests, message), request.leaks)
+    return with_answered(vault, known, request.facts)
 
 
 def note(tx: Transaction, call_id: str, subjects: Subjects, known: Collection[str] = ()) -> None:

@@ -18,6 +18,7 @@ from gateway.store.calls.call import (
     Call,
     Circumstances,
     LargeText,
+    Leak,
     Outcome,
     Request,
     ThreadState,
@@ -136,6 +137,7 @@ def _encrypt_request(vault: Vault, call_id: str, request: Request) -> bytes:
     later_keys = {
         "failed_tries": request.failed_tries,
         "yeses": request.yeses,
+        "leaks": request.leaks,
         "about": message and _if_any(message.about),
         "thread": message and _if_any(message.thread),
         "large": text and [text.id, text.size, text.version, text.edited, text.glimpse],
@@ -159,6 +161,7 @@ def decrypt_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
         failed_tries=stored.get("failed_tries", 0),
         yeses=tuple(stored.get("yeses", ())),
         large=text and LargeText(text[0], text[1], (None, None), None, *text[2:]),
+        leaks=tuple(Leak(*each) for each in stored.get("leaks", ())),
     )
 
 

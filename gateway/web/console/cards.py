@@ -56,6 +56,8 @@ class Letter(NamedTuple):
     rest: dict[str, str]
     date: float | None = None
     files: Sequence[str] = ()
+    foreign: Sequence[str] = ()
+    """The other customers' details in it."""
 
 
 def as_text(value: Any) -> str:
@@ -215,12 +217,12 @@ class Card:
 def card(tx: Transaction, toolbox: Toolbox, user: User, seen: CallView) -> Card:
     call, tool = seen.call, toolbox.tools.get(seen.call.tool)
     arguments = call.request.arguments
-    waits = call.waits(tx.now)
+    waits, foreign = call.waits(tx.now), [each.text for each in seen.foreign]
     limits = allowances(tx, seen.mandate) if seen.mandate and waits else ()
     return Card(
         seen,
         tool,
-        None if arguments is None else letter(arguments, tool),
+        None if arguments is None else letter(arguments, tool)._replace(foreign=foreign),
         [each for each in limits if tool and each.action_type == tool.rule.action_type],
         may_decide(seen, user),
         waits,

@@ -2,9 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,8 +38,14 @@ def _shown(value: object) -> object:
     return "" if value is None else value
 
 
-def _marked(text: str) -> Markup:
-    """With the spelled-out characters highlighted, for text that a person has to judge."""
+def _marked(text: str, foreign: Collection[str] = ()) -> Markup:
+    """For text that a person has to judge. Spelled-out characters are highlighted, and so are the
+    `foreign` parts, which are other customers' details."""
+    if foreign:
+        longest_first = sorted(foreign, key=len, reverse=True)
+        parts = re.split(f"({'|'.join(map(re.escape, longest_first))})", text)
+        frames = cycle((Markup("{}"), Markup('<mark class="foreign">{}</mark>')))
+        return Markup().join(next(frames).format(_marked(part)) for part in parts)
     return Markup(_SPELLED_OUT.sub(r"<mark>\g<0></mark>", str(escape(visible(text)))))
 
 

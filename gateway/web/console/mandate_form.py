@@ -25,6 +25,10 @@ _LABELS = {
     "rules.relays": "Forms and groups",
     "rules.reply_all": "Reply to all",
     "rules.replies_per_sender_daily": "Mails to one address in 24 hours",
+    "rules.other_customers": "A mail with another customer’s details",
+    "rules.own_details": "The company’s own details",
+    "rules.one_thread": "One thread at a time",
+    "rules.thread_key_connectors": "A wake-up’s key also reaches",
     "above_cap_caps": "Caps",
     "above_cap_approvers": "Who decides above a cap",
     "above_cap_approvals": "How many must say yes",
@@ -95,6 +99,10 @@ def fields_of(
         ("rules.replies_per_sender_daily", str(rules.replies_per_sender_daily or "")),
         ("rules.second_reply", rules.second_reply),
         ("rules.ask_if", "\n".join(map(_quoted, rules.ask_if))),
+        ("rules.other_customers", rules.other_customers),
+        ("rules.own_details", "\n".join(" ".join(each.split()) for each in rules.own_details)),
+        ("rules.one_thread", "on" if rules.one_thread else ""),
+        ("rules.thread_key_connectors", "\n".join(rules.thread_key_connectors)),
     ]
     for name, value in scope.items():
         field = profile.scope.get(name)
@@ -136,6 +144,12 @@ def document_of(form: FormData, profile: Profile) -> Document:
             "replies_per_sender_daily": text("rules.replies_per_sender_daily") or None,
             "second_reply": text("rules.second_reply") or "allow",
             "ask_if": _phrases(text("rules.ask_if")),
+            "other_customers": text("rules.other_customers") or "allow",
+            "own_details": [
+                each for each in text("rules.own_details").splitlines() if each.strip()
+            ],
+            "one_thread": bool(text("rules.one_thread")),
+            "thread_key_connectors": text("rules.thread_key_connectors"),
         },
     }
     if document["commitment_mode"] == "review_above_cap":

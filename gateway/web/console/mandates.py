@@ -167,7 +167,14 @@ async def _review(visit: Visit, draft: Draft, fields: FormData, *, thorough: boo
     calls, look_ups = _ON_REQUEST if thorough else _AT_ONCE
     since = await app.database.read_async(lambda tx: None if thorough else _recently(tx))
     report = await replay(
-        app.database, app.tools, draft, user, since=since, max_calls=calls, max_look_ups=look_ups
+        app.database,
+        app.tools,
+        draft,
+        user,
+        since=since,
+        max_calls=calls,
+        max_look_ups=look_ups,
+        details_seconds=app.settings.details_seconds,
     )
 
     def in_sight(tx: Transaction, finding: ChangedCall) -> bool:

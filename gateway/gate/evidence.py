@@ -1,0 +1,58 @@
+"""Asking who holds the details in a change, for the rule `other_customers`."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from gateway.policy.customers import Evidence, Holder, is_too_long, outgoing_texts, recipients_of
+from gateway.policy.details import MOST_HOLDERS, Found, Role, found_in
+from gateway.policy.snapshot import ParsedCall
+from gateway.store import details
+from gateway.store.calls.call import AnsweredMessage
+from gateway.store.database import Transaction
+from gateway.store.details import Holding
+from gateway.store.statements import Question
+from gateway.store.vault import Vault
+
+
+class Inquiry(NamedTuple):
+    """All that can be worked out without the database."""
+
+    texts: Sequence[tuple[str, str, Sequence[Found]]]
+    keys: dict[int, str]
+    """By their digests, as the recipients are."""
+    recipients: dict[int, str]
+    questions: Sequence[Question]
+
+
+def inquiry(
+    vault: Vault, agent_id: str, call: ParsedCall, message: AnsweredMessage | None
+) -> Inquiry:
+    given = outgoing_texts(call)
+    texts = [] if is_too_long(given) else [(name, text, found_in(text)) for name, text in given]
+    wanted = {each.key for _, _, found in texts for each in found}
+    keys = {details.detail_digest(vault, agent_id, key): key for key in wanted}
+    people = {details.person_digest(vault, each): each for each in recipients_of(call, message)}
+    return Inquiry(texts, keys, people, details.questions(keys, people, MOST_HOLDERS))
+
+
+def evidence_for(tx: Transaction, inquiries: Sequence[Inquiry]) -> list[Evidence]:
+    """A step of group commit. It only reads."""
+
+    def answered(asked: Inquiry) -> Evidence:
+        held = {asked.keys[d]: each for d, each in details.answers(tx, asked.questions).items()}
+        return Evidence(
+            asked.texts,
+            {k: [Holder(Role(r), *rest) for r, *rest in each.first] for k, each in held.items()},
+            {k: {asked.recipients[person] for person in each.by} for k, each in held.items()},
+        )
+
+    return list(map(answered, inquiries))
+
+
+def with_knowledge(evidence: Evidence, holdings: Iterable[Holding]) -> Evidence:
+    """With what people hold of the change's details in mail that the agent may not have read."""
+    known_to = {key: set(people) for key, people in evidence.known_to.items()}
+    for key, _, holder, _ in holdings:
+        if holder and key in known_to:
+            known_to[key].add(holder)
+    return evidence._replace(known_to=known_to)

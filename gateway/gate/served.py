@@ -1,0 +1,107 @@
+"""Whose details a read's result holds. The manifest's `details` says where to look."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from gateway.catalog.manifests import Details
+from gateway.errors import Code, Refusal
+from gateway.hap.canonical import Json
+from gateway.mandates.addresses import is_among
+from gateway.mandates.signed import Mandate
+from gateway.policy.customers import LONGEST, RULE, texts_in
+from gateway.policy.details import Role, remembered
+from gateway.policy.reads import block_json, value_at
+from gateway.policy.threads import in_force
+from gateway.policy.tools import Tool
+from gateway.store.calls.subjects import whole_address
+from gateway.store.details import NO_ONE, Holding
+
+_MOST_READERS = 10
+
+
+class Watch(NamedTuple):
+    """What an agent's mandates with the rule say of addresses that are no customer's."""
+
+    relays: Collection[str]
+    colleagues: Collection[str]
+
+
+def watch_of(agent_id: str, mandates: Sequence[Mandate], now: float) -> Watch | None:
+    """None if no mandate has the rule, and so nothing is remembered."""
+    watching = [m for m in mandates if m.terms.file.rules.other_customers != "allow"]
+    rules = [m.terms.file.rules for m in in_force(watching, now) if agent_id in m.parties.agents]
+    if not rules:
+        return None
+    return Watch({a for r in rules for a in r.relays}, {a for r in rules for a in r.also_allowed})
+
+
+def gives_details(tool: Tool) -> bool:
+    mapping = tool.manifest.details
+    return mapping is not None and tool.upstream_name not in mapping.except_tools
+
+
+def items_in(result: Json, tool: Tool) -> list[Any]:
+    """All that the agent gets to read. A text that is no JSON is an item that names no one."""
+    values = [result["structuredContent"]] if "structuredContent" in result else []
+    for block in result.get("content", ()):
+        value = value_at(block, "text") or value_at(block, "resource.text")
+        with suppress(ValueError):
+            value = block_json(block)
+        values += [] if value is None or value in values[:1] else [value]
+    items, path = [], tool.rule.read and tool.rule.read.items_path
+    for value in values:
+        if path and isinstance(listed := value_at(value, path), list):
+            value = listed
+        items += value if isinstance(value, list) else [value]
+    return items
+
+
+class People(NamedTuple):
+    owner: str
+    readers: Sequence[str] = ()
+    is_ours: bool = False
+
+
+def people_of(item: Any, mapping: Details, watch: Watch) -> People:
+    """A relay holds nothing: a mail to it could reach any of those who write through it."""
+
+    def at(paths: Iterable[str]) -> list[str]:
+        values = (value_at(item, path) for path in paths)
+        listed = (each for v in values for each in (v[:100] if isinstance(v, list) else [v]))
+        named = map(whole_address, listed)
+        return list(dict.fromkeys(filter(None, named)))
+
+    recipients = at(mapping.recipient_paths)
+    if mapping.ours_if and all(value_at(item, k) == v for k, v in mapping.ours_if.items()):
+        outside = [each for each in recipients if not is_among(each, watch.colleagues)]
+        readers = [each for each in outside[1:] if not is_among(each, watch.relays)]
+        return People(next(iter(outside), NO_ONE), readers, is_ours=True)
+    owner = next(iter(at(mapping.owner_paths)), NO_ONE)
+    # Whom alone it was written to is the mailbox itself.
+    ourselves = [] if recipients[1:] else recipients
+    readers = [each for each in at(mapping.reader_paths) if each not in (owner, *ourselves)]
+    return People(owner, [each for each in readers if not is_among(each, watch.relays)])
+
+
+def holdings(
+    items: Sequence[Any], mapping: Details, watch: Watch, whole: Any = None
+) -> Iterator[Holding]:
+    """`whole` is the message that the items are parts of, as an attachment is."""
+    texts = [list(texts_in(item, mapping.skip_paths)) for item in items]
+    if sum(len(text) + 1 for each in texts for text in each) > LONGEST:
+        message = (
+            f"The result has over {LONGEST:,} characters, which is more than the rule {RULE} can "
+            "remember at once. Ask for less, or for one part after another."
+        )
+        raise Refusal(Code.OTHER_CUSTOMER, message, RULE)
+    for item, its_texts in zip(items, texts, strict=True):
+        owner, readers, is_ours = people_of(item if whole is None else whole, mapping, watch)
+        is_signed = whole is None and owner != NO_ONE
+        roles = remembered(its_texts, is_ours=is_ours, writer=owner, is_signed=is_signed)
+        # All of a relay's mail without a Reply-To has one owner, who must not count as knowing it.
+        holder = NO_ONE if owner in watch.relays else owner
+        for key, role in roles.items():
+            yield Holding(key, role, None if role is Role.OURS else holder, owner)
+            for reader in () if role is Role.OURS else readers[:_MOST_READERS]:
+                yield Holding(key, Role.SAW, reader, owner)
