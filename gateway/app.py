@@ -37,6 +37,7 @@ from gateway.store.clock import BACKWARD_SECONDS
 from gateway.store.database import Database
 from gateway.store.locks import END_STRANDED
 from gateway.upstream.connectors import Connectors
+from gateway.waking.announcer import Announcer
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -127,6 +128,7 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
     settings, database, worker = app.settings, app.database, app.worker
     retention = Retention(database, settings.retention_days)
     timekeeper = Timekeeper(database, settings.lease_seconds)
+    announcer = Announcer(settings, database, app.tools, app.spawn, app.is_stopping)
     compared: Catalog | None = None
     chat: Job | None = None
     disk_was_full, spare_thread = False, ThreadPoolExecutor(1)
@@ -188,6 +190,7 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         "chat": (0.5, tell_chats),
         "keys": (1, publish_keys),
         "calls": (0.2, worker.tick),
+        "wake-ups": (0.25, announcer.tick),
         "guards": (600, worker.drop_stale_guards),
         "bounces": (10, BounceWatch(database, app.tools).tick),
         "oauth": (3600, prune_grants),

@@ -26,6 +26,7 @@ _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10,
 
 CALLS = Counter("hap_calls", "Calls, by decision and state.", ["decision", "state"])
 CAREFUL_BATCHES = Counter("hap_careful_batches", "Batches that were run again, the slow way.")
+WAKE_UP_TRIES = Counter("hap_wake_up_tries", "POSTs of wake-ups, by their result.", ["result"])
 ADDED_SECONDS = Histogram(
     "hap_added_seconds", "Time that the gateway adds to a call.", buckets=_SECONDS
 )

@@ -9,6 +9,8 @@ from gateway.identity import agents, sessions, users
 from gateway.identity.agents import Agent, Status, new_key
 from gateway.identity.teams import Role, Team, all_teams, set_role
 from gateway.identity.users import User, current_users, require_present
+from gateway.identity.wake_addresses import remove_address
+from gateway.store import wake_ups
 from gateway.store.calls import records
 from gateway.store.database import Transaction
 
@@ -41,17 +43,21 @@ def replace_key(tx: Transaction, agent: Agent, by: User | None = None) -> str:
     require_admin(by)
     if agent.status is Status.REVOKED:
         raise Refusal(Code.INVALID_INPUT, f"{agent.name} was revoked. Add a new agent.")
+    wake_ups.keys_were_ended(tx, agent.id)
     return new_key(tx, agent, by)
 
 
 def set_agent_status(tx: Transaction, agent: Agent, status: Status, by: User | None = None) -> None:
     _require_in_charge(tx, by, all_teams(tx).of_agent.get(agent.id), status)
     agents.set_status(tx, agent, status, by)
+    if status is Status.PAUSED:
+        wake_ups.keys_were_ended(tx, agent.id)
     if status is Status.REVOKED:
         from gateway.gate import proposals
         from gateway.identity.oauth.grants import end_grants_of
 
         end_grants_of(tx, agent, by)
+        remove_address(tx, agent, by)
         proposals.expire_all(tx, records.waiting_of_agent(tx, agent.id), "Its agent was revoked.")
 
 
@@ -68,6 +74,7 @@ def pause_all(tx: Transaction, team: Team | None = None, by: User | None = None)
     ]
     for agent in active:
         agents.set_status(tx, agent, Status.PAUSED, by, team.id if team else agents.ALL)
+        wake_ups.keys_were_ended(tx, agent.id)
     return active
 
 
@@ -123,6 +130,7 @@ def sessions_of(tx: Transaction, user: User) -> list[sessions.Session]:
 def remove_user(tx: Transaction, user: User, by: User | None = None) -> None:
     """Their mandates end, and so do their sessions, which are only good for a present user."""
     from gateway.admin.mandates import end_mandate
+    from gateway.admin.wake_ups import suspend_addresses_beyond_reach
     from gateway.identity.oauth.grants import end_grants_of
     from gateway.mandates.signed import all_mandates
 
@@ -134,3 +142,4 @@ def remove_user(tx: Transaction, user: User, by: User | None = None) -> None:
         set_role(tx, team, user, Role.LEFT, by)
     end_grants_of(tx, user, by)
     users.mark_removed(tx, user, by)
+    suspend_addresses_beyond_reach(tx, by)

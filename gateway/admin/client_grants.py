@@ -7,6 +7,7 @@ from authlib.oauth2.rfc6749 import OAuth2Error
 from sqlalchemy import select
 
 from gateway.admin.permissions import grants_for, may_grant, require_may_grant
+from gateway.admin.wake_ups import suspend_addresses_beyond_reach
 from gateway.errors import Code, Refusal, quote
 from gateway.identity.oauth.grants import ClientGrant, destination_of, end_grants
 from gateway.identity.oauth.server import Request, Server
@@ -102,6 +103,7 @@ def end_grants_beyond_reach(
     rows = [row for row in tx.execute(given).all() if is_concerned(row.agent_id)]
     if ids := [row.id for row in rows if not may_grant(tx, users[row.user_id], row.agent_id)]:
         end_grants(tx, grants.id.in_(ids), reason, by)
+    suspend_addresses_beyond_reach(tx, by)  # a wake-up address acts as its agent too
 
 
 def end_other_members_grants(tx: Transaction, agent_ids: Collection[str], owner: User) -> None:

@@ -19,6 +19,7 @@ from gateway.store.database import Database, Transaction
 from gateway.upstream.connectors import Connectors
 from gateway.upstream.messages import METHOD_NOT_FOUND
 from gateway.upstream.replies import Answered, NotRun
+from gateway.waking.again import after_reopening
 
 TAKE_BACK = "hap/take_back"
 REVIEWED_DAYS = 30
@@ -116,6 +117,7 @@ class Closings:
             remarks.add(tx, call.id, Remark.REOPENED, user.id)
             if call.ticket_id:
                 remarks.free_guards(tx, call.id)
+            after_reopening(tx, call)
             return view_call(tx, call.id)
 
         return await self._database.write_async(record)

@@ -13,7 +13,14 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, delete, insert, select
 
 from gateway.approvals.exchanges import ExchangeFailed, Exchanges, Silence, back_off
-from gateway.approvals.news import Notice, of_calls, of_connectors, of_ending_mandates, of_limits
+from gateway.approvals.news import (
+    Notice,
+    of_calls,
+    of_connectors,
+    of_ending_mandates,
+    of_limits,
+    of_wake_ups,
+)
 from gateway.gate.pipeline import Spawn
 from gateway.identity.teams import all_teams, chats
 from gateway.settings import Settings
@@ -93,6 +100,7 @@ class ChatNotifier:
         self._limits = {key: notice for key, notice in limits.items() if key not in told}
         found = [*of_calls(tx, told), *self._limits.values(), *of_ending_mandates(tx)]
         found += of_connectors(tx, self._steady_listings(tx.now), told)
+        found += of_wake_ups(tx, told)
         for notice in (notice for notice in found if (notice.key in told) == notice.ends):
             if chat := own.get(notice.team_id or "", self._common):
                 by_chat[chat].append(notice)

@@ -37,6 +37,7 @@ from gateway.store.calls import guards, records, remarks, texts
 from gateway.store.calls.call import AnsweredMessage, Call, Changes, Outcome, State, ThreadState
 from gateway.store.calls.remarks import Remark
 from gateway.store.database import Database, Transaction
+from gateway.waking.again import after_rejection
 
 MAX_REASON_LENGTH = 2000
 LOOK_SECONDS = 10
@@ -318,7 +319,10 @@ def reject(
     *,
     leave: bool = False,
 ) -> CallView:
-    """With `leave`, the message that it answers is a person's, and no longer the agent's work."""
+    """With `leave`, the message that it answers is a person's, and no longer the agent's work.
+
+    Otherwise a reason wakes the agent again, so that it can mend its reply.
+    """
     if len(reason) > MAX_REASON_LENGTH:
         message = f"The reason is longer than {MAX_REASON_LENGTH} characters. Shorten it."
         raise Refusal(Code.INVALID_INPUT, message, "reason")
@@ -330,6 +334,7 @@ def reject(
     if leave:
         remarks.add(tx, call.id, Remark.LEFT, by.user.id if by.user else None, message_id)
     why = Outcome(reason.strip())
+    after_rejection(tx, call, wakes=bool(why.message) and not leave)
     return view(
         tx,
         records.save_transition(tx, call, State.REJECTED, code=Code.PROPOSAL_REJECTED, outcome=why),

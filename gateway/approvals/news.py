@@ -20,6 +20,7 @@ from gateway.store.calls.records import Summary
 from gateway.store.calls.remarks import Remark
 from gateway.store.database import Transaction
 from gateway.upstream.listings import Listing, stored_with_a_problem
+from gateway.waking.states import states_with_an_address
 
 _REASONS = {
     "commitment_mode": "its mandate has every change reviewed",
@@ -160,6 +161,18 @@ def of_connectors(
             elif key in told and not failing and id not in stored_with_a_problem(tx.connection):
                 text = f"The connector {id} works again."
                 yield about(key, tx.now + DAY, text, ends=True)
+
+
+def of_wake_ups(tx: Transaction, told: Container[str]) -> Iterator[Notice]:
+    """Each kind of trouble is told once a day, and so is the end of a failure."""
+    for state in states_with_an_address(tx):
+        agent, team = state.agent, all_teams(tx).of_agent.get(state.agent.id)
+        about = partial(Notice, page=f"/agents/{agent.id}", team_id=team.id if team else None)
+        for trouble in state.troubles:
+            yield about(f"wake-ups {agent.id} {trouble.kind}", tx.now + DAY, trouble.what)
+        if (key := f"wake-ups {agent.id} failing") in told and not state.counts.waiting:
+            text = f"No wake-up of {agent.name} is failing any more."
+            yield about(key, tx.now + DAY, text, ends=True)
 
 
 def of_ending_mandates(tx: Transaction) -> Iterator[Notice]:

@@ -1,7 +1,8 @@
 """`agent`."""
 
+import sys
 from operator import itemgetter
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,7 +12,11 @@ from gateway.cli.terminal import AsJson, emit, labelled, table
 from gateway.errors import Code, Refusal
 from gateway.identity.agents import Agent, Status, agent_named, all_agents
 from gateway.identity.teams import all_teams
+from gateway.identity.users import all_users, user_named
 from gateway.store.database import Transaction
+
+if TYPE_CHECKING:
+    from gateway.waking.states import WakeState
 
 app = typer.Typer(name="agent", help="The agents, and their keys.", no_args_is_help=True)
 
@@ -63,9 +68,13 @@ def key(name: str, as_json: AsJson = False) -> None:
 @app.command("list")
 def list_agents(as_json: AsJson = False) -> None:
     """List the agents."""
+    from gateway.waking.states import state_of  # slow to import
+
     with access.reading() as tx:
-        listed = [_json(tx, agent) for agent in all_agents(tx)]
-    columns = ("name", "status", "team")[: 3 if any(each["team"] for each in listed) else 2]
+        listed = [_json(tx, a) | {"wake_ups": state_of(tx, a).word} for a in all_agents(tx)]
+    columns = ["name", "status"]
+    columns += ["team"] * any(each["team"] for each in listed)
+    columns += ["wake_ups"] * any(each["wake_ups"] != "off" for each in listed)
     empty = "There are no agents. `hap-gateway agent add NAME` adds one."
     emit(as_json, listed, table(columns, map(itemgetter(*columns), listed), empty))
 
@@ -74,6 +83,7 @@ def list_agents(as_json: AsJson = False) -> None:
 def show(name: str, as_json: AsJson = False) -> None:
     """Show what an agent may do under all of its mandates together."""
     from gateway.admin.summaries import agent_summary, title_of  # slow to import
+    from gateway.admin.wake_ups import state_for
     from gateway.mandates.signed import mandates_of
 
     catalog = access.catalog()
@@ -83,8 +93,87 @@ def show(name: str, as_json: AsJson = False) -> None:
         held = [mandate for mandate in mandates_of(tx, agent.id) if not mandate.revoked_at]
         rows = [(key.capitalize(), facts[key]) for key in ("name", "status", "team") if facts[key]]
         rows += [("Holds", f"{title_of(tx, m)} ({m.id}): {m.status(tx.now)}") for m in held]
+        state = state_for(tx, agent, None, catalog)
+        rows += _wake_rows(tx, state) if state.address or state.troubles else []
+    facts["wake_ups"] = state.word
     facts |= {"mandates": [m.id for m in held], "together": [line._asdict() for line in lines]}
     emit(as_json, facts, labelled([*rows, *lines] if lines else [*rows, ("May", "do nothing")]))
+
+
+@app.command()
+def wake(
+    name: str,
+    url: Annotated[
+        str | None,
+        typer.Option(
+            "--url", metavar="URL", help="Where to post them, or - to read it from stdin."
+        ),
+    ] = None,
+    off: Annotated[bool, typer.Option("--off", help="Remove the address.")] = False,
+    again: Annotated[
+        bool, typer.Option("--again", help="Post those that failed, or got no answer, again.")
+    ] = False,
+    as_user: Annotated[
+        str | None, typer.Option("--as", metavar="USER", help="An admin, or a lead of its team.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Have each open message posted to an agent, with a key for its thread. Or show how that goes.
+
+    A new address gets a new secret, which is shown once, and ends the keys that went out.
+    """
+    from gateway.admin import wake_ups  # slow to import
+
+    if (url is not None) + off + again > 1:
+        raise Refusal(Code.INVALID_INPUT, "Give only one of --url, --off and --again.", "url")
+    url, catalog = sys.stdin.readline() if url == "-" else url, access.catalog()
+    done: dict[str, Any] = {}
+    with access.writing() if url is not None or off or again else access.reading() as tx:
+        agent, by = agent_named(tx, name), None if as_user is None else user_named(tx, as_user)
+        if url is not None:
+            done["secret"] = wake_ups.set_address(tx, agent, url, by)
+        elif off:
+            wake_ups.remove_address(tx, agent, by)
+        elif again:
+            done["sent_again"] = wake_ups.send_again(tx, agent, by)
+        state = wake_ups.state_for(tx, agent, by, catalog)
+        facts, text = _wake_json(tx, state), labelled(_wake_rows(tx, state))
+    if url is not None:
+        text += f"\n\nThe secret that signs them is shown only now:\n\n{done['secret']}"
+    elif again:
+        text = f"To be posted again: {done['sent_again']}.\n\n{text}"
+    emit(as_json, facts | done, text)
+
+
+def _wake_json(tx: Transaction, state: "WakeState") -> dict[str, Any]:
+    from gateway.approvals.views import timestamp
+    from gateway.waking.destinations import origin_of
+
+    address, counts = state.address, state.counts
+    return {
+        "name": state.agent.name,
+        "wake_ups": state.word,
+        "origin": address and origin_of(address.url),
+        "set_at": address and timestamp(address.set_at),
+        "set_by": all_users(tx)[address.set_by].name if address and address.set_by else None,
+        "waiting": counts.waiting,
+        "failing": counts.failing,
+        "unanswered": counts.unanswered,
+        "problems": [f"{each.what} {each.way_out}" for each in state.troubles],
+    }
+
+
+def _wake_rows(tx: Transaction, state: "WakeState") -> list[tuple[str, str]]:
+    facts = _wake_json(tx, state)
+    rows = [("Wake-ups", f"{state.word}, to {facts['origin']}" if state.address else "off")]
+    if state.address:
+        rows.append(("Set", f"{facts['set_at']}, by {facts['set_by'] or 'an operator'}"))
+    if state.address and (tx.held or state.agent.status is Status.PAUSED):
+        why = "the gateway" if tx.held else "the agent"
+        rows.append(("Waiting", f"{facts['waiting']}, until {why} is resumed"))
+    elif facts["waiting"]:
+        rows.append(("Waiting", str(facts["waiting"])))
+    return rows + [("Problem", each.at_a_terminal(state.agent)) for each in state.troubles]
 
 
 @app.command()

@@ -14,6 +14,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from gateway.admin.addresses import remembered_url
 from gateway.admin.connectors import look_at
 from gateway.admin.going_live import live_connectors, real_senders, senders_in_words
+from gateway.admin.wake_ups import state_for
 from gateway.authority import keys
 from gateway.authority.keys import open_storage
 from gateway.authority.tickets import buckets_ahead
@@ -23,6 +24,7 @@ from gateway.diagnostics.leftovers import leftovers
 from gateway.errors import Refusal
 from gateway.gate.toolbox import Toolbox
 from gateway.hap.windows import DAY
+from gateway.identity.agents import Status, all_agents
 from gateway.identity.oauth.clients import LOOPBACK
 from gateway.identity.users import all_users, current_users
 from gateway.mandates.signed import all_mandates, revoked_agents
@@ -66,6 +68,7 @@ async def examine(settings: Settings) -> list[Diagnosis]:
             with database.view() as tx:
                 findings += [*_keys(tx, settings), *_clock(tx), *_records(tx)]
                 findings += _mandates(tx, catalog)
+                findings += _wake_ups(tx, catalog.current)
                 url = remembered_url(tx)
             findings += await _running_gateway(url) if url else []
             endpoints = {id: manifest.mcp for id, manifest in catalog.current.manifests.items()}
@@ -234,6 +237,17 @@ def _mandates(tx: Transaction, catalog: LiveCatalog) -> Iterator[Diagnosis]:
             yield Diagnosis(subject, "warning", message)
         else:
             yield Diagnosis(subject, "ok", f"It lasts another {duration(left)}.")
+
+
+def _wake_ups(tx: Transaction, catalog: Catalog) -> Iterator[Diagnosis]:
+    for agent in (each for each in all_agents(tx) if each.status is not Status.REVOKED):
+        state, subject = state_for(tx, agent, None, catalog), f"wake-ups {agent.name}"
+        for trouble in state.troubles:
+            is_broken = trouble.kind in ("failing", "unlisted", "suspended")
+            message = trouble.at_a_terminal(agent)
+            yield Diagnosis(subject, "error" if is_broken else "warning", message)
+        if state.address and not state.troubles:
+            yield Diagnosis(subject, "ok", f"None is stuck. Waiting: {state.counts.waiting}.")
 
 
 def _live(

@@ -81,7 +81,7 @@ class Requests:
         self.aim_at(url)
 
     def aim_at(self, url: URL) -> None:
-        proxy = _proxy_for(url)
+        proxy = proxy_for(url)
         self._route = aiohttp.ClientRequest(
             "GET",
             url,
@@ -130,7 +130,7 @@ async def _exchange(connection: Connection, request: bytes) -> Response:
         raise aiohttp.ClientPayloadError("The response is not HTTP.") from error
 
 
-def _proxy_for(url: URL) -> str | None:
+def proxy_for(url: URL) -> str | None:
     """HTTPS_PROXY and NO_PROXY, read once: aiohttp's own way costs a thread hop on every call."""
     if url.scheme != "https" or proxy_bypass(url.host or ""):
         return None

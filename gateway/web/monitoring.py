@@ -22,6 +22,7 @@ from gateway.diagnostics import readiness
 from gateway.errors import Refusal
 from gateway.store.calls.call import State
 from gateway.store.calls.history import count_open
+from gateway.waking.states import states_with_an_address
 from gateway.web.hosts import is_loopback
 
 log = logging.getLogger(__name__)
@@ -41,10 +42,18 @@ class _Gauges(Collector):
         )
         for listing in self._app.connectors.listings.values():
             up.add_metric([listing.id], listing.healthy)
+        wake_ups = GaugeMetricFamily(
+            "hap_wake_ups", "Open messages, by their wake-up's state.", labels=["agent", "state"]
+        )
         counts = None
         with suppress(SQLAlchemyError), self._app.database.view() as tx:
             counts = count_open(tx)
+            for each in states_with_an_address(tx):
+                wake_ups.add_metric([each.agent.name, "waiting"], each.counts.waiting)
+                wake_ups.add_metric([each.agent.name, "failing"], each.counts.failing)
+                wake_ups.add_metric([each.agent.name, "unanswered"], each.counts.unanswered)
         yield up
+        yield wake_ups
         yield GaugeMetricFamily("hap_database_up", "Whether it answers.", counts is not None)
         if counts is not None:
             waiting, unknown = (counts.get(state, 0) for state in (State.PENDING, State.UNKNOWN))

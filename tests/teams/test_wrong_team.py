@@ -220,6 +220,8 @@ def test_no_command_acts_for_the_other_team_or_shows_its_mail(company, untouched
     refused("calls reopen", calls["closed"])
     refused("calls note", calls["bounced"])
     refused("call", "billing__list_messages")
+    for options in ([], ["--url", "http://127.0.0.1:9/wake"], ["--off"], ["--again"]):
+        refused("agent wake", "collector", *options)
     run("erase", CUSTOMER, "--yes")  # a lead erases only at their own mailboxes
     watching = company.spawn("hap-gateway", "approvals", "watch", "--as", user)
     eventually(lambda: "Waiting for proposals" in watching.stdout)

@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from gateway.admin import accounts, client_grants
+from gateway.admin import accounts, client_grants, wake_ups
 from gateway.admin.addresses import client_configurations
 from gateway.admin.client_grants import revoke_grant
 from gateway.admin.permissions import agents_in_charge, grantable_agents, grants_for
@@ -16,6 +16,7 @@ from gateway.identity.teams import all_teams
 from gateway.identity.users import all_users
 from gateway.mandates.signed import Mandate, mandates_of
 from gateway.store.database import Transaction
+from gateway.waking.destinations import origin_of
 from gateway.web.console.pages import Pages, Visit
 
 pages = Pages()
@@ -30,6 +31,7 @@ async def agents(visit: Visit, error: Refusal | None = None) -> Response:
             "agents": [(agent, _in_force(tx, agent)) for agent in theirs],
             "team_of": all_teams(tx).of_agent,
             "all_are_paused": all_are_paused(tx),
+            "wake_ups": {each.agent.id: each for each in wake_ups.states_in_charge(tx, visit.user)},
         }
 
     return await visit.render("agents.html", error=error, **await visit.read(load))
@@ -57,12 +59,17 @@ async def add(visit: Visit) -> Response:
 
 
 @pages.get("/agents/{id}")
-async def one(visit: Visit) -> Response:
+async def one(visit: Visit, error: Refusal | None = None) -> Response:
     def load(tx: Transaction) -> dict[str, Any]:
         agent = _agent(tx, visit)
         held = [] if agent.status is Status.REVOKED else mandates_of(tx, agent.id)
+        wake = wake_ups.state_for(tx, agent, visit.user, visit.app.catalog.current)
         return {
             "agent": agent,
+            "wake": wake,
+            "wake_origin": wake.address and origin_of(wake.address.url),
+            "wake_setter": wake.address and all_users(tx).get(wake.address.set_by or ""),
+            "may_set_wake": wake_ups.may_set(tx, visit.user, agent),
             "team": all_teams(tx).of_agent.get(agent.id),
             "mandates": [(m, all_users(tx)[m.parties.owner]) for m in held if not m.revoked_at],
             "together": agent_summary(tx, agent.id, visit.user, visit.app.catalog.current),
@@ -71,7 +78,33 @@ async def one(visit: Visit) -> Response:
     context = await visit.read(load)
     key = (visit.cookies.take("key") or {}).get(visit.id)
     clients = client_configurations(f"{visit.url}/mcp", key or "YOUR_KEY")
-    return await visit.render("agent.html", key=key, clients=clients, **context)
+    context["wake_secret"] = (visit.cookies.take("wake_secret") or {}).get(visit.id)
+    return await visit.render("agent.html", error=error, key=key, clients=clients, **context)
+
+
+@pages.post("/agents/{id}/wake")
+async def set_wake_address(visit: Visit) -> Response:
+    url, user = visit.field("url"), visit.user
+    try:
+        secret = await visit.write(
+            lambda tx: wake_ups.set_address(tx, _agent(tx, visit), url, user)
+        )
+    except Refusal as refusal:
+        return await one(visit, refusal)
+    visit.cookies.keep("wake_secret", {visit.id: secret}, 60)
+    return visit.redirect(f"/agents/{visit.id}#wake-ups")
+
+
+@pages.post("/agents/{id}/wake/off")
+async def remove_wake_address(visit: Visit) -> Response:
+    await visit.write(lambda tx: wake_ups.remove_address(tx, _agent(tx, visit), visit.user))
+    return visit.redirect(f"/agents/{visit.id}", "Its wake-ups are off, and their keys have ended.")
+
+
+@pages.post("/agents/{id}/wake/again")
+async def wake_again(visit: Visit) -> Response:
+    count = await visit.write(lambda tx: wake_ups.send_again(tx, _agent(tx, visit), visit.user))
+    return visit.redirect(f"/agents/{visit.id}", f"Wake-ups that are posted again: {count:,}.")
 
 
 @pages.post("/agents/{id}/key", "admins")

@@ -15,6 +15,7 @@ from markupsafe import Markup, escape
 from gateway.admin.calls import NOT_SENT_WARNING, queue_of
 from gateway.admin.permissions import may_know_of
 from gateway.admin.teams import mandates_of_team
+from gateway.admin.wake_ups import states_in_charge
 from gateway.app import App
 from gateway.errors import Code
 from gateway.gate.toolbox import Toolbox
@@ -28,6 +29,7 @@ from gateway.store.database import Transaction
 from gateway.web.console.cards import LABELS, as_text
 
 _MORE = "See Connectors", "/connectors"
+_MOST_TROUBLES = 3
 STATIC = Path(__file__).parent / "static"
 _SPELLED_OUT = re.compile(r"(?:⟨U\+[0-9A-F]{4,6}⟩)+")
 
@@ -114,6 +116,7 @@ def page_frame(app: App, toolbox: Toolbox, user: User) -> Frame:
         banners = [*_for_everyone(tx, toolbox, user), *_for_owner(tx, user)]
         banners += _outages(tx, toolbox, user)
         banners += _for_leads(tx, user)
+        banners += _wake_ups(tx, user)
         if user.admin:
             banners += _for_admins(tx, app, toolbox)
         return Frame(len(queue_of(tx, user).ids), banners, tuple(_sections(tx, user)))
@@ -179,6 +182,15 @@ def _for_leads(tx: Transaction, user: User) -> Iterator[Banner]:
             yield Banner(
                 "warn", f"A mandate of {team.name} is suspended:", f"{', '.join(own)}.", link
             )
+
+
+def _wake_ups(tx: Transaction, user: User) -> Iterator[Banner]:
+    """Customers wait meanwhile, so it is on every page of those who can mend it."""
+    troubles = [(s.agent, each) for s in states_in_charge(tx, user) for each in s.troubles]
+    for agent, trouble in troubles[:_MOST_TROUBLES]:
+        yield Banner("warn", trouble.what, "", ("See its wake-ups", f"/agents/{agent.id}#wake-ups"))
+    if rest := len(troubles[_MOST_TROUBLES:]):
+        yield Banner("warn", f"And {rest} more about wake-ups.", "", ("See Agents", "/agents"))
 
 
 def _for_admins(tx: Transaction, app: App, toolbox: Toolbox) -> Iterator[Banner]:

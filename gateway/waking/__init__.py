@@ -1,0 +1,1 @@
+"""Wake-ups: telling an agent of each open message, with a key for that message's thread."""
