@@ -3,21 +3,30 @@
     export HAP_AGENT_KEY=…  OPENAI_BASE_URL=…  OPENAI_API_KEY=…
     python examples/agent.py --model NAME
 
+With `--listen PORT` it needs no key of its own. It waits for wake-ups (docs/wake-ups.md), and
+starts afresh for each, with the key that the wake-up brings. Set HAP_WAKE_SECRET for that.
+
 It holds no rule about what may be sent: the gateway decides, and the agent reads its answers.
 """
 
 import argparse
 import asyncio
+import base64
+import hmac
 import json
 import os
 import sys
 import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import httpx2
+from aiohttp import web
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
@@ -36,6 +45,10 @@ MODEL_TOOLS = {"list_messages", "get_message", "get_thread", "get_attachment", *
 MOST_TURNS = 8
 PAGE = 50
 LONGEST_PAUSE_SECONDS = 30
+REJECTIONS = "If a person rejected an earlier proposal under `thread`, do as their reason says."
+TOLERANCE_SECONDS = 300
+REMEMBERED_WAKE_UPS = 100_000
+MOST_AT_ONCE = 4
 
 
 class Stop(Exception):
@@ -58,33 +71,50 @@ class Agent:
     prompt: str
     wait_seconds: float
     keeps_watch: bool = False
+    prefix: str = ""  # of the mailbox's tools
 
     async def run(self) -> None:
-        tools = [
-            {
-                "type": "function",
-                "function": {
-                    "name": tool.name,
-                    "description": tool.description,
-                    "parameters": tool.input_schema,
-                },
-            }
-            for tool in (await self.gateway.list_tools()).tools
-            if tool.name in MODEL_TOOLS
-        ]
-        if not tools:
-            raise Stop("No mandate lets this agent use the mailbox. See `hap-gateway mandate`.")
-        prompt = f"{self.prompt}\n\nYour mandates:\n{await self.read('my_mandates')}"
+        tools, prompt = await self.prepare()
         tried: set[str] = set()
         while found := await self.next_work(tried):
             # A reply to the newest of a thread settles those before it, which are then skipped.
             newest = {each.get("thread_id", each["id"]): each for each in reversed(found)}
             for listed in newest.values():
                 tried.add(listed["id"])
-                message = await self.read("get_message", id=listed["id"])
-                chat = [{"role": "system", "content": prompt}, {"role": "user", "content": message}]
-                # repr() keeps a sender's control characters out of the terminal.
-                print(f"{await self.handle(chat, tools):<9}{listed['subject']!r}", flush=True)
+                await self.work_on(listed, prompt, tools)
+
+    async def run_once(self, message_id: str) -> None:
+        """With a wake-up's key, lists hold only its thread, and `my_mandates` tells of that."""
+        tools, prompt = await self.prepare()
+        for listed in await self.unanswered():  # it may have been dealt with meanwhile
+            if listed["id"] == message_id:
+                await self.work_on(listed, f"{prompt}\n{REJECTIONS}", tools)
+
+    async def prepare(self) -> tuple[list[dict[str, Any]], str]:
+        """The model's tools, and its prompt."""
+        tools = [
+            {
+                "type": "function",
+                "function": {
+                    "name": name,
+                    "description": tool.description,
+                    "parameters": tool.input_schema,
+                },
+            }
+            for tool in (await self.gateway.list_tools()).tools
+            if (name := tool.name.removeprefix(self.prefix)) in MODEL_TOOLS
+        ]
+        if not tools:
+            raise Stop("No mandate lets this agent use the mailbox. See `hap-gateway mandate`.")
+        return tools, f"{self.prompt}\n\nYour mandates:\n{await self.read('my_mandates')}"
+
+    async def work_on(
+        self, listed: dict[str, Any], prompt: str, tools: list[dict[str, Any]]
+    ) -> None:
+        message = await self.read("get_message", id=listed["id"])
+        chat = [{"role": "system", "content": prompt}, {"role": "user", "content": message}]
+        # repr() keeps a sender's control characters out of the terminal.
+        print(f"{await self.handle(chat, tools):<9}{listed['subject']!r}", flush=True)
 
     async def next_work(self, tried: set[str]) -> list[dict[str, Any]]:
         """The open messages that this run has not had yet. None are left when it is done."""
@@ -183,8 +213,9 @@ class Agent:
         return answer
 
     async def call_once(self, tool: str, arguments: dict[str, Any]) -> Answer:
+        name = self.prefix + tool if tool in MODEL_TOOLS else tool
         try:
-            result = await self.gateway.call_tool(tool, arguments)
+            result = await self.gateway.call_tool(name, arguments)
         except MCPError as error:
             return Answer("unknown", str(error), {})
         text = "\n".join(block.text for block in result.content if block.type == "text")
@@ -200,18 +231,91 @@ class Agent:
         return Answer(details.get("status", "failed"), text, details)
 
 
-async def work(options: argparse.Namespace, key: str, base_url: str) -> None:
-    prompt = PROMPT
-    if options.instructions:
-        prompt += f"\n\n{options.instructions.read_text(encoding='utf-8-sig')}"
-    api_key = os.environ.get("OPENAI_API_KEY")
+@asynccontextmanager
+async def connected(options: argparse.Namespace, key: str) -> AsyncIterator[Agent]:
+    """An agent that knows nothing yet."""
+    base_url, api_key = os.environ["OPENAI_BASE_URL"].strip(), os.environ.get("OPENAI_API_KEY")
     llm_headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
     async with (
         httpx2.AsyncClient(base_url=base_url, headers=llm_headers, timeout=300) as llm,
         httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"}, timeout=120) as http,
         Client(streamable_http_client(options.url, http_client=http)) as gateway,
     ):
-        await Agent(gateway, llm, options.model, prompt, options.wait, options.watch).run()
+        yield Agent(gateway, llm, options.model, options.prompt, options.wait, options.watch)
+
+
+class Receiver:
+    """Takes wake-ups. What it has taken is lost if it stops; the gateway shows that to a person."""
+
+    def __init__(self, options: argparse.Namespace, secret: str) -> None:
+        try:
+            self.secret = base64.b64decode(secret.removeprefix("whsec_"), validate=True)
+        except ValueError:
+            self.secret = b""
+        if len(self.secret) < 24:
+            raise Stop("HAP_WAKE_SECRET is not what `hap-gateway agent wake` showed. Set it again.")
+        self.options = options
+        self.seen: dict[str, None] = {}  # the webhook-ids, oldest first
+        self.tasks: set[asyncio.Task[None]] = set()
+        self.threads: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self.room = asyncio.Semaphore(MOST_AT_ONCE)
+
+    async def listen(self) -> None:
+        host, port = self.options.host, self.options.listen
+        app = web.Application()
+        app.router.add_post("/{path:.*}", self.receive)
+        runner = web.AppRunner(app)
+        await runner.setup()
+        await web.TCPSite(runner, host, port).start()
+        print(f"Waiting for wake-ups at http://{host}:{port}/wake", file=sys.stderr, flush=True)
+        await asyncio.Event().wait()
+
+    async def receive(self, request: web.Request) -> web.Response:
+        """Answers at once, since the gateway takes a long silence for a failure."""
+        body = await request.read()
+        if not self.is_genuine(request.headers, body):
+            print("A POST was not signed with HAP_WAKE_SECRET, or was old.", file=sys.stderr)
+            return web.Response(status=401)
+        if (id := request.headers["webhook-id"]) not in self.seen:
+            self.seen[id] = None
+            if len(self.seen) > REMEMBERED_WAKE_UPS:
+                del self.seen[next(iter(self.seen))]
+            self.tasks.add(task := asyncio.create_task(self.wake(json.loads(body))))
+            task.add_done_callback(self.tasks.discard)
+        return web.Response(status=204)
+
+    def is_genuine(self, headers: Mapping[str, str], body: bytes) -> bool:
+        """As Standard Webhooks says. Its libraries do the same."""
+        try:
+            id, at = headers["webhook-id"], int(headers["webhook-timestamp"])
+            signature = hmac.digest(self.secret, f"{id}.{at}.".encode() + body, "sha256")
+            given = headers["webhook-signature"].encode().split()
+        except (KeyError, ValueError):
+            return False
+        is_signed = any(hmac.compare_digest(b"v1," + base64.b64encode(signature), g) for g in given)
+        return is_signed and abs(time.time() - at) <= TOLERANCE_SECONDS
+
+    async def wake(self, wake_up: dict[str, str]) -> None:
+        """One thread's wake-ups take turns, so that its customer gets no two answers."""
+        connector, message_id = wake_up["connector"], wake_up["message_id"]
+        turn = self.threads.setdefault(f"{connector} {wake_up['thread_id']}", asyncio.Lock())
+        try:
+            async with turn, self.room, connected(self.options, wake_up["key"]) as agent:
+                agent.prefix = "" if connector == "email" else f"{connector}__"
+                await agent.run_once(message_id)
+        except* (Stop, MCPError, httpx2.HTTPError) as group:
+            print(f"Message {message_id!r} stays open. {_first(group)}", file=sys.stderr)
+
+
+async def work(options: argparse.Namespace, secret: str) -> None:
+    options.prompt = PROMPT
+    if options.instructions:
+        options.prompt += f"\n\n{options.instructions.read_text(encoding='utf-8-sig')}"
+    if options.listen is not None:
+        await Receiver(options, secret).listen()
+    else:
+        async with connected(options, secret) as agent:
+            await agent.run()
 
 
 def main() -> None:
@@ -223,12 +327,18 @@ def main() -> None:
     add("--instructions", type=Path, metavar="FILE", help="UTF-8 text to add to the prompt")
     add("--wait", type=float, default=0, metavar="SECONDS", help="how long to await each approval")
     add("--watch", action="store_true", help="when nothing is open, wait for new mail")
+    add("--listen", type=int, metavar="PORT", help="work only on the wake-ups that come there")
+    add("--host", default="127.0.0.1", help="where to listen (default: %(default)s)")
     options = parser.parse_args()
-    key, base_url = os.environ.get("HAP_AGENT_KEY"), os.environ.get("OPENAI_BASE_URL")
-    if not key or not base_url:
-        sys.exit("Set HAP_AGENT_KEY (from `hap-gateway agent add`) and OPENAI_BASE_URL.")
+    name, command = "HAP_AGENT_KEY", "agent add"
+    if options.listen is not None:
+        name, command = "HAP_WAKE_SECRET", "agent wake"
+        if not 0 < options.listen < 65536:
+            parser.error("--listen needs a port, from 1 to 65535")
+    if not (secret := os.environ.get(name)) or not os.environ.get("OPENAI_BASE_URL"):
+        sys.exit(f"Set {name} (from `hap-gateway {command}`) and OPENAI_BASE_URL.")
     try:
-        asyncio.run(work(options, key.strip(), base_url.strip()))
+        asyncio.run(work(options, secret.strip()))
     except* KeyboardInterrupt:
         sys.exit(130)
     except* (Stop, OSError, UnicodeError) as group:
