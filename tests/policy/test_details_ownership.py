@@ -47,6 +47,8 @@ def owners(text, first, *, is_known=False, listed=(), addresses=(), recipients=(
         ("Tom, take this.\n\nHello,\nIt broke.\nRegards\nAna\n{}", WAS_SENT),
         ("FYI\n\nIt broke.\nRegards\nAna\n{}", WAS_SENT),
         ("Hi Ana,\nThanks!\nThe driver has {} for the day.\nJo", WAS_SENT),
+        ("Thanks, Ana\nThe driver has {} for the day.\nRegards\nJo", WAS_SENT),
+        ("Thanks!\nIt is on its way now.\nRegards\nJo\nhello@shop.test\n{}", OURS),
         ("Done.\nRegards\nJo\nPS: the driver has {}", WAS_SENT),
         ("Done.\nRegards\nJo\nTicket {}", WAS_SENT),
         ("Re: Regards, {}", WAS_SENT),

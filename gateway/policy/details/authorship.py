@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import pairwise
 
 from gateway.policy.details.text import Span, before, matches
 
@@ -32,24 +33,20 @@ _CLOSING = re.compile(
     r" {0,8}(?:--|(?:(?:with )?(?:kind|kindest|best|warm|warmest|many|all the) )?"
     r"(?:regards|wishes|thanks|best)(?: again| and regards)?|thank you|cheers|warmly|take care"
     r"|(?:yours )?(?:sincerely|faithfully|truly)|yours|mfg|lg|vg"
-    r"|(?:\w{1,20} ){0,3}(?:gruss|grue?ss(?:e|en|li))(?: (?:aus|vom"
-    r"|von) [\w -]{1,40})?)"
-    r"(?:[,.! ]{0,4}|, [a-z][a-z. -]{1,40})$"
+    r"|(?:\w{1,20} ){0,3}(?:gruss|grue?ss(?:e|en|li))(?: (?:aus|vom|von) [\w -]{1,40})?)"
+    r"(?:[,.! ]{0,4}|, [a-z-]{1,20}(?: [a-z.-]{1,20})? {0,4})$"
 )
 _GREETING = re.compile(
-    r" {0,8}(?:hi|hello|dear|hallo|guten (?:tag|morgen|abend)|sehr geehrte\w?|liebe\w?"
-    r"|moin)\b(?! gru)"
+    r" {0,8}(?:hi|hello|dear|hallo|moin|guten (?:tag|morgen|abend)|sehr geehrte\w?|liebe\w?)"
+    r"\b(?! gru|@)"
 )
 _AFTERTHOUGHT = re.compile(r" {0,8}(?:p\.? ?s\b|nb\b|\[attached)")
 _OF_THIS_CASE = re.compile(
-    r"\b(?:order|ticket|case|ref|reference|booking|invoice|customer(?! (?:care|serv|supp|succ"
-    r"|rel|exp))"
-    r"|bestellung|bestelln|vorgang|kundenn|kunde\b|kundin|auftrag|rechnungsn|buchungsn"
-    r"|ihr zeichen)\w*\b"
+    r"\b(?:order|ticket|case|ref|booking|invoice|customer(?! (?:care|serv|supp|succ|rel|exp))"
+    r"|bestellung|bestelln|vorgang|kundenn|kunde\b|kundin|auftrag|rechnungsn|buchungsn|ihr zeichen)"
 )
 _PASSES_ON = re.compile(
     r"\b(?:fyi|see below|message below|pasted|(?:she|he|customer) (?:wr[io]te|sa[iy])"
-    r"|her mail|his mail"
     r"|siehe unten|zur info|(?:kundin|kunde) schr|(?:mail|nachricht) (?:der kundin|des kunden))"
 )
 _OF_THE_READER = re.compile(r"\b(?:your?|sie|ihnen|ihre[mnr]?|du|dir|deine?)\b")
@@ -118,20 +115,21 @@ def _signature(lines: list[re.Match[str]], quoted: list[Span]) -> Iterator[Span]
 
     In doubt there is no signature: that costs a needless approval, and the opposite costs a leak.
     """
-    closings = [index for index, line in enumerate(lines) if _CLOSING.match(line[0])]
+    # A name follows a closing. If a sentence does, then "Thanks!" was only part of the mail.
+    closings = [
+        index
+        for index, (line, following) in enumerate(pairwise(lines))
+        if _CLOSING.match(line[0]) and not _is_a_sentence(following[0])
+    ]
     if not closings or closings[-1] - closings[0] > 3:
         return
     if any(_GREETING.match(line[0]) for line in lines[1:]):
         return
     if any(_PASSES_ON.search(line[0]) for line in lines[: closings[0]]):
         return
-    closing, *signature = lines[closings[-1] :][:_MOST_SIGNATURE_LINES]
-    # A name follows a closing. If a sentence does, then "Thanks!" only began the mail.
-    name = signature[0][0] if signature else ""
-    if closings[-1] == closings[0] and ", " not in closing[0] and _is_a_sentence(name):
-        return
+    closing, *signature = lines[closings[-1] :][: _MOST_SIGNATURE_LINES + 1]
     limit = next((start for start, _ in quoted if start > closing.start()), len(closing.string))
-    for line in lines[closings[0] + 1 :][:_MOST_SIGNATURE_LINES]:
+    for line in signature:
         if line.start() > limit or _AFTERTHOUGHT.match(line[0]):
             return
         if not _OF_THIS_CASE.search(line[0]):

@@ -67,7 +67,8 @@ def is_offered(text: str, detail: Detail) -> bool:
     if offer is None:
         return False
     left = _SENTENCE_END.split(before(text, detail.start, _REACH))[-1]
-    right = _SENTENCE_END.split(text[detail.end : detail.end + _REACH // 4])[0].partition("\n")[0]
+    end = _SENTENCE_END.search(text, detail.end, detail.end + _REACH // 4)
+    right = text[detail.end : end.start() if end else detail.end + _REACH // 4].partition("\n")[0]
     sentence = " ".join(f"{left} _ {right}".replace(">", " ").split())
     return bool(offer.search(sentence)) and not _THEIRS.search(sentence)
 

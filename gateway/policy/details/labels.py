@@ -50,10 +50,11 @@ UNIT = "|".join(_UNITS.split())
 MEASURE = re.compile(rf"(?:[.,]-{{1,2}})? ?(?:[€$£%°](?! ?[0-9])|(?:{UNIT})(?![\w'-]|\.[a-z]))")
 CURRENCY_BEFORE = re.compile(r"(?:[€$£]|\b(?:eur|usd|gbp|chf|cad|fr\.)) ?$")
 
-_NUMBER_WORDS = word_set("number numbers no nr num nummer nummern id #")
+_NUMBER_WORDS = word_set("number numbers no nr num nummer nummern id # code")
 _FILLERS = _NUMBER_WORDS | word_set("""
-    is was are ist war sind lautet lautete reads mit with der die the in on auf unter under code
+    is was are ist war sind lautet lautete reads mit with in on auf unter under
 """)
+_ARTICLES = word_set("the der die")
 _ENDS_IN_NUMBER = re.compile(r"s?(?:nummern?|nr|code|id)$")
 _PATTERNS = {
     Label.ENDING: "ending|ends|endet|endend.*|endung|endziffern?|ziffern|digits|stellen|four|x{4,}",
@@ -73,9 +74,9 @@ _PATTERNS = {
     Label.REFERENCE: """
         orders?|ord|po|invoices?|inv|refs?|references?|bookings?|reservations?|confirmation
         |tickets?|case|claims?|policy|polizze|contract|customer|cust|client|member|membership|patient
-        |tracking|shipment|parcel|consignment|return|rma|receipt|quote|job|serial|sn|licen[cs]e
+        |tracking|shipment|parcel|consignment|rma|receipt|quote|job|serial|sn|licen[cs]e
         |subscription|transaction|voucher|meter|passport|pnr|plate|registration|reg|pin|tenancy
-        |application|prescription|student|employee|loan|permit|repair|bill
+        |application|prescription|student|employee|loan|permit|bill
         |bestell.*|.*bestellung|.*auftrag|.*auftrage|.*rechnung|.*rechnungen|rg|kd|kunden?
         |.*buchung|.*reservierung|.*vorgang|.*vertrag|.*referenz|.*zeichen|az|.*sendung|paket
         |retouren?|reklamation|schadens?|fall|police|.*schein|mitglied|.*zahler|.*zaehler|serien
@@ -93,7 +94,8 @@ def label_before(text: str, position: int) -> Labelled:
     is_direct = True
     says_number = False
     for word in _WORD.findall(before(text, position, 70))[: -_MOST_WORDS - 1 : -1]:
-        if word in _FILLERS:
+        # "Rechnung mit der Nummer 4471" gives a number, and "order the XR-5000" does not.
+        if word in _FILLERS or (says_number and word in _ARTICLES):
             says_number |= is_direct and word in _NUMBER_WORDS
         elif not word[0].isalnum():
             break

@@ -28,6 +28,7 @@ _QUANTITY = re.compile(
 _POSTCODE = re.compile(r"(?:(?:D|A|CH)-)?[0-9]{4,5}|[0-9]{5}-[0-9]{4}")
 _TOWN_AFTER = re.compile(r" {1,2}([A-Z][a-z]{2,})")
 _STATE_BEFORE = re.compile(r"[a-z],? [A-Z]{2} {1,2}$")
+_CAMPAIGN = re.compile(rf"[a-z]{{5,}}-?(?:[0-9]{{1,2}}|{YEAR})")
 _NO_SIGNS = re.compile(r"[^0-9a-z]+")
 _SIGN_BEFORE = re.compile(r"(?:\b([A-Z]{1,4}|re|rg|kd|inv|ord|rma) |# ?|\(?\+ ?)$")
 _MASK_BEFORE = re.compile(r"(?:[*•]{2}|\.{3})[ -]?$")
@@ -121,11 +122,11 @@ def _keys(number: _Number) -> Iterator[Detail]:
     if len(digits) > 40:
         return
     if label is Label.ARTICLE:
-        key = _key(digits) if len(digits) > 6 or digits == number.code else _code_key(number)
+        key = _code_key(number) if _needs_its_letters(number) else _key(digits)
         yield Detail(key, Kind.REFERENCE, number.start, number.end, False, False)
     elif _is_ending(number):
         yield Detail(Prefix.ENDING + digits, Kind.CARD, number.start, number.end)
-    elif len(digits) < 4 or (len(digits) < 7 and digits != number.code):
+    elif _needs_its_letters(number):
         yield from _short_code(number)
     elif _is_postcode(number):
         yield number.detail(Prefix.POSTCODE + digits[:5], Kind.POSTAL, is_personal=False)
@@ -148,6 +149,14 @@ def _key(digits: str) -> str:
     return Prefix.NUMBER + digits.lstrip("0").zfill(4)
 
 
+def _needs_its_letters(number: _Number) -> bool:
+    """Whether its digits alone are too few, or too scattered, to tell it from another."""
+    count = len(number.digits)
+    if count >= 7 or (count == 6 and number.digits in number.written):
+        return False
+    return count < 4 or number.digits != number.code
+
+
 def _code_key(number: _Number) -> str:
     is_enough = len(number.code) >= 4 or len(number.digits) == 3
     return Prefix.NUMBER + (number.code if is_enough else number.lead + number.code)
@@ -161,18 +170,24 @@ def _tail(number: _Number, key: str, kind: Kind, *, is_sought: bool = False) -> 
 def _short_code(number: _Number) -> Iterator[Detail]:
     """Models are named just so, and only a label tells a booking's code from them."""
     is_long = len(number.lead + number.code) >= 5
+    is_personal = _is_labelled_directly(number)
     if is_long or (len(number.code) == 3 and number.direct_label in _PERSONAL):
-        label = number.label if len(number.code) > 3 else number.direct_label
-        yield number.detail(_code_key(number), is_personal=label in _PERSONAL)
+        yield number.detail(_code_key(number), is_personal=is_personal)
     if number.code != number.digits and (more := _CAPITALS_AFTER.match(number.cased, number.end)):
         longer = number._replace(code=number.code + more[0][1:].lower(), end=more.end())
-        yield longer.detail(_code_key(longer), is_personal=number.label in _PERSONAL)
+        yield longer.detail(_code_key(longer), is_personal=is_personal)
+
+
+def _is_labelled_directly(number: _Number) -> bool:
+    """A word and a number, as in WELCOME10, make a code that every customer gets."""
+    return number.direct_label in _PERSONAL and not _CAMPAIGN.fullmatch(number.written)
 
 
 def _short_number(number: _Number) -> Iterator[Detail]:
     """Of four to six digits, as many an order's number is, but also many a model's."""
-    is_labelled = number.label in _PERSONAL
-    is_listed_item = number.lead and _COUNT_BEFORE.search(before(number.text, number.start, 4))
+    is_labelled = _is_labelled_directly(number) if number.lead else number.label in _PERSONAL
+    is_counted = _COUNT_BEFORE.search(before(number.text, number.start, 4))
+    is_listed_item = number.lead and is_counted and number.label not in _PERSONAL
     is_model = number.lead and number.written.isalnum() and len(number.digits) < 6
     is_likely = len(number.digits) > 4 and not is_listed_item and not is_model
     yield number.detail(_key(number.digits), is_personal=is_labelled or is_likely)
@@ -223,7 +238,7 @@ def _iban(number: _Number) -> re.Match[str] | None:
 
 
 def _is_ending(number: _Number) -> bool:
-    if len(number.code) != 4 or number.code != number.digits:
+    if len(number.code) != 4 or number.code != number.digits or number.lead.strip("x"):
         return False
     if number.direct_label in (Label.ENDING, Label.CARD):
         return not re.fullmatch(YEAR, number.digits) and number.written[-4:].isdigit()

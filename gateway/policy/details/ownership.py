@@ -81,14 +81,12 @@ def _is_free(held: Holders, kind: Kind) -> bool:
     """Whether the recipients know it, it is the company's, or too many hold it to be anyone's."""
     if held.is_known:
         return True
-    roles = {role for role, _ in held.first}
+    is_written = kind is not Kind.PASSAGE and any(role == Role.WROTE for role, _ in held.first)
     signed_to = {person for role, person in held.first if role == Role.OURS}
     # A stranger can have one reply to her end in someone's number. A true signature goes to others.
-    is_contested = Role.WROTE in roles and kind is not Kind.PASSAGE
-    if len(signed_to) >= (2 if is_contested else 1) or _THE_COMPANY in signed_to:
+    if len(signed_to) >= (2 if is_written else 1) or _THE_COMPANY in signed_to:
         return True
     people = {person for role, person in held.first if role != Role.SAW}
-    is_written = Role.WROTE in roles and kind is not Kind.PASSAGE
     return len(people) >= (_MANY_FOR_A_WRITTEN_DETAIL if is_written else _MANY)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from gateway.policy.details.labels import CURRENCY_BEFORE, MEASURE, MONTHS, UNIT, YEAR
+from gateway.policy.details.labels import CURRENCY_BEFORE, MEASURE, MONTHS, UNIT, YEAR, label_of
 from gateway.policy.details.text import Span, before, matches
 from gateway.policy.details.values import Kind
 
@@ -131,7 +131,7 @@ def _is_joined(text: str, cased: str, left: Span, right: Span) -> bool:
     if _JOINS.fullmatch(text, left[1], right[0]):
         return True
     letters = _LETTERS_BETWEEN.fullmatch(cased, left[1], right[0])
-    if not letters or MEASURE.match(text, left[1]):
+    if not letters or MEASURE.match(text, left[1]) or label_of(letters[0].strip().lower()):
         return False
     return letters[0].isupper() or bool(_IBAN_START.fullmatch(text, *left))
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from gateway.policy.details.everyday import EVERYDAY_WORDS
-from gateway.policy.details.labels import MEASURE, MONTHS, label_of
+from gateway.policy.details.labels import MEASURE, MONTHS, Label, label_before, label_of
 from gateway.policy.details.postcodes import rest_of_address
 from gateway.policy.details.text import before, without_umlauts, word_set
 from gateway.policy.details.values import Detail, Kind, Prefix
@@ -154,9 +154,23 @@ def named_after(text: str, cased: str, house: re.Match[str]) -> Iterator[Detail]
     else:
         return
     is_sure = is_sure or rest_of_address(cased, end).is_town_first
+    if is_sure and _is_another_number(text, house, found.start(1)):
+        return
     # In Canada, 1204-88 Bloor Street is flat 1204 of house 88.
     for number in filter(None, house.group("number", "last")):
         yield Detail(f"{Prefix.STREET}{number} {name}", Kind.POSTAL, house.start(), end, is_sure)
+
+
+def _is_another_number(text: str, house: re.Match[str], name_start: int) -> bool:
+    """An order's number, or the end of a phone number, may stand just before a name and a town."""
+    if "\n" in text[house.end() : name_start] and before(text, house.start(), 2)[:1].isdigit():
+        return True
+    is_on_its_line = before(text, house.start(), 1) != "\n"
+    return (
+        is_on_its_line
+        and label_before(text, house.start()) == (Label.REFERENCE, True)
+        and len(house["number"]) > 3
+    )
 
 
 def _type(words: list[re.Match[str]]) -> re.Match[str] | None:
