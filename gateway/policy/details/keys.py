@@ -75,16 +75,20 @@ def _roles(text: str, is_ours: bool, is_signed: bool) -> Iterator[tuple[str, Rol
     plain = Plain(text)
     parts = Parts(plain.lower, is_ours=is_ours, is_signed=is_signed)
     cut = len(plain.lower.rstrip(". ")) if text.endswith("…") else None
-    free_number = range(0)
+    # A number's parts follow it, and are public if it is.
+    public = range(0)
     for detail in details(plain):
         role = _role(plain.lower, detail, parts, is_ours)
-        if detail.kind is not Kind.PASSAGE and (
-            end := end_of_free_number(plain.lower, detail.start)
-        ):
-            free_number = range(detail.start, end + 1)
-        is_free = detail.start in free_number and detail.end in free_number
+        if detail.kind is not Kind.PASSAGE:
+            if detail.start in public and detail.end in public:
+                role = Role.SAW
+            elif end := end_of_free_number(plain.lower, detail.start):
+                public = range(detail.start, end + 1)
+                role = Role.SAW if detail.end <= end else role
+            elif role is Role.SAW and detail.is_personal:
+                public = range(detail.start, detail.end + 1)
         is_cut_short = detail.end == cut and detail.end - detail.start < _SURELY_UNIQUE
-        yield detail.key, Role.SAW if is_free or is_cut_short else role
+        yield detail.key, Role.SAW if is_cut_short else role
 
 
 def _role(text: str, detail: Detail, parts: Parts, is_ours: bool) -> Role:
