@@ -154,7 +154,7 @@ def delivered(tx: Transaction, attempt: Attempt) -> None:
 
 
 def failed(tx: Transaction, attempt: Attempt, problem: str, pause: float) -> None:
-    due_at, failures = tx.now + min(pause, LONGEST_WAIT), attempt.failures + 1
+    due_at, failures = tx.now + min(pause, LONGEST_WAIT), _c.failures + 1
     _change(
         tx, *_still(attempt), due_at=due_at, is_sending=False, failures=failures, problem=problem
     )

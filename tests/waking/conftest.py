@@ -6,7 +6,7 @@ from tests.stack import Stack
 
 
 @pytest.fixture(scope="module")
-def desk(tmp_path_factory):
+def office(tmp_path_factory):
     """A running stack for a whole module. Each test has its own agents, and its own messages."""
-    with closing(Stack(tmp_path_factory.mktemp("desk"))) as stack:
+    with closing(Stack(tmp_path_factory.mktemp("office"))) as stack:
         yield stack.start()
