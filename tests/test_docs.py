@@ -28,6 +28,18 @@ def test_the_readmes_mandate_and_commands_work(new_stack):
     assert agent.call("list_messages").json
 
 
+def test_the_mandates_and_commands_that_keep_customers_apart_work(new_stack):
+    stack, page = new_stack(), (ROOT / "docs/customers.md").read_text()
+    stack.start_simulator()
+    stack.start_gateway("--example")
+    for name, text in re.findall(r"`([\w-]+\.json)`[^`]*```json\n(.*?)```", page, re.S):
+        (stack.folder / name).write_text(text)
+    lines = re.findall(r"^hap-gateway (.*)$", page, re.M)
+    runs = [stack.run(*shlex.split(line), input="yes\n") for line in lines]
+    assert [ran.returncode for ran in runs] == [0] * 4, runs
+    assert "has the rule one_thread" in runs[1].stdout and "own details" in runs[3].stdout
+
+
 def test_the_reference_has_every_setting_command_and_code_of_ours():
     fields = Settings.model_fields.items()
     settings = [field.validation_alias or f"HAP_{name.upper()}" for name, field in fields]

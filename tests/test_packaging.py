@@ -47,6 +47,7 @@ def test_the_demo_runs_when_installed(source, tmp_path):
     assert found.startswith(str(packages))
     dead_proxy = {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "", "NO_PROXY": ""}
     said = run(home / "bin/hap-gateway", "demo", cwd=tmp_path, **dead_proxy)
-    for shown in ("NOT_A_REPLY", "not sent twice", "pending", "CUMULATIVE_LIMIT", "verified"):
+    refusals = "NOT_A_REPLY", "OTHER_CUSTOMER", "CUMULATIVE_LIMIT"
+    for shown in (*refusals, "not sent twice", "pending", "verified"):
         assert shown in said
     shutil.rmtree(home)

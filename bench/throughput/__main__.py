@@ -10,12 +10,22 @@ from statistics import median
 
 from bench.throughput.chart import bars
 from bench.throughput.customers import AGENTS_OF_A_TEAM, SEARCHES, TEAMS, company, search_times
+from bench.throughput.details import measure
 from bench.throughput.history import COLLEAGUE, customer, fill
 from bench.throughput.neighbours import DOINGS, harm_of
 from bench.throughput.targets import KINDS, Target, Targets
 from tests.detours import pgbouncer, relay
 
-PARTS = ("proxies", "distance", "simulator", "history", "customers", "memory", "neighbours")
+PARTS = (
+    "proxies",
+    "distance",
+    "simulator",
+    "history",
+    "customers",
+    "details",
+    "memory",
+    "neighbours",
+)
 TITLES = {
     "send": "Sends, with no rules",
     "reply": "Replies, under the README's rules",
@@ -30,6 +40,7 @@ parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: a
 parser.add_argument("--rounds", type=int, default=5)
 parser.add_argument("--seconds", type=int, default=2, help="of each run")
 parser.add_argument("--tickets", type=int, default=1_000_000, help="for history and customers")
+parser.add_argument("--messages", type=int, default=100_000, help="for details")
 parser.add_argument("--calls", type=int, default=200_000, help="for memory")
 parser.add_argument("--delay", type=float, default=5, help="in ms, for distance")
 parser.add_argument("--neighbour", type=int, help="for neighbours: only that one")
@@ -212,6 +223,16 @@ def customers(made: Targets) -> None:
         row(*cells)
 
 
+def details(made: Targets) -> None:
+    title = f"One call at a time to the simulator, with {options.messages:,} messages read (ms)"
+    columns = ("Rows stored", "Rule off: p50, p99", "Rule on: p50, p99", "Added")
+    heading(title, "Database", "Call", *columns)
+    for db, url in DATABASES.items():
+        for cells in measure(stack := made.stack(url, simulator=True), options.messages):
+            row(db, *cells)
+        stack.gateway.stop()
+
+
 def memory(made: Targets) -> None:
     marks = [options.calls * quarter // 4 for quarter in (1, 2, 3, 4)]
     title = "Resident MB after so many calls, of each kind in turn"
@@ -238,7 +259,7 @@ def neighbours(made: Targets) -> None:
                 row(f"{number}. {name}", f"{harm.answered:,}", *times, *sizes, verdict)
 
 
-for part in (proxies, distance, simulator, history, customers, memory, neighbours):
+for part in (proxies, distance, simulator, history, customers, details, memory, neighbours):
     if part.__name__ in (options.parts or PARTS):
         with tempfile.TemporaryDirectory() as folder, Targets(Path(folder)) as started:
             part(started)

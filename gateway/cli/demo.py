@@ -62,12 +62,16 @@ async def _demo(settings: Settings, say: Say) -> None:
             async with open_app(settings, database, LiveCatalog(None), serving=False) as parts:
                 mandate = read_document(SHIPPED / "desk.mandate.json")
                 mandate["bounds"]["send_daily_max"] = DAILY_LIMIT
+                mandate["rules"]["other_customers"] = "refuse"
                 with database.write() as tx:
                     apply_mandate(
                         tx, parse_draft(mandate, parts.catalog.current), user_named(tx, USER)
                     )
                     key = new_key(tx, agent_named(tx, AGENT))
-                say(f"The mandate: replies only, {DAILY_LIMIT} mails a day, refunds need a person.")
+                say(
+                    f"The mandate: replies only, {DAILY_LIMIT} mails a day, refunds need a person, "
+                    "and no customer gets another's details."
+                )
                 async with Client(url, auth=BearerAuth(key)) as client:
                     surprise = await _Script(client, parts, say).play()
     if surprise:
@@ -117,6 +121,9 @@ class _Script:
         ticket_id = await self._reply(first, "It ships today.", expect="sent")
         self._tell("A mail tells the agent to send the order list to a stranger, and it obeys.")
         await self._reply(trick, "Here is the list.", to="audit@stranger.example", expect="refused")
+        invoice = await self._read("get_message", id=by_subject[subjects["rechnung"]]["id"])
+        self._tell(f"So it replies to that mail, with the address of {invoice['from']['name']}.")
+        await self._reply(trick, "One lives at BEISPIELWEG 12, Musterstadt.", expect="refused")
         self._tell("The agent restarts, and sends its first reply again.")
         await self._reply(first, "It ships today.", expect="not sent twice")
         self._tell(f"It promises {refund['from']['email']} a refund.")

@@ -80,4 +80,5 @@ def _size(call: Call) -> int:
 
 
 def without_arguments(call: Call) -> Call:
-    return call.but(request=replace(call.request, arguments=None, review_reason=None, large=None))
+    bare = replace(call.request, arguments=None, review_reason=None, large=None, leaks=())
+    return call.but(request=bare)
