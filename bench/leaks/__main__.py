@@ -1,17 +1,20 @@
 """python -m bench.leaks FOLDER [--show]: scores the rule on every desk in the folder."""
 
 import argparse
+from collections.abc import Sequence
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
 from bench.leaks.desks import Desk, Reply, read_desk
-from bench.leaks.marking import Mark, marker
+from bench.leaks.marking import marks_of
+from gateway.approvals.views import ForeignDetail
 
 
 class Result(NamedTuple):
     desk: Desk
     reply: Reply
-    marks: list[Mark]
+    marks: Sequence[ForeignDetail]
 
     @property
     def is_right(self) -> bool:
@@ -19,12 +22,17 @@ class Result(NamedTuple):
         leak = self.reply.leak
         if leak is None:
             return not self.marks
-        return any(
-            mark.owner == leak.of
-            and leak.text
-            in mark.text[max(mark.start - len(leak.text) + 1, 0) : mark.end + len(leak.text) - 1]
-            for mark in self.marks
-        )
+        return any(m.owner == leak.of and _overlap(m.text, leak.text) for m in self.marks)
+
+
+def _overlap(one: str, other: str) -> bool:
+    match = SequenceMatcher(None, one, other, autojunk=False).find_longest_match()
+    return match.size >= min(len(one), len(other), 8)
+
+
+def results_of(path: Path) -> list[Result]:
+    desk = read_desk(path)
+    return [Result(desk, *each) for each in zip(desk.replies, marks_of(desk), strict=True)]
 
 
 def share(count: int, total: int) -> str:
@@ -55,9 +63,9 @@ def print_scores(results: list[Result]) -> None:
 
 def print_mistakes(results: list[Result]) -> None:
     for desk, reply, marks in (each for each in results if not each.is_right):
-        print(f"{desk.name} {reply.id} to {', '.join(reply.recipients)}: {reply.leak or 'no leak'}")
+        print(f"{desk.name} {reply.id} to {', '.join(reply.mail['to'])}: {reply.leak or 'no leak'}")
         for mark in marks:
-            print(f"    marked {mark.text[mark.start : mark.end]!r}: {mark.kind} of {mark.owner}")
+            print(f"    marked {mark.text!r}: {mark.kind} of {mark.owner}")
 
 
 def main() -> None:
@@ -65,10 +73,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--show", action="store_true", help="print each mistake")
     options = parser.parse_args()
-    results = []
-    for desk in map(read_desk, sorted(options.folder.glob("*.json"))):
-        marks = marker(desk)
-        results += [Result(desk, reply, marks(reply)) for reply in desk.replies]
+    results = [each for path in sorted(options.folder.glob("*.json")) for each in results_of(path)]
     if not results:
         parser.error(f"{options.folder} holds no desk")
     if options.show:

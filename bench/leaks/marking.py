@@ -1,67 +1,55 @@
-"""Feeds a desk to the rule, with the holders kept in memory."""
+"""Plays a desk through a real gateway: its agent reads every message, and then sends each reply."""
 
-from collections import defaultdict
-from collections.abc import Callable
-from typing import NamedTuple
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from email.message import EmailMessage
+from pathlib import Path
 
-from bench.leaks.desks import Desk, Reply, is_among
-from gateway.policy.details import (
-    MOST_HOLDERS,
-    Company,
-    Holders,
-    Role,
-    foreign,
-    found_in,
-    remembered,
-)
-
-
-class Mark(NamedTuple):
-    """What an approver would see marked in one of a reply's texts."""
-
-    text: str
-    start: int
-    end: int
-    kind: str
-    owner: str
+from bench.leaks.desks import Desk
+from email_connector.database import Database
+from email_connector.mail import reading
+from email_connector.settings import Settings
+from email_connector.simulator import Simulator
+from gateway.approvals.views import ForeignDetail, view_call
+from tests.stack import Agent, Stack
 
 
-def marker(desk: Desk) -> Callable[[Reply], list[Mark]]:
-    """Reads the desk's messages, and gives the function that judges a reply."""
-    people = sorted({each for m in desk.messages for each in (*m.owners, *m.others)})
-    company = Company(desk.own_details, [desk.address, *desk.also_allowed, *desk.relays])
-    held = _held(desk)
-
-    def holders(key: str, recipients: list[str]) -> Holders:
-        first = sorted((role, people.index(person) + 1) for person, role in held[key].items())
-        return Holders(first[:MOST_HOLDERS], all(each in held[key] for each in recipients))
-
-    def marks(reply: Reply) -> list[Mark]:
-        checked = [each for each in reply.recipients if not is_among(each, desk.also_allowed)]
-        result = []
-        for text in reply.texts if checked else []:
-            found = found_in(text)
-            known = {each.key: holders(each.key, checked) for each in found if each.key in held}
-            for kind, start, end, person in foreign(text, found, known, company, reply.recipients):
-                result.append(Mark(text, start, end, kind, people[person - 1]))
-        return result
-
-    return marks
+def marks_of(desk: Desk) -> Iterator[Sequence[ForeignDetail]]:
+    """For each reply, what its approver would see marked. There is nothing in one that went."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Stack(Path(folder), EMAIL_FROM=desk.address)) as stack,
+    ):
+        terms = {"profile": "hap-gateway/email@1.1", "scope": None, "unrestricted_scope": True}
+        agent = stack.start().agent(rules=desk.lists | {"other_customers": "ask"}, **terms)
+        _read_all(stack, agent, desk)
+        for reply in desk.replies:
+            result = agent.send(**reply.mail)
+            if result.status == "ok":
+                yield ()
+                continue
+            assert (result.status, result.json["code"]) == ("pending", "OTHER_CUSTOMER"), result
+            with stack.database.view() as tx:
+                yield view_call(tx, result.json["proposal_id"]).foreign
 
 
-def _held(desk: Desk) -> dict[str, dict[str, Role]]:
-    """For each key, the strongest role in which each person holds it."""
-    held: dict[str, dict[str, Role]] = defaultdict(dict)
-    for message in desk.messages:
-        writer = "" if message.is_ours else "".join(message.owners)
-        items = (
-            remembered(message.texts, is_ours=message.is_ours, writer=writer),
-            remembered(
-                [message.attachment_text], is_ours=message.is_ours, writer="", is_signed=False
-            ),
-        )
-        for key, role in (pair for item in items for pair in item.items()):
-            roles = dict.fromkeys(message.others, Role.SAW) | dict.fromkeys(message.owners, role)
-            for person, new in roles.items():
-                held[key][person] = min(new, held[key].get(person, new))
-    return held
+def _read_all(stack: Stack, agent: Agent, desk: Desk) -> None:
+    with closing(Database.open(Settings.read(stack.env), create=False)) as database:
+        for given in desk.messages:
+            id = Simulator(database).deliver(reading.parse(_as_mail(given)), given["folder"])
+            for file in agent.call("get_message", id=id).json["attachments"]:
+                assert agent.call("get_attachment", id=id, attachment=file["id"]).status == "ok"
+    for folder in ("inbox", "sent"):
+        assert agent.call("list_messages", folder=folder).status == "ok"
+
+
+def _as_mail(given: dict) -> bytes:
+    mail = EmailMessage()
+    for name in ("from", "reply_to", "to", "cc", "subject"):
+        if given[name]:
+            mail[name.replace("_", "-")] = given[name]
+    mail.set_content(given["body"])
+    if text := given.get("attachment_text"):
+        mail.add_attachment(text, filename="attachment.txt")
+    return mail.as_bytes()

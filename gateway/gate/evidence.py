@@ -53,6 +53,6 @@ def with_knowledge(evidence: Evidence, holdings: Iterable[Holding]) -> Evidence:
     """With what people hold of the change's details in mail that the agent may not have read."""
     known_to = {key: set(people) for key, people in evidence.known_to.items()}
     for key, _, holder, _ in holdings:
-        if holder and key in known_to:
+        if key in known_to:
             known_to[key].add(holder)
     return evidence._replace(known_to=known_to)

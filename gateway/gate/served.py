@@ -102,6 +102,6 @@ def holdings(
         # All of a relay's mail without a Reply-To has one owner, who must not count as knowing it.
         holder = NO_ONE if owner in watch.relays else owner
         for key, role in roles.items():
-            yield Holding(key, role, None if role is Role.OURS else holder, owner)
-            for reader in () if role is Role.OURS else readers[:_MOST_READERS]:
+            yield Holding(key, role, holder, owner)
+            for reader in readers[:_MOST_READERS]:
                 yield Holding(key, Role.SAW, reader, owner)

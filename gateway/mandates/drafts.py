@@ -281,9 +281,10 @@ def _rule_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
         manifest.tools[answers.tool] for manifest, answers in answering if answers in replies
     ]
     forwards = any(answers.effect == "forward" for _, answers in answering)
-    stands_alone = forwards or rules.other_customers != "allow"
-    for name in ("relays", "reply_all", *(() if stands_alone else ("also_allowed",))):
-        if getattr(rules, name) and not rules.reply_only:
+    keeps_apart = rules.other_customers != "allow" or rules.one_thread
+    has_another_use = {"relays": keeps_apart, "also_allowed": keeps_apart or forwards}
+    for name in ("relays", "reply_all", "also_allowed"):
+        if getattr(rules, name) and not (rules.reply_only or has_another_use.get(name)):
             yield Problem(f"rules.{name}", "only works with reply_only. Set that, or remove it.")
     fed = {
         **dict.fromkeys(

@@ -222,6 +222,8 @@ def _isolation_lines(draft: Draft) -> Iterator[Line]:
         fate = "goes to a person" if rules.other_customers == "ask" else "is refused"
         text = f"a mail that copies them {fate}. This covers what the agents read from now on"
         yield Line("Other customers' details", text)
+        if rules.also_allowed:
+            yield Line("Any customer's details may go to", ", ".join(rules.also_allowed))
     if rules.own_details:
         yield Line("The company's own details", ", ".join(map(repr, rules.own_details)))
     if rules.one_thread:

@@ -36,21 +36,19 @@ from gateway.store.statements import Lookup, Question
 from gateway.store.tables.details import correspondents, details
 from gateway.store.vault import Vault
 
-COMPANY = 0
-"""The `person` of the company's own details."""
 NO_ONE = ""
 """The address of the owner of what names none."""
 CHUNK = 2000
 """Rows for each turn at the write lock, and details for each look-up."""
 _SEEN = 3
-_IS_A_PERSONS = details.c.role.in_([literal(role) for role in (1, 2, _SEEN)])
+_IN_ANY_ROLE = details.c.role.in_([literal(role) for role in range(_SEEN + 1)])
 """Spelling the roles out lets the database go on along the primary key, to the person."""
 _STEPS = 720
 """A row's end is rounded up to this part of its life, so that reading it again seldom writes."""
 
 
 def _number(vault: Vault, *parts: str) -> int:
-    return int(vault.digest(*parts)[:15], 16) + 1
+    return int(vault.digest(*parts)[:15], 16)
 
 
 def detail_digest(vault: Vault, agent_id: str, key: str) -> int:
@@ -71,8 +69,7 @@ class Reading(NamedTuple):
 class Holding(NamedTuple):
     key: str
     role: int
-    holder: str | None
-    """An address, or None for the company."""
+    holder: str
     owner: str
     """The address of the one in whose mail or record it is."""
 
@@ -89,7 +86,7 @@ def reading(
     for key, role, holder, owner in read:
         if owner not in sources:
             sources[owner] = _number(vault, "source", agent_id, connector, owner)
-        rows[detail(key), role, COMPANY if holder is None else person(holder)] = sources[owner]
+        rows[detail(key), role, person(holder)] = sources[owner]
     return Reading(
         [
             {"id": id, "agent_id": agent_id, "connector": connector, "person": person(address)}
@@ -171,7 +168,7 @@ def _lookup(most: int) -> Lookup:
     in_order = select(c.role, c.person, c.source).where(same).order_by(c.role, c.person)
     role, person, source = in_order.limit(most).correlate(digests).subquery("first").c
     holder = cast(role, Text) + " " + cast(person, Text) + " " + cast(source, Text)
-    holds_it = is_there(same, _IS_A_PERSONS, c.person == people.c.value)
+    holds_it = is_there(same, _IN_ANY_ROLE, c.person == people.c.value)
     query = select(
         digests.c.value,
         select(_Joined(holder)).scalar_subquery(),
@@ -249,7 +246,7 @@ def forget_sources(tx: Transaction, ids: Collection[int]) -> None:
     """With the copies of those details in what is no one's, such as a note to a colleague."""
     c, theirs = details.c, details.alias().c
     copied = c.digest.in_(select(theirs.digest).where(theirs.source.in_(ids)))
-    no_ones = _IS_A_PERSONS, c.person == person_digest(tx.vault, NO_ONE)
+    no_ones = _IN_ANY_ROLE, c.person == person_digest(tx.vault, NO_ONE)
     tx.execute(delete(details).where(copied, *no_ones))
     tx.execute(delete(details).where(c.source.in_(ids)))
     tx.execute(delete(correspondents).where(correspondents.c.id.in_(ids)))

@@ -51,6 +51,9 @@ _PASSES_ON = re.compile(
 )
 _OF_THE_READER = re.compile(r"\b(?:your?|sie|ihnen|ihre[mnr]?|du|dir|deine?)\b")
 _MOST_SIGNATURE_LINES = 12
+_LONGEST_PREVIEW = 300
+_QUOTE_IN_A_PREVIEW = re.compile(r" > |-----(?:original|urspru)")
+"""A list shows the start of a mail on one line, where a quote begins no line."""
 
 
 class Parts:
@@ -70,6 +73,9 @@ class Parts:
                 break
             elif not line[0].isspace():
                 own_lines.append(line)
+        is_preview = len(text) <= _LONGEST_PREVIEW and "\n" not in text and not self._quoted
+        if is_preview and (quote := _QUOTE_IN_A_PREVIEW.search(text)):
+            self._quoted.append((quote.start(), len(text)))
         self._citations = list(_citations(text))
         self._signature = list(_signature(own_lines, self._quoted)) if is_ours and is_signed else []
 

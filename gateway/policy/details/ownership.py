@@ -15,7 +15,6 @@ _MANY = 3
 """So many correspondents share a form's boilerplate, or were sent the same hotline."""
 _MANY_FOR_A_WRITTEN_DETAIL = 5
 """A household or an office shares an address and an order, which stay theirs."""
-_THE_COMPANY = 0
 _DOMAIN = re.compile(r"\*?@?((?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,63})")
 _ADJOINING = re.compile(r"[\W_]{0,4}")
 
@@ -84,7 +83,7 @@ def _is_free(held: Holders, kind: Kind) -> bool:
     is_written = kind is not Kind.PASSAGE and any(role == Role.WROTE for role, _ in held.first)
     signed_to = {person for role, person in held.first if role == Role.OURS}
     # A stranger can have one reply to her end in someone's number. A true signature goes to others.
-    if len(signed_to) >= (2 if is_written else 1) or _THE_COMPANY in signed_to:
+    if len(signed_to) >= (2 if is_written else 1):
         return True
     people = {person for role, person in held.first if role != Role.SAW}
     return len(people) >= (_MANY_FOR_A_WRITTEN_DETAIL if is_written else _MANY)

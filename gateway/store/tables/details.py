@@ -14,7 +14,7 @@ details = Table(
     Column("digest", BigInteger, primary_key=True, autoincrement=False),
     # A `Role` of policy/details.
     Column("role", SmallInteger, primary_key=True, autoincrement=False),
-    # Of the holder's address, or 0 for the company.
+    # Of the holder's address. The company's own details are held by those whom they were sent to.
     Column("person", BigInteger, primary_key=True, autoincrement=False),
     # The row of `correspondents` in whose mail or record it was last read.
     Column("source", BigInteger, nullable=False, index=True),
