@@ -44,6 +44,7 @@ def evidence_for(tx: Transaction, inquiries: Sequence[Inquiry]) -> list[Evidence
             asked.texts,
             {k: [Holder(Role(r), *rest) for r, *rest in each.first] for k, each in held.items()},
             {k: {asked.recipients[person] for person in each.by} for k, each in held.items()},
+            {},
         )
 
     return list(map(answered, inquiries))
@@ -55,4 +56,4 @@ def with_knowledge(evidence: Evidence, holdings: Iterable[Holding]) -> Evidence:
     for key, _, holder, _ in holdings:
         if key in known_to:
             known_to[key].add(holder)
-    return evidence._replace(known_to=known_to)
+    return evidence._replace(known_to=known_to, judged={})

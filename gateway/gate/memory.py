@@ -14,6 +14,7 @@ from gateway.errors import Refusal
 from gateway.gate import evidence, served
 from gateway.gate.look_ups import (
     LookUpFailed,
+    LookUpOutage,
     fetch_answered,
     fetch_message,
     start_of_window,
@@ -67,19 +68,31 @@ async def with_their_thread(
 ) -> Evidence:
     """Before anything is called a leak: the recipient may have it in mail that was not read."""
     tool, mapping = call.tool, call.tool.manifest.details
-    rules = [mandate.terms.file.rules for mandate in watching]
     if not (mapping and tool.rule.answers and call.arguments.answers is not None):
         return found
-    if not any(leaks_in(each, call, message, found) for each in rules):
+    if not _has_leaks(found, call, message, watching):
         return found
-    watch = Watch({a for r in rules for a in r.relays}, ())
+    watch = Watch({each for m in watching for each in m.terms.file.rules.relays}, ())
     reader = str(tool.rule.answers.thread.tool) if tool.follows_threads else ""
     hap = window_meta(start_of_window(watching, tool, now))
+
+    def knowing(thread: Any) -> Evidence:
+        theirs = served.holdings(thread if isinstance(thread, list) else [thread], mapping, watch)
+        more = evidence.with_knowledge(found, theirs)
+        _has_leaks(more, call, message, watching)
+        return more
+
     with suppress(LookUpFailed, Refusal):
         thread = await fetch_answered(connectors, tool, call.arguments.values, hap, reader)
-        theirs = served.holdings(thread if isinstance(thread, list) else [thread], mapping, watch)
-        return await asyncio.to_thread(evidence.with_knowledge, found, theirs)
+        return await asyncio.to_thread(knowing, thread)
     return found
+
+
+def _has_leaks(
+    found: Evidence, call: ParsedCall, message: AnsweredMessage | None, watching: Sequence[Mandate]
+) -> bool:
+    """It judges under every mandate, and the evidence keeps the answers."""
+    return bool([m for m in watching if leaks_in(m.terms.file.rules, call, message, found)])
 
 
 async def gather_evidence(
@@ -96,17 +109,23 @@ async def gather_evidence(
     ]
     if call.problem or not watching:
         return None
-    found = await asyncio.to_thread(_from_a_view, database, agent_id, call, message)
+    found = await asyncio.to_thread(_from_a_view, database, agent_id, call, message, watching)
     now = database.remembered().now
     return await with_their_thread(connectors, call, message, found, watching, now)
 
 
 def _from_a_view(
-    database: Database, agent_id: str, call: ParsedCall, message: AnsweredMessage | None
+    database: Database,
+    agent_id: str,
+    call: ParsedCall,
+    message: AnsweredMessage | None,
+    watching: Sequence[Mandate],
 ) -> Evidence:
     asked = evidence.inquiry(database.vault, agent_id, call, message)
     with database.view() as tx:
-        return evidence.evidence_for(tx, [asked])[0]
+        (found,) = evidence.evidence_for(tx, [asked])
+    _has_leaks(found, call, message, watching)  # here, off the event loop
+    return found
 
 
 class Memory:
@@ -132,11 +151,17 @@ class Memory:
                 agent_id, partial(self._store, agent_id, call.tool, items, watch, whole)
             )
 
-    async def remember_the_handed_over(self, agent_id: str, call: ParsedCall, watch: Watch) -> None:
-        """A hand-over's result quotes the message, which the agent need not have read before."""
-        with suppress(LookUpFailed, Refusal):
+    async def remember_the_handed_over(self, agent_id: str, call: ParsedCall, watch: Watch) -> bool:
+        """A hand-over's result quotes the message, which the agent need not have read before.
+
+        False in an outage. A message that is too long to remember can still be handed over.
+        """
+        try:
             message = await fetch_answered(self._connectors, call.tool, call.arguments.values)
             await self._heavy(agent_id, partial(self._store, agent_id, call.tool, [message], watch))
+        except (LookUpFailed, Refusal) as failure:
+            return not isinstance(failure, LookUpOutage)
+        return True
 
     async def _heavy(self, agent_id: str, work: Callable[[], T]) -> T:
         return await self._turns.heavy(agent_id, work, patient=True)
@@ -161,7 +186,7 @@ class Memory:
     ) -> Evidence:
         """`watching` are the mandates with the rule that may decide the change."""
         if is_large(call.arguments.values, _SHORT):
-            look = partial(_from_a_view, self._database, agent_id, call, message)
+            look = partial(_from_a_view, self._database, agent_id, call, message, watching)
             found = await self._turns.heavy(agent_id, look)
         else:
             asked = evidence.inquiry(self._database.vault, agent_id, call, message)

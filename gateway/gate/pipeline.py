@@ -229,14 +229,11 @@ class Gate:
         if not (mandates := await self.turns.light(arriving.caller.agent_id, ask)):
             return arriving
         tool, values, agent_id = parsed.tool, parsed.arguments.values, arriving.caller.agent_id
-        if (
-            tool.rule.effect == "forward"
-            and gives_details(tool)
-            and (watch := watch_of(agent_id, mandates, time.time()))
-        ):
-            await self._memory.remember_the_handed_over(agent_id, parsed, watch)
-        oldest = start_of_window(mandates, tool, time.time())
-        message = await look_up(self._tools.connectors, tool, values, oldest)
+        now, is_quoted = time.time(), tool.rule.effect == "forward" and gives_details(tool)
+        watch, message = watch_of(agent_id, mandates, now) if is_quoted else None, None
+        if not watch or await self._memory.remember_the_handed_over(agent_id, parsed, watch):
+            oldest = start_of_window(mandates, tool, now)
+            message = await look_up(self._tools.connectors, tool, values, oldest)
         return planning.with_message(self._database.vault, arriving, message)
 
     async def _look_into(self, arriving: ArrivingCall) -> ArrivingCall:

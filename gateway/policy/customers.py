@@ -36,6 +36,8 @@ class Evidence(NamedTuple):
     """By a detail's key."""
     known_to: Mapping[str, Collection[str]]
     """By a detail's key, the recipients who have it already."""
+    judged: dict[Rules, list[Leak]]
+    """What `leaks_in` has said so far. So it can be asked before any lock, and again under it."""
 
 
 def is_watched(rules: Rules, tool: Tool) -> bool:
@@ -89,6 +91,14 @@ def outsiders(rules: Rules, recipients: Sequence[str]) -> list[str]:
 
 
 def leaks_in(
+    rules: Rules, call: ParsedCall, message: AnsweredMessage | None, evidence: Evidence
+) -> list[Leak]:
+    if (leaks := evidence.judged.get(rules)) is None:
+        leaks = evidence.judged[rules] = _leaks(rules, call, message, evidence)
+    return leaks
+
+
+def _leaks(
     rules: Rules, call: ParsedCall, message: AnsweredMessage | None, evidence: Evidence
 ) -> list[Leak]:
     recipients = recipients_of(call, message)
