@@ -1,6 +1,6 @@
 """Calls as the people who decide on them see them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -29,13 +29,18 @@ class ForeignDetail(NamedTuple):
     owner: str | None
     """An address. None where what the agent read named no one, or has been forgotten since."""
     connector: str | None
+    team: str | None = None
+    """Set, in place of those two, where the connector is another team's than the call."""
 
     @property
     def whose(self) -> str:
-        if self.owner:
-            return f"The agent read it in the mail or record of {self.owner}, at {self.connector}."
+        if self.team:
+            return f"The agent read it in the mail or records of the team {self.team}."
         if self.connector:
-            return f"The agent read it at {self.connector}, in something that names no customer."
+            place = (
+                f"the mail or record of {self.owner}" if self.owner else "what names no customer"
+            )
+            return f"The agent read it in {place} (connector {self.connector})."
         return "Where the agent read it is no longer known."
 
 
@@ -165,14 +170,20 @@ def view(tx: Transaction, call: Call) -> CallView:
     stored = remarks.of_call(tx, call.id) if has_ended else ()
     named = tuple(each._replace(by=each.by and all_users(tx)[each.by].name) for each in stored)
     agent = agent_by_id(tx, call.agent_id)
-    team, foreign = team_of_call(tx, call), foreign_details(tx, call.request.leaks)
+    team = team_of_call(tx, call)
+    foreign = foreign_details(tx, call.request.leaks, lambda holder: holder == team)
     return CallView(call, agent, mandate, present, answered, named, team, foreign)
 
 
-def foreign_details(tx: Transaction, leaks: Iterable[Leak]) -> tuple[ForeignDetail, ...]:
+def foreign_details(
+    tx: Transaction, leaks: Iterable[Leak], may_know: Callable[[Team], bool] = lambda _: True
+) -> tuple[ForeignDetail, ...]:
     def named(leak: Leak) -> ForeignDetail:
         owner, connector = source_by_id(tx, leak.source) or (None, None)
-        return ForeignDetail(leak.argument, leak.text, Kind(leak.kind), owner or None, connector)
+        found = leak.argument, leak.text, Kind(leak.kind)
+        if (team := all_teams(tx).of_connector.get(connector or "")) and not may_know(team):
+            return ForeignDetail(*found, None, None, team.name)
+        return ForeignDetail(*found, owner or None, connector)
 
     return tuple(map(named, leaks))
 

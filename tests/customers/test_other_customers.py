@@ -143,6 +143,24 @@ def test_the_approver_sees_the_detail_marked_and_whose_it_is_and_can_take_it_out
     assert desk.json("calls", "show", first)["other_customers"] == []
 
 
+def test_what_is_read_at_one_connector_is_watched_for_at_all_and_stays_its_team_s(desk):
+    ana, eve, agent = (
+        desk.receives(body=LETTER),
+        desk.receives(),
+        desk.agent_with(other_customers="ask"),
+    )
+    assert agent.call("archive__get_message", id=ana.id).status == "ok"
+    showing = "calls", "show", reply(agent, eve, IBAN).json["proposal_id"]
+    assert desk.json(*showing)["other_customers"][0]["connector"] == "archive"
+    desk.json("team", "add", "records")
+    desk.json("team", "assign", "records", "--connector", "archive")
+    try:
+        shown = desk.run(*showing).stdout
+        assert "of the team records" in shown and ana.address not in shown
+    finally:
+        desk.json("team", "release", "records", "--connector", "archive")
+
+
 def test_under_refuse_a_person_s_edit_cannot_bring_a_detail_in(desk):
     ana, eve = desk.receives(body=LETTER), desk.receives()
     agent = reads(desk.agent_with("review", other_customers="refuse"), ana)
