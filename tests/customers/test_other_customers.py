@@ -158,7 +158,7 @@ def test_what_is_read_at_one_connector_is_watched_for_at_all_and_stays_its_team_
         shown = desk.run(*showing).stdout
         assert "of the team records" in shown and ana.address not in shown
     finally:
-        desk.json("team", "release", "records", "--connector", "archive")
+        desk.json("team", "release", "records", "--connector", "archive", "--yes")
 
 
 def test_under_refuse_a_person_s_edit_cannot_bring_a_detail_in(desk):
