@@ -37,6 +37,7 @@ class Arrival(NamedTuple):
 
 
 class Due(NamedTuple):
+    arrived_at: float
     connector: str
     digest: str
     since: float
@@ -109,20 +110,25 @@ def forget(tx: Transaction, agent_id: str) -> None:
         tx.execute(delete(table).where(table.c.agent_id == agent_id))
 
 
-def due(tx: Transaction, agent_id: str) -> tuple[list[Due], int]:
-    """Those whose time has come, oldest first, and how many are on their way from any replica."""
-    rows = tx.execute(
-        select(_c.connector, _c.digest, _c.due_at, _c.is_sending)
-        .where(_c.agent_id == agent_id, _IS_OPEN, _c.due_at.is_not(None))
-        .order_by(_c.arrived_at, _c.digest)
-    )
-    found, on_their_way = [], 0
-    for row in rows.all():
-        if tx.now < row.due_at <= tx.now + LONGEST_WAIT:
-            on_their_way += row.is_sending
-        else:
-            found.append(Due(row.connector, row.digest, row.due_at if row.due_at <= tx.now else 0))
-    return found, on_their_way
+def _is_put_off(tx: Transaction) -> ColumnElement[bool]:
+    return and_(_c.due_at > tx.now, _c.due_at <= tx.now + LONGEST_WAIT)
+
+
+def due(tx: Transaction, agent_id: str, connector: str, most: int) -> list[Due]:
+    """The oldest of those whose time has come."""
+    own = _c.agent_id == agent_id, _IS_OPEN, _c.connector == connector
+    oldest = select(_c.arrived_at, _c.digest, _c.due_at).order_by(_c.arrived_at).limit(most)
+    rows = tx.execute(oldest.where(*own, _c.due_at.is_not(None), ~_is_put_off(tx)))
+    return [
+        Due(row.arrived_at, connector, row.digest, row.due_at if row.due_at <= tx.now else 0)
+        for row in rows
+    ]
+
+
+def count_on_their_way(tx: Transaction, agent_id: str) -> int:
+    """From any replica."""
+    own = select(func.count()).where(_c.agent_id == agent_id, _IS_OPEN)
+    return int(tx.execute(own.where(_c.is_sending, _is_put_off(tx))).scalar_one())
 
 
 def claim(

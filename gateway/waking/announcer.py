@@ -45,6 +45,10 @@ FRESH_SECONDS = 5
 WHOLE_LIST_SECONDS = 30
 """How often all open messages are listed, if the newest of them stay the same."""
 OUTAGE_SECONDS = 30
+_LOOK_AHEAD = 4 * MOST_AT_ONCE
+_LISTED_A_SECOND = 400
+_REST_SECONDS = 1
+"""After a failure, so that a receiver that is down is not hammered."""
 _TIDY_SECONDS = 3600
 
 
@@ -90,8 +94,11 @@ class _Courier:
 
     connectors: frozenset[str] = frozenset()
     tidied_at: float = -math.inf
+    failed_at: float = -math.inf
     has_more: bool = False
     claiming: asyncio.Task[None] | None = None
+    last_logged: tuple[str, float] | None = None
+    """A failure's cause and minute, so that a receiver that is down does not flood the log."""
 
 
 class _WakeUp(NamedTuple):
@@ -125,7 +132,8 @@ class Announcer:
         self._couriers = {id: self._couriers.get(id) or _Courier() for id in plan.windows}
         for agent_id, windows in plan.windows.items():
             await self._tidy(agent_id, frozenset(windows))
-            self._deliver(agent_id)
+            if monotonic() >= self._couriers[agent_id].failed_at + _REST_SECONDS:
+                self._deliver(agent_id)
         for id, watch in self._watches.items():
             if monotonic() >= watch.next_look and _has_ended(watch.looking):
                 starts = {agent: its[id] for agent, its in plan.windows.items() if id in its}
@@ -177,9 +185,11 @@ class Announcer:
         )
         lister = Lister(connectors, tool, oldest, taken)
         signs = tool.pin, epoch, frozenset(starts), frozenset(taken), tuple(await lister.newest())
-        is_recent = last and monotonic() < last.at + WHOLE_LIST_SECONDS and not watch.is_wanted
-        if last and is_recent and last.signs == signs:
-            return None
+        if last and last.signs == signs:
+            # Retries to a receiver that is down must not have a long list fetched every second.
+            rest = min(len(last.messages) / _LISTED_A_SECOND, FRESH_SECONDS)
+            if monotonic() < last.at + (rest if watch.is_wanted else WHOLE_LIST_SECONDS):
+                return None
         messages = await lister.every(database.vault, now)
         if tool.listing.target and messages.keys() - (last.messages if last else ()):
             # Another mailbox may have taken its place since its tools were last listed.
@@ -242,12 +252,14 @@ class Announcer:
             if failure is None:
                 log.info("wake-up", extra={"fields": fields})
                 await write(lambda tx: wake_ups.delivered(tx, attempt), lock)
-                # After a failure the next ones wait for a tick, so that no receiver is hammered.
                 self._deliver(attempt.agent_id)
                 return
             pause = max(min(2.0 ** min(attempt.failures, 10), LONGEST_PAUSE), failure.retry_after)
-            if attempt.failures < wake_ups.STUCK_AFTER:  # from then on people are told
-                fields["cause"] = failure.detail or failure.problem
+            fields["cause"] = cause = failure.detail or failure.problem
+            courier = self._couriers.get(attempt.agent_id) or _Courier()
+            courier.failed_at = monotonic()
+            if courier.last_logged != (news := (cause, monotonic() // 60)):
+                courier.last_logged = news
                 log.warning("a wake-up failed, and is tried again", extra={"fields": fields})
             await write(lambda tx: wake_ups.failed(tx, attempt, failure.problem, pause), lock)
         except SQLAlchemyError:
@@ -283,17 +295,10 @@ def _sort_due(
     address, agent = all_addresses(tx).get(agent_id), agent_by_id(tx, agent_id)
     if address is None or address.is_suspended or agent.status is not Status.ACTIVE or tx.held:
         return [], set()
-    due, on_their_way = wake_ups.due(tx, agent_id)
-    ready: list[Due] = []
-    unconfirmed = set()
-    for each in due:
-        if len(ready) + on_their_way >= MOST_AT_ONCE:
-            break
-        if each.connector in lists and lists[each.connector].vouches_for(each):
-            ready.append(each)
-        else:
-            unconfirmed.add(each.connector)
-    return ready, unconfirmed
+    due = sorted(each for id in lists for each in wake_ups.due(tx, agent_id, id, _LOOK_AHEAD))
+    room = max(MOST_AT_ONCE - wake_ups.count_on_their_way(tx, agent_id), 0) if due else 0
+    ready = [each for each in due if lists[each.connector].vouches_for(each)]
+    return ready[:room], {each.connector for each in due[:room] if each not in ready}
 
 
 def _claim(
@@ -302,7 +307,7 @@ def _claim(
     """The agent's rights are read again under the lock, so a revocation holds at once."""
     agent, mandates, claimed = agent_by_id(tx, agent_id), mandates_of(tx, agent_id), []
     expires_at = math.ceil(tx.latest + key_seconds)
-    for connector, digest, _ in _sort_due(agent_id, lists, tx)[0]:
+    for _, connector, digest, _ in _sort_due(agent_id, lists, tx)[0]:
         tool, message = lists[connector].tool, lists[connector].messages[digest]
         oldest = window_start(mandates, tool, tx.latest)
         if oldest is None or not within({digest: message}, tool, oldest):

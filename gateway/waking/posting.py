@@ -91,6 +91,8 @@ async def post(address: WakeAddress, webhook_id: str, body: bytes) -> Failure | 
             status, pause = answer.status, answer.headers.get("Retry-After", "")
     except _Barred as barred:
         return Failure(f"has a name whose address {barred}")
+    except aiohttp.ClientConnectorCertificateError:
+        return Failure("has a certificate that is not valid for it")
     except TimeoutError:
         return Failure(f"does not answer in {ANSWER_SECONDS} seconds")
     except (aiohttp.ClientError, OSError, ValueError) as error:

@@ -79,6 +79,16 @@ def test_a_lead_gets_no_keys_to_another_teams_mailbox(new_stack):
     assert stack.json("audit", "verify", "audit.jsonl")
 
 
+def test_a_backup_holds_the_address(new_stack):
+    stack = new_stack()
+    agent, file = stack.agent(), stack.folder / "gateway.backup"
+    stack.json("agent", "wake", agent.name, "--url", "https://agent.example/wake")
+    stack.json("backup", "create", file)
+    stack.json("agent", "wake", agent.name, "--off")
+    stack.json("backup", "restore", file, "--replace")
+    assert state(stack, agent).address.url == "https://agent.example/wake"
+
+
 def test_the_guides_receiver_starts_afresh_for_each_wake_up_and_mends_a_rejected_reply(office):
     def script(message, chat):
         is_mended = "Say sorry." in chat[0]["content"]
