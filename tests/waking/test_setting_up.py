@@ -104,7 +104,7 @@ def test_the_guides_receiver_starts_afresh_for_each_wake_up_and_mends_a_rejected
         options = "--model", "m", "--url", agent.url, "--listen", str(port)
         settings = clean_environment(HAP_WAKE_SECRET=secret, OPENAI_BASE_URL=model.url)
         example = [sys.executable, ROOT / "examples/agent.py", *options]
-        with subprocess.Popen(example, env=settings, stdout=subprocess.PIPE) as process:
+        with subprocess.Popen(example, env=settings, stderr=subprocess.PIPE, text=True) as process:
             try:
                 [waiting] = eventually(
                     lambda: [p for p in office.json("approvals", "list") if id in json.dumps(p)]
@@ -112,23 +112,32 @@ def test_the_guides_receiver_starts_afresh_for_each_wake_up_and_mends_a_rejected
                 reason = "--reason", "Say sorry.", "--as", agent.owner
                 office.json("approvals", "reject", waiting["proposal_id"], *reason)
                 [sent] = eventually(office.sent)
-                statuses = [post(port, secret, 0), post(port, secret, 600), post(port, "a" * 44, 0)]
+                statuses = [
+                    post(port, secret, "repeated"),
+                    post(port, secret, "repeated"),
+                    post(port, secret, "old", age=600),
+                    post(port, "a" * 44, "forged"),
+                    post(port, secret, "last"),
+                ]
+                # Their key is refused, so the receiver reports each one that it has taken.
+                taken = (line.split("'")[1] for line in process.stderr if "stays open" in line)
+                assert [next(taken), next(taken)] == ["repeated", "last"]
             finally:
                 process.terminate()
 
     assert (sent["subject"], sent["body"]) == ("Re: Torn tent", "Sorry.")
     assert [len(request["messages"]) for request in model.requests] == [2] * len(model.requests)
-    assert statuses == [204, 401, 401]
+    assert statuses == [204, 204, 401, 401, 204]
     assert [office.run(*argv).returncode for argv in others] == [0, 0, 0]
 
 
-def post(port, secret, age):
-    body = json.dumps(dict.fromkeys(("connector", "message_id", "thread_id", "key"), "none"))
+def post(port, secret, id, age=0):
+    body = json.dumps({"connector": "email", "message_id": id, "thread_id": "one", "key": "none"})
     at = datetime.now(UTC) - timedelta(seconds=age)
     headers = {
-        "webhook-id": "msg_1",
+        "webhook-id": id,
         "webhook-timestamp": str(int(at.timestamp())),
-        "webhook-signature": Webhook(secret).sign("msg_1", at, body),
+        "webhook-signature": Webhook(secret).sign(id, at, body),
     }
     url = f"http://127.0.0.1:{port}/wake"
     return httpx.post(url, content=body, headers=headers, trust_env=False).status_code
