@@ -23,11 +23,15 @@ _REPLY_HEADER = re.compile(
 _DATED = re.compile(r"\b(?:on|am) [^\n]{0,40}[0-9]{4}|[0-9]:[0-9]{2}|@")
 _ATTRIBUTION = re.compile(r"\b(?:wrote|writes|schrieb|schreibt|geschrieben)\b.{0,120}: *$")
 _QUOTE_FOLLOWS = re.compile(r"\s{0,20}>")
-_QUOTATION = re.compile(r'"[^"]{30,900}"')
+_QUOTATION = re.compile(r'"[^"]{30,900}"|(?<=[ :])\'[^\n]{30,300}?\'(?!\w)')
+_MACHINE_SAYS = re.compile(
+    r"(?:error(?: message)?|fehler(?:meldung)?)(?: is| says| reads| lautet)?:\s{1,4}[^\n.]{30,300}"
+)
 _CITES = re.compile(
     r"\b(?:you (?:wrote|said|say|told)|your (?:\w+ ){0,2}(?:says|said|states|reads)|web ?site|faq"
     r"|terms|policy|error|manual|schreiben sie|sie schr\w+|sie haben|agb|webseite|homepage"
-    r"|\w*meldung|anleitung|heisst es)\b"
+    r"|app|screen|display|portal|contract|lease|clause|brochure|advert\w*|listing|message says"
+    r"|\w*meldung|anleitung|heisst es|\w*vertrag|\w*bedingungen|\w*ordnung|prospekt|katalog)\b"
 )
 _CLOSING = re.compile(
     r" {0,8}(?:--|(?:(?:with )?(?:kind|kindest|best|warm|warmest|many|all the) )?"
@@ -77,14 +81,16 @@ class Parts:
         if is_preview and (quote := _QUOTE_IN_A_PREVIEW.search(text)):
             self._quoted.append((quote.start(), len(text)))
         self._citations = list(_citations(text))
+        self._errors = [match.span() for match in matches(_MACHINE_SAYS, text)]
         self._signature = list(_signature(own_lines, self._quoted)) if is_ours and is_signed else []
 
     def is_quoted(self, start: int, end: int) -> bool:
         return _holds(self._quoted, start) or _holds(self._quoted, end - 1)
 
     def is_cited(self, start: int, end: int) -> bool:
-        """Whether it is in quotation marks, and given as the words of the company or a product."""
-        return _holds(self._citations, start) or _holds(self._citations, end - 1)
+        """Whether it is given as the words of the company or of a product."""
+        cited = self._citations, self._errors
+        return any(_holds(spans, start) or _holds(spans, end - 1) for spans in cited)
 
     def is_signature(self, start: int, end: int) -> bool:
         return _holds(self._signature, start) and _holds(self._signature, end - 1)

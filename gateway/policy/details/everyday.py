@@ -41,3 +41,56 @@ _GERMAN = """
     lieferung neue neuen nummer prufen rechnung schicken senden telefon werktagen innerhalb
 """
 EVERYDAY_WORDS = word_set(_ENGLISH + _GERMAN)
+
+_ENGLISH_BUSINESS = """
+    accept access accordance according acknowledge action additional adjust administration advise
+    agree agreement allow amend amount annual applicable application apply appointment approve
+    arrange article authorisation authorise authority authorization authorize automatic available
+    balance bank bill book breach calendar cancel cancellation card case certificate change charge
+    claim clause collect collection comply company compensation complaint complete condition
+    confidential consent consumer contacting contract copy cost cover credit current data date
+    deadline debit deduct delay delete deliver deposit detail direct discount dispatch dispute
+    document due effect effective eligible end entitle erase erasure exchange exclude exercise
+    expire fee final follow form formal full gdpr goods guarantee hereby hold hour immediate include
+    instruction intend interest issue item late law least legal liability liable limit mandate
+    maximum member membership minimum month monthly notice notification notify number obligation
+    offer online option outstanding paid party pay payable per period personal plan policy portal
+    prior price proceed process product proof property protection provide provision purchase purpose
+    pursuant quote rate reason reasonable receipt recipient reference refundable register regulation
+    reimburse relate remain remove renew renewal replace replacement request require reserve respond
+    return right sale schedule section sender ship sign simply standard state statement status
+    statutory store subject submit subscription supply tax term terminate termination total transfer
+    under unless update upon valid vat warranty withdraw withdrawal written
+"""
+_GERMAN_BUSINESS = """
+    abbuchung abgeschlossen ablauf abrechnung abs absatz abschluss abzug agb andern anderung anfrage
+    angabe angebot angegeben anspruch anschrift antrag anzahlung art artikel aufforderung auftrag
+    ausdrucklich auskunft ausserordentlich bank bankverbindung bearbeitung beantrage bedingung
+    beendigung beginn behalte beitrag belastet beleg berechnet berechtigt betrag bezahlung
+    beziehungsweise bgb binnen buchung bzw daten datum dienstleistung dsgvo eigentum eingang
+    einwilligung einzugsermachtigung einzulosen einzuziehen ende entsprechend erfolgen erfolgt
+    erklare ermachtige ersatz erstatten erstattung erteile erteilt fallig folgend fordere forderung
+    formular frist fristgemass fristgerecht fristlos garantie gebuhr gelten geltend gemass
+    gesetzlich gespeichert gewahrleistung gezogen gilt grund gultig gutschrift haftung hiermit
+    hilfsweise hohe inkl inklusive jeweils kauf kaufpreis kaufvertrag kosten kostenfrei kostenlos
+    kreditinstitut kunde kundige kundigung kundigungsfrist lastschrift lastschriftmandat laufzeit
+    laut leistung losche loschung mahnung mandat mindestens mitgliedschaft mittels monat monatlich
+    mwst nachbesserung nacherfullung nachstmoglich nachweis ordentlich personenbezogen preis prufung
+    recht rechtlich rechtzeitig rucksendung rucktritt ruckzahlung schriftlich schritte sepa sofern
+    sofortig spatestens stornieren stornierung tarif termin textform uberweisen uberweisung umgehend
+    unterlagen unverzuglich verarbeitung vereinbart vereinbarung verlange verlangert verpflichtet
+    versand vertrag vertraglich vertragsende vertraulich vollstandig vorbehalt vorbehalten ware
+    weise widerruf widerrufsrecht widerspreche widerspruch wirksam wirkung zahlen zahlung
+    zahlungsempfanger zahlungsmittel zeitpunkt zugang zugleich zulassig zuruck zusatzlich zuzuglich
+    zzgl
+"""
+BUSINESS_WORDS = frozenset(
+    form
+    for stems, endings in (
+        (_ENGLISH_BUSINESS, ("s", "d", "ed", "led", "ing", "ly")),
+        (_GERMAN_BUSINESS, ("e", "n", "s", "em", "en", "er", "es")),
+    )
+    for stem in stems.split()
+    for form in (stem, *(stem + ending for ending in endings))
+)
+"""The words of terms, forms and standard letters, in any trade."""

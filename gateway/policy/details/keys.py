@@ -8,10 +8,15 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gateway.policy.details.authorship import Parts
-from gateway.policy.details.contacts import end_of_free_number, is_offered, is_said_to_be_ours
+from gateway.policy.details.contacts import (
+    end_of_service_number,
+    is_a_public_number,
+    is_offered,
+    is_said_to_be_ours,
+)
 from gateway.policy.details.emails import email_addresses, links, writer_key
 from gateway.policy.details.numbers import numbers
-from gateway.policy.details.passages import passages
+from gateway.policy.details.passages import is_mostly_a_name, passages, without_names
 from gateway.policy.details.postal import postal_addresses
 from gateway.policy.details.text import Plain, blanked
 from gateway.policy.details.values import Detail, Found, Kind, Prefix, Role
@@ -26,9 +31,9 @@ def remembered(
 ) -> dict[str, Role]:
     """The keys to store for all the strings of one item that was served to an agent.
 
-    `writer` is the address of the correspondent who wrote it. Without it, the first string that is
-    an email address is taken for that. `is_signed` is false for an attachment of our mail, which
-    may well end in someone else's signature.
+    `writer` is the address of the correspondent who wrote it, or to whom we did. Without it, the
+    first string that is an email address is taken for that. `is_signed` is false for an attachment
+    of our mail, which may well end in someone else's signature.
     """
     roles: dict[str, Role] = {}
     for text in texts:
@@ -36,8 +41,14 @@ def remembered(
             roles[key] = min(role, roles.get(key, role))
     if writer is None:
         writer = next((text for text in texts if _BARE_ADDRESS.fullmatch(text)), "")
-    if writer and not is_ours:
-        roles |= {writer_key(each.key): Role.WROTE for each in email_addresses(Plain(writer).lower)}
+    for address in email_addresses(Plain(writer).lower):
+        if not is_ours:
+            roles[writer_key(address.key)] = Role.WROTE
+        # A business that is our customer keeps its own mailboxes, whatever they are called.
+        domain = address.key.rpartition("@")[2]
+        for key, role in roles.items():
+            if role is Role.SAW and key.endswith(f"@{domain}"):
+                roles[key] = Role.WAS_SENT if is_ours else Role.WROTE
     return roles
 
 
@@ -74,24 +85,27 @@ def details(plain: Plain, *, sampled: bool = True) -> Iterator[Detail]:
 def _roles(text: str, is_ours: bool, is_signed: bool) -> Iterator[tuple[str, Role]]:
     plain = Plain(text)
     parts = Parts(plain.lower, is_ours=is_ours, is_signed=is_signed)
+    nameless = without_names(plain)
     cut = len(plain.lower.rstrip(". ")) if text.endswith("…") else None
     # A number's parts follow it, and are public if it is.
     public = range(0)
     for detail in details(plain):
-        role = _role(plain.lower, detail, parts, is_ours)
-        if detail.kind is not Kind.PASSAGE:
-            if detail.start in public and detail.end in public:
+        role = _role(plain, detail, parts, is_ours)
+        if detail.kind is Kind.PASSAGE:
+            if role is Role.WROTE and is_mostly_a_name(nameless, detail):
                 role = Role.SAW
-            elif end := end_of_free_number(plain.lower, detail.start):
-                public = range(detail.start, end + 1)
-                role = Role.SAW if detail.end <= end else role
-            elif role is Role.SAW and detail.is_personal:
-                public = range(detail.start, detail.end + 1)
+        elif detail.start in public and detail.end in public:
+            role = Role.SAW
+        elif end := end_of_service_number(plain.lower, detail.start):
+            public = range(detail.start, end + 1)
+            role = Role.SAW if detail.end <= end else role
+        elif role is Role.SAW and detail.is_personal:
+            public = range(detail.start, detail.end + 1)
         is_cut_short = detail.end == cut and detail.end - detail.start < _SURELY_UNIQUE
         yield detail.key, Role.SAW if is_cut_short else role
 
 
-def _role(text: str, detail: Detail, parts: Parts, is_ours: bool) -> Role:
+def _role(plain: Plain, detail: Detail, parts: Parts, is_ours: bool) -> Role:
     span = detail.start, detail.end
     if not detail.is_personal:
         return Role.SAW
@@ -99,9 +113,11 @@ def _role(text: str, detail: Detail, parts: Parts, is_ours: bool) -> Role:
         return Role.OURS
     is_quoted = parts.is_quoted(*span)
     if detail.kind is Kind.PASSAGE:
-        if is_quoted or parts.is_cited(*span):
-            return Role.SAW
-    # What our mail quotes is a customer's, and what a customer quotes is ours.
-    elif (is_offered if is_ours != is_quoted else is_said_to_be_ours)(text, detail):
+        is_public = is_quoted or parts.is_cited(*span)
+    else:
+        # What our mail quotes is a customer's, and what a customer quotes is ours.
+        is_said_so = is_offered if is_ours != is_quoted else is_said_to_be_ours
+        is_public = is_a_public_number(plain.lower, detail) or is_said_so(plain, detail)
+    if is_public:
         return Role.SAW
     return Role.WAS_SENT if is_ours or is_quoted else Role.WROTE

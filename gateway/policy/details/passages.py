@@ -12,8 +12,8 @@ from itertools import accumulate, islice
 from operator import itemgetter, sub
 from zlib import crc32
 
-from gateway.policy.details.everyday import EVERYDAY_WORDS
-from gateway.policy.details.text import matches, without_umlauts
+from gateway.policy.details.everyday import BUSINESS_WORDS, EVERYDAY_WORDS
+from gateway.policy.details.text import BLANK, Plain, blanked, matches, without_umlauts
 from gateway.policy.details.values import Detail, Kind, Prefix
 
 _RUN = 10
@@ -23,12 +23,22 @@ _ANCHOR = _SHINGLE % _CHOICES
 _FEWEST_TELLING = 2
 _BATCH = 4_096
 _WORD = re.compile(r"[^\W_]{1,64}+(?:'[a-z]{1,2}\b|(?<=[0-9])(?:[.,:][0-9]{1,4}+){1,3})?")
-# A word's weight has four fields, so that one sum over a shingle gives all four.
+# A word's weight has five fields, so that one sum over a shingle gives all five.
 _TELLING = 1 << 40
+_BUSINESS = 1 << 36
 _HASH = 1 << 8
 _NUMBER = 1 << 4
 _PLAIN = 1
 _EVERYDAY = frozenset(map(without_umlauts, EVERYDAY_WORDS))
+_OF_BUSINESS = frozenset(map(without_umlauts, BUSINESS_WORDS))
+
+_NAME_WORD = r"[A-Z](?<!\w.)(?!(?<=S)ie\b|(?<=I)h[rn]|(?<=T)he\b)"
+_NAME = re.compile(
+    rf"{_NAME_WORD}[a-z]\w{{0,40}}+"
+    rf"(?:(?:[ -]| (?:of|and|&|of the) )(?:{_NAME_WORD}\w{{1,40}}+|[0-9]{{1,6}}+\b)){{1,12}}"
+)
+_PERSON = re.compile(r"\b(?:i was|my|me|he|his|him|she|her|mein\w*|mir|mich)\b")
+_PERSON_REACH = 24
 
 
 def passages(text: str, *, sampled: bool = True) -> Iterator[Detail]:
@@ -38,6 +48,25 @@ def passages(text: str, *, sampled: bool = True) -> Iterator[Detail]:
         yield from _shingles(found, sampled)
         more = list(islice(stream, _BATCH))
         found = found[1 - _RUN :] + more if more else []
+
+
+def without_names(plain: Plain) -> str:
+    """The text without its names of several words, such as a product's or a trip's."""
+    return blanked(plain.lower, (name.span() for name in matches(_NAME, plain.cased)))
+
+
+def is_mostly_a_name(nameless: str, shingle: Detail) -> bool:
+    """Whether names outweigh what else it tells, and it is not told of a person.
+
+    Only the text that was read is asked, so the capitals of a reply make no difference.
+    """
+    rest = nameless[shingle.start : shingle.end]
+    if BLANK not in rest:
+        return False
+    if _PERSON.search(nameless, max(shingle.start - _PERSON_REACH, 0), shingle.end):
+        return False
+    weights = [_word(word)[1] for word in _WORD.findall(rest)]
+    return _SHINGLE - len(weights) > sum(weights) // _TELLING
 
 
 def _shingles(found: list[re.Match[str]], sampled: bool) -> Iterator[Detail]:
@@ -71,8 +100,9 @@ def _chosen(sums: list[int], ranks: list[int]) -> list[int]:
 
 
 def _rank(weight: int) -> int:
-    """It is 0 for an everyday phrase, and for a list of names and numbers, such as a product's."""
-    if weight < _FEWEST_TELLING * _TELLING:
+    """It is 0 for an everyday phrase, for standard wording, and for a list of names and numbers."""
+    telling = weight // _TELLING
+    if telling < _FEWEST_TELLING or telling <= weight % _TELLING // _BUSINESS:
         return 0
     is_a_list = weight % _HASH >= _NUMBER and weight % _NUMBER < 2
     return 0 if is_a_list else weight
@@ -84,6 +114,8 @@ def _word(written: str) -> tuple[str, int]:
     word = without_umlauts(written.replace("'", "").replace(",", "."))
     if word in _EVERYDAY:
         sort = _PLAIN
+    elif word in _OF_BUSINESS:
+        sort = _BUSINESS
     elif word.isalpha():
         sort = _TELLING if len(word) > 1 else 0
     else:
