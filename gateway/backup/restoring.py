@@ -20,9 +20,10 @@ from gateway.backup.files import Backup
 from gateway.errors import Code, Refusal
 from gateway.hap.tickets import Ticket, verify_ticket
 from gateway.hap.windows import DAY
-from gateway.identity.agents import ALL, all_agents, all_are_paused
+from gateway.identity.agents import ALL, agent_by_id, all_agents, all_are_paused, end_thread_keys
+from gateway.identity.wake_addresses import all_addresses
 from gateway.settings import Settings
-from gateway.store import details, locks
+from gateway.store import details, locks, wake_ups
 from gateway.store.calls import erasure, history, records
 from gateway.store.calls.call import OPEN, Outcome, State
 from gateway.store.database import RESTORE_EPOCHS, Transaction
@@ -87,6 +88,9 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> Restored:
         tie_as_before(tx, tied)
         if all_are_paused(tx) or any(each.paused_with == ALL for each in all_agents(tx)):
             pause_all(tx)
+        for agent_id in list(all_addresses(tx)):  # a key that was ended since must not come back
+            end_thread_keys(tx, agent_by_id(tx, agent_id))
+            wake_ups.keys_were_ended(tx, agent_id)
         restored = Restored(backup.header.created_at, _leave_to_a_person(tx), _recover(tx, later))
         known = erasure.logged(tx)
         if any(entry not in known for entry in erased):

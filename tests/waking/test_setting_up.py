@@ -11,6 +11,8 @@ import httpx
 import pytest
 from standardwebhooks import Webhook
 
+from gateway.errors import Refusal
+from gateway.identity.agents import Caller, ThreadKey, agent_named, confirm
 from tests.conftest import ROOT, free_port
 from tests.examples.scripted_model import reply_to, scripted_model
 from tests.processes import clean_environment, eventually
@@ -84,9 +86,16 @@ def test_a_backup_holds_the_address(new_stack):
     agent, file = stack.agent(), stack.folder / "gateway.backup"
     stack.json("agent", "wake", agent.name, "--url", "https://agent.example/wake")
     stack.json("backup", "create", file)
+    with stack.database.view() as tx:
+        before = agent_named(tx, agent.name)
+    caller = Caller(
+        before.id, thread_key=ThreadKey("email", None, "1", None, 2**40, before.key_series)
+    )
     stack.json("agent", "wake", agent.name, "--off")
     stack.json("backup", "restore", file, "--replace")
     assert state(stack, agent).address.url == "https://agent.example/wake"
+    with stack.database.view() as tx, pytest.raises(Refusal, match="a person has ended it"):
+        confirm(tx, caller)
 
 
 def test_the_guides_receiver_starts_afresh_for_each_wake_up_and_mends_a_rejected_reply(office):
