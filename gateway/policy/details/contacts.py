@@ -17,8 +17,9 @@ _REACH = 160
 # In the sentence that these patterns read, an underscore stands for the detail.
 _SURELY_OURS = re.compile(
     r"\b(?:(?:call|ring|phone|reach|contact|e?mail) (?:us|me directly|them(?: directly)?)"
-    r"(?: on| at)?|sie (?:uns|mich) (?:\w+ )?unter|my direct (?:line|dial|number)(?: is)?"
-    r"|meine durchwahl(?: ist| lautet)?|(?:our tax|unsere steuer)[^_,0-9]{0,24}):? _"
+    r"(?: on| at)?|sie uns (?:\w+ )?unter|my direct (?:line|dial|number)(?: is)?"
+    r"|meine durchwahl(?: ist| lautet)?"
+    r"|(?:our (?:\w+ )?(?:tax|ein)\b|unsere steuer)[^_,0-9]{0,24}):? _"
 )
 _BUSINESS = (
     r"(?:\w*(?:hotline|desk|service|dienst|zentrale|abteilung|behorde|werke|praxis|klinik|apotheke"
@@ -35,11 +36,17 @@ _OF_A_BUSINESS = re.compile(
     r"(?:[ ,:(-]{1,3}(?i:tel|telefon|phone|fax|durchwahl|direct|directly|direkt|is|on|at|unter)\.?)"
     r"{0,3}[ ,:(-]{1,3}$"
 )
-_POSSESSIVE = re.compile(r"\b(?:[Yy]our|[Hh]er|[Hh]is|[Ii]hre?[mnr]?|[Dd]eine?[mnr]?) (?:\w+ )?$")
+_POSSESSIVE = re.compile(
+    r"\b(?:[Yy]our|[Hh]er|[Hh]is|[Ii]hre?[mnr]?|[Dd]eine?[mnr]?) (?:\w+ ){0,2}$"
+)
 _HER_DETAILS = (
-    r"your (?:\w+ ){0,2}(?:number|mobile|phone|address|e-?mail|account|iban|home|details)"
+    r"your (?:(?:new|old|contact|home|work|daytime|other|telephone|cell|direct|landline) )?number"
+    r"|your (?:\w+ ){0,2}(?:mobile|phone|address|e-?mail|account|iban|home|details)"
     r"|your (?:flat|house|property|premises)|ihrer wohnung|(?:pick|collect)\w* you\b"
-    r"|(?:ihre?[mnr]?|deine?[mnr]?) (?:\w+ )?\w*(?:nummer|adresse|anschrift|konto|iban|handy|daten)"
+    r"|(?:ihre?[mnr]?|deine?[mnr]?) (?:\w+ )?"
+    r"(?:(?:telefon|ruf|mobil\w*|festnetz)?nummer|\w*(?:adresse|anschrift|konto|iban|handy)"
+    r"|kontaktdaten)"
+    r"|bei uns (?:steht|ist|sind|lautet)|(?:billed|invoiced|addressed|registered) (?:to|at)"
     r"|on file|records|we have for|we hold|you gave|hinterlegt|gespeichert|notiert|vermerkt"
     r"|(?:liefer|rechnungs)(?:adresse|anschrift)|(?:delivery|billing) address|kundin|kunde\b"
 )
@@ -48,44 +55,73 @@ _THEIRS = re.compile(
     r"\b(?:(?:call|ring|text|phone|reach|contact|e?mail|write to|visit|send)\w* (?:you|her|him)\b"
     r"|(?:we|i|will|'ll|going to) (?:\w+ )?(?:call|ring|rang|text|phone|write|e?mail)"
     r"|(?:we|i)(?:'ll|'ve| will| have| can| shall| should)? (?:sen[dt]|post|ship|deliver|collect)"
-    r"|(?:my|her|his|me|she|mein\w*|mich|mir|ihn|customer's|the customer)\b"
-    r"|updated|changed|noted|tried|went to|gea?e?ndert|versucht|zu ihnen|bei ihnen|zu dir"
+    r"|(?:my|her|his|me|she|mein\w*|mich|mir|ihn unter|customer's|the customer)\b"
+    r"|updated|changed|noted|tried|went to|voicemail (?:at|on)"
+    r"|gea?e?ndert|versucht|nicht erreicht|zu ihnen|bei ihnen|zu dir"
     r"|(?:wir|ich) (?:\w+ )?(?:rufen?|erreichen?|melden?|schicken?|senden?|liefern)\b"
     r"|(?:rufen?|erreichen?|melden?|schicken?|senden?|liefern) (?:wir|ich)"
     rf"|ruft|meldet sich|ru?e?ckruf|{_HER_DETAILS})"
+)
+_OPENING_HOURS = (
+    r"opening hours|open (?:from|until|daily|mon\w*)|geoffnet|(?:offnungs|sprech)zeit\w*"
+    r"|mon?(?:day)?(?:-| to )(?:fri?|sat?)(?:day)?|24/7|rund um die uhr"
 )
 _TO_CONTACT = re.compile(
     r"\b(?:our|us|unser\w*|uns|please|bitte|you can|you may|ko?e?nnen sie|kannst du|call|ring|fax"
     r"|contact|reach|reached|dial|phone the|write to|directly|direkt|erreich\w+|wenden|wende|hilft"
     r"|(?:rufen|wa?e?hlen|vereinbaren|buchen|erhalten) sie|(?:is|are) (?:on|at)|their"
     r"|\w*dienst|\w*service|support|desk|team|office|emergency|out.of.hours|notruf|notfall\w*"
-    r"|(?:hot|help|info|care)?line"
+    rf"|(?:hot|help|info|care)?line|{_OPENING_HOURS}"
     r"|durchwahl|(?:handled|run|provided|managed|operated) by|zusta?e?ndig\w*|ansprechpartner\w*)\b"
 )
-_PLACE = (
-    r"\w*(?:shop|store|branch|office|cent(?:re|er)|warehouse|depot|showroom|department|clinic"
-    r"|surgery|practice|partner|hotel|lager|filiale|laden|buro|niederlassung|werkstatt|stelle"
-    r"|zentrum|zentrale|abteilung|praxis|geschaft|station|campus|studio|workshop|klinik|standort)"
-)
 _PUBLIC_PLACE = (
-    r"(?:branch|showroom|parcel ?shop|post office|town hall|airport|terminal|meeting point|venue"
-    r"|\w*filiale|geschaftsstelle|paketshop|rathaus|flughafen|treffpunkt|(?:kurs|veranstaltungs)ort)"
+    r"(?:branch|showroom|post office|town hall|airport|terminal|meeting point|venue|reception"
+    r"|(?:pick-?up|drop-?off|collection) point|\w*station|campus|clinic|hospital|pharmacy|library"
+    r"|\w*filiale|geschaftsstelle|paketshop|rathaus|flughafen|treffpunkt|\w*klinik\w*|apotheke"
+    r"|(?:kurs|veranstaltungs|abhol|ruckgabe)ort|(?:kunden|service)(?:cent(?:er|re)|zentrum))"
+)
+_PLACE = (
+    r"(?:\w*(?:shop|store|office|cent(?:re|er)|warehouse|depot|department|surgery|practice|partner"
+    r"|hotel|school|studio|gym|club|lab|lager|laden|buro|niederlassung|werkstatt|zentrum|zentrale"
+    rf"|abteilung|praxis|geschaft|schule|halle|standort|labor|[gstz]amt)|{_PUBLIC_PLACE})"
+)
+# Between a place and its address stand only its name or its town, and a word such as "at".
+_THERE = (
+    r"(?: (?:[A-Z][\w'-]{0,30}+|in)){0,3}(?:,? \(?(?:at|on|in|is|der|am|unter|[Tt]el\.?)){0,3}"
+    r"[ ,:(]{0,3}(?:\n[ >]{0,8})?(?:Unit )?$"
+)
+# Whatever is "ours" at an address is a place, unless it is someone or something that comes to her.
+_OUR_PLACE = re.compile(
+    r"\b(?:our|unser\w{0,2}) (?:[\w-]{1,30}+ ){1,3}(?:at|in der) _"
+    r"|\b(?:our|unser\w{0,2})(?: [\w-]{1,30}+){1,3}(?:[,:] | \( )_"
+)
+_OF_A_CALL_OUT = re.compile(
+    r"\b(?:engineer|technician|driver|fitter|surveyor|team|crew|van|visit|appointment|deliver|arriv"
+    r"|will|was\b|is\b|you|tenant|customer|client|ist\b|war\b|kommt|sie\b|ihnen"
+    r"|\w*(?:techniker|monteur|fahrer|gutachter|meister|termin|besuch|lieferung|mieter))"
+)
+_A_PLACE = re.compile(rf"\b(?:(?i:{_PLACE})|Ltd|Inc|LLC|plc|GmbH|AG|KG|eG|e\. ?V)\.?{_THERE}")
+# A shop or a school can be our customer too.
+_OF_A_SALE = re.compile(
+    r"invoice|bill|deliver|ship|goes to|going to|rechnung|liefer|geht an|gehen an"
 )
 _TO_VISIT = re.compile(
-    rf"\b(?:(?:our|unser\w*) (?:[\w-]+ ){{0,2}}(?:{_PLACE}|address|\w*adresse|\w*anschrift)"
-    rf"|{_PLACE} (?:is|ist|liegt|befindet)|{_PUBLIC_PLACE}(?:[ ,:(]{{1,3}}\w+){{0,3}}[ ,:(]{{1,3}}_"
+    rf"\b(?:(?:our|unser\w*) (?:[\w-]+ ){{0,2}}(?:{_PLACE}|address|\w*(?:adresse|anschrift|stelle))"
+    rf"|{_PLACE} (?:is|ist|liegt|befindet)"
     r"|(?:takes? place|held|meets?|departs?|leaves) (?:at|in|from)|ombuds\w+|schlichtungs\w+"
-    r"|(?:please|you can|you may|just|simply|or) (?:\w+ )?"
-    r"(?:send|return|post|mail|bring|drop|visit|collect|pick|come|take|write)"
+    r"|(?:please|you (?:can|may|could)|welcome to|just|simply|or) (?:\w+ )?"
+    r"(?:send|return|post|mail|bring|drop|visit|collect|pick|come|take|write|try|park)"
     r"|^(?:send|return|post|mail|bring|drop|visit|write)|(?:return|bring|drop) (?:it|them)"
-    r"|(?:should|must|can) be (?:sent|returned|posted|mailed|collected)|(?:visit|find|to) us"
-    r"|(?:senden|schicken|richten|bringen|besuchen|kommen|finden|geben) sie|bitte an|an uns|bei uns"
+    r"|(?:should|must|can) be (?:sent|returned|posted|mailed|collected)|(?:visit|find|see|to) us"
+    r"|(?:call|pop|drop|stop|come|walk) (?:in|by)|che(?:ck|que)s (?:go|to)"
+    r"|(?:senden|schicken|richten|bringen|besuchen|kommen|finden|geben) sie"
+    rf"|sie finden|vorbeikommen|bitte an|(?:an|bei|zu) uns|{_OPENING_HOURS}"
     r"|schriftlich|abholen|abgeben|returns|retouren|ru?e?cksende\w*|we are at|we're at)\b"
 )
 _TO_PAY = re.compile(
     r"\b(?:(?:our|unser\w*) (?:\w+ )?\w*(?:account|bank|iban|konto|verbindung)|pay(?:able)? to"
-    r"|please (?:pay|transfer)|you can pay|payments? (?:can|should)|u?e?berweisen sie|zahlen sie"
-    r"|bitte (?:\w+ ){0,6}u?e?berweisen)"
+    r"|please (?:pay|transfer)|you can pay|payments? (?:can|should|go)|u?e?berweisen sie|zahlen sie"
+    r"|bitte (?:\w+ ){0,6}u?e?berweisen|vorkasse|verwendungszweck|as (?:the|your) reference)"
 )
 _OFFERS = {
     Kind.PHONE: _TO_CONTACT,
@@ -93,34 +129,21 @@ _OFFERS = {
     Kind.POSTAL: _TO_VISIT,
     Kind.ACCOUNT: _TO_PAY,
 }
-# These patterns read the text with its capitals, since "Ihr Konto" is ours and "ihr Konto" is hers.
-_YOUR = r"\b(?:[Yy]our|Ihre?[mnrs]?|[Ee]uer|[Ee]ure[mnr]?) (?:[\w-]+ ){0,2}"
-_THERE = r"(?: in [A-Z]\w+)?(?:[ ,:(]{1,3}(?:at|on|in|der|am|unter|[Tt]el\.?)){0,2}[ ,:(]{1,3}$"
+# These patterns read the text with its capitals, since "Ihr Laden" is ours and "ihr Laden" is hers.
+# At the start of a line, "Your office" is rather the label of a form's field.
+_YOUR = r"(?<=[\w.,] )(?:[Yy]our|Ihre?[mnrs]?|[Ee]uer|[Ee]ure[mnr]?) (?:[\w-]+ ){0,2}"
 _SAID_TO_BE_OURS = {
     Kind.PHONE: re.compile(
-        rf"{_YOUR}(?i:{_BUSINESS}|{_PLACE}|number|\w*nummer){_THERE}"
+        rf"{_YOUR}(?i:{_BUSINESS}|{_PLACE}){_THERE}"
         r"|\b[Ii] (?:have |'ve )?(?:called|rang|phoned|dialled|dialed) $"
+        r"|(?i:hotline|helpline|customer (?:service|care)s?|kunden(?:service|dienst)|notdienst)"
+        r"[ :(]{1,3}(?:Tel\.:? )?$"
     ),
     Kind.POSTAL: re.compile(
-        rf"(?:{_YOUR}(?i:{_PLACE})|\b(?:[Tt]he|[Dd]er) (?:\w+ )?(?i:{_PUBLIC_PLACE})){_THERE}"
-    ),
-    Kind.ACCOUNT: re.compile(
-        rf"{_YOUR}(?i:account|iban|\w*konto|bankverbindung)[ ,:(]+(?:IBAN:? )?$"
+        rf"(?:{_YOUR}(?i:{_PLACE})|(?:\b(?:[Tt]he|[Dd]er|[Ii]m|[Aa]m) (?:\w+ )?|\n)"
+        rf"(?i:{_PUBLIC_PLACE})){_THERE}"
     ),
 }
-_SERVICE_NUMBER = re.compile(
-    r"\(?(?:0800|0808|0180[1-7]?)(?:[ )/-]{0,3}[0-9]){6,7}\b"
-    r"|0(?:30[03]|33[03]|34[34]|370|84[345]|870) [0-9]{3} ?[0-9]{4}\b"
-    r"|(?:\+?1[ .-]?)?\(?8(?:00|33|44|55|66|77|88)[ ).-]{1,2}[0-9]{3}[ .-][0-9]{4}\b"
-)
-_NUMBER = r"(?:number|no|nr|nummer|code|id|id-?nr|identifier|identifikationsnummer)"
-_OF_WHAT_IS_PUBLIC = re.compile(
-    r"\b(?:(?:vat|ust|uid|umsatzsteuer|hr[ab]|fn|eori|weee|fca|abta|atol|creditor|gla?e?ubiger"
-    rf"|handelsregister|bug|known issue|outage|recall)[ .-]{{0,2}}(?:reg\w*\.? ?)?{_NUMBER}?"
-    r"|(?:company|charity|service user|course|module|tour|route|batch|tariff|kurs|modul|chargen)"
-    rf"[ -]?(?:reg\w*\.? )?{_NUMBER})(?: is| ist| lautet)?[ .:#-]{{0,3}}$"
-)
-_PUBLIC_BY_ITS_FORM = re.compile(r"[a-z]{2} ?[0-9]{2} ?zzz|(?:hr[ab]|kb|cve|bug|rfc)[ -]?[0-9]")
 _SERVICE_MAILBOX = re.compile(
     r"(?:claims?|support|help|helpdesk|service|care|customer\w*|complaints|returns|warranty|privacy"
     r"|no-?reply|kunden\w+|schaden\w*|hilfe|beschwerde\w*|retouren?|garantie|datenschutz)[@.-]"
@@ -129,7 +152,7 @@ _OFFICE_MAILBOX = re.compile(
     r"(?:info|contact|hello|office|enquiries|inquiries|admin|reception|sales|bookings?|reservations"
     r"|repairs|team|kontakt|post|poststelle|zentrale|buero|empfang|praxis|termine?|notdienst)@"
 )
-_MINE = re.compile(r"\b(?:my|our|me|us|mein\w*|unser\w*|mich|mir|uns)\b")
+_MINE = re.compile(r"\b(?:my|our|me|us|live|near|mein\w*|unser\w*|mich|mir|uns|wohne\w*)\b")
 
 
 def is_offered(plain: Plain, detail: Detail) -> bool:
@@ -138,35 +161,24 @@ def is_offered(plain: Plain, detail: Detail) -> bool:
     sentence = " ".join(f"{left} _ {right}".replace(">", " ").split())
     if _SURELY_OURS.search(sentence):
         return True
-    if detail.kind in (Kind.PHONE, Kind.EMAIL) and _follows_a_business(plain, detail):
+    if _has_a_named_owner(plain, detail, sentence):
         return not _OF_HER_DETAILS.search(left)
+    if _THEIRS.search(sentence):
+        return False
+    if detail.kind is Kind.POSTAL and _follows(_A_PLACE, plain, detail):
+        return not _OF_A_SALE.search(left)
     offer = _OFFERS.get(detail.kind)
-    is_an_offer = (offer and offer.search(sentence)) or _is_a_role(detail, _OFFICE_MAILBOX)
-    return bool(is_an_offer or _is_a_role(detail, _SERVICE_MAILBOX)) and not _THEIRS.search(
-        sentence
-    )
+    is_a_role = _is_a_role(detail, _OFFICE_MAILBOX) or _is_a_role(detail, _SERVICE_MAILBOX)
+    return is_a_role or bool(offer and offer.search(sentence))
 
 
 def is_said_to_be_ours(plain: Plain, detail: Detail) -> bool:
     """For a detail in a customer's words, such as "your shop at 12 Elm Street"."""
-    if _is_a_role(detail, _SERVICE_MAILBOX):
-        return not _MINE.search(_sentence(plain.lower, detail)[0][-40:])
     said = _SAID_TO_BE_OURS.get(detail.kind)
-    return bool(said and said.search(before(plain.cased, detail.start, 70)))
-
-
-def is_a_public_number(text: str, detail: Detail) -> bool:
-    """Whether it names a business, or something that all its customers share, in anyone's words."""
-    return detail.key.startswith(Prefix.NUMBER) and bool(
-        _PUBLIC_BY_ITS_FORM.match(text, detail.start)
-        or _OF_WHAT_IS_PUBLIC.search(before(text, detail.start, 48))
-    )
-
-
-def end_of_service_number(text: str, position: int) -> int | None:
-    """Only a business has a phone number that is free or of no place, and it publishes that."""
-    number = _SERVICE_NUMBER.match(text, position)
-    return number.end() if number else None
+    is_said = said and said.search(before(plain.cased, detail.start, 70))
+    if not is_said and not _is_a_role(detail, _SERVICE_MAILBOX):
+        return False
+    return not _MINE.search(_sentence(plain.lower, detail)[0][-32:])
 
 
 def _sentence(text: str, detail: Detail) -> tuple[str, str]:
@@ -177,11 +189,19 @@ def _sentence(text: str, detail: Detail) -> tuple[str, str]:
     return left, right.partition("\n")[0]
 
 
-def _follows_a_business(plain: Plain, detail: Detail) -> bool:
-    """It does not count for "your branch" or "Ihre Firma", which may be the customer's own."""
+def _has_a_named_owner(plain: Plain, detail: Detail, sentence: str) -> bool:
+    """Whether the words just before it say that it is a business's, as "our lockbox at" does."""
+    if detail.kind is Kind.POSTAL:
+        place = _OUR_PLACE.search(sentence)
+        return bool(place and not _OF_A_CALL_OUT.search(place[0]))
+    return detail.kind in (Kind.PHONE, Kind.EMAIL) and _follows(_OF_A_BUSINESS, plain, detail)
+
+
+def _follows(owner: re.Pattern[str], plain: Plain, detail: Detail) -> bool:
+    """It does not count for "your shop" or "Ihre Firma", which may be the customer's own."""
     words = before(plain.cased, detail.start, 100)
-    business = _OF_A_BUSINESS.search(words)
-    return bool(business and not _POSSESSIVE.search(words, 0, business.start()))
+    found = owner.search(words)
+    return bool(found and not _POSSESSIVE.search(words, 0, found.start()))
 
 
 def _is_a_role(detail: Detail, mailbox: re.Pattern[str]) -> bool:

@@ -8,16 +8,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gateway.policy.details.authorship import Parts
-from gateway.policy.details.contacts import (
-    end_of_service_number,
-    is_a_public_number,
-    is_offered,
-    is_said_to_be_ours,
-)
+from gateway.policy.details.contacts import is_offered, is_said_to_be_ours
 from gateway.policy.details.emails import email_addresses, links, writer_key
 from gateway.policy.details.numbers import numbers
 from gateway.policy.details.passages import is_mostly_a_name, passages, without_names
 from gateway.policy.details.postal import postal_addresses
+from gateway.policy.details.published import end_of_service_number, is_a_public_number
 from gateway.policy.details.text import Plain, blanked
 from gateway.policy.details.values import Detail, Found, Kind, Prefix, Role
 
@@ -87,20 +83,23 @@ def _roles(text: str, is_ours: bool, is_signed: bool) -> Iterator[tuple[str, Rol
     parts = Parts(plain.lower, is_ours=is_ours, is_signed=is_signed)
     nameless = without_names(plain)
     cut = len(plain.lower.rstrip(". ")) if text.endswith("…") else None
-    # A number's parts follow it, and are public if it is.
+    # A number's parts follow it, and are public if it is. So is the postcode that ends an address.
     public = range(0)
+    public_ends = set()
     for detail in details(plain):
         role = _role(plain, detail, parts, is_ours)
         if detail.kind is Kind.PASSAGE:
             if role is Role.WROTE and is_mostly_a_name(nameless, detail):
                 role = Role.SAW
-        elif detail.start in public and detail.end in public:
+        elif detail.end in public_ends or (detail.start in public and detail.end in public):
             role = Role.SAW
         elif end := end_of_service_number(plain.lower, detail.start):
             public = range(detail.start, end + 1)
             role = Role.SAW if detail.end <= end else role
         elif role is Role.SAW and detail.is_personal:
             public = range(detail.start, detail.end + 1)
+            if detail.key.startswith(Prefix.STREET):
+                public_ends.add(detail.end)
         is_cut_short = detail.end == cut and detail.end - detail.start < _SURELY_UNIQUE
         yield detail.key, Role.SAW if is_cut_short else role
 
