@@ -33,8 +33,8 @@ _BUSINESS = (
 # Only a name may stand between the business and its number, as in "our plumber Al Day (tel. _)".
 _OF_A_BUSINESS = re.compile(
     rf"\b(?i:{_BUSINESS})s?(?:[ ,:(-]{{1,3}}[A-Z&][\w&'-]{{0,30}}+\.?){{0,4}}"
-    r"(?:[ ,:(-]{1,3}(?i:tel|telefon|phone|fax|durchwahl|direct|directly|direkt|is|on|at|unter)\.?)"
-    r"{0,3}[ ,:(-]{1,3}$"
+    r"(?:[ ,:(-]{1,3}(?i:tel|telefon|phone|fax|durchwahl|direct|directly|direkt|is|on|at|unter"
+    r"|erreichen sie|can be reached|lautet)\.?){0,3}[ ,:(-]{1,3}$"
 )
 _POSSESSIVE = re.compile(
     r"\b(?:[Yy]our|[Hh]er|[Hh]is|[Ii]hre?[mnr]?|[Dd]eine?[mnr]?) (?:\w+ ){0,2}$"
@@ -47,6 +47,7 @@ _HER_DETAILS = (
     r"(?:(?:telefon|ruf|mobil\w*|festnetz)?nummer|\w*(?:adresse|anschrift|konto|iban|handy)"
     r"|kontaktdaten)"
     r"|bei uns (?:steht|ist|sind|lautet)|(?:billed|invoiced|addressed|registered) (?:to|at)"
+    r"|adressiert|eingetragen"
     r"|on file|records|we have for|we hold|you gave|hinterlegt|gespeichert|notiert|vermerkt"
     r"|(?:liefer|rechnungs)(?:adresse|anschrift)|(?:delivery|billing) address|kundin|kunde\b"
 )
@@ -55,7 +56,7 @@ _THEIRS = re.compile(
     r"\b(?:(?:call|ring|text|phone|reach|contact|e?mail|write to|visit|send)\w* (?:you|her|him)\b"
     r"|(?:we|i|will|'ll|going to) (?:\w+ )?(?:call|ring|rang|text|phone|write|e?mail)"
     r"|(?:we|i)(?:'ll|'ve| will| have| can| shall| should)? (?:sen[dt]|post|ship|deliver|collect)"
-    r"|(?:my|her|his|me|she|mein\w*|mich|mir|ihn unter|customer's|the customer)\b"
+    r"|(?:my|her|his|me|she|mein\w*|mich|mir|ihn unter|customer's|the customer)\b(?! [ck]olle)"
     r"|updated|changed|noted|tried|went to|voicemail (?:at|on)"
     r"|gea?e?ndert|versucht|nicht erreicht|zu ihnen|bei ihnen|zu dir"
     r"|(?:wir|ich) (?:\w+ )?(?:rufen?|erreichen?|melden?|schicken?|senden?|liefern)\b"
@@ -71,6 +72,7 @@ _TO_CONTACT = re.compile(
     r"|contact|reach|reached|dial|phone the|write to|directly|direkt|erreich\w+|wenden|wende|hilft"
     r"|(?:rufen|wa?e?hlen|vereinbaren|buchen|erhalten) sie|(?:is|are) (?:on|at)|their"
     r"|\w*dienst|\w*service|support|desk|team|office|emergency|out.of.hours|notruf|notfall\w*"
+    r"|colleague|kolleg\w+|can help|questions|fragen"
     rf"|(?:hot|help|info|care)?line|{_OPENING_HOURS}"
     r"|durchwahl|(?:handled|run|provided|managed|operated) by|zusta?e?ndig\w*|ansprechpartner\w*)\b"
 )
@@ -82,12 +84,14 @@ _PUBLIC_PLACE = (
 )
 _PLACE = (
     r"(?:\w*(?:shop|store|office|cent(?:re|er)|warehouse|depot|department|surgery|practice|partner"
-    r"|hotel|school|studio|gym|club|lab|lager|laden|buro|niederlassung|werkstatt|zentrum|zentrale"
-    rf"|abteilung|praxis|geschaft|schule|halle|standort|labor|[gstz]amt)|{_PUBLIC_PLACE})"
+    r"|hotel|school|studio|gym|club|lager|laden|buro|niederlassung|werkstatt|zentrum|zentrale|halle"
+    r"|abteilung|praxis|geschaft|schule|standort|labor|[gstz]amt)|lab|approved garage|supplier"
+    rf"|stockist|dealer|repairer|handler|autohaus|wertstoffhof|{_PUBLIC_PLACE})"
 )
 # Between a place and its address stand only its name or its town, and a word such as "at".
 _THERE = (
-    r"(?: (?:[A-Z][\w'-]{0,30}+|in)){0,3}(?:,? \(?(?:at|on|in|is|der|am|unter|[Tt]el\.?)){0,3}"
+    r"(?: (?:Dr\.|St\.|[A-Z][\w'-]{0,30}+|[0-9]{1,3}|&|in|is|ist|address)){0,4}"
+    r"(?:,? \(?(?:at|on|in|is|der|am|unter|[Tt]el\.?)){0,3}"
     r"[ ,:(]{0,3}(?:\n[ >]{0,8})?(?:Unit )?$"
 )
 # Whatever is "ours" at an address is a place, unless it is someone or something that comes to her.
@@ -116,12 +120,16 @@ _TO_VISIT = re.compile(
     r"|(?:call|pop|drop|stop|come|walk) (?:in|by)|che(?:ck|que)s (?:go|to)"
     r"|(?:senden|schicken|richten|bringen|besuchen|kommen|finden|geben) sie"
     rf"|sie finden|vorbeikommen|bitte an|(?:an|bei|zu) uns|{_OPENING_HOURS}"
-    r"|schriftlich|abholen|abgeben|returns|retouren|ru?e?cksende\w*|we are at|we're at)\b"
+    r"|schriftlich|abholen|abgeben|returns|retouren|ru?e?cksende\w*"
+    r"|we(?: are|'re) (?:based |located )?at|we have moved|wir (?:sitzen|befinden)"
+    r"|complaints go|you(?:'ll| will| can)? find|findet\b.*\bstatt|parking is|parkplatze)\b"
 )
 _TO_PAY = re.compile(
     r"\b(?:(?:our|unser\w*) (?:\w+ )?\w*(?:account|bank|iban|konto|verbindung)|pay(?:able)? to"
     r"|please (?:pay|transfer)|you can pay|payments? (?:can|should|go)|u?e?berweisen sie|zahlen sie"
-    r"|bitte (?:\w+ ){0,6}u?e?berweisen|vorkasse|verwendungszweck|as (?:the|your) reference)"
+    r"|bitte (?:\w+ ){0,6}u?e?berweisen|vorkasse|verwendungszweck"
+    r"|(?:treuhand|spenden|geschafts|vereins)konto|(?:fees|rent) (?:is|are) paid"
+    r"|as (?:the|your) reference)"
 )
 _OFFERS = {
     Kind.PHONE: _TO_CONTACT,
