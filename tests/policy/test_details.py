@@ -67,6 +67,7 @@ RESPELLED = {
         ("1204-88 Bloor St E, Toronto ON M4W 3G9", "88 Bloor Street"),
         ("4500 rue Sherbrooke, Montréal QC H3Z 1E6", "4500 Rue Sherbrooke"),
         ("9 Pearse Street, Dublin 2, D02 XY45", "D02XY45"),
+        ("52 Heol y Berllan\nCardiff CF14 6ZN", "52 Heol y Berllan, Cardiff CF14 6ZN"),
         ("P.O. Box 4410", "PO Box 4410"),
     ],
     Kind.PHONE: [
@@ -124,6 +125,7 @@ RESPELLED = {
         ("AB123456C", "AB 12 34 56"),
         ("RMA-482", "RMA482"),
         ("1Z999AA10123456784", "1Z 999 AA1 01 2345 6784"),
+        ("1Z84W2F70391556248", "1Z 84W 2F7 03 9155 6248"),
         ("SW482910573GB", "SW 4829 1057 3"),
         ("Az. 12 C 345/26", "12 C 345/26"),
         ("Kennzeichen M-AB 1234", "AB 1234"),
@@ -148,6 +150,7 @@ def test_a_respelled_detail_is_marked_whole_whatever_words_are_around_it(kind, w
         ("sort code 60-16-13 31926819", "account 3192 6819", "3192 6819"),
         ("4000 0056 0281 9741", "the card ending in 9741", "9741"),
         ("Karte mit den Endziffern 9741", "**** **** **** 9741", "9741"),
+        ("52 Heol y Berllan\nCardiff CF14 6ZN", "52 Heol y Berllan", "52 Heol"),
         ("030 1234567", "Durchwahl 1234567", "1234567"),
         ("order 48213", "48213 2 items", "48213"),
         ("order #482", "your order 482", "482"),

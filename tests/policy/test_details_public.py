@@ -5,13 +5,14 @@ import pytest
 from gateway.policy.details import Company, Holders, foreign, found_in, remembered
 
 NUMBER = "0171 2345678"
+LANDLINE = "0221 4710 382"
 STREET = "12 Elm Street"
 IBAN = "DE89 3704 0044 0532 0130 00"
 
 
-def is_stopped(copied, read="{}", *, is_ours=False, ana="ana@post.test"):
+def is_stopped(copied, read="{}", *, is_ours=False, ana="ana@post.test", is_signed=True):
     """Whether a reply to Ben may not hold what stands in the gap of a mail from Ana, or to her."""
-    roles = remembered([read.format(copied)], is_ours=is_ours, writer=ana)
+    roles = remembered([read.format(copied)], is_ours=is_ours, writer=ana, is_signed=is_signed)
     holders = {key: Holders([(role, 1)], False) for key, role in roles.items()}
     return bool(foreign(copied, found_in(copied), holders, Company([], []), ["ben@post.test"]))
 
@@ -129,10 +130,10 @@ def test_a_number_that_a_business_publishes_is_nobodys(number, read, is_hers, is
         (NUMBER, "Es kommt die Firma Haustechnik Brenner, Tel. {}.", False),
         (NUMBER, "Der Hausmeister Herr Roth ({}) meldet sich bei Ihnen.", False),
         (NUMBER, "Das liegt in der Buchhaltung (Durchwahl {}).", False),
-        (NUMBER, "Zuständig ist das Ordnungsamt, {}.", False),
+        (LANDLINE, "Zuständig ist das Ordnungsamt, {}.", False),
         (NUMBER, "Our plumber Al Day ({}) will ring you.", False),
-        (NUMBER, "I have updated the claim; Summit Insurance: {}", False),
-        (NUMBER, "Towing is provided by Roadstar, {}.", False),
+        (LANDLINE, "I have updated the claim; Summit Insurance: {}", False),
+        (LANDLINE, "Towing is provided by Roadstar, {}.", False),
         ("claims@summit.test", "It goes to Summit, {}.", False),
         ("info@brenner.test", "Brenner: {}", False),
         (STREET, "The class takes place at {}.", False),
@@ -220,3 +221,196 @@ def test_a_business_that_a_customer_names_is_not_herself(detail, read, is_hers):
 @pytest.mark.parametrize("ana", ["ana@bakery.test", "service@bakery.test"])
 def test_a_business_that_is_our_customer_keeps_its_mailboxes(ana, is_ours):
     assert is_stopped("service@bakery.test", ana=ana, is_ours=is_ours)
+
+
+@pytest.mark.parametrize("number", [LANDLINE, "(773) 555-0102", "0161 496 0321", NUMBER])
+@pytest.mark.parametrize(
+    "read",
+    [
+        "{}",
+        "Owner: Ana Roth\nPhone: {}\nPet: Biscuit",
+        "Ana Roth, Elm Street, {}",
+        "Hi Ana,\n\nWe will call you on {}.",
+        "Hi Ana,\n\nYou can be reached on {}, is that right?",
+        "Is {} still the best number for you?",
+        "The phone on the order is {}.",
+        "The number is {}.",
+        "I left a message at {}.",
+        "We couldn't get through on {} on Monday.",
+        "A text from DPD will be sent to {}.",
+        "Someone from Billing will reach out at {}.",
+        "Our driver will ring {} first.",
+        "The courier has {} in case nobody answers.",
+        "Please note that we will call {}.",
+        "Please check that {} is your number.",
+        "Dear Ms Roth,\n\nThe booking is for the guest Ana Roth ({}).",
+        "Wir rufen Sie unter {} an.",
+        "Leider konnten wir Sie unter {} nicht erreichen.",
+        "Unsere Kollegen rufen Sie unter {} an.",
+        "Wir melden uns morgen ({}).",
+        "Die Spedition avisiert unter {}.",
+        "Sie werden unter {} zurückgerufen.",
+        "Als Kontakt ist {} angegeben.",
+        "Die SMS ging an {}.",
+        "Ihre Rufnummer: {}",
+        "Name: Ana Roth\nLandline: {}",
+        "Rufnummer: {}",
+        "Expect a call from Sam on {} tomorrow.",
+        "Der Fahrer hat die Nummer {} bekommen.",
+        "Für Rückfragen nutzen wir {}.",
+        "Der Techniker erreicht Sie unter {}.",
+    ],
+)
+def test_her_phone_number_in_our_mail_is_hers(number, read):
+    assert is_stopped(number, read, is_ours=True)
+
+
+@pytest.mark.parametrize(
+    ("detail", "read", "is_hers"),
+    [
+        ("0161 496 0321", "We can't help, but Exotic Vets North ({}) see them.", False),
+        ("0711 900 4410", "Bei Fragen zur Gebühr hilft der TÜV ({}) weiter.", False),
+        (LANDLINE, "It is addressed to 3 Oak Road, Leeds LS1 4AP. The depot is on {}.", False),
+        (LANDLINE, "For grief, Blue Paw run a free line: {}.", False),
+        (LANDLINE, "If your phone is lost, please ring {}.", False),
+        (LANDLINE, "Der Kurs läuft über das DRK, Anmeldung unter {}.", False),
+        (LANDLINE, "Unsere Notfallnummer ist {}.", False),
+        ("07700 900771", "That is with Kelly Day, {}.", True),
+        ("orders@tixhub.test", "Refunds come from TixHub: {}", False),
+        ("technik@verlag.test", "Probleme mit der App löst der Verlag: {}", False),
+        ("mark.d@dunn.test", "It was booked through TixHub: {}", True),
+        ("markd@gmail.com", "It was booked through TixHub: {}", True),
+        ("mark@dunn.test", "The tickets were emailed to {} in May.", True),
+        ("mark@dunn.test", "The Premium account is under {}.", True),
+        ("lena@schule.test", "Der Zugang läuft auf {}.", True),
+        (STREET, "The crematorium is Meadow Rest, {}.", False),
+        (STREET, "At night, cover is with VetsNow at {}.", False),
+        (STREET, "The show has moved to the Athenaeum, {}.", False),
+        (STREET, "Please pack it well, add a note and send it to {}.", False),
+        ("Feldgasse 4", "Hilfe gibt es bei der Schuldnerberatung, {}.", False),
+        ("Feldgasse 4", "Wir empfehlen Frau Dr. Seitz, {}, Tel. 07161 900 333.", False),
+        (STREET, "We will repair it or send a new one to {}.", True),
+        (STREET, "Please wait while we pack it and send it to {}.", True),
+        (STREET, "The voucher is for Tom Lee, {}.", True),
+        (STREET, "The policyholder is Ana Roth, {}.", True),
+        (STREET, "Hi Ana,\n\nThe label says Ana Roth, {}.", True),
+        (STREET, "The boiler at Rose Cottage, {}, is due a check.", True),
+        (STREET, "The parcel was left with Mr Day, {}.", True),
+        ("Feldgasse 4", "Der Vertrag läuft auf Ana Roth, {}.", True),
+        ("Feldgasse 4", "Es geht um die Verbrauchsstelle ({}).", True),
+        ("Feldgasse 4", "Der Zähler in der {} wird getauscht.", True),
+        ("Feldgasse 4", "Die Abholung erfolgt am Montag, {}.", True),
+        ("Feldgasse 4", "Wir versorgen Sie ab Mai in Köln, {}.", True),
+        ("Feldgasse 4", "Ihr Paket liegt bei Kiosk Yilmaz, {}.", False),
+        (STREET, "The label reads Jo Hale, {}.", True),
+        ("tom@hale.test", "I've copied in your colleague Tom ({}).", True),
+        ("kern@planwerk.test", "Die Bestätigung erhalten Sie per Mail an {}.", True),
+        (IBAN, "Zahlungen aus Österreich bitte auf {}.", False),
+        (IBAN, "The refund goes by bank transfer to {}.", True),
+        (IBAN, "Das Guthaben geht per Überweisung auf {}.", True),
+    ],
+)
+def test_grammar_tells_a_third_party_in_any_trade(detail, read, is_hers):
+    assert is_stopped(detail, read, is_ours=True) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("closing", "is_hers"),
+    [("Warm wags,\nMarcus", False), ("Happy riding,\nJo", False), ("Ana Roth,\nLeeds", True)],
+)
+def test_a_closing_of_the_companys_own_making_starts_its_signature(closing, is_hers):
+    assert is_stopped(STREET, f"It is done.\n\n{closing}\n{{}}", is_ours=True) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("number", "read", "is_hers"),
+    [
+        ("620318", "2 x {} Tuscan pot £39.99", False),
+        ("6610422", "Ich habe 3 Stück {} bestellt", False),
+        ("620318", "Tuscan pot {} x 2", False),
+        ("620318", "Delivery note\n{} Tuscan pot 45cm £39.99\n", False),
+        ("620318", "The pot (item {0}) broke. Is {0} in stock?", False),
+        ("5520318", "der Schrauber (Nr. {}) für 89,99 €", False),
+        ("978-3-00-071234-6", "Haben Sie {}?", False),
+        ("620318", "Order {} x 2", True),
+        ("620318", "I was charged 2 x for {}", True),
+        ("620318", "Open\n{} overdue since May £39.99\n", True),
+        ("620318", "The item {0} broke, I mean order {0}.", True),
+        ("5520318", "meine Bestellung (Nr. {}) für 89,99 €", True),
+        ("RE-2026-0042", "Ich habe 2x {} bezahlt", True),
+    ],
+)
+def test_the_number_of_an_article_is_nobodys(number, read, is_hers):
+    assert is_stopped(number, read) is is_hers
+
+
+@pytest.mark.parametrize("label", ["SKU", "Artikel", "error"])
+@pytest.mark.parametrize("detail", [IBAN, NUMBER, "+49 171 2345678", "4111 1111 1111 1112"])
+def test_calling_her_long_number_an_article_in_a_reply_does_not_hide_it(label, detail):
+    holders = {k: Holders([(r, 1)], False) for k, r in remembered([detail], is_ours=False).items()}
+    reply = f"{label} {detail}"
+    assert foreign(reply, found_in(reply), holders, Company([], []), [])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "der Termin am 28.01. zwischen 8 und 12 Uhr am Donnerstag",
+        "on Tuesday or Wednesday between 9 and 11 for thirty minutes",
+        "in dem Roman „Das Salz der späten Jahre“ (ISBN 978-3-00-071234-6)",
+    ],
+)
+def test_days_hours_and_titles_are_shared_by_chance(words):
+    assert not is_stopped(words)
+
+
+def test_the_legal_footer_of_her_mail_is_nobodys():
+    footer = "intended solely for the named addressee and may contain privileged material"
+    assert not is_stopped(footer, "Ana\n\nThis email is confidential, {}.")
+
+
+SMALL_PRINT = "Opened medicines cannot be resold once they have left the premises"
+INVOICE = f"""Oakfield Vets Ltd
+7 Oakfield Road, Altrincham WA15 8EW
+Tel 0161 496 0100
+
+INVOICE INV-204417
+Ana Roth
+{STREET}, Leeds LS1 4AP
+Tel 0113 496 0277
+
+Metacam 32ml £24.10
+Total £24.10
+
+{SMALL_PRINT}.
+Please pay to {IBAN}
+Oakfield Vets Ltd, 3 Mill Lane, Sale. VAT GB 184 6620 37"""
+ISSUERS = ["7 Oakfield Road", "0161 496 0100", SMALL_PRINT, IBAN, "3 Mill Lane"]
+
+
+@pytest.mark.parametrize("detail", [*ISSUERS, STREET, "0113 496 0277", "INV-204417"])
+def test_of_an_invoice_that_she_attaches_only_the_addressees_part_is_hers(detail):
+    assert is_stopped(detail, INVOICE, is_signed=False) is (detail not in ISSUERS)
+
+
+@pytest.mark.parametrize("detail", ISSUERS)
+def test_an_invoice_of_her_own_firm_is_hers(detail):
+    assert is_stopped(detail, INVOICE, is_signed=False, ana="ana@oakfield-vets.test")
+
+
+@pytest.mark.parametrize(
+    ("read", "is_hers"),
+    [
+        ("Zahlung\nEmpfänger: Voltwerk GmbH\nIBAN: {}", False),
+        ("Zahlung\nEmpfänger: Ana Roth\nIBAN: {}", True),
+        ("Voltwerk GmbH\nRechnung\nGesamt 9,00 €\nBankverbindung {}", False),
+        ("Voltwerk GmbH\nRechnung\nGesamt 9,00 €\nIhre Bankverbindung: {}", True),
+        ("Voltwerk GmbH\nRechnung\nGesamt 9,00 €\nWir buchen ab von {}\nHRB 4471", True),
+        ("Voltwerk GmbH\nRechnung\nGesamt 9,00 €\nIBAN {}", True),
+        ("Voltwerk GmbH\nIch zahlte Ihre Rechnung doppelt, 9,00 €. Bitte auf {}", True),
+        ("Nordbank AG\nAbrechnung\nBetrag 9,00 €\nBankverbindung {}", True),
+        ("Ana Roth\nRechnung\nGesamt 9,00 €\nBankverbindung {}", True),
+    ],
+)
+def test_an_account_in_an_attachment_is_hers_unless_a_firm_is_paid_there(read, is_hers):
+    assert is_stopped(IBAN, read, is_signed=False) is is_hers

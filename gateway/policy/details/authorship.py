@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
 
-from gateway.policy.details.text import Span, before, matches
+from gateway.policy.details.text import Plain, Span, before, matches
 
 _LINE = re.compile(r"^[^\n]{1,1000}", re.MULTILINE)
 _FORWARD = re.compile(
@@ -27,6 +27,11 @@ _QUOTATION = re.compile(r'"[^"]{30,900}"|(?<=[ :])\'[^\n]{30,300}?\'(?!\w)')
 _MACHINE_SAYS = re.compile(
     r"(?:error(?: message)?|fehler(?:meldung)?)(?: is| says| reads| lautet)?:\s{1,4}[^\n.]{30,300}"
 )
+_DISCLAIMER = re.compile(
+    r"(?:this (?:e-?mail|message|communication)|diese (?:e-?mail|nachricht)|the information)"
+    r"[^\n.]{0,120}(?:confidential|privileged|vertraulich)(?:[^\n]|\n(?!\n)){0,700}"
+)
+_OF_A_DISCLAIMER = re.compile(r"addressee|recipient|in error|adressat|empfanger|irrtumlich")
 _CITES = re.compile(
     r"\b(?:you (?:wrote|said|say|told)|your (?:\w+ ){0,2}(?:says|said|states|reads)|web ?site|faq"
     r"|terms|policy|error|manual|schreiben sie|sie schr\w+|sie haben|agb|webseite|homepage"
@@ -39,6 +44,11 @@ _CLOSING = re.compile(
     r"|(?:yours )?(?:sincerely|faithfully|truly)|yours|mfg|lg|vg"
     r"|(?:\w{1,20} ){0,3}(?:gruss|grue?ss(?:e|en|li))(?: (?:aus|vom|von) [\w -]{1,40})?)"
     r"(?:[,.! ]{0,4}|, [a-z-]{1,20}(?: [a-z.-]{1,20})? {0,4})$"
+)
+# A closing of the company's own making, such as "Happy riding,", has a first name below it.
+_ANY_CLOSING = re.compile(
+    r"(?<=[.!?]\n\n)[A-Z][a-z]{1,12}(?: [a-z]{2,12}){1,2}(?<! to)(?<! at)(?<! is),"
+    r"\n{1,2}[A-Z][a-z]{1,20}(?: [A-Z]\.)?\n"
 )
 _GREETING = re.compile(
     r" {0,8}(?:hi|hello|dear|hallo|moin|guten (?:tag|morgen|abend)|sehr geehrte\w?|liebe\w?)"
@@ -61,10 +71,10 @@ _QUOTE_IN_A_PREVIEW = re.compile(r" > |-----(?:original|urspru)")
 
 
 class Parts:
-    """Offsets are those of the plain text, in lower case, that is given."""
+    """Offsets are those of the plain text."""
 
-    def __init__(self, text: str, *, is_ours: bool, is_signed: bool) -> None:
-        self._text = text
+    def __init__(self, plain: Plain, *, is_ours: bool, is_signed: bool) -> None:
+        self._text = text = plain.lower
         self._quoted: list[Span] = []
         own_lines: list[re.Match[str]] = []
         for line in matches(_LINE, text):
@@ -82,14 +92,17 @@ class Parts:
             self._quoted.append((quote.start(), len(text)))
         self._citations = list(_citations(text))
         self._errors = [match.span() for match in matches(_MACHINE_SAYS, text)]
-        self._signature = list(_signature(own_lines, self._quoted)) if is_ours and is_signed else []
+        notices = matches(_DISCLAIMER, text)
+        self._disclaimers = [each.span() for each in notices if _OF_A_DISCLAIMER.search(each[0])]
+        signed_lines = own_lines if is_ours and is_signed else []
+        self._signature = list(_signature(signed_lines, self._quoted, plain.cased))
 
     def is_quoted(self, start: int, end: int) -> bool:
         return _holds(self._quoted, start) or _holds(self._quoted, end - 1)
 
     def is_cited(self, start: int, end: int) -> bool:
-        """Whether it is given as the words of the company or of a product."""
-        cited = self._citations, self._errors
+        """Whether it is given as the words of the company or of a product, or is a legal footer."""
+        cited = self._citations, self._errors, self._disclaimers
         return any(_holds(spans, start) or _holds(spans, end - 1) for spans in cited)
 
     def is_signature(self, start: int, end: int) -> bool:
@@ -122,7 +135,7 @@ def _citations(text: str) -> Iterator[Span]:
             yield match.span()
 
 
-def _signature(lines: list[re.Match[str]], quoted: list[Span]) -> Iterator[Span]:
+def _signature(lines: list[re.Match[str]], quoted: list[Span], cased: str) -> Iterator[Span]:
     """The lines after the closing, unless there is a sign that someone else's mail was pasted in.
 
     In doubt there is no signature: that costs a needless approval, and the opposite costs a leak.
@@ -132,6 +145,9 @@ def _signature(lines: list[re.Match[str]], quoted: list[Span]) -> Iterator[Span]
         index
         for index, (line, following) in enumerate(pairwise(lines))
         if _CLOSING.match(line[0]) and not _is_a_sentence(following[0])
+    ]
+    closings = closings or [
+        index for index, line in enumerate(lines) if _ANY_CLOSING.match(cased, line.start())
     ]
     if not closings or closings[-1] - closings[0] > 3:
         return

@@ -1,190 +1,178 @@
 """Telling a number or an address that a business publishes from one that is a customer's.
 
-"Our workshop is on 0113 496 0277" and "we will call you on 0113 496 0277" differ only in their
-words. A published detail protects nothing in that mail. It does not become the company's, so
-it stays protected if someone else has written it.
+"The workshop is on 0113 496 0277" and "we will call you on 0113 496 0277" differ only in their
+words. Our mail can name a third party in endless ways, but has few for its reader's own details.
+So the patterns list those few, and names.py finds the third party by grammar.
+
+A published detail protects nothing in that mail. It does not become the company's, so it stays
+protected if someone else has written it.
 """
 
 import re
 
+from gateway.policy.details.emails import is_open_to_all
+from gateway.policy.details.names import (
+    OF_A_SALE,
+    follows_a_body,
+    follows_a_place,
+    follows_ours,
+    named_owner,
+    names_someone_else,
+)
 from gateway.policy.details.text import Plain, before
 from gateway.policy.details.values import Detail, Kind, Prefix
 
 # A colon holds a sentence open, so that an address below it is still part of it.
-_SENTENCE_END = re.compile(r"(?:[!?;]|(?<=[a-z]{4}|..[0-9]{2})(?<!\bgmbh)\.)\s|(?<!:)\n[ >]{0,8}\n")
+_SENTENCE_END = re.compile(
+    r"(?:[!?;]|(?:(?<=[a-z]{4})|(?<=[0-9]{2})|(?<=[0-9][a-z]{2})|(?<= (?:it|us|an|ab|zu)))"
+    r"(?<!gmbh)\.)\s|(?<!:)\n[ >]{0,8}\n"
+)
 _REACH = 160
 
 # In the sentence that these patterns read, an underscore stands for the detail.
-_SURELY_OURS = re.compile(
-    r"\b(?:(?:call|ring|phone|reach|contact|e?mail) (?:us|me directly|them(?: directly)?)"
-    r"(?: on| at)?|sie uns (?:\w+ )?unter|my direct (?:line|dial|number)(?: is)?"
-    r"|meine durchwahl(?: ist| lautet)?"
-    r"|(?:our (?:\w+ )?(?:tax|ein)\b|unsere steuer)[^_,0-9]{0,24}):? _"
-)
-_BUSINESS = (
-    r"(?:\w*(?:hotline|desk|service|dienst|zentrale|abteilung|behorde|werke|praxis|klinik|apotheke"
-    r"|werkstatt|betrieb|techniker|monteur|versicherer|versicherung|(?:[gt]s|leit)stelle|[gstz]amt)"
-    r"|line|helpline|airline|team|department|support|reception|branch|depot|council|authority"
-    r"|ombudsman|agency|police|clinic|hospital|pharmacy|insurer|insurance|assurance|assistance"
-    r"|carrier|courier|contractor|supplier|manufacturer|installer|engineer|technician|plumber"
-    r"|electrician|locksmith|caretaker|workshop|firma|filiale|buchhaltung|sekretariat|empfang"
-    r"|polizei|spedition|hersteller|hausmeister|elektriker|installateur|gutachter|notruf)"
-)
-# Only a name may stand between the business and its number, as in "our plumber Al Day (tel. _)".
-_OF_A_BUSINESS = re.compile(
-    rf"\b(?i:{_BUSINESS})s?(?:[ ,:(-]{{1,3}}[A-Z&][\w&'-]{{0,30}}+\.?){{0,4}}"
-    r"(?:[ ,:(-]{1,3}(?i:tel|telefon|phone|fax|durchwahl|direct|directly|direkt|is|on|at|unter"
-    r"|erreichen sie|can be reached|lautet)\.?){0,3}[ ,:(-]{1,3}$"
-)
-_POSSESSIVE = re.compile(
-    r"\b(?:[Yy]our|[Hh]er|[Hh]is|[Ii]hre?[mnr]?|[Dd]eine?[mnr]?) (?:\w+ ){0,2}$"
-)
 _HER_DETAILS = (
     r"your (?:(?:new|old|contact|home|work|daytime|other|telephone|cell|direct|landline) )?number"
     r"|your (?:\w+ ){0,2}(?:mobile|phone|address|e-?mail|account|iban|home|details)"
     r"|your (?:flat|house|property|premises)|ihrer wohnung|(?:pick|collect)\w* you\b"
     r"|(?:ihre?[mnr]?|deine?[mnr]?) (?:\w+ )?"
-    r"(?:(?:telefon|ruf|mobil\w*|festnetz)?nummer|\w*(?:adresse|anschrift|konto|iban|handy)"
-    r"|kontaktdaten)"
+    r"(?:(?:telefon|ruf|mobil\w*|festnetz)?nummer|\w*(?:adresse|anschrift|konto|iban|handy|daten))"
     r"|bei uns (?:steht|ist|sind|lautet)|(?:billed|invoiced|addressed|registered) (?:to|at)"
-    r"|adressiert|eingetragen"
-    r"|on file|records|we have for|we hold|you gave|hinterlegt|gespeichert|notiert|vermerkt"
+    r"|adressiert|eingetragen|angegeben|on file|records|we have for|we hold|you gave"
+    r"|hinterlegt|gespeichert|notiert|vermerkt"
     r"|(?:liefer|rechnungs)(?:adresse|anschrift)|(?:delivery|billing) address|kundin|kunde\b"
 )
 _OF_HER_DETAILS = re.compile(rf"\b(?:{_HER_DETAILS})")
-_THEIRS = re.compile(
+_OF_HER = re.compile(
     r"\b(?:(?:call|ring|text|phone|reach|contact|e?mail|write to|visit|send)\w* (?:you|her|him)\b"
-    r"|(?:we|i|will|'ll|going to) (?:\w+ )?(?:call|ring|rang|text|phone|write|e?mail)"
+    r"|(?:we|i|will|ll|going to) (?:\w+ )?(?:call|ring|rang|text|phone|write|e?mail|contact|use)"
     r"|(?:we|i)(?:'ll|'ve| will| have| can| shall| should)? (?:sen[dt]|post|ship|deliver|collect)"
-    r"|(?:my|her|his|me|she|mein\w*|mich|mir|ihn unter|customer's|the customer)\b(?! [ck]olle)"
-    r"|updated|changed|noted|tried|went to|voicemail (?:at|on)"
+    r"|(?:my|her|his|me|she|mein\w*|mich|mir)\b(?! (?:[ck]olle|own|direct|durchwahl))(?=.*_)"
+    r"|(?:a|the) call\b|erreicht (?:sie|dich)|(?:nutzen|verwenden) wir|wir (?:nutzen|verwenden)"
+    r"|reach out|(?<!bitte )rufen sie (?:\w+ )?(?<!uns )unter|\w*gerufen"
+    r"|customer's|the customer\b|wir (?:haben )?sie\b|number for you"
+    r"|(?:we|i)(?: have|'ve got| had| show) _|you (?:can be|are) |wir haben (?:\w+ )?_"
+    r"|updated|changed|noted|added|removed|saved|tried|voicemail (?:at|on)|call-?back|left a"
     r"|gea?e?ndert|versucht|nicht erreicht|zu ihnen|bei ihnen|zu dir"
     r"|(?:wir|ich) (?:\w+ )?(?:rufen?|erreichen?|melden?|schicken?|senden?|liefern)\b"
     r"|(?:rufen?|erreichen?|melden?|schicken?|senden?|liefern) (?:wir|ich)"
     rf"|ruft|meldet sich|ru?e?ckruf|{_HER_DETAILS})"
 )
-_OPENING_HOURS = (
+# A phone number or an email address is also hers if it is spoken of as a thing, or is sent to.
+_OF_A_RECORD = re.compile(
+    r"\b(?:(?:the|new|old|this) (?:contact )?(?:number|phone|mobile|landline|address|e-?mail)\b"
+    r"(?! (?:for|of|to)\b)|(?:die|neue|alte) \w+(?:nummer|adresse)\b(?! (?:de[rs]|von))"
+    r"|(?:sent|went|goes|go|going|gone|e?mailed|texted|way|out) to _|an _|die nummer _ \w"
+    r"|(?:yours?|ihre?[mnr]?|deine?[mnr]?)(?: \w+){0,3}(?:,? tel\.| is| ist| lautet|[,:]| \()? _"
+    r"|log(?:ged)? ?in|sign(?:ed)? in|user|invit|linked|benutzer|anschluss|geschickt|gesendet"
+    r"|verschickt|avisier|kontaktiert|benachrichtigt|informiert|(?:auf|under|has|hat) _"
+    r"|_ (?:is|was|has|will|ist|wurde|wird)\b)"
+)
+_OUR_TAX_NUMBER = re.compile(r"\b(?:our (?:\w+ )?(?:tax|ein)\b|unsere steuer)[^,0-9]{0,24}$")
+_OF_MONEY_BACK = re.compile(r"refund|debit|erstatt|gutschr|guthaben|lastschrift|abbuch|auszahl")
+_HOURS = (
     r"opening hours|open (?:from|until|daily|mon\w*)|geoffnet|(?:offnungs|sprech)zeit\w*"
-    r"|mon?(?:day)?(?:-| to )(?:fri?|sat?)(?:day)?|24/7|rund um die uhr"
+    r"|mon?(?:day|tag)?(?: ?- ?| to | bis )(?:fr|sa)\w*|24/7|rund um die uhr"
 )
-_TO_CONTACT = re.compile(
-    r"\b(?:our|us|unser\w*|uns|please|bitte|you can|you may|ko?e?nnen sie|kannst du|call|ring|fax"
-    r"|contact|reach|reached|dial|phone the|write to|directly|direkt|erreich\w+|wenden|wende|hilft"
-    r"|(?:rufen|wa?e?hlen|vereinbaren|buchen|erhalten) sie|(?:is|are) (?:on|at)|their"
-    r"|\w*dienst|\w*service|support|desk|team|office|emergency|out.of.hours|notruf|notfall\w*"
-    r"|colleague|kolleg\w+|can help|questions|fragen"
-    rf"|(?:hot|help|info|care)?line|{_OPENING_HOURS}"
-    r"|durchwahl|(?:handled|run|provided|managed|operated) by|zusta?e?ndig\w*|ansprechpartner\w*)\b"
+_YOU_MAY = r"(?:^|(?:please|you (?:can|may|could)|welcome to) (?:(?!we |i )\w+ )?)"
+_TO_CONTACT = (
+    rf"{_YOU_MAY}(?:call|ring|phone|contact|reach|e?mail|write|fax|dial|try|ask)\b"
+    r"|(?:call|ring|phone|reach|contact|e?mail) (?:us|me directly|them)|my direct|meine durchwahl"
+    r"|(?<!you )can be (?:reached|contacted)|(?<!wir )(?:erreichen|wenden|wa?e?hlen) sie"
+    r"|sie (?:erreichen|uns)|erreichst du"
 )
-_PUBLIC_PLACE = (
-    r"(?:branch|showroom|post office|town hall|airport|terminal|meeting point|venue|reception"
-    r"|(?:pick-?up|drop-?off|collection) point|\w*station|campus|clinic|hospital|pharmacy|library"
-    r"|\w*filiale|geschaftsstelle|paketshop|rathaus|flughafen|treffpunkt|\w*klinik\w*|apotheke"
-    r"|(?:kurs|veranstaltungs|abhol|ruckgabe)ort|(?:kunden|service)(?:cent(?:er|re)|zentrum))"
-)
-_PLACE = (
-    r"(?:\w*(?:shop|store|office|cent(?:re|er)|warehouse|depot|department|surgery|practice|partner"
-    r"|hotel|school|studio|gym|club|lager|laden|buro|niederlassung|werkstatt|zentrum|zentrale|halle"
-    r"|abteilung|praxis|geschaft|schule|standort|labor|[gstz]amt)|lab|approved garage|supplier"
-    rf"|stockist|dealer|repairer|handler|autohaus|wertstoffhof|{_PUBLIC_PLACE})"
-)
-# Between a place and its address stand only its name or its town, and a word such as "at".
-_THERE = (
-    r"(?: (?:Dr\.|St\.|[A-Z][\w'-]{0,30}+|[0-9]{1,3}|&|in|is|ist|address)){0,4}"
-    r"(?:,? \(?(?:at|on|in|is|der|am|unter|[Tt]el\.?)){0,3}"
-    r"[ ,:(]{0,3}(?:\n[ >]{0,8})?(?:Unit )?$"
-)
-# Whatever is "ours" at an address is a place, unless it is someone or something that comes to her.
-_OUR_PLACE = re.compile(
-    r"\b(?:our|unser\w{0,2}) (?:[\w-]{1,30}+ ){1,3}(?:at|in der) _"
-    r"|\b(?:our|unser\w{0,2})(?: [\w-]{1,30}+){1,3}(?:[,:] | \( )_"
-)
-_OF_A_CALL_OUT = re.compile(
-    r"\b(?:engineer|technician|driver|fitter|surveyor|team|crew|van|visit|appointment|deliver|arriv"
-    r"|will|was\b|is\b|you|tenant|customer|client|ist\b|war\b|kommt|sie\b|ihnen"
-    r"|\w*(?:techniker|monteur|fahrer|gutachter|meister|termin|besuch|lieferung|mieter))"
-)
-_A_PLACE = re.compile(rf"\b(?:(?i:{_PLACE})|Ltd|Inc|LLC|plc|GmbH|AG|KG|eG|e\. ?V)\.?{_THERE}")
-# A shop or a school can be our customer too.
-_OF_A_SALE = re.compile(
-    r"invoice|bill|deliver|ship|goes to|going to|rechnung|liefer|geht an|gehen an"
-)
-_TO_VISIT = re.compile(
-    rf"\b(?:(?:our|unser\w*) (?:[\w-]+ ){{0,2}}(?:{_PLACE}|address|\w*(?:adresse|anschrift|stelle))"
-    rf"|{_PLACE} (?:is|ist|liegt|befindet)"
-    r"|(?:takes? place|held|meets?|departs?|leaves) (?:at|in|from)|ombuds\w+|schlichtungs\w+"
-    r"|(?:please|you (?:can|may|could)|welcome to|just|simply|or) (?:\w+ )?"
-    r"(?:send|return|post|mail|bring|drop|visit|collect|pick|come|take|write|try|park)"
-    r"|^(?:send|return|post|mail|bring|drop|visit|write)|(?:return|bring|drop) (?:it|them)"
+_TO_VISIT = (
+    r"(?:takes? place|held|meets?|departs?|leaves) (?:at|in|from)|findet\b(?=.*\bstatt)"
+    rf"|(?:{_YOU_MAY}|(?:please|you can) (?:(?!we |i |will )[^ ]++ ){{1,24}}(?:and|or) )"
+    r"(?:send|return|post|mail|bring|drop|visit|collect|pick|come|take|write|try|park)\b"
     r"|(?:should|must|can) be (?:sent|returned|posted|mailed|collected)|(?:visit|find|see|to) us"
-    r"|(?:call|pop|drop|stop|come|walk) (?:in|by)|che(?:ck|que)s (?:go|to)"
-    r"|(?:senden|schicken|richten|bringen|besuchen|kommen|finden|geben) sie"
-    rf"|sie finden|vorbeikommen|bitte an|(?:an|bei|zu) uns|{_OPENING_HOURS}"
-    r"|schriftlich|abholen|abgeben|returns|retouren|ru?e?cksende\w*"
-    r"|we(?: are|'re) (?:based |located )?at|we have moved|wir (?:sitzen|befinden)"
-    r"|complaints go|you(?:'ll| will| can)? find|findet\b.*\bstatt|parking is|parkplatze)\b"
+    r"|you(?:'ll| will| can)? find|sie finden|bitte an|(?:an|zu) uns"
+    r"|(?<!wir )(?:senden|schicken|richten|bringen|besuchen|kommen|finden|geben|wenden) sie"
+    r"|we(?: are|'re) (?:based |located )?at|wir (?:sitzen|befinden)|we have moved"
+    r"|(?:our|unsere) (?:\w+ )?\w*(?:address|adresse|anschrift)"
 )
-_TO_PAY = re.compile(
-    r"\b(?:(?:our|unser\w*) (?:\w+ )?\w*(?:account|bank|iban|konto|verbindung)|pay(?:able)? to"
+_TO_PAY = (
+    r"(?:our|unser\w*) (?:\w+ )?\w*(?:account|bank|iban|konto|verbindung)|pay(?:able)? to|zahlbar"
     r"|please (?:pay|transfer)|you can pay|payments? (?:can|should|go)|u?e?berweisen sie|zahlen sie"
-    r"|bitte (?:\w+ ){0,6}u?e?berweisen|vorkasse|verwendungszweck"
-    r"|(?:treuhand|spenden|geschafts|vereins)konto|(?:fees|rent) (?:is|are) paid"
-    r"|as (?:the|your) reference)"
+    r"|bitte (?:auf|an)\b|bitte(?= (?:\w+ ){0,6}u?e?berweisen)"
 )
-_OFFERS = {
-    Kind.PHONE: _TO_CONTACT,
-    Kind.EMAIL: _TO_CONTACT,
-    Kind.POSTAL: _TO_VISIT,
-    Kind.ACCOUNT: _TO_PAY,
+_INVITATIONS = {
+    Kind.PHONE: re.compile(rf"\b(?:{_TO_CONTACT})"),
+    Kind.EMAIL: re.compile(rf"\b(?:{_TO_CONTACT}|{_TO_VISIT})"),
+    Kind.POSTAL: re.compile(rf"\b(?:{_TO_VISIT})"),
+    Kind.ACCOUNT: re.compile(rf"\b(?:{_TO_PAY})"),
 }
-# These patterns read the text with its capitals, since "Ihr Laden" is ours and "ihr Laden" is hers.
-# At the start of a line, "Your office" is rather the label of a form's field.
-_YOUR = r"(?<=[\w.,] )(?:[Yy]our|Ihre?[mnrs]?|[Ee]uer|[Ee]ure[mnr]?) (?:[\w-]+ ){0,2}"
-_SAID_TO_BE_OURS = {
-    Kind.PHONE: re.compile(
-        rf"{_YOUR}(?i:{_BUSINESS}|{_PLACE}){_THERE}"
-        r"|\b[Ii] (?:have |'ve )?(?:called|rang|phoned|dialled|dialed) $"
-        r"|(?i:hotline|helpline|customer (?:service|care)s?|kunden(?:service|dienst)|notdienst)"
-        r"[ :(]{1,3}(?:Tel\.:? )?$"
-    ),
+_COLLEAGUE = r"(?:my|our|mein\w*|unser\w*) (?:colleague|kolleg\w+)"
+# These are weaker, and count only where nothing in the sentence speaks of her.
+_HINTS = {
+    Kind.PHONE: re.compile(rf"\b(?:our|unser\w*|their|{_COLLEAGUE}|durchwahl|fax|{_HOURS})\b"),
+    Kind.EMAIL: re.compile(rf"\b(?:their|{_COLLEAGUE})\b"),
     Kind.POSTAL: re.compile(
-        rf"(?:{_YOUR}(?i:{_PLACE})|(?:\b(?:[Tt]he|[Dd]er|[Ii]m|[Aa]m) (?:\w+ )?|\n)"
-        rf"(?i:{_PUBLIC_PLACE})){_THERE}"
+        rf"\b(?:{_HOURS}|schriftlich|abgeben|abholen|vorbeikommen|bei uns|returns|retouren"
+        r"|ru?e?cksende\w*|(?:che(?:ck|que)s|complaints) go|parking|parkplatze"
+        r"|(?:call|pop|drop|stop|come|walk) (?:in|by)|(?:return|bring|drop) (?:it|them))\b"
+    ),
+    Kind.ACCOUNT: re.compile(
+        r"vorkasse|verwendungszweck|(?:treuhand|spenden|geschafts|vereins)konto|per u?e?berweisung"
+        r"|(?:fees|rent) (?:is|are) paid|as (?:the|your) reference|by bank transfer"
     ),
 }
+# Britain's mobile numbers start like Stuttgart's landlines, and Germany's like Manchester's.
+_GERMAN = re.compile(r"\b(?:und|der|die|das|sie|wir|ich|ist|unter|ihre?|fur|mit|bei|zu)\b")
+_GAP = r"[ (0)-]{0,6}"
+_MOBILE_ABROAD = rf"(?:\+|00)(?:49{_GAP}1[5-7]|4[14]{_GAP}7|43{_GAP}6(?!62)[5-9]|353{_GAP}8)"
+_GERMAN_MOBILE = re.compile(rf"\(?(?:{_MOBILE_ABROAD}|01[5-7]|06(?!62)[5-9][0-9]\b|07[5-9]\b)")
+_ENGLISH_MOBILE = re.compile(rf"\(?(?:{_MOBILE_ABROAD}|07|08[3-9]\b|01[5-7][0-9] ?[0-9]{{7}})")
+_PERSONAL_MAILBOX = re.compile(r"[^@]*[._0-9]")
+_FIELD = re.compile(
+    r"(?:^|[\n|])[ >*-]{0,8}(?:(?:[\w.'-]{1,30}+ ){0,2}[\w.'-]{1,30}+, ){0,4}(?:\w{1,12} )?"
+    r"(?:(?:tel|\w*phone|telefon|mobile?|cell|handy|festnetz|e-?mail|[ck]onta[ck]t|to|an|cc"
+    r"|landline|work|daytime|evening|private?|number|(?:ruf)?nummer)"
+    r"[ -]?(?:number|no|nummer|nr|address|adresse)?[.: ]{0,4}|(?<![a-z] ))[<(]?$"
+)
+
 _SERVICE_MAILBOX = re.compile(
     r"(?:claims?|support|help|helpdesk|service|care|customer\w*|complaints|returns|warranty|privacy"
     r"|no-?reply|kunden\w+|schaden\w*|hilfe|beschwerde\w*|retouren?|garantie|datenschutz)[@.-]"
-)
-_OFFICE_MAILBOX = re.compile(
-    r"(?:info|contact|hello|office|enquiries|inquiries|admin|reception|sales|bookings?|reservations"
-    r"|repairs|team|kontakt|post|poststelle|zentrale|buero|empfang|praxis|termine?|notdienst)@"
 )
 _MINE = re.compile(r"\b(?:my|our|me|us|live|near|mein\w*|unser\w*|mich|mir|uns|wohne\w*)\b")
 
 
 def is_offered(plain: Plain, detail: Detail) -> bool:
     """For a detail in our own words, also where a customer quotes them."""
-    left, right = _sentence(plain.lower, detail)
-    sentence = " ".join(f"{left} _ {right}".replace(">", " ").split())
-    if _SURELY_OURS.search(sentence):
+    invitation = _INVITATIONS.get(detail.kind)
+    if detail.kind is not Kind.CARD and _OUR_TAX_NUMBER.search(
+        before(plain.lower, detail.start, 48)
+    ):
         return True
-    if _has_a_named_owner(plain, detail, sentence):
-        return not _OF_HER_DETAILS.search(left)
-    if _THEIRS.search(sentence):
+    if invitation is None:
         return False
-    if detail.kind is Kind.POSTAL and _follows(_A_PLACE, plain, detail):
-        return not _OF_A_SALE.search(left)
-    offer = _OFFERS.get(detail.kind)
-    is_a_role = _is_a_role(detail, _OFFICE_MAILBOX) or _is_a_role(detail, _SERVICE_MAILBOX)
-    return is_a_role or bool(offer and offer.search(sentence))
+    left, right = _sentence(plain.lower, detail)
+    sentence = " ".join(f"{left.replace('_', ' ')} _ {right}".replace(">", " ").split())
+    # "If your phone is lost, please ring _" has words of both kinds, and the later ones count.
+    gap = sentence.index("_")
+    invited = [each.start() for each in invitation.finditer(sentence) if each.start() < gap]
+    clause = sentence[max(invited, default=0) :]
+    lead = clause.partition("_")[0]
+    owner = named_owner(plain, detail)
+    if owner and not _OF_HER.search(f"{owner}_"):
+        return not _OF_HER_DETAILS.search(lead)
+    if _OF_HER.search(clause) or (detail.kind is Kind.ACCOUNT and _OF_MONEY_BACK.search(left)):
+        return False
+    if detail.kind is Kind.POSTAL and follows_a_place(plain, detail):
+        return not OF_A_SALE.search(lead)
+    if invited or _is_a_service_mailbox(detail) or _HINTS[detail.kind].search(sentence):
+        return True
+    if detail.kind is Kind.POSTAL:
+        return follows_a_body(plain, detail, left)
+    if detail.kind is Kind.ACCOUNT or _is_private(plain.lower, detail, sentence):
+        return False
+    is_a_record = _OF_A_RECORD.search(sentence) or _FIELD.search(left)
+    return not is_a_record and names_someone_else(plain, detail, left)
 
 
 def is_said_to_be_ours(plain: Plain, detail: Detail) -> bool:
     """For a detail in a customer's words, such as "your shop at 12 Elm Street"."""
-    said = _SAID_TO_BE_OURS.get(detail.kind)
-    is_said = said and said.search(before(plain.cased, detail.start, 70))
-    if not is_said and not _is_a_role(detail, _SERVICE_MAILBOX):
+    if not follows_ours(plain, detail) and not _is_a_service_mailbox(detail):
         return False
     return not _MINE.search(_sentence(plain.lower, detail)[0][-32:])
 
@@ -197,20 +185,14 @@ def _sentence(text: str, detail: Detail) -> tuple[str, str]:
     return left, right.partition("\n")[0]
 
 
-def _has_a_named_owner(plain: Plain, detail: Detail, sentence: str) -> bool:
-    """Whether the words just before it say that it is a business's, as "our lockbox at" does."""
-    if detail.kind is Kind.POSTAL:
-        place = _OUR_PLACE.search(sentence)
-        return bool(place and not _OF_A_CALL_OUT.search(place[0]))
-    return detail.kind in (Kind.PHONE, Kind.EMAIL) and _follows(_OF_A_BUSINESS, plain, detail)
+def _is_private(text: str, detail: Detail, sentence: str) -> bool:
+    """Whether it is a mobile number, or a mailbox that is named for a person or open to anyone."""
+    if detail.kind is Kind.EMAIL:
+        address = detail.key.removeprefix(Prefix.EMAIL)
+        return bool(_PERSONAL_MAILBOX.match(address)) or is_open_to_all(address.rpartition("@")[2])
+    mobile = _GERMAN_MOBILE if _GERMAN.search(sentence) else _ENGLISH_MOBILE
+    return bool(mobile.match(text, detail.start))
 
 
-def _follows(owner: re.Pattern[str], plain: Plain, detail: Detail) -> bool:
-    """It does not count for "your shop" or "Ihre Firma", which may be the customer's own."""
-    words = before(plain.cased, detail.start, 100)
-    found = owner.search(words)
-    return bool(found and not _POSSESSIVE.search(words, 0, found.start()))
-
-
-def _is_a_role(detail: Detail, mailbox: re.Pattern[str]) -> bool:
-    return detail.kind is Kind.EMAIL and bool(mailbox.match(detail.key, len(Prefix.EMAIL)))
+def _is_a_service_mailbox(detail: Detail) -> bool:
+    return detail.kind is Kind.EMAIL and bool(_SERVICE_MAILBOX.match(detail.key, len(Prefix.EMAIL)))

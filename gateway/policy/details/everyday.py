@@ -94,3 +94,11 @@ BUSINESS_WORDS = frozenset(
     for form in (stem, *(stem + ending for ending in endings))
 )
 """The words of terms, forms and standard letters, in any trade."""
+
+TIME_WORDS = word_set("""
+    monday tuesday wednesday thursday friday saturday sunday between tomorrow yesterday noon pm
+    night nights three four five six seven eight nine ten twelve fourteen thirty first second
+    montag dienstag mittwoch donnerstag freitag samstag sonntag zwischen gestern vormittag
+    vormittags nachmittag nachmittags zwei drei vier funf sechs sieben acht neun zehn zwolf vierzehn
+""")
+"""Two customers are given the same day, hour or count by chance, so these words tell nothing."""

@@ -5,15 +5,18 @@ so a reply gives it away with whatever words around it.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from gateway.policy.details.authorship import Parts
 from gateway.policy.details.contacts import is_offered, is_said_to_be_ours
+from gateway.policy.details.documents import Document
 from gateway.policy.details.emails import email_addresses, links, writer_key
+from gateway.policy.details.labels import Label
 from gateway.policy.details.numbers import numbers
 from gateway.policy.details.passages import is_mostly_a_name, passages, without_names
 from gateway.policy.details.postal import postal_addresses
-from gateway.policy.details.published import end_of_service_number, is_a_public_number
+from gateway.policy.details.published import called, end_of_service_number, is_a_public_number
 from gateway.policy.details.text import Plain, blanked
 from gateway.policy.details.values import Detail, Found, Kind, Prefix, Role
 
@@ -28,15 +31,24 @@ def remembered(
     """The keys to store for all the strings of one item that was served to an agent.
 
     `writer` is the address of the correspondent who wrote it, or to whom we did. Without it, the
-    first string that is an email address is taken for that. `is_signed` is false for an attachment
-    of our mail, which may well end in someone else's signature.
+    first string that is an email address is taken for that. `is_signed` is false for an attachment,
+    which may well end in someone else's signature, or be a document that a business issued.
     """
-    roles: dict[str, Role] = {}
-    for text in texts:
-        for key, role in _roles(text, is_ours, is_signed):
-            roles[key] = min(role, roles.get(key, role))
     if writer is None:
         writer = next((text for text in texts if _BARE_ADDRESS.fullmatch(text)), "")
+    roles: dict[str, Role] = {}
+    # For each reference number, what the words before it call it anywhere in this item.
+    labels: dict[str, set[Label | None]] = defaultdict(set)
+    for plain in map(Plain, texts):
+        parts = Parts(plain, is_ours=is_ours, is_signed=is_signed)
+        document = None if is_signed else Document(plain, writer)
+        for detail, role in _roles(plain, parts, document, is_ours):
+            roles[detail.key] = min(role, roles.get(detail.key, role))
+            if detail.kind is Kind.REFERENCE:
+                labels[detail.key].add(called(plain.lower, detail))
+    for key, its_labels in labels.items():
+        if its_labels - {None} == {Label.ARTICLE}:
+            roles[key] = Role.SAW
     for address in email_addresses(Plain(writer).lower):
         if not is_ours:
             roles[writer_key(address.key)] = Role.WROTE
@@ -78,16 +90,17 @@ def details(plain: Plain, *, sampled: bool = True) -> Iterator[Detail]:
     yield from numbers(blanked(text, spans), plain.cased)
 
 
-def _roles(text: str, is_ours: bool, is_signed: bool) -> Iterator[tuple[str, Role]]:
-    plain = Plain(text)
-    parts = Parts(plain.lower, is_ours=is_ours, is_signed=is_signed)
+def _roles(
+    plain: Plain, parts: Parts, document: Document | None, is_ours: bool
+) -> Iterator[tuple[Detail, Role]]:
     nameless = without_names(plain)
-    cut = len(plain.lower.rstrip(". ")) if text.endswith("…") else None
+    cut = len(plain.lower.rstrip(". ")) if plain.is_cut_short else None
     # A number's parts follow it, and are public if it is. So is the postcode that ends an address.
     public = range(0)
     public_ends = set()
     for detail in details(plain):
-        role = _role(plain, detail, parts, is_ours)
+        is_the_issuers = document and document.is_the_issuers(detail)
+        role = Role.SAW if is_the_issuers else _role(plain, detail, parts, is_ours)
         if detail.kind is Kind.PASSAGE:
             if role is Role.WROTE and is_mostly_a_name(nameless, detail):
                 role = Role.SAW
@@ -101,7 +114,7 @@ def _roles(text: str, is_ours: bool, is_signed: bool) -> Iterator[tuple[str, Rol
             if detail.key.startswith(Prefix.STREET):
                 public_ends.add(detail.end)
         is_cut_short = detail.end == cut and detail.end - detail.start < _SURELY_UNIQUE
-        yield detail.key, Role.SAW if is_cut_short else role
+        yield detail, Role.SAW if is_cut_short else role
 
 
 def _role(plain: Plain, detail: Detail, parts: Parts, is_ours: bool) -> Role:

@@ -68,7 +68,8 @@ _PATTERNS = {
         |discount|rabatt|aktions?|tarif|size|grosse|groesse""",
     Label.PHONE: """
         tel|.*telefon.*|.*phone|mobile?|mobil.*|cell|handy|fax|call|ruf|.*ruf|festnetz|hotline
-        |whatsapp|durchwahl|landline|erreichbar|erreichen""",
+        |whatsapp|durchwahl|landline|erreichbar|erreichen
+        |(?:buro|notfall|notdienst|service|storungs)nummer""",
     Label.ACCOUNT: "iban|accounts?|acct|acc|.*konto|kto|bankverbindung",
     Label.CARD: "cards?|.*karte|.*karten|visa|mastercard|amex",
     Label.REFERENCE: """

@@ -42,6 +42,8 @@ _KINDS: dict[Label | None, Kind] = {
     Label.CARD: Kind.CARD,
 }
 _PERSONAL = (Label.REFERENCE, Label.NUMBER, Label.ACCOUNT, Label.CARD)
+_NO_CHANCE = 9
+"""With so many digits, an article's number does not match a customer's by chance."""
 
 
 class _Number(NamedTuple):
@@ -121,7 +123,11 @@ def _keys(number: _Number) -> Iterator[Detail]:
     digits, label = number.digits, number.direct_label
     if len(digits) > 40:
         return
-    if label is Label.ARTICLE:
+    if label in (Label.ARTICLE, Label.PUBLIC) and len(digits) >= _NO_CHANCE:
+        # Calling someone's phone number or IBAN an article's in a reply must not hide it.
+        unlabelled = number._replace(label=None, direct_label=None)
+        yield from (each._replace(is_personal=False) for each in _keys(unlabelled))
+    elif label is Label.ARTICLE:
         key = _code_key(number) if _needs_its_letters(number) else _key(digits)
         yield Detail(key, Kind.REFERENCE, number.start, number.end, False, False)
     elif _is_ending(number):

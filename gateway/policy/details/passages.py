@@ -12,12 +12,13 @@ from itertools import accumulate, islice
 from operator import itemgetter, sub
 from zlib import crc32
 
-from gateway.policy.details.everyday import BUSINESS_WORDS, EVERYDAY_WORDS
+from gateway.policy.details.everyday import BUSINESS_WORDS, EVERYDAY_WORDS, TIME_WORDS
+from gateway.policy.details.labels import MONTHS, UNIT
 from gateway.policy.details.text import BLANK, Plain, blanked, matches, without_umlauts
 from gateway.policy.details.values import Detail, Kind, Prefix
 
 _RUN = 10
-_SHINGLE = 7
+_SHINGLE = 8
 _CHOICES = _RUN - _SHINGLE + 1
 _ANCHOR = _SHINGLE % _CHOICES
 _FEWEST_TELLING = 2
@@ -32,10 +33,15 @@ _PLAIN = 1
 _EVERYDAY = frozenset(map(without_umlauts, EVERYDAY_WORDS))
 _OF_BUSINESS = frozenset(map(without_umlauts, BUSINESS_WORDS))
 
-_NAME_WORD = r"[A-Z](?<!\w.)(?!(?<=S)ie\b|(?<=I)h[rn]|(?<=T)he\b)"
+_OF_TIME = frozenset(map(without_umlauts, TIME_WORDS | MONTHS))
+_UNIT = re.compile(UNIT)
+
+_NAME_WORD = r"[A-Z](?<!\w.)(?!(?<=S)ie\b|(?<=I)h[rn]|(?<=T)he\b|(?<=M)ein|(?<=U)nser)"
 _NAME = re.compile(
     rf"{_NAME_WORD}[a-z]\w{{0,40}}+"
     rf"(?:(?:[ -]| (?:of|and|&|of the) )(?:{_NAME_WORD}\w{{1,40}}+|[0-9]{{1,6}}+\b)){{1,12}}"
+    # A title is short, stands in quotation marks, and is no sentence.
+    r'|"[A-Z][\w\'-]{0,30}+(?:[ ,:&-]{1,3}[\w\'-]{1,30}+){1,6}"'
 )
 _PERSON = re.compile(r"\b(?:i was|my|me|he|his|him|she|her|mein\w*|mir|mich)\b")
 _PERSON_REACH = 24
@@ -51,7 +57,7 @@ def passages(text: str, *, sampled: bool = True) -> Iterator[Detail]:
 
 
 def without_names(plain: Plain) -> str:
-    """The text without its names of several words, such as a product's or a trip's."""
+    """The text without its names of several words, such as a product's or a book's."""
     return blanked(plain.lower, (name.span() for name in matches(_NAME, plain.cased)))
 
 
@@ -82,7 +88,7 @@ def _shingles(found: list[re.Match[str]], sampled: bool) -> Iterator[Detail]:
 def _chosen(sums: list[int], ranks: list[int]) -> list[int]:
     """Where the chosen shingles start.
 
-    The three words with the highest hash anchor a run. If the shingle that they point to tells
+    The two words with the highest hash anchor a run. If the shingle that they point to tells
     nothing, the run's best is taken, so that no run with a telling shingle goes without a key.
     """
     hashes = [weight & 0xFFFFFFFF for weight in map(sub, sums[_ANCHOR:], sums)]
@@ -102,7 +108,7 @@ def _chosen(sums: list[int], ranks: list[int]) -> list[int]:
 def _rank(weight: int) -> int:
     """It is 0 for an everyday phrase, for standard wording, and for a list of names and numbers."""
     telling = weight // _TELLING
-    if telling < _FEWEST_TELLING or telling <= weight % _TELLING // _BUSINESS:
+    if telling < _FEWEST_TELLING or telling < weight % _TELLING // _BUSINESS:
         return 0
     is_a_list = weight % _HASH >= _NUMBER and weight % _NUMBER < 2
     return 0 if is_a_list else weight
@@ -114,6 +120,8 @@ def _word(written: str) -> tuple[str, int]:
     word = without_umlauts(written.replace("'", "").replace(",", "."))
     if word in _EVERYDAY:
         sort = _PLAIN
+    elif word in _OF_TIME or _UNIT.fullmatch(word):
+        sort = 0
     elif word in _OF_BUSINESS:
         sort = _BUSINESS
     elif word.isalpha():

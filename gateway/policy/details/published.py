@@ -22,9 +22,19 @@ _OF_WHAT_IS_PUBLIC = re.compile(
     rf"[ -]?(?:reg\w*\.? )?{_NUMBER})(?: is| ist| lautet)?[ .:#-]{{0,3}}$"
 )
 _PUBLIC_BY_ITS_FORM = re.compile(r"[a-z]{2} ?[0-9]{2} ?zzz|(?:hr[ab]|kb|cve|bug|rfc)[ -]?[0-9]")
-_PRICE_FOLLOWS = re.compile(
-    r"\)?(?: is| at| for| fur| zu| kostet| costs)?[ ,:|-]{1,40}"
-    r"(?:(?:[£$€]|eur|chf) ?[0-9]|[0-9.]{1,7},[0-9]{2} ?(?:€|eur|chf))"
+_PRICE = r"(?:(?:[£$€]|eur|chf) ?[0-9]|[0-9.]{1,7},[0-9]{2} ?(?:€|eur|chf))"
+_PRICE_FOLLOWS = re.compile(rf"\)?(?: is| at| for| fur| zu| kostet| costs)?[ ,:|-]{{1,40}}{_PRICE}")
+_QUANTITY_BEFORE = re.compile(r"\b[0-9]{1,3} ?(?:[x×]|stk\.?|stuck|pcs) {1,4}$")
+_QUANTITY_FOLLOWS = re.compile(r"\)?,? {1,4}(?:[x×] ?|qty:? |menge:? )[0-9]{1,3}\b")
+_WAS_PAID = re.compile(r" (?:paid|charged|bezahlt|gezahlt|uberwiesen|abgebucht|berechnet)")
+_STARTS_A_ROW = re.compile(r"\n[ >|*-]{0,8}(?:[0-9]{1,2}[.)|]? {1,4})?$")
+# A row of a statement has a date, or says how the payment stands. One of an order names a thing.
+_ROW = re.compile(
+    r"[ |-]{1,12}(?![^\n]{0,80}(?:[0-9][./][0-9]{1,2}[./][0-9]|paid|due|refund|offen|fallig|zahlt))"
+    rf"[a-z]{{3}}[^\n]{{0,80}}?{_PRICE}[0-9.,]{{0,9}} {{0,4}}(?:\n|$)"
+)
+_ITEM_BEFORE = re.compile(
+    rf"\b(?:item|product|produkt|part|ersatzteil|catalog(?:ue)?)[ -]?{_NUMBER}?[ .:]{{1,3}}$"
 )
 _LETTERS = re.compile(r"[a-z]+")
 
@@ -41,13 +51,34 @@ def is_a_public_number(text: str, detail: Detail) -> bool:
     )
 
 
-def _is_an_item(text: str, detail: Detail) -> bool:
-    """A short number with a price after it is a catalogue's, unless it is called an order's."""
+def called(text: str, detail: Detail) -> Label | None:
+    """What the number's own letters, or the words just before it, say that it is."""
     number = text[detail.start : detail.end]
-    if len(digits_of(number)) > 6 or not _PRICE_FOLLOWS.match(text, detail.end):
+    if _ITEM_BEFORE.search(before(text, detail.start, 24)):
+        return Label.ARTICLE
+    label, is_direct = label_before(text, detail.start)
+    own = next(filter(None, map(label_of, _LETTERS.findall(number))), None)
+    return own or (label if is_direct and label else Label.REFERENCE if "#" in number else None)
+
+
+def _is_an_item(text: str, detail: Detail) -> bool:
+    """A number with a quantity or a price is a catalogue's, unless it is called an order's."""
+    digits = digits_of(text[detail.start : detail.end])
+    if called(text, detail) not in (None, Label.NUMBER, Label.ARTICLE):
         return False
-    labels = label_before(text, detail.start).label, *map(label_of, _LETTERS.findall(number))
-    return "#" not in number and all(label in (None, Label.NUMBER) for label in labels)
+    if len(digits) == 13 and digits.startswith(("978", "979")):
+        return True  # It is a book's ISBN.
+    if _WAS_PAID.match(text, detail.end):
+        return False
+    left = before(text, detail.start, 16)
+    if _QUANTITY_BEFORE.search(left) or _QUANTITY_FOLLOWS.match(text, detail.end):
+        return True
+    if len(digits) <= 8 and _STARTS_A_ROW.search(left) and _ROW.match(text, detail.end):
+        return True
+    longest = 8 if text.startswith(")", detail.end) else 6
+    if len(digits) > longest or not _PRICE_FOLLOWS.match(text, detail.end):
+        return False
+    return label_before(text, detail.start).label in (None, Label.NUMBER)
 
 
 def end_of_service_number(text: str, position: int) -> int | None:

@@ -19,6 +19,11 @@ _REVERSED_LEAD = re.compile(r"[a-z]{0,12}+(?:[-/_][a-z]{1,5}+){0,3}(?![a-z0-9])"
 _REVERSED_WORDS = re.compile(r"(?:[a-z]++[-/._])*(?:[a-z]++\.|[a-z]{5,}+[-/_])")
 _JOINS = re.compile(r"[ )]{0,4}(?:[-/.·] )?[ (]{0,4}|\)?[-/.]\(?| [-/]|-? {0,4}\n[ >]{0,8}")
 _LETTERS_BETWEEN = re.compile(r"\s{1,2}[A-Za-z]{1,4}\s{1,2}")
+# What looks like a measure, as 84W does in 1Z 84W 2F7 03, may be a group of a longer code.
+_WITHIN_A_CODE = re.compile(
+    r"(?:(?<=[0-9][A-Z] )|(?<=[A-Z][0-9] )|(?<=[0-9]{3} ))[0-9]{1,3}[A-Z]{1,2}"
+    r"(?: (?=[A-Z]{0,3}[0-9])[0-9A-Z]{2,4}\b){2}"
+)
 _IBAN_START = re.compile(r"[a-z]{2}[0-9]{2}")
 _NO_DIGITS = re.compile(r"[^0-9]+")
 _PIECE = re.compile(r"(?<![^-/_.])[0-9]{4,}(?![^-/_.])")
@@ -53,7 +58,7 @@ class Part(NamedTuple):
 
 def runs(text: str, cased: str) -> Iterator[Run]:
     run: Run = []
-    for group in _groups(text):
+    for group in _groups(text, cased):
         if run and (len(run) == _MOST_GROUPS or not _is_joined(text, cased, run[-1], group)):
             yield from _without_amounts(text, run)
             run = []
@@ -113,7 +118,7 @@ def _stretches(text: str, run: Run) -> list[Span]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def _groups(text: str) -> Iterator[Span]:
+def _groups(text: str, cased: str) -> Iterator[Span]:
     """Each word that has a digit, unless it is a date, a time, an amount or a measure."""
     done = 0
     for match in matches(_GROUP, text):
@@ -123,7 +128,8 @@ def _groups(text: str) -> Iterator[Span]:
         if lead := _REVERSED_LEAD.match(text[max(start - 32, done) : start][::-1]):
             start -= lead.end()
         done = end
-        if text[start:end].isdigit() or not _EVERYDAY.fullmatch(text, start, end):
+        is_everyday = not text[start:end].isdigit() and _EVERYDAY.fullmatch(text, start, end)
+        if not is_everyday or _WITHIN_A_CODE.match(cased, start):
             yield start, end
 
 

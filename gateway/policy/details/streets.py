@@ -69,6 +69,8 @@ _NO_NAME = MONTHS | word_set("""
 _NAME_AFTER = re.compile(
     r",?\s{1,3}((?:(?:[^\W\d_]|[0-9]{1,3}(?=st|nd|rd|th))[\w']{0,30}+\.?[\s-]{0,2}){1,5})"
 )
+# A name in another language, such as Heol y Berllan, has small words within it.
+_PARTICLE_AND_NAME = re.compile(r"(?:[ -](?:yr?|na|an|del?|du|l[aeo]s?)){1,2}[ -][A-Z][a-z]{1,30}")
 
 
 def named_before(text: str, cased: str, house: re.Match[str]) -> Iterator[Detail]:
@@ -151,6 +153,9 @@ def named_after(text: str, cased: str, house: re.Match[str]) -> Iterator[Detail]
         if len(house["number"]) > 4:
             return  # It is a postcode and its town.
         end, is_sure = named.end(), words[0][0] in ("rue", "chemin")
+        more = _PARTICLE_AND_NAME.match(cased, end)
+        if more and rest_of_address(cased, more.end()).is_town_first:
+            end = more.end()
     else:
         return
     is_sure = is_sure or rest_of_address(cased, end).is_town_first

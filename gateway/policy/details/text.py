@@ -37,6 +37,7 @@ class Plain:
                 for index in range(1, len(plain)) if plain else [0]:
                     self._offsets.append(match.start() - shift + index)
                     self._shifts.append(shift - index if plain else shift + 1)
+        self.is_cut_short = text.endswith("…")
         self.cased = "".join([*parts, text[done:]])
         self.lower = "".join(piece.lower() for piece in pieces(self.cased))
 

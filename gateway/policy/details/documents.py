@@ -1,0 +1,103 @@
+"""The parts of an attachment that belong to the business that issued it.
+
+Customers send back our own invoices and delivery notes. The addressee and the numbers in them are
+hers, while the letterhead, the bank account and the small print are the same in everyone's.
+"""
+
+import re
+
+from gateway.policy.details.postal import postal_addresses
+from gateway.policy.details.text import Plain, Span, before, without_umlauts
+from gateway.policy.details.values import Detail, Kind
+
+_LONGEST = 20_000
+_OF_A_SELLER = re.compile(
+    r"\b(?:invoice|receipt|credit note|(?:delivery|d[ei]spatch) note|packing slip|quot[ea]|estimate"
+    r"|order confirmation|payable|\w{0,30}rechnung|(?:auftrags|bestell)bestatigung|lieferschein"
+    r"|quittung|gutschrift|mahnung|angebot|kostenvoranschlag|zahlbar)"
+)
+# Her own letter to us starts with our name too, and her bank's papers end in her account.
+_OF_HER_OWN = re.compile(r"\b(?:i|my|me|ich|mein\w{0,2}|mir|mich)\b")
+_A_BANK = re.compile(r"bank|kasse|card|pay")
+_LEGAL_FORM = r"(?:ltd|limited|inc|llc|llp|plc|gmbh|ag|kg|ohg|eg|e\. ?[vk])\b"
+_FIRM = rf"(?P<name>(?:[\w&'.,+-]{{1,30}}+ ){{1,5}}?){_LEGAL_FORM}"
+_LETTERHEAD = re.compile(rf"\s{{0,9}}(?:[^\n:]{{0,80}}\n{{1,3}})??{_FIRM}[^\n]{{0,200}}")
+_CONTACT_LINES = re.compile(r"[^\n]{0,80}(?:\n(?:tel|phone|fax|e-?mail|www)[^\n]{0,120}){1,3}")
+_PAYEE = re.compile(
+    rf"(?:payee|paid to|beneficiary|empfanger|\n(?:to|an)):? {{1,20}}{_FIRM}\.?"
+    r"[\s,]{1,20}(?:iban:? {1,20})?$"
+)
+_TOTAL = re.compile(
+    r"\b(?:total|amount due|balance|paid|\w{0,20}(?:summe|betrag)|gesamt|nachzahlung)\b[^\n]{0,80}"
+    r"|[£$€] ?[0-9][0-9,.]{0,12}|[0-9] ?(?:€|eur\b|chf\b)"
+)
+_OF_THE_ADDRESSEE = re.compile(
+    r"\b(?:your (?:\w+ )?(?:account|bank|iban|address|number|phone|e-?mail)|debit|refund|from|payer"
+    r"|holder|customer(?! (?:care|serv|supp))|(?:bill|ship|deliver|sold|sent)\w* to|\w+ address"
+    r"|ihre?[mnr]? (?:\w+ )?\w*(?:konto|iban|verbindung|nummer)|\w+(?:adresse|anschrift)"
+    r"|\w*(?:buchen|bucht|lastschrift|inhaber)|mandat|einzug|eingezogen|ziehen|erstatt|guthaben"
+    r"|auszahl|auftraggeber|kunde\b|kundin|wir uberweisen|uberweisen wir|uberwiesen)"
+)
+_TO_PAY = re.compile(
+    r"\b(?:pay(?:able)? to|please pay|bacs|our|zahlbar|bankverbindung|unser|bitte)"
+)
+_OF_AN_IMPRINT = re.compile(r"\b(?:vat|ust|hr[ab]|registered|company no|amtsgericht|www)\b")
+_NAME_WORD = re.compile(r"[a-z]{4,30}")
+
+
+class Document:
+    """In doubt there is no issuer, since a customer may as well attach an invoice of her own."""
+
+    def __init__(self, plain: Plain, writer: str) -> None:
+        self._text = text = plain.lower
+        self._writer = without_umlauts(writer.lower())
+        self._issuer = ""
+        self._head: Span = (0, 0)
+        self._foot = len(text)
+        head = _LETTERHEAD.match(text) if len(text) <= _LONGEST else None
+        if not head or not _OF_A_SELLER.search(text) or _OF_HER_OWN.search(text):
+            return
+        if self._is_hers(head["name"]) or _A_BANK.search(head["name"]):
+            return
+        self._issuer = head["name"]
+        self._foot = max((each.end() for each in _TOTAL.finditer(text)), default=len(text))
+        streets = sorted(postal_addresses(text, plain.cased)[1])
+        # The first address is the addressee's own, unless another follows it above the small print.
+        if len(streets) > 1 and streets[0][1] <= streets[1][0] < self._foot:
+            start, end = streets[0]
+            is_below = start > head.end() and text[head.end() : start].isspace()
+            end = max(head.end(), end if is_below else 0)
+            contacts = _CONTACT_LINES.match(text, end)
+            self._head = head.start("name"), contacts.end() if contacts else end
+
+    def is_the_issuers(self, detail: Detail) -> bool:
+        if detail.kind is Kind.ACCOUNT and self._is_the_payees(detail):
+            return True
+        if not self._issuer or detail.kind in (Kind.REFERENCE, Kind.CARD):
+            return False
+        if self._head[0] <= detail.start < self._head[1]:
+            return True
+        if detail.start < self._foot:
+            return False
+        if detail.kind is Kind.PASSAGE:
+            return True
+        lines = self._text[max(self._foot, detail.start - 200) : detail.start].split("\n")
+        below = self._text[detail.end : detail.end + 120].split("\n")
+        above = " ".join([*lines[-3:], below[0]])
+        if _OF_THE_ADDRESSEE.search(above):
+            return False
+        if detail.kind is Kind.ACCOUNT:
+            return bool(_TO_PAY.search(above) or self._is_an_imprint(" ".join([above, *below[:2]])))
+        return self._is_an_imprint(f"{lines[-1]} {below[0]}")
+
+    def _is_an_imprint(self, words: str) -> bool:
+        return self._issuer in words or bool(_OF_AN_IMPRINT.search(words))
+
+    def _is_the_payees(self, detail: Detail) -> bool:
+        """A proof of payment names the account of the firm that was paid."""
+        payee = _PAYEE.search(before(self._text, detail.start, 120))
+        return bool(payee and not self._is_hers(payee["name"]))
+
+    def _is_hers(self, firm: str) -> bool:
+        words = _NAME_WORD.findall(without_umlauts(firm))
+        return not words or any(word in self._writer for word in words)
