@@ -83,12 +83,12 @@ class Agent:
                 tried.add(listed["id"])
                 await self.work_on(listed, prompt, tools)
 
-    async def run_once(self, message_id: str) -> None:
+    async def run_once(self) -> None:
         """With a wake-up's key, lists hold only its thread, and `my_mandates` tells of that."""
         tools, prompt = await self.prepare()
-        for listed in await self.unanswered():  # it may have been dealt with meanwhile
-            if listed["id"] == message_id:
-                await self.work_on(listed, f"{prompt}\n{REJECTIONS}", tools)
+        # A reply to the newest settles the rest. The thread may have been dealt with meanwhile.
+        for newest in (await self.unanswered())[:1]:
+            await self.work_on(newest, f"{prompt}\n{REJECTIONS}", tools)
 
     async def prepare(self) -> tuple[list[dict[str, Any]], str]:
         """The model's tools, and its prompt."""
@@ -302,7 +302,7 @@ class Receiver:
         try:
             async with turn, self.room, connected(self.options, wake_up["key"]) as agent:
                 agent.prefix = "" if connector == "email" else f"{connector}__"
-                await agent.run_once(message_id)
+                await agent.run_once()
         except* (Stop, MCPError, httpx2.HTTPError) as group:
             print(f"Message {message_id!r} stays open. {_first(group)}", file=sys.stderr)
 

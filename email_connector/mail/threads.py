@@ -95,7 +95,13 @@ def link(message: Message, ancestors: Iterable[Sequence[Entry]], own_address: st
         return bool(recipients & correspondents(entry.party, own_address))
 
     # Only the message that it answers can bring in a mail that goes to someone else.
-    candidates = chain(filter(fits, nearest), nearest, filter(fits, chain(*farther)))
+    fitting = [*filter(fits, chain(*farther))]
+    # But a stranger can put her mail last in a customer's conversation, where a colleague replies.
+    is_to_a_customer = not all(
+        each.endswith("@" + own_address.rpartition("@")[2]) for each in recipients
+    )
+    is_misled = is_to_a_customer and not message.in_reply_to and not message.links.ticket_id
+    candidates = chain(filter(fits, nearest), fitting if is_misled else (), nearest, fitting)
     parent = next(candidates, None)
     party = parent.party if parent else _party(bare(next(iter(message.to), "")), "")
     thread_id = parent.thread_id if parent else _new_thread_id(message, party)

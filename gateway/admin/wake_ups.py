@@ -6,15 +6,18 @@ Where `by` is None, an operator acts at a terminal.
 from gateway.admin.permissions import leads, may_grant
 from gateway.catalog.catalog import Catalog
 from gateway.errors import Code, Refusal
+from gateway.gate.toolbox import Toolbox
 from gateway.identity import wake_addresses
 from gateway.identity.agents import Agent, Status, agent_by_id
 from gateway.identity.teams import all_teams
 from gateway.identity.users import User, all_users
 from gateway.identity.wake_addresses import all_addresses
 from gateway.mandates.signed import all_mandates, mandates_of
+from gateway.policy.threads import reply_mapping
 from gateway.store import wake_ups
 from gateway.store.database import Transaction
 from gateway.waking.destinations import checked_url
+from gateway.waking.open_messages import window_start
 from gateway.waking.states import Trouble, WakeState, state_of
 
 
@@ -78,13 +81,26 @@ def state_for(tx: Transaction, agent: Agent, user: User | None, catalog: Catalog
     """It also says if no mandate gives the agent anything to be woken for."""
     _require_in_charge(tx, user, agent)
     state = state_of(tx, agent)
-    active = (m for m in mandates_of(tx, agent.id) if m.status(tx.latest) == "active")
-    if state.address and not any(
-        each.lister for m in active for each in m.terms.manifests(catalog)
-    ):
-        what = f"{agent.name} is not woken: it has no active mandate over a mailbox."
-        state.troubles.append(Trouble("idle", what, "Give it one."))
+    if state.address and (trouble := _never_woken(tx, agent, catalog)):
+        state.troubles.append(trouble)
     return state
+
+
+def _never_woken(tx: Transaction, agent: Agent, catalog: Catalog) -> Trouble | None:
+    active = [m for m in mandates_of(tx, agent.id) if m.status(tx.latest) == "active"]
+    covered = {each.id: each for m in active for each in m.terms.manifests(catalog)}
+    mailboxes, tools = (
+        [each for each in covered.values() if reply_mapping(each)],
+        Toolbox(catalog, {}).tools,
+    )
+    if silent := ", ".join(each.id for each in mailboxes if not each.lister):
+        what = f"{agent.name} is not woken for {silent}, whose manifest has no `threads`."
+        return Trouble("idle", what, "Ask the operator to add that, as in the shipped manifest.")
+    listers = (tools[each.exposed(each.lister)] for each in covered.values() if each.lister)
+    if all(window_start(active, lister, tx.latest) is None for lister in listers):
+        what = f"{agent.name} is not woken: it has no active mandate that lets it read a mailbox."
+        return Trouble("idle", what, "Give it one.")
+    return None
 
 
 def states_in_charge(tx: Transaction, user: User) -> list[WakeState]:

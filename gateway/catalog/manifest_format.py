@@ -231,6 +231,9 @@ class Threads(_Part):
     """Where a message has its id, with dots between keys."""
     thread_path: str | None = None
     """Where it has its thread's id. A message without one is a thread of its own."""
+    parent_key: str | None = None
+    """The key with the id of the message that it answers, which a forged header can make another
+    thread's. A thread's key is shown it only beside that message."""
 
 
 class Details(_Part):

@@ -252,16 +252,18 @@ def _its_thread(tx: Transaction, agent: Agent, key: ThreadKey, toolbox: Toolbox)
         "expires_at": datetime.fromtimestamp(key.expires_at, UTC).isoformat(),
         "proposals": [
             {"proposal_id": call.id, "tool": call.tool, "state": call.state}
-            | (_rejection(call) if call.state is State.REJECTED else {})
+            | (_rejection(call, about[0]) if call.state is State.REJECTED else {})
             for call in records.proposals_in_thread(tx, agent.id, *about, _MOST_PROPOSALS)
         ],
     }
 
 
-def _rejection(call: Call) -> Json:
-    """An edit is a person's text, which the agent is shown only once it has gone."""
-    request = call.request
-    return {"reason": call.outcome.message, "arguments": request.original or request.glimpse}
+def _rejection(call: Call, thread: str) -> Json:
+    """What a standing key proposed may hold other threads' text. An edit is a person's."""
+    request, said = call.request, {"reason": call.outcome.message}
+    return (
+        said | {"arguments": request.original or request.glimpse} if call.thread == thread else said
+    )
 
 
 def _my_mandates(tx: Transaction, agent: Agent, toolbox: Toolbox) -> Json:

@@ -23,7 +23,7 @@ from gateway.gate.reading import Reads, seconds_to_wait
 from gateway.gate.responses import statement
 from gateway.gate.resumption import may_repeat, take_up_errored
 from gateway.gate.served import gives_details, watch_of
-from gateway.gate.threads import is_in_thread, thread_mark
+from gateway.gate.threads import is_in_thread, thread_mark, whole_list
 from gateway.gate.toolbox import LiveTools, Toolbox
 from gateway.gate.turns import NoTurn, Turns
 from gateway.gate.waiting import OutcomeWaiter
@@ -289,7 +289,11 @@ class Gate:
         reply = reply or await self._reads.fetch(call, parsed, oldest, on_progress, key=key)
 
         def end() -> tuple[Call, Json | None]:
-            narrow = partial(within_thread, tool=tool, key=key) if key else None
+            narrow = (
+                partial(within_thread, tool=tool, key=key, page=whole_list(parsed)[1])
+                if key
+                else None
+            )
             ended, result = end_read(admitted.call, reply, tool.rule.read, oldest, narrow)
             return subjects.with_result(self._database.vault, ended, tool, result), result
 

@@ -10,6 +10,7 @@ from gateway.errors import Refusal
 from gateway.gate.look_ups import window_meta
 from gateway.gate.own_tools import LONGEST_WAIT
 from gateway.gate.snapshots import message_id_of
+from gateway.gate.threads import whole_list
 from gateway.gate.turns import Turns
 from gateway.hap.canonical import Json
 from gateway.identity.agents import ThreadKey
@@ -83,6 +84,7 @@ class Reads:
             hap["leave_out"] = await self._turns.heavy(call.agent_id, taken, patient=True)
         if key and key.connector == tool.connector:
             on_progress = None  # its words are the connector's, and may be about any thread
+            values |= whole_list(parsed)[0]
             if tool.listing.target:  # so that a page of the list is filled from this thread
                 hap["thread"] = {"id": key.thread_id, "message": key.message_id}
         with telemetry.observed_connector(tool.connector) as meta:

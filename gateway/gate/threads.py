@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gateway.catalog.manifests import Answers
 from gateway.gate.look_ups import LookUpFailed, LookUpOutage, fetch_message
+from gateway.hap.bounds import is_amount
+from gateway.hap.canonical import Json
 from gateway.identity.agents import Agent, ThreadKey
-from gateway.mandates.addresses import is_among
+from gateway.mandates.addresses import bare_address, is_among
 from gateway.mandates.signed import Mandate
 from gateway.policy.reads import value_at
 from gateway.policy.snapshot import ParsedCall
-from gateway.policy.threads import as_id, is_in_reach, named_message
+from gateway.policy.threads import as_id, is_in_reach, named_message, recipients_in, reply_mapping
 from gateway.policy.tools import Tool
-from gateway.store.calls.subjects import whole_address
 from gateway.store.vault import Vault
 from gateway.upstream.connectors import Connectors
 
 _LONGEST_ID = 1000
+_LONGEST_LIST = 2000
 
 
 def key_for(
@@ -28,22 +31,45 @@ def key_for(
     message_id, thread_id = (as_id(value_at(message, path)) for path in paths)
     if not message_id or len(message_id) + len(thread_id or "") > _LONGEST_ID:
         return None
-    if _may_be_anyones(message, tool, mandates):
-        thread_id = None
+    answers = reply_mapping(tool.manifest)
+    correspondent = _correspondent(message, answers, mandates) if answers else None
     reach = tool.connector, tool.listing.target, message_id, thread_id
-    return ThreadKey(*reach, expires_at, agent.key_series)
+    if answers and correspondent is None:
+        reach = *reach[:3], None
+    return ThreadKey(*reach, expires_at, agent.key_series, correspondent)
 
 
-def _may_be_anyones(message: Any, tool: Tool, mandates: Sequence[Mandate]) -> bool:
-    """With no Reply-To, all of a relay's mail looks like one person's, and so can be joined."""
-    for answers in (rule.answers for rule in tool.manifest.tools.values()):
-        if answers and answers.effect == "reply":
-            sender = whole_address(value_at(message, answers.sender_path)) or ""
-            writer = whole_address(value_at(message, answers.thread.reply_to_path or ""))
-            is_relayed = any(is_among(sender, m.terms.file.rules.relays) for m in mandates)
-            if is_relayed and writer in (None, sender):
-                return True
-    return False
+def _correspondent(message: Any, answers: Answers, mandates: Sequence[Mandate]) -> str | None:
+    """None where it could be anyone's, who may have joined someone else's thread with it."""
+    paths = answers.thread
+    if any(str(value_at(message, path)) in words for path, words in paths.ask_if.items()):
+        return None  # as when its sender is forged
+    sender = bare_address(value_at(message, answers.sender_path))
+    relays = {each for mandate in mandates for each in mandate.terms.file.rules.relays}
+    if sender is None or not is_among(sender, relays):
+        return sender
+    writer = bare_address(value_at(message, paths.reply_to_path or ""))
+    return None if writer in (sender, *relays, *recipients_in(message, answers)) else writer
+
+
+def whole_list(call: ParsedCall) -> tuple[Json, slice]:
+    """For a connector that cannot be told the thread: what to ask for, and the page to keep.
+
+    Otherwise its page would be filled from other threads, and show the key nothing of its own.
+    """
+    tool, values = call.tool, call.arguments.values
+    answers, read = reply_mapping(tool.manifest), tool.rule.read
+    is_told = tool.listing.target and answers and tool.listing.tool(answers.thread.tool or "")
+    if is_told or not (read and read.messages and "limit" in tool.declared):
+        return {}, slice(None)
+    limit, offset = (
+        int(v) if is_amount(v := values.get(name)) else 0 for name in ("limit", "offset")
+    )
+    most = value_at(tool.declared, "limit.maximum")
+    asked = {"limit": min(most, _LONGEST_LIST) if is_amount(most) else _LONGEST_LIST}
+    return asked | ({"offset": 0} if offset else {}), slice(
+        offset, offset + limit if limit else None
+    )
 
 
 def thread_mark(vault: Vault, key: ThreadKey) -> str:
@@ -65,4 +91,4 @@ async def is_in_thread(connectors: Connectors, call: ParsedCall, key: ThreadKey)
         return None
     except LookUpFailed:
         return False
-    return is_in_reach(message, threads, key)
+    return is_in_reach(message, call.tool.manifest, key)

@@ -136,6 +136,8 @@ class ThreadKey(NamedTuple):
     """None where the message is a thread of its own."""
     expires_at: float
     series: str | None
+    correspondent: str | None = None
+    """Where the thread is answered. Of our own mail, the key sees only what went there."""
 
 
 def end_thread_keys(tx: Transaction, agent: Agent) -> None:

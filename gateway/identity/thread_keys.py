@@ -20,7 +20,9 @@ _LONGEST = 8000
 def key_text(vault: Vault, agent_id: str, key: ThreadKey) -> str:
     """What the agent presents as its bearer."""
     reach = key.connector, key.target, key.message_id, key.thread_id
-    sealed = vault.encrypt([agent_id, *reach, key.expires_at, key.series], _PLACE)
+    sealed = vault.encrypt(
+        [agent_id, *reach, key.expires_at, key.series, key.correspondent], _PLACE
+    )
     return PREFIX + base64.urlsafe_b64encode(sealed).decode().rstrip("=")
 
 

@@ -313,7 +313,18 @@ def _isolation_problems(draft: Draft, catalog: Catalog) -> Iterator[Problem]:
                 "`threads` in its manifest. Add that, or remove the rule."
             )
             yield Problem(f"rules.{name}", message)
+    for manifest in own if rules.one_thread and any(each.lister for each in own) else ():
+        takes_replies = any(rule.effect == "reply" for rule in manifest.tools.values())
+        if takes_replies and not (manifest.lister or manifest.id in rules.thread_key_connectors):
+            message = (
+                f"would leave {manifest.id} unanswered, since it gives no wake-ups. Add `threads` "
+                "to its manifest, or leave it out of `connectors`."
+            )
+            yield Problem("rules.one_thread", message)
     for index, id in enumerate(rules.thread_key_connectors):
+        if [id] == [manifest.id for manifest in own]:
+            message = "is the key's own connector, where it reaches one thread. Remove it."
+            yield Problem(f"rules.thread_key_connectors[{index}]", message)
         if id not in catalog.manifests:
             message = f"There is no connector {quote(id)}. {nearest(id, catalog.manifests)}"
             yield Problem(f"rules.thread_key_connectors[{index}]", message)

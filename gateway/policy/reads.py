@@ -1,6 +1,7 @@
 """The read window: how old a message may be, and holding what was read to that."""
 
 import json
+import operator
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -76,10 +77,10 @@ def with_items(
         items = value_at(value, items_path) if items_path else None
         items = items if isinstance(items, list) else value
         if not isinstance(items, list):
-            if not keep([value]):
+            if not (kept := keep([value])):
                 raise refusal
-            return value
-        if len(kept := keep(items)) == len(items):
+            return kept[0]
+        if len(kept := keep(items)) == len(items) and all(map(operator.is_, kept, items)):
             return value
         return kept if items is value else _with(value, str(items_path).split("."), kept)
 

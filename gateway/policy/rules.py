@@ -179,18 +179,16 @@ def recipients_check(
 
 
 def _thread_check(rules: Rules, recipients: Recipients, message: AnsweredMessage) -> Check:
-    """Anyone can put a stranger in Cc of a forged mail, so those count only as for reply_all."""
+    """Anyone can name a stranger in Reply-To or Cc, so those count as for relays and reply_all."""
     about = message.about
-    theirs = {
-        message.sender,
-        about.reply_to,
-        *(about.others if about.is_verified else about.written_to),
-    }
+    is_relayed = is_among(message.sender or "", rules.relays)
+    theirs = {about.reply_to if is_relayed else message.sender}
+    theirs |= set(about.others if about.is_verified and not is_relayed else about.written_to)
     for field, (bare, _) in recipients:
         if bare not in theirs and not is_among(bare, rules.also_allowed):
             detail = (
                 f"{quote(bare)} (in {field}) is outside this key's thread. Write only to the "
-                "sender of a message in its inbox."
+                "sender of a message in its inbox, or to its Reply-To if the sender is in relays."
             )
             return Check("thread_key", "fail", detail, Code.OUTSIDE_THREAD)
     return Check("thread_key", "pass", "Every recipient is in the key's thread, or also allowed.")

@@ -6,10 +6,11 @@ The gateway holds a key to its thread itself. It does not rely on the connector 
 from collections.abc import Sequence
 from typing import Any
 
-from gateway.catalog.manifests import Threads
+from gateway.catalog.manifests import Answers, Manifest
 from gateway.errors import Code, Refusal
 from gateway.hap.canonical import Json
 from gateway.identity.agents import ThreadKey
+from gateway.mandates.addresses import bare_address
 from gateway.mandates.signed import Mandate
 from gateway.policy.reads import value_at, with_items
 from gateway.policy.snapshot import ParsedCall, Snapshot
@@ -103,14 +104,36 @@ def as_id(value: Any) -> str | None:
     return str(value) if type(value) in (int, str) else None
 
 
-def is_in_reach(message: Any, threads: Threads, key: ThreadKey) -> bool:
+def reply_mapping(manifest: Manifest) -> Answers | None:
+    """How the connector's replies name a message, which also says who is on one."""
+    mappings = (rule.answers for rule in manifest.tools.values())
+    return next((each for each in mappings if each and each.effect == "reply"), None)
+
+
+def recipients_in(message: Any, answers: Answers) -> set[str]:
+    lists = (value_at(message, path) for path in answers.thread.others_paths)
+    listed = (each for value in lists if isinstance(value, list) for each in value)
+    return set(filter(None, map(bare_address, listed)))
+
+
+def is_in_reach(message: Any, manifest: Manifest, key: ThreadKey) -> bool:
+    """Of our own mail, only what the correspondent was sent.
+
+    A colleague's note may be about anyone, and a copied Message-ID can draw it into a thread.
+    """
+    threads, answers = manifest.threads, reply_mapping(manifest)
+    assert threads
     if as_id(value_at(message, threads.id_path)) == key.message_id:
         return True
     thread_id = as_id(value_at(message, threads.thread_path or ""))
-    return thread_id is not None and thread_id == key.thread_id
+    if thread_id is None or thread_id != key.thread_id:
+        return False
+    if answers is None or all(value_at(message, k) == v for k, v in answers.require.items()):
+        return True
+    return key.correspondent in recipients_in(message, answers)
 
 
-def within_thread(result: Json, tool: Tool, key: ThreadKey) -> Json:
+def within_thread(result: Json, tool: Tool, key: ThreadKey, page: slice | None = None) -> Json:
     """A list loses the messages of other threads. One such message alone is refused."""
     threads, read = tool.manifest.threads, tool.rule.read
     if tool.connector != key.connector or not (threads and read and read.messages):
@@ -120,9 +143,15 @@ def within_thread(result: Json, tool: Tool, key: ThreadKey) -> Json:
         "The result is not of this key's thread, or does not show its thread. Ask for another.",
         read.id_argument,
     )
+
+    def own(messages: list[Any]) -> list[Any]:
+        kept = [each for each in messages if is_in_reach(each, tool.manifest, key)]
+        known = {None, key.message_id, *(as_id(value_at(m, threads.id_path)) for m in kept)}
+        parent = threads.parent_key or ""
+        shown = (m if as_id(m.get(parent)) in known else m | {parent: None} for m in kept)
+        return list(shown)[page or slice(None)]
+
     try:
-        return with_items(
-            result, read, lambda items: [m for m in items if is_in_reach(m, threads, key)], refusal
-        )
+        return with_items(result, read, own, refusal)
     except ValueError:
         raise refusal from None

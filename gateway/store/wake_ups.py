@@ -202,8 +202,9 @@ def of_call(
 
 
 def call_off(tx: Transaction, which: ColumnElement[bool]) -> None:
-    """Unless it was never announced, no further try is made."""
-    _change(tx, which, _c.key_expires_at.is_not(None), due_at=None, **_AFRESH)
+    """Unless it was never announced, no further try is made, also when its key is ended."""
+    announced = _c.key_expires_at.is_not(None)
+    _change(tx, which, announced, due_at=None, key_expires_at=int(tx.now), **_AFRESH)
 
 
 def counts(tx: Transaction, agent_id: str) -> Counts:

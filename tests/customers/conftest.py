@@ -52,13 +52,13 @@ class Desk(Stack):
     def receives(self, sender=None, body="Where is it?", after=None, **headers):
         """From a customer whom no other test knows. The mail has its `id`, and her `address`."""
         sender = sender or stranger()
-        mail = self.deliver(letter("Customer", sender, body=body, **_following(after) | headers))
+        mail = self.deliver(letter("Customer", sender, body=body, **following(after) | headers))
         mail.address = headers.get("Reply_To", sender)
         return mail
 
     def has_answered(self, mail, body):
         """A colleague, with a mail program."""
-        ours = letter("Desk", COMPANY, body=body, To=mail.address, **_following(mail))
+        ours = letter("Desk", COMPANY, body=body, To=mail.address, **following(mail))
         return self.deliver(ours, "sent")
 
     def agent_with(self, mode="automatic", owner=None, connectors=None, **rules):
@@ -80,7 +80,7 @@ class Desk(Stack):
             return replace(agent, key=key_text(tx.vault, stored.id, key))
 
 
-def _following(mail):
+def following(mail):
     if mail is None:
         return {}
     chain = f"{mail['References'] or ''} {mail['Message-ID']}".strip()

@@ -9,16 +9,20 @@ from dataclasses import replace
 import httpx
 import pytest
 
+from email_connector.tools import TOOLS
 from gateway.catalog.catalog import load_catalog
 from gateway.errors import Invalid, Refusal
+from gateway.gate.arguments import parse_call
 from gateway.gate.responses import text_result
+from gateway.gate.threads import whole_list
 from gateway.gate.toolbox import Toolbox
 from gateway.identity.agents import ThreadKey
 from gateway.mandates.drafts import parse_draft
 from gateway.policy.threads import within_thread
+from gateway.upstream.listings import Listing
 from tests.catalog.documents import shipped
-from tests.customers.conftest import FORM, PROFILE, RULES, TEAM, code, reply, stranger
-from tests.email_connector.live.servers import letter
+from tests.customers.conftest import FORM, PROFILE, RULES, TEAM, code, following, reply, stranger
+from tests.email_connector.live.servers import COMPANY, letter
 from tests.stack import mandate_file
 
 
@@ -154,6 +158,49 @@ def test_forged_references_and_a_copied_subject_join_no_one_s_thread(desk, throu
     assert code(agent.call("get_message", id=ana.id)) == "OUTSIDE_THREAD"
 
 
+def test_a_stranger_draws_none_of_our_mail_to_others_into_her_thread(desk):
+    ana, standing = desk.receives(), desk.agent_with(reply_only=False, one_thread=True)
+    eve = desk.receives(after=ana)
+    to_ana = desk.deliver(letter("Desk", COMPANY, To=ana.address, **following(eve)), "sent")
+    assert ids(desk.woken(standing, ana).call("get_thread", id=ana.id)) == [ana.id, to_ana.id]
+
+    claimed = {"Message_ID": f"<{uuid.uuid4()}@post.example>"}
+    claimer = desk.receives(Reply_To=(ben := stranger()), **claimed)
+    his = desk.receives(ben, **claimed)
+    desk.deliver(letter("Desk", COMPANY, To=TEAM, **following(his)), "sent")
+    desk.has_answered(his, "Dear Ben")
+    failed = {"Authentication_Results": "mx.example; dmarc=fail"}
+    for mail in (eve, claimer, desk.receives(ana.address, after=to_ana, **failed)):
+        (only,) = desk.woken(standing, mail).call("get_thread", id=mail.id).json
+        assert (only["id"], only["in_reply_to"]) == (mail.id, None)
+
+    passed = {"Authentication_Results": "mx.example; dmarc=pass", "Reply_To": ana.address}
+    relayed = desk.receives(FORM, Cc=eve.address, **passed)
+    assert code(reply(desk.woken(standing, relayed), relayed, to=[eve.address])) == "OUTSIDE_THREAD"
+
+
+def test_what_a_standing_key_proposed_is_not_shown_to_a_thread_s_key(desk):
+    standing, eve = desk.agent_with("review"), desk.receives()
+    id = reply(standing, eve, "Ben's secret").json["proposal_id"]
+    desk.json("approvals", "reject", id, "--as", standing.owner, "--reason", "No.")
+    (told,) = desk.woken(standing, eve).call("my_mandates").json["thread"]["proposals"]
+    assert told["reason"] == "No." and "arguments" not in told
+
+
+def test_a_page_is_cut_by_the_gateway_where_the_connector_cannot_be_told_the_thread():
+    listing = Listing("email", up=True, tools=tuple(TOOLS[:3]), target="an earlier release")
+    tool = Toolbox(load_catalog(None), {"email": listing}).find("list_messages")
+    asked, page = whole_list(parse_call(tool, {"limit": 1, "offset": 1}, 1))
+    listed = [{"id": n, "thread_id": "t" if n > 70 else "u", "folder": "inbox"} for n in range(80)]
+    kept = within_thread(
+        text_result(listed), tool, ThreadKey("email", None, "79", "t", 0, None), page
+    )
+    assert (asked, json.loads(kept["content"][0]["text"])) == (
+        {"limit": 2000, "offset": 0},
+        [listed[72]],
+    )
+
+
 def test_no_tool_and_no_argument_gives_a_byte_of_another_thread(desk):
     chance, standing = random.Random(20), desk.agent_with(also_allowed=[TEAM], second_reply="ask")
     secrets, others = [], []
@@ -246,7 +293,10 @@ def test_no_tool_and_no_argument_gives_a_byte_of_another_thread(desk):
 
 def test_the_gateway_holds_a_key_to_its_thread_though_the_connector_does_not():
     tools = Toolbox(load_catalog(None), {}).tools
-    key, own = ThreadKey("email", None, "1", "t", 0, None), [{"id": 1}, {"id": 2, "thread_id": "t"}]
+    key, own = (
+        ThreadKey("email", None, "1", "t", 0, None),
+        [{"id": 1}, {"id": 2, "thread_id": "t", "folder": "inbox"}],
+    )
     listed = [*own, {"id": 3, "thread_id": "u"}, {"id": 4}, "words"]
     result = text_result(listed) | {"structuredContent": listed}
     kept = within_thread(result, tools["list_messages"], key)
