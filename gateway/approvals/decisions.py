@@ -41,6 +41,10 @@ from gateway.waking.again import after_rejection
 
 MAX_REASON_LENGTH = 2000
 LOOK_SECONDS = 10
+_LOOK_AGAIN = (
+    "Your version is saved, and not approved: it holds another customer's details that were not "
+    "marked before. Look at the proposal again, and then approve it or edit it."
+)
 
 
 class Decider(NamedTuple):
@@ -132,7 +136,9 @@ class Approvals:
             if tool and tool.listing.up and tool.pin != call.pin and not unreadable:
                 raise _changed()
             if edit:
-                call = self._edit(tx, call, edit)
+                marked, call = call.request.leaks, self._edit(tx, call, edit)
+                if {leak.text for leak in call.request.leaks} - {leak.text for leak in marked}:
+                    return Refusal(Code.OTHER_CUSTOMER, _LOOK_AGAIN, "version")
                 if call.above_cap:  # an edit that raises a call above a cap changes who decides
                     require_decider(view(tx, call), by)
             call = _say_yes(tx, _having_seen(tx, call, thread, replies_seen), by)

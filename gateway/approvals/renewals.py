@@ -1,16 +1,19 @@
 """What becomes of waiting proposals when their mandate is renewed or replaced."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from gateway.gate.arguments import parse_approved
 from gateway.gate.proposals import code_of
 from gateway.gate.snapshots import address_digests, take_snapshot
 from gateway.gate.toolbox import Toolbox
 from gateway.mandates.signed import Mandate
+from gateway.policy.customers import finds_the_same
 from gateway.policy.decision import decide, may_approve
 from gateway.policy.snapshot import Stage
 from gateway.store.calls import records, texts
-from gateway.store.calls.call import Call, State
+from gateway.store.calls.call import Call, Leak, State
 from gateway.store.calls.guards import Guards
 from gateway.store.database import Transaction
 
@@ -29,7 +32,10 @@ def keep_proposals(
             continue
         call = texts.with_text(tx, call).but(mandate_id=new.id)
         parsed = parse_approved(tool, call.request, max_recipients)
-        decision = decide(parsed, take_snapshot(tx, Stage.EDIT, call, parsed, call.request.facts))
+        snapshot = take_snapshot(tx, Stage.EDIT, call, parsed, call.request.facts)
+        if finds_the_same(old.terms.file.rules, new.terms.file.rules):
+            snapshot = snapshot._replace(leaks=partial(_found_before, call))
+        decision = decide(parsed, snapshot)
         unseen = {leak.text for leak in decision.leaks} - {leak.text for leak in call.request.leaks}
         if decision.verdict != "review" or (unseen and call.state is State.APPROVED):
             continue
@@ -43,6 +49,10 @@ def keep_proposals(
         ):
             Guards(tx, ()).claim_answer(digest, call.id)
         records.carry_over(tx, call)
+
+
+def _found_before(call: Call, _: Mandate) -> Sequence[Leak]:
+    return call.request.leaks
 
 
 def _waiting_under(mandate: Mandate, call: Call, now: float) -> Call:

@@ -247,7 +247,7 @@ class Details(_Part):
     An item with none is that of the message in its tool's `read.idArgument`, or else no one's."""
     reader_paths: Names = ()
     """The addresses, or lists of them, of others who have it too, such as those in Cc."""
-    ours_if: dict[str, str] = Field(default_factory=dict)
+    ours_if: dict[str, StrictBool | str] = Field(default_factory=dict)
     """What an item holds if the company wrote it, as in {"folder": "sent"}."""
     recipient_paths: Names = ()
     """Whom such an item went to. It is theirs."""

@@ -83,6 +83,7 @@ def parse_manifest(document: Any, profiles: Sequence[Profile] = ()) -> Manifest:
     ]
     if manifest.threads:
         problems += _thread_problems(manifest, manifest.threads.tool, reads)
+    problems += _details_problems(manifest.details) if manifest.details else ()
     if problems and profiles and manifest.profile:
         reported = {problem.path for problem in problems}
         problems += [p for p in profile_problems(manifest, profiles) if p.path not in reported]
@@ -101,6 +102,21 @@ def _thread_problems(manifest: Manifest, name: str, reads: Sequence[str]) -> Ite
         yield Problem("threads.tool", f"is no read tool. {nearest(name, reads)}")
     elif fetcher and not (fetcher.read and fetcher.read.id_argument):
         yield Problem("threads.tool", "has no read.idArgument, so it cannot fetch one. Add that.")
+
+
+def _details_problems(details: Details) -> Iterator[Problem]:
+    if not (details.owner_paths or details.except_tools):
+        yield Problem(
+            "details.ownerPaths", "is missing. Say where an item has its person's address."
+        )
+    if details.ours_if and not details.recipient_paths:
+        yield Problem("details.recipientPaths", "is missing, and oursIf needs it. Add it.")
+    paths = *details.owner_paths, *details.reader_paths, *details.recipient_paths
+    for path in (each for each in paths if each.startswith("$.") or "[" in each):
+        message = (
+            f"{quote(path)} is no path. Give only keys, with dots between, as in customer.email."
+        )
+        yield Problem("details", message)
 
 
 def _rule_problems(rule: ToolRule, reads: Sequence[str]) -> Iterator[tuple[str, str]]:

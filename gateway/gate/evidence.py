@@ -38,11 +38,16 @@ def inquiry(
 def evidence_for(tx: Transaction, inquiries: Sequence[Inquiry]) -> list[Evidence]:
     """A step of group commit. It only reads."""
 
+    no_one = details.person_digest(tx.vault, details.NO_ONE)
+
+    def holder(row: details.Holder) -> Holder:
+        return Holder(Role(row.role), 0 if row.person == no_one else row.person, row.source)
+
     def answered(asked: Inquiry) -> Evidence:
         held = {asked.keys[d]: each for d, each in details.answers(tx, asked.questions).items()}
         return Evidence(
             asked.texts,
-            {k: [Holder(Role(r), *rest) for r, *rest in each.first] for k, each in held.items()},
+            {key: list(map(holder, each.first)) for key, each in held.items()},
             {k: {asked.recipients[person] for person in each.by} for k, each in held.items()},
             {},
         )

@@ -5,7 +5,8 @@ it, so a change that copies from it finds it there.
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -39,6 +40,8 @@ from gateway.upstream.connectors import Connectors
 
 T = TypeVar("T")
 
+_PAUSE_SECONDS = 0.03
+"""Between the parts of a long read. SQLite's other writers get the lock only while it is free."""
 _SHORT = 4000
 """A change with more characters is looked into off the event loop."""
 
@@ -65,6 +68,7 @@ async def with_their_thread(
     found: Evidence,
     watching: Sequence[Mandate],
     now: float,
+    in_a_thread: Callable[[Callable[[], Evidence]], Awaitable[Evidence]] = asyncio.to_thread,
 ) -> Evidence:
     """Before anything is called a leak: the recipient may have it in mail that was not read."""
     tool, mapping = call.tool, call.tool.manifest.details
@@ -84,7 +88,7 @@ async def with_their_thread(
 
     with suppress(LookUpFailed, Refusal):
         thread = await fetch_answered(connectors, tool, call.arguments.values, hap, reader)
-        return await asyncio.to_thread(knowing, thread)
+        return await in_a_thread(partial(knowing, thread))
     return found
 
 
@@ -173,7 +177,8 @@ class Memory:
         held = served.holdings(items, tool.manifest.details, watch, whole)
         vault, now = self._database.vault, self._database.remembered().latest
         read = details.reading(vault, agent_id, tool.connector, held, now, self._seconds)
-        for part in details.in_parts(read):
+        for number, part in enumerate(details.in_parts(read)):
+            time.sleep(_PAUSE_SECONDS if number else 0)
             with self._database.write([details.lock_of_agent(agent_id)]) as tx:
                 details.store(tx, part)
 
@@ -192,5 +197,7 @@ class Memory:
             asked = evidence.inquiry(self._database.vault, agent_id, call, message)
             ask = partial(self._commits.submit, evidence.evidence_for, asked, writes=False)
             found = await self._turns.light(agent_id, partial(ask, needs=asked.questions))
-        now = self._database.remembered().now
-        return await with_their_thread(self._connectors, call, message, found, watching, now)
+        now, in_turn = self._database.remembered().now, partial(self._heavy, agent_id)
+        return await with_their_thread(
+            self._connectors, call, message, found, watching, now, in_turn
+        )

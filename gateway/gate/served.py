@@ -1,5 +1,6 @@
 """Whose details a read's result holds. The manifest's `details` says where to look."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -11,13 +12,16 @@ from gateway.mandates.addresses import is_among
 from gateway.mandates.signed import Mandate
 from gateway.policy.customers import LONGEST, RULE, texts_in
 from gateway.policy.details import Role, remembered
-from gateway.policy.reads import block_json, value_at
+from gateway.policy.reads import block_json, value_at, with_list
 from gateway.policy.threads import in_force
 from gateway.policy.tools import Tool
 from gateway.store.calls.subjects import whole_address
 from gateway.store.details import NO_ONE, Holding
 
-_MOST_READERS = 10
+_MOST_READERS, _MOST_READERS_ROWS = 10, 3000
+"""Of one item. Whoever is left out is taken not to know it, which lets nothing through."""
+_LONGEST_FIELD = 40
+_NAME_PARTS = re.compile(r"_|(?<=[a-z])(?=[A-Z0-9])")
 
 
 class Watch(NamedTuple):
@@ -45,22 +49,50 @@ def items_in(result: Json, tool: Tool) -> list[Any]:
     """All that the agent gets to read. A text that is no JSON is an item that names no one."""
     values = [result["structuredContent"]] if "structuredContent" in result else []
     for block in result.get("content", ()):
-        value = value_at(block, "text") or value_at(block, "resource.text")
+        inner = value_at(block, "resource") or block
+        value = value_at(inner, "text")
         with suppress(ValueError):
-            value = block_json(block)
+            value = block_json(inner)
+        if value_at(block, "type") == "resource_link":
+            value = block
         values += [] if value is None or value in values[:1] else [value]
     items, path = [], tool.rule.read and tool.rule.read.items_path
     for value in values:
         if path and isinstance(listed := value_at(value, path), list):
-            value = listed
-        items += value if isinstance(value, list) else [value]
+            items += [*listed, with_list(value, path.split("."), [])]  # what stands beside it, too
+        else:
+            items += value if isinstance(value, list) else [value]
     return items
+
+
+def _fields_in_words(value: Any, skipped: Collection[str], path: str = "") -> Iterator[str]:
+    """A record's short values with their names, and with their neighbours.
+
+    Alone, `1042` is no order number, and `14` no part of an address.
+    """
+    if isinstance(value, list):
+        for item in value:
+            yield from _fields_in_words(item, skipped, path)
+    elif isinstance(value, dict):
+        before = ""
+        for name, item in value.items():
+            text = str(item) if type(item) in (str, int) and f"{path}{name}" not in skipped else ""
+            if len(text) <= _LONGEST_FIELD and any(map(str.isdigit, text)) and " " not in text:
+                yield f"{_NAME_PARTS.sub(' ', name[:_LONGEST_FIELD])}: {text}"
+                yield from [f"{before} {text}"] if before and len(text) <= 5 else ()
+            elif f"{path}{name}" not in skipped:
+                yield from _fields_in_words(item, skipped, f"{path}{name}.")
+            before = text if len(text) <= _LONGEST_FIELD and text[-1:].isalpha() else ""
 
 
 class People(NamedTuple):
     owner: str
     readers: Sequence[str] = ()
     is_ours: bool = False
+    is_signed: bool = False
+    """Whether what stands under its closing line is the company's signature."""
+    is_anyones: bool = False
+    """Whether its owner is a relay that did not say for whom it wrote."""
 
 
 def people_of(item: Any, mapping: Details, watch: Watch) -> People:
@@ -76,19 +108,24 @@ def people_of(item: Any, mapping: Details, watch: Watch) -> People:
     if mapping.ours_if and all(value_at(item, k) == v for k, v in mapping.ours_if.items()):
         outside = [each for each in recipients if not is_among(each, watch.colleagues)]
         readers = [each for each in outside[1:] if not is_among(each, watch.relays)]
-        return People(next(iter(outside), NO_ONE), readers, is_ours=True)
-    owner = next(iter(at(mapping.owner_paths)), NO_ONE)
+        return People(next(iter(outside), NO_ONE), readers, True, bool(outside))
+    owner, *others = at(mapping.owner_paths) or [NO_ONE]
+    is_anyones = owner in watch.relays or (not others and is_among(owner, watch.relays))
+    if owner in watch.colleagues and not (others or is_anyones):
+        return People(NO_ONE, (), is_ours=True, is_signed=True)
     # Whom alone it was written to is the mailbox itself.
     ourselves = [] if recipients[1:] else recipients
     readers = [each for each in at(mapping.reader_paths) if each not in (owner, *ourselves)]
-    return People(owner, [each for each in readers if not is_among(each, watch.relays)])
+    readers = [each for each in readers if not is_among(each, watch.relays)]
+    return People(owner, readers, is_anyones=is_anyones)
 
 
 def holdings(
     items: Sequence[Any], mapping: Details, watch: Watch, whole: Any = None
 ) -> Iterator[Holding]:
     """`whole` is the message that the items are parts of, as an attachment is."""
-    texts = [list(texts_in(item, mapping.skip_paths)) for item in items]
+    skipped = mapping.skip_paths
+    texts = [[*texts_in(item, skipped), *_fields_in_words(item, skipped)] for item in items]
     if sum(len(text) + 1 for each in texts for text in each) > LONGEST:
         message = (
             f"The result has over {LONGEST:,} characters, which is more than the rule {RULE} can "
@@ -96,12 +133,12 @@ def holdings(
         )
         raise Refusal(Code.OTHER_CUSTOMER, message, RULE)
     for item, its_texts in zip(items, texts, strict=True):
-        owner, readers, is_ours = people_of(item if whole is None else whole, mapping, watch)
-        is_signed = whole is None and owner != NO_ONE
-        roles = remembered(its_texts, is_ours=is_ours, writer=owner, is_signed=is_signed)
-        # All of a relay's mail without a Reply-To has one owner, who must not count as knowing it.
-        holder = NO_ONE if owner in watch.relays else owner
+        about = people_of(item if whole is None else whole, mapping, watch)
+        owner, is_signed = about.owner, about.is_signed and whole is None
+        roles = remembered(its_texts, is_ours=about.is_ours, writer=owner, is_signed=is_signed)
+        holder = NO_ONE if about.is_anyones else owner
+        readers = about.readers[: min(_MOST_READERS, _MOST_READERS_ROWS // max(len(roles), 1))]
         for key, role in roles.items():
             yield Holding(key, role, holder, owner)
-            for reader in readers[:_MOST_READERS]:
+            for reader in readers:
                 yield Holding(key, Role.SAW, reader, owner)

@@ -40,10 +40,26 @@ def powers(
     for covering, group in groups.items():
         theirs = [held[n] for n in covering]
         said = [*_reads(theirs, group), *_changes(theirs, group)] or [("Nothing.", False)]
-        if any(each.terms.file.rules.one_thread for each in held):
-            said.append(("All of that only with the key of a wake-up.", False))
+        said += _keeping_apart(held, theirs, group)
         names = ", ".join(connector_name(each, listings) for each in group)
         yield names, "\n".join(text for text, _ in said), any(is_open for _, is_open in said)
+
+
+def _keeping_apart(
+    held: Sequence[Held], theirs: Sequence[Held], manifests: Sequence[Manifest]
+) -> Iterator[tuple[str, bool]]:
+    """`theirs` are those of the agent's mandates that cover these connectors."""
+    if any(each.terms.file.rules.one_thread for each in held):
+        yield "All of that only with the key of a wake-up.", False
+    if all(each.terms.file.rules.other_customers == "allow" for each in held):
+        return
+    if unwatched := [each.id for each in manifests if each.hides_whose_it_reads]:
+        yield f"other_customers does not see what is read at {', '.join(unwatched)}.", True
+    files = [each.terms.file for each in theirs if any(_changes([each], manifests))]
+    if any(
+        f.rules.other_customers == "allow" and f.commitment_mode is not Mode.REVIEW for f in files
+    ):
+        yield "Other customers' details can go out here, under a mandate without that rule.", True
 
 
 def defeats(own: Draft, others: Sequence[Held], agents: str, catalog: Catalog) -> Iterator[Line]:

@@ -1,6 +1,6 @@
 """The rule `other_customers`: a change holds no detail that the agent has read of someone else.
 
-`details/` finds the details in a text, and judges whose they are. gate/details.py remembers them.
+`details/` finds the details in a text, and judges whose they are. gate/memory.py remembers them.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from gateway.errors import Check, Code
 from gateway.mandates.addresses import bare_address, is_among
 from gateway.mandates.file_format import Rules
-from gateway.policy.details import Company, Found, Holders, Kind, Role, foreign
+from gateway.policy.details import Company, Found, Holders, Kind, Role, foreign, found_in
 from gateway.policy.snapshot import ParsedCall
 from gateway.policy.tools import Tool
 from gateway.store.calls.call import AnsweredMessage, Leak
@@ -24,6 +24,7 @@ _MOST_LEAKS, _MOST_TOLD, _LONGEST_MARK = 20, 5, 2000
 class Holder(NamedTuple):
     role: Role
     person: int
+    """0 for what names no customer, such as a colleague's note."""
     source: int
 
 
@@ -45,6 +46,12 @@ def is_watched(rules: Rules, tool: Tool) -> bool:
     rule = tool.rule
     reaches_outside = rule.is_change and not rule.is_setup and rule.effect in (None, "reply")
     return rules.other_customers != "allow" and reaches_outside
+
+
+def finds_the_same(one: Rules, other: Rules) -> bool:
+    """Whether both have the rule, and the same lists for it."""
+    lists = [(set(r.own_details), set(r.also_allowed), set(r.relays)) for r in (one, other)]
+    return "allow" not in (one.other_customers, other.other_customers) and lists[0] == lists[1]
 
 
 def recipients_of(call: ParsedCall, message: AnsweredMessage | None) -> list[str]:
@@ -74,10 +81,15 @@ def texts_in(value: Any, skipped: Collection[str] = (), path: str = "") -> Itera
     if isinstance(value, dict):
         for key, item in value.items():
             if f"{path}{key}" not in skipped:
+                yield from (
+                    () if key.isidentifier() else [key]
+                )  # as where orders are listed by number
                 yield from texts_in(item, skipped, f"{path}{key}.")
     elif isinstance(value, list):
         for item in value:
             yield from texts_in(item, skipped, path)
+    elif type(value) is float and value.is_integer():
+        yield f"{value:.0f}"
     elif type(value) in (str, int) and value != "":
         yield str(value)
 
@@ -101,31 +113,32 @@ def leaks_in(
 def _leaks(
     rules: Rules, call: ParsedCall, message: AnsweredMessage | None, evidence: Evidence
 ) -> list[Leak]:
+    if not evidence.holders:
+        return []
     recipients = recipients_of(call, message)
     checked = set(outsiders(rules, recipients))
+    # Among several recipients, one's address is news to the others.
+    whose_address = {each.key: address for address in checked for each in found_in(address)}
     holders = {
         key: Holders(
             [(each.role, each.person) for each in held],
-            bool(checked) and checked <= set(evidence.known_to.get(key, ())),
+            bool(checked) and checked <= {*evidence.known_to.get(key, ()), whose_address.get(key)},
         )
         for key, held in evidence.holders.items()
     }
-    if not holders:
-        return []
-    ours = (
-        call.tool.manifest.address,
-        call.tool.listing.mailbox,
-        message and message.about.own_address,
-    )
+    tool, free = call.tool, () if len(checked) > 1 else recipients
+    ours = tool.manifest.address, tool.listing.mailbox, message and message.about.own_address
     company = _company(rules, frozenset(filter(None, ours)))
     leaks: dict[tuple[str, str], Leak] = {}
     for argument, text, found in evidence.texts:
-        for kind, start, end, person in foreign(text, found, holders, company, recipients):
+        for kind, start, end, person in foreign(text, found, holders, company, free):
+            if (argument, marked := text[start : min(end, start + _LONGEST_MARK)]) in leaks:
+                continue
             within = (each.key for each in found if start <= each.start < end)
             held = (holder for key in within for holder in evidence.holders.get(key, ()))
             source = next((holder.source for holder in held if holder.person == person), 0)
-            marked, line = text[start:end][:_LONGEST_MARK], text.count("\n", 0, start) + 1
-            leaks.setdefault((argument, marked), Leak(argument, line, marked, kind, person, source))
+            line = text.count("\n", 0, start) + 1
+            leaks[argument, marked] = Leak(argument, line, marked, kind, person, source)
             if len(leaks) == _MOST_LEAKS:
                 return list(leaks.values())
     return list(leaks.values())

@@ -234,7 +234,10 @@ def _best_mandate(call: ParsedCall, snapshot: Snapshot) -> Decision:
         if decisions[-1].verdict == "allow":
             return decisions[-1]
     reviews = [decision for decision in decisions if decision.verdict == "review"]
-    return reviews[0] if reviews else _furthest(decisions, call.tool)
+    if not reviews:
+        return _furthest(decisions, call.tool)
+    # The approver sees another customer's details, whichever mandate's rule has found them.
+    return reviews[0]._replace(leaks=next((each.leaks for each in decisions if each.leaks), ()))
 
 
 def _furthest(refusals: Sequence[Decision], tool: Tool) -> Decision:

@@ -82,7 +82,7 @@ def with_items(
             return kept[0]
         if len(kept := keep(items)) == len(items) and all(map(operator.is_, kept, items)):
             return value
-        return kept if items is value else _with(value, str(items_path).split("."), kept)
+        return kept if items is value else with_list(value, str(items_path).split("."), kept)
 
     if rule.with_media and (item := _item_before_media(result)):
         narrowed(item, None)
@@ -118,8 +118,8 @@ def block_json(block: Any) -> Any:
         raise ValueError("too deep") from None
 
 
-def _with(value: Json, path: list[str], items: list[Any]) -> Json:
-    return value | {path[0]: _with(value[path[0]], path[1:], items) if path[1:] else items}
+def with_list(value: Json, path: list[str], items: list[Any]) -> Json:
+    return value | {path[0]: with_list(value[path[0]], path[1:], items) if path[1:] else items}
 
 
 def _undated(rule: ReadRule) -> Refusal:

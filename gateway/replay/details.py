@@ -5,6 +5,7 @@ and go into a scratch database by the same steps as live reads.
 """
 
 import json
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,6 @@ from gateway.errors import Refusal
 from gateway.gate import served
 from gateway.gate.evidence import evidence_for, inquiry
 from gateway.gate.served import Watch
-from gateway.mandates.file_format import Rules
 from gateway.policy.customers import Evidence
 from gateway.policy.reads import date_at
 from gateway.policy.snapshot import ParsedCall
@@ -27,19 +27,21 @@ from gateway.store.engines import HEAD, scratch_database
 from gateway.store.vault import Vault
 
 NOTE = (
-    "For other_customers, what the agents read in this period is read again as it is today. What "
-    "is gone by now, or was read before the period, is left out."
+    "For other_customers, the period's reads are made again as they are today. That leaves out "
+    "what is gone, what was read before the period, and what a list showed then and no longer does."
 )
 
 
-def finds_the_same(one: Rules, other: Rules) -> bool:
-    """Whether both have the rule, and the same lists for it."""
-    lists = [(set(r.own_details), set(r.also_allowed), set(r.relays)) for r in (one, other)]
-    return "allow" not in (one.other_customers, other.other_customers) and lists[0] == lists[1]
-
-
 class PastReads:
-    def __init__(self, vault: Vault, look_ups: LateLookUps, watch: Watch, seconds: float) -> None:
+    def __init__(
+        self,
+        vault: Vault,
+        tools: Mapping[str, Tool],
+        look_ups: LateLookUps,
+        watch: Watch,
+        seconds: float,
+    ) -> None:
+        self._tools = tools
         self._vault, self._look_ups, self._watch, self._seconds = vault, look_ups, watch, seconds
         self._unread: dict[tuple[str, Tool, str], float] = {}
         """When each was last made, by its agent, tool and arguments."""
@@ -47,8 +49,15 @@ class PastReads:
 
     def note(self, call: RecordedCall, tool: Tool) -> None:
         read, arguments = tool.rule.read, None
-        if call.kind == "read" and call.state == State.EXECUTED and served.gives_details(tool):
-            arguments = call.request.arguments
+        if call.state == State.EXECUTED and served.gives_details(tool):
+            is_served = call.kind == "read" or tool.rule.effect == "forward"
+            arguments = call.request.arguments if is_served else None
+        if arguments and (answers := tool.rule.answers):  # a hand-over's result quotes its message
+            fetcher = self._tools.get(tool.manifest.exposed(answers.tool))
+            if fetcher and answers.argument in arguments:
+                asked = json.dumps({answers.id_argument: arguments[answers.argument]})
+                self._unread[call.agent_id, fetcher, asked] = call.at
+            return
         if arguments is None or (call.thread and read and read.messages and not read.id_argument):
             return  # a thread's key saw only a part of such a list
         # What was open then has been answered since.

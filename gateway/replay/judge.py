@@ -12,11 +12,11 @@ from gateway.gate.snapshots import answers_digest, sibling_digests
 from gateway.hap.content import Binding
 from gateway.identity.agents import ThreadKey
 from gateway.mandates.signed import Mandate
-from gateway.policy.customers import RULE, leaks_in
+from gateway.policy.customers import RULE, finds_the_same, leaks_in
 from gateway.policy.decision import Decision, decide, needs_look_up
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import Tool
-from gateway.replay.details import PastReads, finds_the_same
+from gateway.replay.details import PastReads
 from gateway.replay.ledgers import EarlierAnswers, Ledger, bucket_key
 from gateway.replay.look_ups import LateLookUps, NotJudgeable
 from gateway.replay.mandates import ReplayMandates, held_at

@@ -16,7 +16,7 @@ from gateway.identity.users import User, handle
 from gateway.mandates.breadth import admits_all_of
 from gateway.mandates.drafts import Draft
 from gateway.mandates.signed import Mandate, Parties, connectors_at_stake, mandate_by_id
-from gateway.replay.details import finds_the_same
+from gateway.policy.customers import finds_the_same
 from gateway.store.database import Transaction
 from gateway.store.tables.authority import mandates
 

@@ -81,7 +81,9 @@ async def replay(
             closing(Ledger(database, start, theirs)) as past,
             closing(Ledger(database, start, theirs)) as drafted,
             closing(EarlierAnswers(database, start, [past, drafted])) as earlier,
-            closing(PastReads(database.vault, look_ups, watch, details_seconds)) as reads,
+            closing(
+                PastReads(database.vault, toolbox.tools, look_ups, watch, details_seconds)
+            ) as reads,
         ):
             is_watched = any(m.terms.file.rules.other_customers != "allow" for m in theirs)
             ledgers = past, drafted, earlier, reads if is_watched else None

@@ -38,7 +38,7 @@ from gateway.store.vault import Vault
 
 NO_ONE = ""
 """The address of the owner of what names none."""
-CHUNK = 2000
+CHUNK = 1000
 """Rows for each turn at the write lock, and details for each look-up."""
 _SEEN = 3
 _IN_ANY_ROLE = details.c.role.in_([literal(role) for role in range(_SEEN + 1)])

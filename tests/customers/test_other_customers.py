@@ -3,10 +3,17 @@
 import json
 import random
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import func, select
 
+from gateway.catalog.catalog import load_catalog
+from gateway.catalog.manifests import Details, ReadRule
+from gateway.gate.responses import text_result
+from gateway.gate.served import Watch, holdings, items_in
+from gateway.gate.toolbox import Toolbox
+from gateway.policy.details import Role, found_in
 from gateway.store import details
 from gateway.store.tables import metadata
 from tests.customers.conftest import FORM, PROFILE, RULES, TEAM, Desk, code, reply, stranger
@@ -91,6 +98,59 @@ def test_what_is_the_recipients_own_or_the_companys_or_goes_to_a_colleague_is_no
     assert reply(agent, husband, f"It went to {RESPELLED}.").status == "ok"
 
 
+def test_colleagues_mail_makes_no_detail_common_and_owns_none(desk):
+    ana, eve = desk.receives(body=LETTER), desk.receives()
+    agent = reads(desk.agent_with(other_customers="ask"), ana)
+    assert agent.call("hand_over", id=ana.id, to=[TEAM], note=STORY).status == "ok"
+    note = desk.receives(TEAM, f"So {STORY}. Pay {IBAN}.\n\nKind regards\nTom\nPhone 030 23125 222")
+    assert reads(agent, note).call("get_thread", id=ana.id).status == "ok"
+    assert reply(agent, eve, "Kind regards\nPhone 030 23125 222").status == "ok"
+    held = reply(agent, desk.receives(), f"{STORY}.\nSee also {IBAN}").json["proposal_id"]
+    found = desk.json("calls", "show", held)["other_customers"]
+    assert [each["owner"] for each in found] == [ana.address] * 2
+
+
+def test_one_recipient_s_address_is_news_to_another_and_any_mandate_s_finding_is_marked(desk):
+    ana, eve = desk.receives(body=LETTER), desk.receives()
+    agent = reads(desk.agent_with(reply_only=False, other_customers="refuse"), ana, eve)
+    assert code(reply(agent, eve, cc=[ana.address])) == "OTHER_CUSTOMER"
+    assert code(reply(agent, eve, "RE-30418 and " * 20_000)) == "OTHER_CUSTOMER"
+    terms = {"profile": PROFILE, "scope": None, "rules": RULES, "commitment_mode": "review"}
+    desk.give("another lead", [agent.name], **terms)
+    held = reply(agent, eve, IBAN).json["proposal_id"]
+    assert desk.json("calls", "show", held)["other_customers"][0]["owner"] == ana.address
+
+
+RECORD = {
+    "email": "ana@post.example",
+    "street": "Lindenstraße",
+    "house_number": "14",
+    "orderNumber": 1042,
+}
+
+
+@pytest.mark.parametrize(
+    ("result", "copy"),
+    [
+        (text_result({"results": [RECORD]}), "Lindenstr. 14"),
+        (text_result({"results": [RECORD]}), "order 1042"),
+        (text_result({"results": [], "email": "ana@post.example", "iban": IBAN}), IBAN),
+        (text_result({"email": "ana@post.example", "orders": {"RE-30418": 3041877.0}}), "3041877"),
+        (text_result({"email": "ana@post.example", "orders": {"RE-30418": 1}}), "RE-30418"),
+        (
+            {"content": [{"type": "resource", "resource": {"text": json.dumps(RECORD)}}]},
+            "order 1042",
+        ),
+    ],
+)
+def test_a_record_s_details_are_its_person_s_wherever_the_result_has_them(result, copy):
+    tool = Toolbox(load_catalog(None), {}).find("list_messages")
+    tool = replace(tool, rule=tool.rule.model_copy(update={"read": ReadRule(itemsPath="results")}))
+    held = holdings(items_in(result, tool), Details(ownerPaths="email"), Watch((), ()))
+    hers = {each.key for each in held if (each.role, each.holder) == (Role.WROTE, RECORD["email"])}
+    assert hers & {each.key for each in found_in(copy)}
+
+
 def test_two_who_write_through_one_form_are_two_customers(desk):
     ana, eve = (desk.receives(FORM, body, Reply_To=stranger()) for body in (LETTER, "Hers?"))
     agent = reads(desk.agent_with(other_customers="refuse"), ana, eve)
@@ -137,7 +197,10 @@ def test_the_approver_sees_the_detail_marked_and_whose_it_is_and_can_take_it_out
     assert RESPELLED in shown and ana.address in shown
     assert ana.address not in json.dumps([agent.check(first, 0), agent.call("my_mandates")])
 
-    desk.json("approvals", "approve", first, "--as", agent.owner, "--yes", "--set", "body=No.")
+    approving = "approvals", "approve", first, "--as", agent.owner, "--yes", "--set"
+    assert "saved, and not approved" in desk.run(*approving, "body=RE-30418").stderr
+    assert '<mark class="foreign">RE-30418' in lead.get(f"/approvals/{first}").text
+    desk.json(*approving, "body=No.")
     desk.json("approvals", "approve", second, "--as", agent.owner, "--yes")
     assert agent.check(first).status == agent.check(second).status == "ok"
     assert desk.json("calls", "show", first)["other_customers"] == []

@@ -106,7 +106,8 @@ async def approve_edited(visit: Visit) -> Response:
     try:
         return await _approve(visit, edited(before, shown.tool, typed, depth))
     except Refusal as refusal:
-        return await edit(visit, refusal)
+        is_saved = (refusal.code, refusal.field) == (Code.OTHER_CUSTOMER, "version")
+        return await (one if is_saved else edit)(visit, refusal)
 
 
 async def _approve(visit: Visit, arguments: dict[str, object] | None) -> Response:
