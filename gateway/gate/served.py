@@ -93,6 +93,8 @@ class People(NamedTuple):
     """Whether what stands under its closing line is the company's signature."""
     is_anyones: bool = False
     """Whether its owner is a relay that did not say for whom it wrote."""
+    mailbox: str = ""
+    """The company's own address in it."""
 
 
 def people_of(item: Any, mapping: Details, watch: Watch) -> People:
@@ -108,16 +110,17 @@ def people_of(item: Any, mapping: Details, watch: Watch) -> People:
     if mapping.ours_if and all(value_at(item, k) == v for k, v in mapping.ours_if.items()):
         outside = [each for each in recipients if not is_among(each, watch.colleagues)]
         readers = [each for each in outside[1:] if not is_among(each, watch.relays)]
-        return People(next(iter(outside), NO_ONE), readers, True, bool(outside))
+        sender = next(iter(at(mapping.owner_paths)), "")
+        return People(next(iter(outside), NO_ONE), readers, True, bool(outside), mailbox=sender)
     owner, *others = at(mapping.owner_paths) or [NO_ONE]
     is_anyones = owner in watch.relays or (not others and is_among(owner, watch.relays))
     if owner in watch.colleagues and not (others or is_anyones):
-        return People(NO_ONE, (), is_ours=True, is_signed=True)
+        return People(NO_ONE, (), is_ours=True, is_signed=True, mailbox=owner)
     # Whom alone it was written to is the mailbox itself.
     ourselves = [] if recipients[1:] else recipients
     readers = [each for each in at(mapping.reader_paths) if each not in (owner, *ourselves)]
     readers = [each for each in readers if not is_among(each, watch.relays)]
-    return People(owner, readers, is_anyones=is_anyones)
+    return People(owner, readers, is_anyones=is_anyones, mailbox=next(iter(recipients), ""))
 
 
 def holdings(
@@ -135,7 +138,13 @@ def holdings(
     for item, its_texts in zip(items, texts, strict=True):
         about = people_of(item if whole is None else whole, mapping, watch)
         owner, is_signed = about.owner, about.is_signed and whole is None
-        roles = remembered(its_texts, is_ours=about.is_ours, writer=owner, is_signed=is_signed)
+        roles = remembered(
+            its_texts,
+            is_ours=about.is_ours,
+            writer=owner,
+            is_signed=is_signed,
+            mailbox=about.mailbox,
+        )
         holder = NO_ONE if about.is_anyones else owner
         readers = about.readers[: min(_MOST_READERS, _MOST_READERS_ROWS // max(len(roles), 1))]
         for key, role in roles.items():

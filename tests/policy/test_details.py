@@ -207,7 +207,6 @@ def test_what_anyone_might_write_is_no_detail(text):
         ("Lindenstraße 12", "Lindenstraße 14"),
         ("42 Elm Street", "42 Elm Road"),
         ("order 1299", "That is 1299 € or 1,299.00"),
-        ("order 48213", "Article 48213 is in stock."),
         ("order 9741", "the card ending in 9741"),
         ("040 66969 731", "040 66969 500"),
         ("RE-2026-0042", "RE-2026-0043 and AB-2025-0042"),

@@ -6,13 +6,15 @@ from gateway.policy.details import Company, Holders, foreign, found_in, remember
 
 NUMBER = "0171 2345678"
 LANDLINE = "0221 4710 382"
+MAILBOX = "help@lanternhall.test"
 STREET = "12 Elm Street"
 IBAN = "DE89 3704 0044 0532 0130 00"
 
 
 def is_stopped(copied, read="{}", *, is_ours=False, ana="ana@post.test", is_signed=True):
     """Whether a reply to Ben may not hold what stands in the gap of a mail from Ana, or to her."""
-    roles = remembered([read.format(copied)], is_ours=is_ours, writer=ana, is_signed=is_signed)
+    texts = [read.format(copied)]
+    roles = remembered(texts, is_ours=is_ours, writer=ana, is_signed=is_signed, mailbox=MAILBOX)
     holders = {key: Holders([(role, 1)], False) for key, role in roles.items()}
     return bool(foreign(copied, found_in(copied), holders, Company([], []), ["ben@post.test"]))
 
@@ -345,8 +347,10 @@ def test_the_number_of_an_article_is_nobodys(number, read, is_hers):
 
 
 @pytest.mark.parametrize("label", ["SKU", "Artikel", "error"])
-@pytest.mark.parametrize("detail", [IBAN, NUMBER, "+49 171 2345678", "4111 1111 1111 1112"])
-def test_calling_her_long_number_an_article_in_a_reply_does_not_hide_it(label, detail):
+@pytest.mark.parametrize(
+    "detail", [IBAN, NUMBER, "+49 171 2345678", "4111 1111 1111 1112", "48213"]
+)
+def test_calling_her_number_an_article_in_a_reply_does_not_hide_it(label, detail):
     holders = {k: Holders([(r, 1)], False) for k, r in remembered([detail], is_ours=False).items()}
     reply = f"{label} {detail}"
     assert foreign(reply, found_in(reply), holders, Company([], []), [])
@@ -414,3 +418,114 @@ def test_an_invoice_of_her_own_firm_is_hers(detail):
 )
 def test_an_account_in_an_attachment_is_hers_unless_a_firm_is_paid_there(read, is_hers):
     assert is_stopped(IBAN, read, is_signed=False) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("detail", "read", "is_hers"),
+    [
+        (STREET, "I posted it to Lantern Hall Ltd, {}.", False),
+        (STREET, "Lantern Hall Box Office\n{}", False),
+        (LANDLINE, "Lantern Hall, 3 Mill Lane, Leeds LS1 4AP, Tel. {}", False),
+        ("7700315524", "Remit it to LanternHall Inc., routing 011000992, account {}.", False),
+        ("7700315524", "It is about Lantern Hall, account {}.", True),
+        (STREET, "Dear Lantern Hall,\n{} is the new address.", True),
+        (STREET, "Lantern Hall, Ana Roth, {}", True),
+        (STREET, "Lantern Hall Delivery Address\n{}", True),
+        (STREET, "The tickets from Lantern Hall never came to {}.", True),
+        (LANDLINE, "Meine Lantern Hall Rufnummer, {}", True),
+        ("07700 900771", "It is for Lantern Hall, {}", True),
+    ],
+)
+@pytest.mark.parametrize("is_ours", [False, True])
+def test_what_follows_the_companys_name_is_not_hers(detail, read, is_hers, is_ours):
+    assert is_stopped(detail, read, is_ours=is_ours) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("detail", "read", "is_hers"),
+    [
+        ("Feldgasse 4", "Lantern Hall Verleih, Haus Nord, {}\nMietvertrag", False),
+        (LANDLINE, "Lantern Hall payment form\nName: Ana Roth\nFax to {}", False),
+        (LANDLINE, "LANTERN HALL INVOICE\nTotal £9.00\nGroups team {}", False),
+        (STREET, "LANTERN HALL - DELIVERY SLIP\nDistribution Centre: {}", False),
+        ("143/815/08154", "Lantern Hall\nRechnung\nSteuernummer {}", False),
+        (SMALL_PRINT, "Lantern Hall\nHire agreement\n{}", False),
+        (SMALL_PRINT, "Lantern Hall\nClaim form for an invoice\n{}", True),
+        (SMALL_PRINT, "Lantern Hall\nHire agreement\nRemarks: {}", True),
+        (STREET, "LANTERN HALL INVOICE\nAna Roth, {}\nTotal £9.00", True),
+        (STREET, "LANTERN HALL INVOICE\nAna Roth\n{}\nShip to 3 Oak Road\nTotal £9.00", True),
+        (STREET, "LANTERN HALL INVOICE\n{}\nTotal £9.00", True),
+        (STREET, "LANTERN HALL INVOICE\nTotal £9.00\nSold to: Ana Roth, {}", True),
+        (STREET, "Lantern Hall invoice for Ana Roth, {}", True),
+        (STREET, "Lantern Hall repair form\nReturn the item to: {}", True),
+        (LANDLINE, "Lantern Hall payment form\nAmount: £9.00\nPhone: {}", True),
+        (LANDLINE, "Lantern Hall Formular\nTelefon für Rückfragen: {}", True),
+        (LANDLINE, "Hill School\nOrder to Lantern Hall\nQueries to {}", True),
+        (IBAN, "Lantern Hall payout form\nPay to: Ana Roth, {}", True),
+        (IBAN, "Lantern Hall payout form\nPay to: {}", True),
+        (STREET, "Lantern Hall\nInvoice\nCorner Store, {}\nTotal £9.00", True),
+        (STREET, "Lantern Hall Tickets. Ana Roth, {}", True),
+        (IBAN, "Lantern Hall Rechnung\nWir buchen ab von {}", True),
+    ],
+)
+def test_of_the_companys_own_document_only_what_is_about_her_is_hers(detail, read, is_hers):
+    assert is_stopped(detail, read, is_signed=False) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("detail", "read", "is_hers"),
+    [
+        (STREET, "There are six bays in the yard at {}.", False),
+        (STREET, "The stage door is at {}.", False),
+        (STREET, "Bottles are refilled at the kiosk on {}.", False),
+        ("Feldgasse 4", "Der Eingang befindet sich in der {}.", False),
+        ("72940517", "For BACS: sort code 60-88-31, account {}.", False),
+        ("72940517", "The payout is for sort code 60-88-31, account {}.", True),
+        (STREET, "There is an outage at {}.", True),
+        (STREET, "Your sofa is at {}.", True),
+        (STREET, "The survey is on Monday at {}.", True),
+    ],
+)
+def test_a_sentence_of_ours_with_no_word_for_her_gives_no_detail_of_hers(detail, read, is_hers):
+    assert is_stopped(detail, read, is_ours=True) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("read", "is_hers"),
+    [
+        ("I have transferred £20 to your account {}.", False),
+        ("Ich habe 20 Euro auf Ihr Konto {} überwiesen.", False),
+        ("I paid it from {}.", True),
+        ("We have paid the refund to {}.", True),
+    ],
+)
+def test_the_account_into_which_she_paid_is_not_hers(read, is_hers):
+    assert is_stopped(IBAN, read) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("words", "read", "is_hers"),
+    [
+        ("the Isla rose gold with blue light filter and thin lenses", "its {} x", False),
+        ("the Isla rose gold with blue light filter and thin lenses", "I ordered {}.", False),
+        ("the Isla frames cut my nose and left a deep scar", "{}", True),
+        ("damp behind the wardrobe in the small bedroom every single winter", "{}", True),
+    ],
+)
+def test_words_that_only_describe_a_product_are_nobodys(words, read, is_hers):
+    assert is_stopped(words, read) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("code", "read", "is_hers"),
+    [
+        ("IT-A2-2509", "Italienisch (Kurs {}, Buchung WB-25-10473)", False),
+        ("EV-40312", "Is event {0} sold out? I mean {0}.", False),
+        ("E-40312", "It shows error {0}. What is {0}?", False),
+        ("WB-25-10473", "Italienisch (Kurs IT-A2-2509, Buchung {})", True),
+        ("ORD-40312", "the course {}", True),
+        ("EP-554082", "Please renew plan {}.", True),
+    ],
+)
+def test_the_code_of_something_on_sale_is_nobodys(code, read, is_hers):
+    assert is_stopped(code, read) is is_hers

@@ -10,12 +10,14 @@ protected if someone else has written it.
 
 import re
 
+from gateway.policy.details.brand import Brand
 from gateway.policy.details.emails import is_open_to_all
 from gateway.policy.details.names import (
     OF_A_SALE,
     follows_a_body,
     follows_a_place,
     follows_ours,
+    is_located,
     named_owner,
     names_someone_else,
 )
@@ -68,6 +70,13 @@ _OF_A_RECORD = re.compile(
     r"|_ (?:is|was|has|will|ist|wurde|wird)\b)"
 )
 _OUR_TAX_NUMBER = re.compile(r"\b(?:our (?:\w+ )?(?:tax|ein)\b|unsere steuer)[^,0-9]{0,24}$")
+# Whoever is to pay us needs the bank's code too. Her own account is spoken of as hers.
+_HOW_TO_PAY = re.compile(r"\b(?:routing|sort code|swift|bic|blz|aba|remit|wire|bacs|payee)\b")
+_OF_A_PARTY = re.compile(
+    r"\b(?:your|we|i|ihre?[mnr]?|deine?[mnr]?|wir|ich|from|von|paid|sent|payout|mandate?)\b"
+    r"|holder|inhaber"
+)
+_PAID_TO = re.compile(r"\b(?:pay|paid|remit|transfer|wire|zahl|u?e?berw|empfanger)")
 _OF_MONEY_BACK = re.compile(r"refund|debit|erstatt|gutschr|guthaben|lastschrift|abbuch|auszahl")
 _HOURS = (
     r"opening hours|open (?:from|until|daily|mon\w*)|geoffnet|(?:offnungs|sprech)zeit\w*"
@@ -163,8 +172,10 @@ def is_offered(plain: Plain, detail: Detail) -> bool:
     if invited or _is_a_service_mailbox(detail) or _HINTS[detail.kind].search(sentence):
         return True
     if detail.kind is Kind.POSTAL:
-        return follows_a_body(plain, detail, left)
-    if detail.kind is Kind.ACCOUNT or _is_private(plain.lower, detail, sentence):
+        return follows_a_body(plain, detail, left) or is_located(sentence)
+    if detail.kind is Kind.ACCOUNT:
+        return bool(_HOW_TO_PAY.search(sentence)) and not _OF_A_PARTY.search(sentence)
+    if is_private(plain.lower, detail, sentence):
         return False
     is_a_record = _OF_A_RECORD.search(sentence) or _FIELD.search(left)
     return not is_a_record and names_someone_else(plain, detail, left)
@@ -177,6 +188,17 @@ def is_said_to_be_ours(plain: Plain, detail: Detail) -> bool:
     return not _MINE.search(_sentence(plain.lower, detail)[0][-32:])
 
 
+def follows_the_company(plain: Plain, detail: Detail, brand: Brand) -> bool:
+    """For anyone's words. A mobile number after the company's name is rather the writer's."""
+    if detail.kind not in _INVITATIONS or not brand.leads_to(detail.start):
+        return False
+    left = _sentence(plain.lower, detail)[0]
+    if detail.kind is Kind.ACCOUNT:
+        # Her account with the company follows its name as well, but nothing is paid to that.
+        return bool(_PAID_TO.search(left)) and not _OF_MONEY_BACK.search(left)
+    return detail.kind is Kind.POSTAL or not is_private(plain.lower, detail, left)
+
+
 def _sentence(text: str, detail: Detail) -> tuple[str, str]:
     """What stands before the detail in its sentence, and what stands after it."""
     left = _SENTENCE_END.split(before(text, detail.start, _REACH))[-1]
@@ -185,7 +207,7 @@ def _sentence(text: str, detail: Detail) -> tuple[str, str]:
     return left, right.partition("\n")[0]
 
 
-def _is_private(text: str, detail: Detail, sentence: str) -> bool:
+def is_private(text: str, detail: Detail, sentence: str) -> bool:
     """Whether it is a mobile number, or a mailbox that is named for a person or open to anyone."""
     if detail.kind is Kind.EMAIL:
         address = detail.key.removeprefix(Prefix.EMAIL)

@@ -9,12 +9,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from gateway.policy.details.authorship import Parts
-from gateway.policy.details.contacts import is_offered, is_said_to_be_ours
+from gateway.policy.details.brand import Brand
+from gateway.policy.details.contacts import follows_the_company, is_offered, is_said_to_be_ours
 from gateway.policy.details.documents import Document
 from gateway.policy.details.emails import email_addresses, links, writer_key
 from gateway.policy.details.labels import Label
 from gateway.policy.details.numbers import numbers
-from gateway.policy.details.passages import is_mostly_a_name, passages, without_names
+from gateway.policy.details.passages import (
+    describes_a_thing,
+    is_mostly_a_name,
+    passages,
+    without_names,
+)
 from gateway.policy.details.postal import postal_addresses
 from gateway.policy.details.published import called, end_of_service_number, is_a_public_number
 from gateway.policy.details.text import Plain, blanked
@@ -26,13 +32,19 @@ _SURELY_UNIQUE = 8
 
 
 def remembered(
-    texts: Sequence[str], *, is_ours: bool, writer: str | None = None, is_signed: bool = True
+    texts: Sequence[str],
+    *,
+    is_ours: bool,
+    writer: str | None = None,
+    is_signed: bool = True,
+    mailbox: str = "",
 ) -> dict[str, Role]:
     """The keys to store for all the strings of one item that was served to an agent.
 
     `writer` is the address of the correspondent who wrote it, or to whom we did. Without it, the
     first string that is an email address is taken for that. `is_signed` is false for an attachment,
     which may well end in someone else's signature, or be a document that a business issued.
+    `mailbox` is the company's address, whose domain gives its name.
     """
     if writer is None:
         writer = next((text for text in texts if _BARE_ADDRESS.fullmatch(text)), "")
@@ -41,13 +53,14 @@ def remembered(
     labels: dict[str, set[Label | None]] = defaultdict(set)
     for plain in map(Plain, texts):
         parts = Parts(plain, is_ours=is_ours, is_signed=is_signed)
-        document = None if is_signed else Document(plain, writer)
-        for detail, role in _roles(plain, parts, document, is_ours):
+        brand = Brand(plain, mailbox, writer)
+        document = None if is_signed else Document(plain, writer, brand)
+        for detail, role in _roles(plain, parts, brand, document, is_ours):
             roles[detail.key] = min(role, roles.get(detail.key, role))
             if detail.kind is Kind.REFERENCE:
                 labels[detail.key].add(called(plain.lower, detail))
     for key, its_labels in labels.items():
-        if its_labels - {None} == {Label.ARTICLE}:
+        if its_labels - {None} in ({Label.ARTICLE}, {Label.PUBLIC}):
             roles[key] = Role.SAW
     for address in email_addresses(Plain(writer).lower):
         if not is_ours:
@@ -91,7 +104,7 @@ def details(plain: Plain, *, sampled: bool = True) -> Iterator[Detail]:
 
 
 def _roles(
-    plain: Plain, parts: Parts, document: Document | None, is_ours: bool
+    plain: Plain, parts: Parts, brand: Brand, document: Document | None, is_ours: bool
 ) -> Iterator[tuple[Detail, Role]]:
     nameless = without_names(plain)
     cut = len(plain.lower.rstrip(". ")) if plain.is_cut_short else None
@@ -100,9 +113,11 @@ def _roles(
     public_ends = set()
     for detail in details(plain):
         is_the_issuers = document and document.is_the_issuers(detail)
-        role = Role.SAW if is_the_issuers else _role(plain, detail, parts, is_ours)
+        role = Role.SAW if is_the_issuers else _role(plain, detail, parts, brand, is_ours)
         if detail.kind is Kind.PASSAGE:
-            if role is Role.WROTE and is_mostly_a_name(nameless, detail):
+            if role is Role.WROTE and (
+                is_mostly_a_name(nameless, detail) or describes_a_thing(plain, detail)
+            ):
                 role = Role.SAW
         elif detail.end in public_ends or (detail.start in public and detail.end in public):
             role = Role.SAW
@@ -117,7 +132,7 @@ def _roles(
         yield detail, Role.SAW if is_cut_short else role
 
 
-def _role(plain: Plain, detail: Detail, parts: Parts, is_ours: bool) -> Role:
+def _role(plain: Plain, detail: Detail, parts: Parts, brand: Brand, is_ours: bool) -> Role:
     span = detail.start, detail.end
     if not detail.is_personal:
         return Role.SAW
@@ -130,6 +145,7 @@ def _role(plain: Plain, detail: Detail, parts: Parts, is_ours: bool) -> Role:
         # What our mail quotes is a customer's, and what a customer quotes is ours.
         is_said_so = is_offered if is_ours != is_quoted else is_said_to_be_ours
         is_public = is_a_public_number(plain.lower, detail) or is_said_so(plain, detail)
+        is_public = is_public or follows_the_company(plain, detail, brand)
     if is_public:
         return Role.SAW
     return Role.WAS_SENT if is_ours or is_quoted else Role.WROTE

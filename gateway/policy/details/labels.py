@@ -16,7 +16,7 @@ class Label(Enum):
     ENDING = auto()
     POSTCODE = auto()
     ARTICLE = auto()
-    """It is surely a product's, and so is not even looked up."""
+    """It is surely a product's, and so is nobody's in the mail that calls it so."""
     PUBLIC = auto()
     """It is likely that of a product, an error, a standard or a bank, and the same for everyone."""
     NUMBER = auto()

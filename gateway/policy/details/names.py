@@ -23,6 +23,7 @@ _PUBLIC_PLACE = (
     r"(?:branch|showroom|post office|town hall|airport|terminal|meeting point|venue|reception"
     r"|(?:pick-?up|drop-?off|collection) point|\w*station|campus|clinic|hospital|pharmacy|library"
     r"|\w*filiale|geschaftsstelle|paketshop|rathaus|flughafen|treffpunkt|\w*klinik\w*|apotheke"
+    r"|car park|parking (?:lot|garage)|parkhaus"
     r"|(?:kurs|veranstaltungs|abhol|ruckgabe)ort|(?:kunden|service)(?:cent(?:er|re)|zentrum))"
 )
 _PLACE = (
@@ -76,6 +77,20 @@ _OF_A_CALL_OUT = re.compile(
     r"|home visit|\w*(?:techniker|monteur|fahrer\b|gutachter|meister|besuch\b|lieferung|montage))"
 )
 _OF_A_MEETING = re.compile(r"\b(?:team|visit|appointment|you|sie|ihnen|\w*termin)\b")
+# These say where something is to be found. At her own address, something is done or supplied.
+_LOCATES = re.compile(
+    r"\b(?:there(?: is| are|'s)|es gibt|gibt es|nearest|closest|nachstgelegene\w?)\b"
+    r"[^_]*\b(?:at|on|in|is|der|am|ist),? _"
+    r"|\b(?:(?:is|are)(?: located| based| situated)? (?:at|on)"
+    r"|(?:liegt|liegen|befinde[nt] sich)(?: \w+)? (?:in der|am|im)) _"
+    r"|\b(?:(?:in|at|from|outside|opposite|behind) the|im|beim|am) (?:[\w-]+ ){1,3}"
+    r"(?:at|on|in der) _"
+)
+_OF_HER_AFFAIRS = re.compile(
+    r"\b(?:your?|we|i|ihnen|ihre?[mnr]?|dein\w*|wir|ich|no|not|kein\w*|nicht|meter|fault|outage"
+    r"|leak|supply|service|parcel|order|\w*zahler|\w*storung|\w*schaden|paket|sendung|keller"
+    r"|kitchen|\w*room|appointment|\w*termin|collection|abholung|\w+day|\w+tag|mittwoch)\b"
+)
 # A shop or a school can be our customer too.
 OF_A_SALE = re.compile(
     r"invoice|bill|deliver|ship|goes to|going to|rechnung|liefer|geht an|gehen an"
@@ -96,6 +111,11 @@ _SAID_TO_BE_OURS = {
         rf"|{_YOUR}\w*nummer,? $"
         r"|(?i:hotline|helpline|customer (?:service|care)s?|kunden(?:service|dienst)|notdienst)"
         r"[ :(]{1,3}(?:Tel\.:? )?$"
+    ),
+    Kind.ACCOUNT: re.compile(
+        r"\b(?:[Ii]|[Ww]e)(?: have|'ve)? (?:paid|transferred|sent|wired) [^\n]{0,30}"
+        r"to your (?:bank )?(?:account|IBAN)[ ,:(]{1,3}$"
+        r"|\b(?:[Ii]ch|habe) [^\n]{0,40}auf Ihre? (?:Konto|IBAN)[ ,:(]{1,3}$"
     ),
     Kind.POSTAL: re.compile(
         rf"(?:{_YOUR}(?:[\w-]+ ){{0,2}}{_PLACE}|\b(?:Returns|Retouren)(?:, {_NAME}(?: {_NAME})?)?"
@@ -140,6 +160,12 @@ def follows_a_body(plain: Plain, detail: Detail, left: str) -> bool:
         return False
     is_a_day = name.strip(" ,(").rpartition(" ")[2] in MONTHS | TIME_WORDS
     return not is_a_day and bool(has_a_phone or not _TITLE.search(name))
+
+
+def is_located(sentence: str) -> bool:
+    """Whether it says where a place is, and has no word for her. An underscore is the address."""
+    of_her = _OF_HER_AFFAIRS, _OF_THE_CUSTOMER, OF_A_SALE, _OF_A_CALL_OUT
+    return bool(_LOCATES.search(sentence)) and not any(each.search(sentence) for each in of_her)
 
 
 def _owner(pattern: re.Pattern[str], plain: Plain, detail: Detail) -> str:

@@ -43,7 +43,7 @@ _KINDS: dict[Label | None, Kind] = {
 }
 _PERSONAL = (Label.REFERENCE, Label.NUMBER, Label.ACCOUNT, Label.CARD)
 _NO_CHANCE = 9
-"""With so many digits, an article's number does not match a customer's by chance."""
+"""With so many digits, a product's or an error's number does not match a customer's by chance."""
 
 
 class _Number(NamedTuple):
@@ -123,13 +123,10 @@ def _keys(number: _Number) -> Iterator[Detail]:
     digits, label = number.digits, number.direct_label
     if len(digits) > 40:
         return
-    if label in (Label.ARTICLE, Label.PUBLIC) and len(digits) >= _NO_CHANCE:
-        # Calling someone's phone number or IBAN an article's in a reply must not hide it.
+    if label is Label.ARTICLE or (label is Label.PUBLIC and len(digits) >= _NO_CHANCE):
+        # Calling someone's number an article's in a reply must not hide it.
         unlabelled = number._replace(label=None, direct_label=None)
         yield from (each._replace(is_personal=False) for each in _keys(unlabelled))
-    elif label is Label.ARTICLE:
-        key = _code_key(number) if _needs_its_letters(number) else _key(digits)
-        yield Detail(key, Kind.REFERENCE, number.start, number.end, False, False)
     elif _is_ending(number):
         yield Detail(Prefix.ENDING + digits, Kind.CARD, number.start, number.end)
     elif _needs_its_letters(number):

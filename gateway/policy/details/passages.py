@@ -14,7 +14,7 @@ from zlib import crc32
 
 from gateway.policy.details.everyday import BUSINESS_WORDS, EVERYDAY_WORDS, TIME_WORDS
 from gateway.policy.details.labels import MONTHS, UNIT
-from gateway.policy.details.text import BLANK, Plain, blanked, matches, without_umlauts
+from gateway.policy.details.text import BLANK, Plain, before, blanked, matches, without_umlauts
 from gateway.policy.details.values import Detail, Kind, Prefix
 
 _RUN = 10
@@ -45,6 +45,22 @@ _NAME = re.compile(
 )
 _PERSON = re.compile(r"\b(?:i was|my|me|he|his|him|she|her|mein\w*|mir|mich)\b")
 _PERSON_REACH = 24
+# An account of what happened has a person, a verb, a denial or a cause in it.
+_OF_AN_ACCOUNT = re.compile(
+    r"\b(?:i|we|my|our|me|us|he|his|him|she|her|they|their|is|are|was|were|has|have|had|been|will"
+    r"|would|can|could|did|does|not|no|never|\w+n't|since|because|after|when|while|until|but|who"
+    r"|(?:did|does|do|is|was|has|ca|wo)nt|ive"
+    r"|\w{2,20}ed|came|went|fell|got|left|lost|took|broke|said|told|made|keeps?|ran|gave|found"
+    r"|ich|wir|mein\w*|unser\w*|mi(?:r|ch)|uns|er|sie|sein\w*|ist|sind|war\w*|hat\w*|habe?n?|bin"
+    r"|wird|wurden?|kann|muss|nicht|kein\w*|seit|weil|wegen|nach|als|aber|dass|sich"
+    r"|\w{0,8}ge\w{3,16}(?:t|en)|kam|ging|liegt|steht|geht|kommt)\b"
+)
+_OF_BUYING = re.compile(
+    r"\b(?:(?:i|we)(?: have|'ve)? (?:ordered|bought|booked|purchased)|(?:i|we)(?: would|'d) like"
+    r"|it is|bestellt|gekauft|gebucht)\b"
+)
+_NAME_AMID_WORDS = re.compile(r"\b(?:[Tt]he|[Aa]n?|[Dd](?:er|ie|as|en) [A-Z]\w+) [A-Z][a-z]")
+_WORDS_BEFORE = 4
 
 
 def passages(text: str, *, sampled: bool = True) -> Iterator[Detail]:
@@ -73,6 +89,19 @@ def is_mostly_a_name(nameless: str, shingle: Detail) -> bool:
         return False
     weights = [_word(word)[1] for word in _WORD.findall(rest)]
     return _SHINGLE - len(weights) > sum(weights) // _TELLING
+
+
+def describes_a_thing(plain: Plain, shingle: Detail) -> bool:
+    """Whether it names a thing, such as "the Isla in rose gold", and tells nothing that happened.
+
+    The words around it are read too, so that ten words with a pronoun or a verb keep their key.
+    """
+    if not _NAME_AMID_WORDS.search(plain.cased, max(shingle.start - 16, 0), shingle.end):
+        return False
+    left = before(plain.lower, shingle.start, 80).split()[-_WORDS_BEFORE:]
+    right = plain.lower[shingle.end : shingle.end + 80].lstrip(",.;:!?)").split()[: _RUN - _SHINGLE]
+    words = " ".join([*left, plain.lower[shingle.start : shingle.end], *right])
+    return not _OF_AN_ACCOUNT.search(_OF_BUYING.sub("", words))
 
 
 def _shingles(found: list[re.Match[str]], sampled: bool) -> Iterator[Detail]:

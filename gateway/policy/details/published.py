@@ -34,7 +34,9 @@ _ROW = re.compile(
     rf"[a-z]{{3}}[^\n]{{0,80}}?{_PRICE}[0-9.,]{{0,9}} {{0,4}}(?:\n|$)"
 )
 _ITEM_BEFORE = re.compile(
-    rf"\b(?:item|product|produkt|part|ersatzteil|catalog(?:ue)?)[ -]?{_NUMBER}?[ .:]{{1,3}}$"
+    r"\b(?:item|product|produkt|part|ersatzteil|catalog(?:ue)?|course|class|seminar|webinar|module?"
+    r"|event|tour|route|tariff|batch|lot|\w{0,20}kurs|lehrgang|veranstaltungs?|chargen?(?=-?n))"
+    rf"[ -]?{_NUMBER}?[ .:]{{1,3}}$"
 )
 _LETTERS = re.compile(r"[a-z]+")
 
@@ -54,10 +56,10 @@ def is_a_public_number(text: str, detail: Detail) -> bool:
 def called(text: str, detail: Detail) -> Label | None:
     """What the number's own letters, or the words just before it, say that it is."""
     number = text[detail.start : detail.end]
-    if _ITEM_BEFORE.search(before(text, detail.start, 24)):
+    own = next(filter(None, map(label_of, _LETTERS.findall(number))), None)
+    if own is not Label.REFERENCE and _ITEM_BEFORE.search(before(text, detail.start, 40)):
         return Label.ARTICLE
     label, is_direct = label_before(text, detail.start)
-    own = next(filter(None, map(label_of, _LETTERS.findall(number))), None)
     return own or (label if is_direct and label else Label.REFERENCE if "#" in number else None)
 
 
