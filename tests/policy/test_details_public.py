@@ -529,3 +529,43 @@ def test_words_that_only_describe_a_product_are_nobodys(words, read, is_hers):
 )
 def test_the_code_of_something_on_sale_is_nobodys(code, read, is_hers):
     assert is_stopped(code, read) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("detail", "read", "is_hers"),
+    [
+        (STREET, "Your nearest stockist is Hale & Co at {}.", False),
+        ("Feldgasse 4", "Ihr nächstes Studio ist in der {}.", False),
+        (LANDLINE, "Any problems, give us a ring on {}.", False),
+        (LANDLINE, "Your account manager is Sam Hale, {}.", False),
+        (LANDLINE, "Hi Ana,\n\nYou can reach me at {}.", False),
+        (LANDLINE, "Hallo Frau Roth,\n\nSie erreichen mich unter {}.", False),
+        (IBAN, "Please transfer the balance on your account to {}.", False),
+        (IBAN, "Den Betrag können Sie auf {} überweisen.", False),
+        ("Feldgasse 4", "Ihr nächster Termin ist in der {}.", True),
+        (LANDLINE, "Your account manager is going to ring {}.", True),
+        (LANDLINE, "Hi Sam,\n\nShe wrote this. You can reach me at {}.", True),
+        (LANDLINE, "Hi Sam,\n\nHere it is:\nPlease call me on {}.", True),
+        (IBAN, "Die Erstattung ist auf {} zu zahlen.", True),
+        (IBAN, "Die neue Bankverbindung {}, BIC COBADEFF, gilt ab Mai.", True),
+    ],
+)
+def test_what_our_mail_gives_her_to_call_visit_or_pay_is_not_hers(detail, read, is_hers):
+    assert is_stopped(detail, read, is_ours=True) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("detail", "read", "is_hers"),
+    [
+        (LANDLINE, "I have been calling {} all day.", False),
+        (LANDLINE, "Ich habe dreimal unter {} angerufen.", False),
+        (STREET, "I returned it to {} last week.", False),
+        ("Feldgasse 4", "Ich war im Markt in der {}.", False),
+        (LANDLINE, "I tried {} as my login.", True),
+        (LANDLINE, "Ich habe von {} angerufen.", True),
+        (LANDLINE, "If nobody answers on {}, leave a message.", True),
+        (STREET, "The delivery address is the corner shop at {}.", True),
+    ],
+)
+def test_what_she_has_called_or_visited_is_not_hers(detail, read, is_hers):
+    assert is_stopped(detail, read) is is_hers

@@ -63,6 +63,7 @@ _PASSES_ON = re.compile(
     r"\b(?:fyi|see below|message below|pasted|(?:she|he|customer) (?:wr[io]te|sa[iy])"
     r"|siehe unten|zur info|(?:kundin|kunde) schr|(?:mail|nachricht) (?:der kundin|des kunden))"
 )
+_BEFORE_OTHER_WORDS = re.compile(r'[">]|: *\n|---|\b(?:wrote|writes|said|says|schrieb|schreibt)')
 _OF_THE_READER = re.compile(r"\b(?:your?|sie|ihnen|ihre[mnr]?|du|dir|deine?)\b")
 _MOST_SIGNATURE_LINES = 12
 _LONGEST_PREVIEW = 300
@@ -122,6 +123,14 @@ class Parts:
         if not _ATTRIBUTION.search(line[0][-200:]) or _QUOTE_FOLLOWS.match(self._text, line.end()):
             return False
         return is_ours or bool(_DATED.search(before(self._text, line.end(), 160)))
+
+
+def is_one_letter(text: str) -> bool:
+    """Whether it opens with a greeting, and shows no sign of anyone else's words after that."""
+    first, *lines = text.split("\n")
+    if not _GREETING.match(first) or any(map(_GREETING.match, lines)):
+        return False
+    return not _PASSES_ON.search(text) and not _BEFORE_OTHER_WORDS.search(text)
 
 
 def _holds(spans: list[Span], position: int) -> bool:

@@ -10,6 +10,7 @@ protected if someone else has written it.
 
 import re
 
+from gateway.policy.details.authorship import is_one_letter
 from gateway.policy.details.brand import Brand
 from gateway.policy.details.emails import is_open_to_all
 from gateway.policy.details.names import (
@@ -30,6 +31,7 @@ _SENTENCE_END = re.compile(
     r"(?<!gmbh)\.)\s|(?<!:)\n[ >]{0,8}\n"
 )
 _REACH = 160
+_LONGEST_LETTER = 1_500
 
 # In the sentence that these patterns read, an underscore stands for the detail.
 _HER_DETAILS = (
@@ -74,7 +76,7 @@ _OUR_TAX_NUMBER = re.compile(r"\b(?:our (?:\w+ )?(?:tax|ein)\b|unsere steuer)[^,
 _HOW_TO_PAY = re.compile(r"\b(?:routing|sort code|swift|bic|blz|aba|remit|wire|bacs|payee)\b")
 _OF_A_PARTY = re.compile(
     r"\b(?:your|we|i|ihre?[mnr]?|deine?[mnr]?|wir|ich|from|von|paid|sent|payout|mandate?)\b"
-    r"|holder|inhaber"
+    r"|holder|inhaber|\b(?:new|neue)"
 )
 _PAID_TO = re.compile(r"\b(?:pay|paid|remit|transfer|wire|zahl|u?e?berw|empfanger)")
 _OF_MONEY_BACK = re.compile(r"refund|debit|erstatt|gutschr|guthaben|lastschrift|abbuch|auszahl")
@@ -110,6 +112,30 @@ _INVITATIONS = {
     Kind.POSTAL: re.compile(rf"\b(?:{_TO_VISIT})"),
     Kind.ACCOUNT: re.compile(rf"\b(?:{_TO_PAY})"),
 }
+# These speak of her, but only as the one who is to go there, call it or pay into it.
+_IS_FOR_HER_USE = {
+    Kind.POSTAL: re.compile(
+        r"\b(?:your (?:nearest|closest|local)|(?:ihre?|die|der|das) nachst(?:gelegen)?e[rs]?"
+        r"(?! \w*(?:termin|liefer|sendung|paket|ables|besuch|abhol|box|wartung)))"
+        r" (?:[\w-]+ ){1,2}(?:is|ist|liegt) (?:(?!to |you|ihr|bei )[^ _]+ ){0,5}_"
+        r"|\bcan be (?:contacted|found|written to) at _|\b(?:retouren|rucksende)adresse:? _"
+    ),
+    Kind.PHONE: re.compile(
+        r"\b(?:give (?:us|them) a (?:call|ring)|number to (?:call|ring))(?: \w+)?:? _"
+        r"|\b(?:your (?:\w+ )?(?:manager|advis[eo]r|handler)|ihre? (?:\w+ )?"
+        r"(?:ansprechpartner|sachbearbeiter|\w*berater)(?:in)?) (?:is|ist) "
+        r"(?:\w+ ){0,2}\w+, (?:tel\. )?_"
+    ),
+    Kind.ACCOUNT: re.compile(
+        r"\b(?:please (?:pay|transfer)) (?:(?!from )[^ _]+ ){0,8}to _|\bpayments? use _"
+        r"|\b(?:konnen sie|ist|sind) (?:(?!ihr|von |wir )[^ _]+ ){0,5}auf (?:das konto )?_"
+        r" (?:zu )?(?:u?e?berweisen|zahlen|einzahlen)"
+    ),
+}
+_CALL_ME = re.compile(
+    r"\b(?:(?:call|ring|reach|phone) me|give me a (?:call|ring)|i'm|i am)(?: directly)? (?:on|at) _"
+    r"|\b(?:sie mich|erreichen mich)\b[^_]{0,24}_"
+)
 _COLLEAGUE = r"(?:my|our|mein\w*|unser\w*) (?:colleague|kolleg\w+)"
 # These are weaker, and count only where nothing in the sentence speaks of her.
 _HINTS = {
@@ -143,6 +169,25 @@ _SERVICE_MAILBOX = re.compile(
     r"(?:claims?|support|help|helpdesk|service|care|customer\w*|complaints|returns|warranty|privacy"
     r"|no-?reply|kunden\w+|schaden\w*|hilfe|beschwerde\w*|retouren?|garantie|datenschutz)[@.-]"
 )
+# Nobody rings her own number, pays into her own account or returns goods to herself.
+_WAS_USED_BY_HER = {
+    Kind.PHONE: re.compile(
+        r"\b(?:i(?: have|'ve)?(?: been| keep| kept)? (?:call|ring|phon|diall?)ing|i(?:'ve)? tried"
+        r"|(?<!if )(?:nobody|no one) (?:answers|answered|picks up) (?:on|at)) _"
+        r"|\b(?:ich habe|habe ich) (?:\w+ ){0,3}(?:unter|die) _ angerufen"
+        r"|_ (?:geht|hebt|nimmt) (?:niemand|keiner)"
+    ),
+    Kind.ACCOUNT: re.compile(
+        r"\bi(?: have|'ve)? (?:paid|transferred) (?:[^ _]+ ){0,4}to (?:your (?:bank )?account )?_"
+        r"|\b(?:ich habe|habe ich) (?:[^ _]+ ){0,6}auf (?:ihr konto )?_ (?:u?e?berwiesen|gezahlt)"
+    ),
+    Kind.POSTAL: re.compile(
+        r"\bi(?: have|'ve)? (?:returned \w+|sent \w+ back) to _"
+        r"|\bbought \w+ (?:in|at) the (?:\w+ )?(?:shop|store)(?:,| at| on) _"
+        r"|\b(?:ich war|war ich|gekauft|trainiere) (?:\w+ )?im (?:markt|laden|studio)"
+        r",? (?:in der )?_"
+    ),
+}
 _MINE = re.compile(r"\b(?:my|our|me|us|live|near|mein\w*|unser\w*|mich|mir|uns|wohne\w*)\b")
 
 
@@ -162,9 +207,13 @@ def is_offered(plain: Plain, detail: Detail) -> bool:
     invited = [each.start() for each in invitation.finditer(sentence) if each.start() < gap]
     clause = sentence[max(invited, default=0) :]
     lead = clause.partition("_")[0]
+    if detail.kind is Kind.PHONE and _is_the_writers(plain, detail, sentence):
+        return True
     owner = named_owner(plain, detail)
     if owner and not _OF_HER.search(f"{owner}_"):
         return not _OF_HER_DETAILS.search(lead)
+    if (said := _IS_FOR_HER_USE.get(detail.kind)) and said.search(sentence):
+        return detail.kind is not Kind.ACCOUNT or not _OF_MONEY_BACK.search(sentence)
     if _OF_HER.search(clause) or (detail.kind is Kind.ACCOUNT and _OF_MONEY_BACK.search(left)):
         return False
     if detail.kind is Kind.POSTAL and follows_a_place(plain, detail):
@@ -183,9 +232,12 @@ def is_offered(plain: Plain, detail: Detail) -> bool:
 
 def is_said_to_be_ours(plain: Plain, detail: Detail) -> bool:
     """For a detail in a customer's words, such as "your shop at 12 Elm Street"."""
+    left, right = _sentence(plain.lower, detail)
+    if (used := _WAS_USED_BY_HER.get(detail.kind)) and used.search(f"{left}_{right}"):
+        return not _MINE.search(f"{left} {right}")
     if not follows_ours(plain, detail) and not _is_a_service_mailbox(detail):
         return False
-    return not _MINE.search(_sentence(plain.lower, detail)[0][-32:])
+    return not _MINE.search(left[-32:])
 
 
 def follows_the_company(plain: Plain, detail: Detail, brand: Brand) -> bool:
@@ -197,6 +249,13 @@ def follows_the_company(plain: Plain, detail: Detail, brand: Brand) -> bool:
         # Her account with the company follows its name as well, but nothing is paid to that.
         return bool(_PAID_TO.search(left)) and not _OF_MONEY_BACK.search(left)
     return detail.kind is Kind.POSTAL or not is_private(plain.lower, detail, left)
+
+
+def _is_the_writers(plain: Plain, detail: Detail, sentence: str) -> bool:
+    """In our mail "call me" is a colleague's, unless a customer's words may have been pasted in."""
+    if not _CALL_ME.search(sentence) or is_private(plain.lower, detail, sentence):
+        return False
+    return detail.start <= _LONGEST_LETTER and is_one_letter(plain.lower[: detail.start])
 
 
 def _sentence(text: str, detail: Detail) -> tuple[str, str]:

@@ -24,7 +24,7 @@ _PUBLIC_PLACE = (
     r"|(?:pick-?up|drop-?off|collection) point|\w*station|campus|clinic|hospital|pharmacy|library"
     r"|\w*filiale|geschaftsstelle|paketshop|rathaus|flughafen|treffpunkt|\w*klinik\w*|apotheke"
     r"|car park|parking (?:lot|garage)|parkhaus"
-    r"|(?:kurs|veranstaltungs|abhol|ruckgabe)ort|(?:kunden|service)(?:cent(?:er|re)|zentrum))"
+    r"|(?:kurs|prufungs|veranstaltungs|abhol|ruckgabe)ort|(?:kunden|service)(?:cent(?:er|re)|zentrum))"
 )
 _PLACE = (
     r"(?i:\w*(?:shop|store|office|cent(?:re|er)|warehouse|depot|department|surgery|practice|partner"
@@ -79,7 +79,7 @@ _OF_A_CALL_OUT = re.compile(
 _OF_A_MEETING = re.compile(r"\b(?:team|visit|appointment|you|sie|ihnen|\w*termin)\b")
 # These say where something is to be found. At her own address, something is done or supplied.
 _LOCATES = re.compile(
-    r"\b(?:there(?: is| are|'s)|es gibt|gibt es|nearest|closest|nachstgelegene\w?)\b"
+    r"\b(?:there(?: is| are|'s)|es gibt|gibt es|nearest|closest)\b"
     r"[^_]*\b(?:at|on|in|is|der|am|ist),? _"
     r"|\b(?:(?:is|are)(?: located| based| situated)? (?:at|on)"
     r"|(?:liegt|liegen|befinde[nt] sich)(?: \w+)? (?:in der|am|im)) _"
@@ -111,11 +111,6 @@ _SAID_TO_BE_OURS = {
         rf"|{_YOUR}\w*nummer,? $"
         r"|(?i:hotline|helpline|customer (?:service|care)s?|kunden(?:service|dienst)|notdienst)"
         r"[ :(]{1,3}(?:Tel\.:? )?$"
-    ),
-    Kind.ACCOUNT: re.compile(
-        r"\b(?:[Ii]|[Ww]e)(?: have|'ve)? (?:paid|transferred|sent|wired) [^\n]{0,30}"
-        r"to your (?:bank )?(?:account|IBAN)[ ,:(]{1,3}$"
-        r"|\b(?:[Ii]ch|habe) [^\n]{0,40}auf Ihre? (?:Konto|IBAN)[ ,:(]{1,3}$"
     ),
     Kind.POSTAL: re.compile(
         rf"(?:{_YOUR}(?:[\w-]+ ){{0,2}}{_PLACE}|\b(?:Returns|Retouren)(?:, {_NAME}(?: {_NAME})?)?"
