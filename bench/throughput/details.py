@@ -95,7 +95,8 @@ def measure(stack: Stack, messages: int) -> Iterator[tuple[str, ...]]:
     ]
     inbox = stack.load({"name": "Shop", "email": COMPANY, "cases": cases})
     terms = {"bounds": {"send_daily_max": PLENTY}, "scope": {"allowed_domains": "post.example"}}
-    agents = [stack.agent(rules=rules, **terms) for rules in ({}, {"other_customers": "refuse"})]
+    rules = {}, {"other_customers": "refuse"}
+    agents = [stack.agent(rules=each, **terms) for each in rules]
     rows = have_read(stack, agents[1], messages)
 
     def send(agent: Agent, number: int) -> Any:
@@ -106,9 +107,16 @@ def measure(stack: Stack, messages: int) -> Iterator[tuple[str, ...]]:
     def read(agent: Agent, number: int) -> Any:
         return agent.call("get_message", id=inbox[str(number)]["id"])
 
+    def reply(agent: Agent, number: int) -> Any:
+        them, id = _customer(messages + number), inbox[str(number)]["id"]
+        mail = {"to": [them["address"]], "subject": f"Re: Order {them['order']}", "in_reply_to": id}
+        return agent.send(**mail, body=_REPLY.format(**them))
+
     leak = agents[1].send(to=["stranger@post.example"], body=_customer(messages - 1)["iban"])
     assert leak.json["code"] == "OTHER_CUSTOMER", leak
-    for name, call in (("A send", send), ("A first read", read)):
+    for name, call in (("A send", send), ("A first read", read), ("A reply", reply)):
+        for agent, each in zip(agents, rules, strict=True) if call is reply else ():
+            stack.give(agent.owner, [agent.name], rules=each | {"reply_only": True}, **terms)
         off, on = _in_turns(agents, call)
         added = median(b - a for a, b in zip(off, on, strict=True))
         spread = (f"{median(each):.2f}, {quantiles(each, n=100)[98]:.2f}" for each in (off, on))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gateway.authority.tickets import issue
 from gateway.errors import Code, Refusal
 from gateway.gate import proposals
+from gateway.gate.evidence import Inquiry
 from gateway.gate.quotas import Quotas, without_arguments
 from gateway.gate.served import Watch, watch_of
 from gateway.gate.snapshots import address_digests, answers_digest, bucket_of, take_snapshot
@@ -62,7 +63,8 @@ class ArrivingCall(NamedTuple):
     """For a call with a thread's key: whether the message that it names is in that thread."""
     watching: Sequence[Mandate] = ()
     """The mandates under which `other_customers` will look into it."""
-    evidence: Evidence | None = None
+    evidence: Evidence | Inquiry | None = None
+    """With only an inquiry, a call that seems to leak is planned afresh, for a closer look."""
 
     def snapshot(self, tx: Transaction, duplicate: Duplicate | None, room: int) -> Snapshot:
         """`room` is how many proposals an agent may have open."""
@@ -138,6 +140,8 @@ class Admission:
         except Refusal as refusal:  # a stored mandate is damaged, or the authority says no
             admitted = _refuse(tx, call, refusal)
         call = admitted.call
+        if call.state is State.NEW:
+            return admitted
         if call.state not in (State.PENDING, State.EXECUTING):
             self.quotas.record(tx, call, arriving.size)
             return admitted
@@ -170,6 +174,8 @@ class Admission:
         decision = (
             decide(parsed, snapshot) if duplicate or not arriving.refused else arriving.refused
         )
+        if decision.leaks and isinstance(arriving.evidence, Inquiry):
+            return Admitted(call)
         if decision.stop:
             return _refuse(tx, call, decision.stop)
         if duplicate and decision.verdict == "repeat":

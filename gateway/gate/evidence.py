@@ -27,11 +27,12 @@ class Inquiry(NamedTuple):
 def inquiry(
     vault: Vault, agent_id: str, call: ParsedCall, message: AnsweredMessage | None
 ) -> Inquiry:
-    given = outgoing_texts(call)
+    recipients = recipients_of(call, message)
+    # A lone recipient's own address is no news to her.
+    given = [each for each in outgoing_texts(call) if [each[1]] != recipients]
     texts = [] if is_too_long(given) else [(name, text, found_in(text)) for name, text in given]
-    wanted = {each.key for _, _, found in texts for each in found}
-    keys = {details.detail_digest(vault, agent_id, key): key for key in wanted}
-    people = {details.person_digest(vault, each): each for each in recipients_of(call, message)}
+    keys = details.detail_digests(vault, agent_id, (f.key for *_, found in texts for f in found))
+    people = {details.person_digest(vault, each): each for each in recipients}
     return Inquiry(texts, keys, people, details.questions(keys, people, MOST_HOLDERS))
 
 
@@ -44,7 +45,8 @@ def evidence_for(tx: Transaction, inquiries: Sequence[Inquiry]) -> list[Evidence
         return Holder(Role(row.role), 0 if row.person == no_one else row.person, row.source)
 
     def answered(asked: Inquiry) -> Evidence:
-        held = {asked.keys[d]: each for d, each in details.answers(tx, asked.questions).items()}
+        found = details.answers(tx, asked.questions, len(asked.recipients))
+        held = {asked.keys[digest]: each for digest, each in found.items()}
         return Evidence(
             asked.texts,
             {key: list(map(holder, each.first)) for key, each in held.items()},

@@ -31,7 +31,6 @@ from gateway.policy.snapshot import ParsedCall
 from gateway.policy.threads import named_message
 from gateway.policy.tools import Tool
 from gateway.store import details
-from gateway.store.batches import GroupCommit
 from gateway.store.calls.call import AnsweredMessage
 from gateway.store.calls.texts import is_large
 from gateway.store.database import Database
@@ -42,8 +41,6 @@ T = TypeVar("T")
 
 _PAUSE_SECONDS = 0.03
 """Between the parts of a long read. SQLite's other writers get the lock only while it is free."""
-_SHORT = 4000
-"""A change with more characters is looked into off the event loop."""
 
 
 async def whole_of(
@@ -137,12 +134,11 @@ class Memory:
         self,
         seconds: float,
         database: Database,
-        commits: GroupCommit,
         connectors: Connectors,
         turns: Turns,
     ) -> None:
         """A detail is remembered for so many `seconds` after it was last read."""
-        self._seconds, self._database, self._commits = seconds, database, commits
+        self._seconds, self._database = seconds, database
         self._connectors, self._turns = connectors, turns
 
     async def remember(self, agent_id: str, call: ParsedCall, result: Json, watch: Watch) -> None:
@@ -190,13 +186,8 @@ class Memory:
         watching: Sequence[Mandate],
     ) -> Evidence:
         """`watching` are the mandates with the rule that may decide the change."""
-        if is_large(call.arguments.values, _SHORT):
-            look = partial(_from_a_view, self._database, agent_id, call, message, watching)
-            found = await self._turns.heavy(agent_id, look)
-        else:
-            asked = evidence.inquiry(self._database.vault, agent_id, call, message)
-            ask = partial(self._commits.submit, evidence.evidence_for, asked, writes=False)
-            found = await self._turns.light(agent_id, partial(ask, needs=asked.questions))
+        look = partial(_from_a_view, self._database, agent_id, call, message, watching)
+        found = await self._turns.heavy(agent_id, look)
         now, in_turn = self._database.remembered().now, partial(self._heavy, agent_id)
         return await with_their_thread(
             self._connectors, call, message, found, watching, now, in_turn

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -39,7 +39,7 @@ from gateway.settings import Settings
 from gateway.store import disk
 from gateway.store.batches import GroupCommit
 from gateway.store.calls import guards, records
-from gateway.store.calls.call import Call, State
+from gateway.store.calls.call import AnsweredMessage, Call, State
 from gateway.store.calls.texts import is_large, with_text
 from gateway.store.database import Database, Transaction, Unforeseen, new_id
 from gateway.upstream.links import OnProgress
@@ -93,9 +93,7 @@ class Gate:
         self._spawn, self.turns = spawn, turns or Turns()
         self._admission = Admission(settings)
         self._reads = Reads(database, tools.connectors, self.turns, waiter.is_released)
-        self._memory = Memory(
-            settings.details_seconds, database, commits, tools.connectors, self.turns
-        )
+        self._memory = Memory(settings.details_seconds, database, tools.connectors, self.turns)
         self._own_tools = own_tools.OwnTools(database, commits, self.turns, self._admission.quotas)
 
     @property
@@ -157,8 +155,9 @@ class Gate:
         """Also gives whether the call is a read that was admitted to wait, and not counted."""
         for plans_left in reversed(range(_PLANS)):
             arriving = await self._plan(found, request, thrifty=plans_left > 0)  # 3. parse
-            arriving = await self._look_up(arriving)  # 4. look up the answered message
-            arriving = await self._look_into(arriving)
+            is_first = plans_left == _PLANS - 1
+            arriving = await self._look_up(arriving, quickly=is_first)  # 4. look up
+            arriving = await self._look_into(arriving, quickly=is_first)
             if may_wait and seconds_to_wait(arriving.parsed):
                 arriving = arriving._replace(is_counted=False)
             admitted = await self._admit(arriving)  # 5. duplicate, 6. decide, 7. ticket
@@ -213,7 +212,7 @@ class Gate:
 
         return await self.turns.heavy(found.caller.agent_id, from_the_database)
 
-    async def _look_up(self, arriving: ArrivingCall) -> ArrivingCall:
+    async def _look_up(self, arriving: ArrivingCall, *, quickly: bool) -> ArrivingCall:
         parsed, key = arriving.parsed, arriving.caller.thread_key
         if isinstance(parsed, Refusal):
             return arriving
@@ -233,14 +232,23 @@ class Gate:
         watch, message = watch_of(agent_id, mandates, now) if is_quoted else None, None
         if not watch or await self._memory.remember_the_handed_over(agent_id, parsed, watch):
             oldest = start_of_window(mandates, tool, now)
-            message = await look_up(self._tools.connectors, tool, values, oldest)
+            fetching: Awaitable[AnsweredMessage | None] = look_up(
+                self._tools.connectors, tool, values, oldest
+            )
+            if quickly and arriving.watching and parsed.arguments.recipients:
+                fetching = asyncio.ensure_future(fetching)
+                await asyncio.sleep(0)  # the request leaves, and the connector works meanwhile
+                arriving = planning.with_inquiry(self._database.vault, arriving)
+            message = await fetching
         return planning.with_message(self._database.vault, arriving, message)
 
-    async def _look_into(self, arriving: ArrivingCall) -> ArrivingCall:
-        """For `other_customers`. With no mandate that has the rule, it does nothing."""
+    async def _look_into(self, arriving: ArrivingCall, *, quickly: bool) -> ArrivingCall:
+        """For `other_customers`. Unless `quickly` will do, all is gathered before the lock."""
         parsed, agent_id, message = arriving.parsed, arriving.caller.agent_id, arriving.message
         is_elsewhere = arriving.is_in_thread is False
         if not (arriving.watching and isinstance(parsed, ParsedCall)) or is_elsewhere:
+            return arriving
+        if quickly and (arriving := planning.with_inquiry(self._database.vault, arriving)).evidence:
             return arriving
         found = await self._memory.look_into(agent_id, parsed, message, arriving.watching)
         return arriving._replace(evidence=found)

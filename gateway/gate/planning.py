@@ -13,6 +13,7 @@ from gateway.errors import Refusal
 from gateway.gate import subjects
 from gateway.gate.admission import ArrivingCall
 from gateway.gate.arguments import parse_call, skim_call
+from gateway.gate.evidence import inquiry
 from gateway.gate.snapshots import address_digests, answers_digest, fingerprint, sibling_digests
 from gateway.identity.agents import Caller, Status, confirm
 from gateway.mandates.signed import Mandate, mandates_of
@@ -32,6 +33,8 @@ from gateway.store.vault import Vault
 LARGE_BYTES = 16_384
 MANY_MANDATES = 50
 """With more of either, a call is heavy work, which is kept off the event loop."""
+SHORT = 4000
+"""A change with more characters is looked into for `other_customers` off the event loop."""
 
 
 class Rights(NamedTuple):
@@ -134,6 +137,17 @@ def with_message(
     parsed = arriving.parsed._replace(reachable=message is not None)
     call = call.but(subjects=with_answered(vault, call.subjects or Subjects(), message))
     return arriving._replace(call=call, parsed=parsed, message=message, needs=needs)
+
+
+def with_inquiry(vault: Vault, arriving: ArrivingCall) -> ArrivingCall:
+    """For `other_customers`, a short change asks along with its other needs: no round trip more."""
+    parsed = arriving.parsed
+    if not (arriving.watching and isinstance(parsed, ParsedCall)) or arriving.evidence:
+        return arriving
+    if arriving.is_heavy or texts.is_large(parsed.arguments.values, SHORT):
+        return arriving
+    asked = inquiry(vault, arriving.call.agent_id, parsed, arriving.message)
+    return arriving._replace(evidence=asked, needs=[*arriving.needs, *asked.questions])
 
 
 def decided_ahead(tx: Transaction, arriving: ArrivingCall, max_proposals: int) -> ArrivingCall:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from gateway.authority.tickets import Bucket, other_buckets, read_bucket, ticket_bucket
-from gateway.gate.evidence import evidence_for, inquiry
+from gateway.gate.evidence import Inquiry, evidence_for, inquiry
 from gateway.hap.windows import UNUSED, OtherUsage, Usage
 from gateway.identity.agents import agent_by_id
 from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
@@ -30,11 +30,12 @@ def take_snapshot(
     message: AnsweredMessage | None,
     duplicate: Duplicate | None = None,
     max_open_proposals: int = 0,
-    evidence: Evidence | None = None,
+    evidence: Evidence | Inquiry | None = None,
 ) -> Snapshot:
     """`call` is the record, which at arrival has no more than the ids.
 
-    Give the `evidence` for `other_customers` where it could be gathered before the lock.
+    Give the `evidence` for `other_customers` where it could be gathered before the lock, or else
+    the inquiry, if that is among the transaction's needs.
     """
     tool = parsed.tool
     afresh = stage in (Stage.ARRIVAL, Stage.REOPENING)
@@ -60,8 +61,9 @@ def take_snapshot(
         nonlocal evidence
         if stage is Stage.APPROVAL:
             return call.request.leaks
-        if evidence is None:
-            evidence = evidence_for(tx, [inquiry(tx.vault, call.agent_id, parsed, message)])[0]
+        if not isinstance(evidence, Evidence):
+            asked = evidence or inquiry(tx.vault, call.agent_id, parsed, message)
+            (evidence,) = evidence_for(tx, [asked])
         return leaks_in(mandate.terms.file.rules, parsed, message, evidence)
 
     return Snapshot(

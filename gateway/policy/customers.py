@@ -118,7 +118,8 @@ def _leaks(
     recipients = recipients_of(call, message)
     checked = set(outsiders(rules, recipients))
     # Among several recipients, one's address is news to the others.
-    whose_address = {each.key: address for address in checked for each in found_in(address)}
+    several = checked if len(checked) > 1 else ()
+    whose_address = {each.key: address for address in several for each in found_in(address)}
     holders = {
         key: Holders(
             [(each.role, each.person) for each in held],
@@ -126,7 +127,7 @@ def _leaks(
         )
         for key, held in evidence.holders.items()
     }
-    tool, free = call.tool, () if len(checked) > 1 else recipients
+    tool, free = call.tool, () if several else recipients
     ours = tool.manifest.address, tool.listing.mailbox, message and message.about.own_address
     company = _company(rules, frozenset(filter(None, ours)))
     leaks: dict[tuple[str, str], Leak] = {}

@@ -47,16 +47,13 @@ _STEPS = 720
 """A row's end is rounded up to this part of its life, so that reading it again seldom writes."""
 
 
-def _number(vault: Vault, *parts: str) -> int:
-    return int(vault.digest(*parts)[:15], 16)
-
-
-def detail_digest(vault: Vault, agent_id: str, key: str) -> int:
-    return _number(vault, "detail", agent_id, key)
+def detail_digests(vault: Vault, agent_id: str, keys: Iterable[str]) -> dict[int, str]:
+    digest = vault.numbering("detail", agent_id)
+    return {digest(key): key for key in keys}
 
 
 def person_digest(vault: Vault, address: str) -> int:
-    return _number(vault, "person", address)
+    return vault.numbering("person")(address)
 
 
 class Reading(NamedTuple):
@@ -81,11 +78,11 @@ def reading(
     until = {"expires_at": int(math.ceil((now + life) / step) * step)}
     sources: dict[str, int] = {}
     rows: dict[tuple[int, int, int], int] = {}
-    detail = cache(partial(detail_digest, vault, agent_id))
+    detail = vault.numbering("detail", agent_id)
     person = cache(partial(person_digest, vault))
     for key, role, holder, owner in read:
         if owner not in sources:
-            sources[owner] = _number(vault, "source", agent_id, connector, owner)
+            sources[owner] = vault.numbering("source", agent_id, connector)(owner)
         rows[detail(key), role, person(holder)] = sources[owner]
     return Reading(
         [
@@ -197,16 +194,18 @@ def questions(digests: Iterable[int], people: Iterable[int], most: int) -> list[
     return [_lookup(most)(json.dumps(chunk), asked) for chunk in chunks]
 
 
-def answers(tx: Transaction, asked: Iterable[Question]) -> dict[int, Held]:
-    """By a detail's digest. One that no one holds is left out."""
-    return {
-        digest: Held(
-            sorted(Holder(*map(int, each.split())) for each in first.split(",")),
-            set(map(int, people.split(","))) if people else (),
-        )
-        for question in asked
-        for digest, first, people in tx.look_up(question)
-    }
+def answers(tx: Transaction, asked: Iterable[Question], people: int) -> dict[int, Held]:
+    """By a detail's digest. One that no one holds is left out.
+
+    If all the `people` who were asked about hold one, who else does is of no account.
+    """
+    held = {}
+    for question in asked:
+        for digest, first, theirs in tx.look_up(question):
+            by = set(map(int, theirs.split(","))) if theirs else set()
+            listed = () if by and len(by) == people else first.split(",")
+            held[digest] = Held(sorted(Holder(*map(int, each.split())) for each in listed), by)
+    return held
 
 
 class Source(NamedTuple):
@@ -261,7 +260,7 @@ def forget_mentions(
 ) -> None:
     """What others' mail holds of a person: her address, by its `keys`, and that she was on it."""
     c = details.c
-    digests = [detail_digest(tx.vault, agent_id, key) for agent_id in agent_ids for key in keys]
+    digests = [each for id in agent_ids for each in detail_digests(tx.vault, id, keys)]
     is_seen = c.role == literal(_SEEN, literal_execute=True)  # spelled out, for the partial index
     was_on_it = is_seen & (c.person == person_digest(tx.vault, address))
     its_source = select(correspondents.c.id).where(correspondents.c.id == c.source)

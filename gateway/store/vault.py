@@ -1,9 +1,11 @@
 """Encryption at rest, under one data key that never enters the database."""
 
+import hashlib
 import hmac
 import json
 import os
 import secrets
+from collections.abc import Callable
 from typing import Any
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
@@ -25,6 +27,7 @@ class Vault:
             raise Refusal(Code.INVALID_INPUT, message, "HAP_DATA_KEY")
         keys = HKDF(SHA256(), 64, None, b"hap-gateway data key").derive(key.encode())
         self._cipher, self._digest_key = AESGCMSIV(keys[:32]), keys[32:]
+        self._number_key = HKDF(SHA256(), 32, None, b"hap-gateway numbers").derive(key.encode())
         self.fingerprint = self.digest("fingerprint")
 
     def encrypt(self, value: Any, place: str) -> bytes:
@@ -40,6 +43,17 @@ class Vault:
     def digest(self, *parts: str | None) -> str:
         """A keyed hash, for finding a row by something that must not be guessable from it."""
         return hmac.digest(self._digest_key, json.dumps(parts).encode(), "sha256")[:20].hex()
+
+    def numbering(self, *purpose: str) -> Callable[[str], int]:
+        """Gives a keyed hash of 63 bits, for where one call needs dozens."""
+        start = hashlib.blake2b(json.dumps(purpose).encode(), key=self._number_key, digest_size=8)
+
+        def number(text: str) -> int:
+            hashed = start.copy()
+            hashed.update(text.encode(errors="surrogatepass"))
+            return int.from_bytes(hashed.digest()) >> 1
+
+        return number
 
 
 def load_vault(settings: Settings, *, may_create: bool) -> Vault:
