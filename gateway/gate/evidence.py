@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gateway.policy.customers import Evidence, Holder, is_too_long, outgoing_texts, recipients_of
-from gateway.policy.details import MOST_HOLDERS, Found, Role, found_in
+from gateway.policy.details import MOST_HOLDERS, NO_CUSTOMER, Found, Role, found_in
 from gateway.policy.snapshot import ParsedCall
 from gateway.store import details
 from gateway.store.calls.call import AnsweredMessage
@@ -42,7 +42,9 @@ def evidence_for(tx: Transaction, inquiries: Sequence[Inquiry]) -> list[Evidence
     no_one = details.person_digest(tx.vault, details.NO_ONE)
 
     def holder(row: details.Holder) -> Holder:
-        return Holder(Role(row.role), 0 if row.person == no_one else row.person, row.source)
+        return Holder(
+            Role(row.role), NO_CUSTOMER if row.person == no_one else row.person, row.source
+        )
 
     def answered(asked: Inquiry) -> Evidence:
         found = details.answers(tx, asked.questions, len(asked.recipients))

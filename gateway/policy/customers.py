@@ -24,7 +24,6 @@ _MOST_LEAKS, _MOST_TOLD, _LONGEST_MARK = 20, 5, 2000
 class Holder(NamedTuple):
     role: Role
     person: int
-    """0 for what names no customer, such as a colleague's note."""
     source: int
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from gateway.policy.details import (
     MOST_HOLDERS,
+    NO_CUSTOMER,
     Company,
     Holders,
     Kind,
@@ -109,6 +110,32 @@ def test_what_our_mail_offers_to_a_customer_is_not_hers(detail, text, role):
 )
 def test_a_passage_that_a_customer_only_quotes_is_not_hers(text, role):
     assert role_of(PASSAGE, text, is_ours=False) is role
+
+
+@pytest.mark.parametrize(
+    ("text", "role"),
+    [
+        (
+            "Hello,\nit is confirmed.\n\nKind regards\nThe shop\n\nShipping to:\nAna\nTel. {}",
+            WAS_SENT,
+        ),
+        ("Hello,\nit has left.\n\nBest regards\nTom\n\nTracking: {}", WAS_SENT),
+        ("Hello,\nThank you!\nRefund: {}", WAS_SENT),
+        ("Please confirm that {} is right.", WAS_SENT),
+        ("Hello, it has left. Kind regards Tom Phone {}", SAW),
+    ],
+)
+def test_not_all_that_follows_our_closing_is_our_signature(text, role):
+    assert role_of("0171 2345678", text, is_ours=True) is role
+
+
+@pytest.mark.parametrize("copy", ["4111111111111111 EUR", "030 23125417 Uhr"])
+def test_a_unit_does_not_hide_a_long_number(copy):
+    assert role_of(copy, "Card 4111 1111 1111 1111, phone 030 23125417.", is_ours=False) is WROTE
+
+
+def test_what_names_no_customer_makes_no_detail_common_and_is_its_owner_last():
+    assert owners(PASSAGE, [(WROTE, NO_CUSTOMER), (WROTE, 1), (WAS_SENT, 2)]) == [1]
 
 
 def many(role, count):

@@ -5,11 +5,12 @@ what it writes, and `foreign` judges what the look-up found. Start reading at ke
 """
 
 from gateway.policy.details.keys import found_in, remembered
-from gateway.policy.details.ownership import MOST_HOLDERS, Company, foreign
+from gateway.policy.details.ownership import MOST_HOLDERS, NO_CUSTOMER, Company, foreign
 from gateway.policy.details.values import Foreign, Found, Holders, Kind, Role
 
 __all__ = [
     "MOST_HOLDERS",
+    "NO_CUSTOMER",
     "Company",
     "Foreign",
     "Found",

@@ -55,6 +55,13 @@ _GREETING = re.compile(
     r"\b(?! gru|@)"
 )
 _AFTERTHOUGHT = re.compile(r" {0,8}(?:p\.? ?s\b|nb\b|\[attached)")
+# An order's confirmation goes on below the closing, with what is the customer's.
+_HER_BLOCK = re.compile(
+    r" {0,8}(?:(?:ship|deliver|bill|invoic|sold|sent)\w* (?:to|address)|tracking|refund|recipient"
+    r"|(?:liefer|rechnungs|versand)a|lieferung an|sendungs|erstattung|empfa?e?nger"
+    r"|(?:your|ihre?) (?:order|address|details|parcel|bestellung|daten|a[dn]\w+)\b)"
+    r"|.{0,20}\b(?:for the refund|fu?e?r die erstattung)"
+)
 _OF_THIS_CASE = re.compile(
     r"\b(?:order|ticket|case|ref|booking|invoice|customer(?! (?:care|serv|supp|succ|rel|exp))"
     r"|bestellung|bestelln|vorgang|kundenn|kunde\b|kundin|auftrag|rechnungsn|buchungsn|ihr zeichen)"
@@ -69,6 +76,7 @@ _MOST_SIGNATURE_LINES = 12
 _LONGEST_PREVIEW = 300
 _QUOTE_IN_A_PREVIEW = re.compile(r" > |-----(?:original|urspru)")
 """A list shows the start of a mail on one line, where a quote begins no line."""
+_CLOSING_IN_A_PREVIEW = re.compile(r"[.!?] (?:\w+ ){0,2}(?:regards|sincerely|wishes|grue?ssen?)\b")
 
 
 class Parts:
@@ -91,6 +99,8 @@ class Parts:
         is_preview = len(text) <= _LONGEST_PREVIEW and "\n" not in text and not self._quoted
         if is_preview and (quote := _QUOTE_IN_A_PREVIEW.search(text)):
             self._quoted.append((quote.start(), len(text)))
+        closing = _CLOSING_IN_A_PREVIEW.search(text) if is_preview and is_ours else None
+        self._maybe_signature = [(closing.start(), len(text))] if closing else []
         self._citations = list(_citations(text))
         self._errors = [match.span() for match in matches(_MACHINE_SAYS, text)]
         notices = matches(_DISCLAIMER, text)
@@ -108,6 +118,10 @@ class Parts:
 
     def is_signature(self, start: int, end: int) -> bool:
         return _holds(self._signature, start) and _holds(self._signature, end - 1)
+
+    def may_be_signature(self, start: int) -> bool:
+        """In a preview of our mail, where it cannot be told from what else follows the closing."""
+        return _holds(self._maybe_signature, start) and not _holds(self._quoted, start)
 
     def _starts_history(self, line: re.Match[str], is_ours: bool) -> bool:
         """Whether an older mail follows from here to the end, with no `>` before its lines.
@@ -167,7 +181,7 @@ def _signature(lines: list[re.Match[str]], quoted: list[Span], cased: str) -> It
     closing, *signature = lines[closings[-1] :][: _MOST_SIGNATURE_LINES + 1]
     limit = next((start for start, _ in quoted if start > closing.start()), len(closing.string))
     for line in signature:
-        if line.start() > limit or _AFTERTHOUGHT.match(line[0]):
+        if line.start() > limit or _AFTERTHOUGHT.match(line[0]) or _HER_BLOCK.match(line[0]):
             return
         if not _OF_THIS_CASE.search(line[0]):
             yield line.span()

@@ -42,6 +42,7 @@ _HER_DETAILS = (
     r"(?:(?:telefon|ruf|mobil\w*|festnetz)?nummer|\w*(?:adresse|anschrift|konto|iban|handy|daten))"
     r"|bei uns (?:steht|ist|sind|lautet)|(?:billed|invoiced|addressed|registered) (?:to|at)"
     r"|adressiert|eingetragen|angegeben|on file|records|we have for|we hold|you gave"
+    r"|is (?:still )?(?:right|correct)|noch (?:richtig|aktuell)"
     r"|hinterlegt|gespeichert|notiert|vermerkt"
     r"|(?:liefer|rechnungs)(?:adresse|anschrift)|(?:delivery|billing) address|kundin|kunde\b"
 )

@@ -134,7 +134,7 @@ def _roles(
 
 def _role(plain: Plain, detail: Detail, parts: Parts, brand: Brand, is_ours: bool) -> Role:
     span = detail.start, detail.end
-    if not detail.is_personal:
+    if not detail.is_personal or parts.may_be_signature(detail.start):
         return Role.SAW
     if parts.is_signature(*span) and detail.kind is not Kind.CARD:
         return Role.OURS

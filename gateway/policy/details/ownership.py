@@ -11,6 +11,8 @@ from gateway.policy.details.text import Plain
 from gateway.policy.details.values import Foreign, Found, Holders, Kind, Prefix, Role
 
 MOST_HOLDERS = 8
+NO_CUSTOMER = 0
+"""The holder of what names none, such as a colleague's note. It makes no detail common."""
 _MANY = 3
 """So many correspondents share a form's boilerplate, or were sent the same hotline."""
 _MANY_FOR_A_WRITTEN_DETAIL = 5
@@ -85,14 +87,15 @@ def _is_free(held: Holders, kind: Kind) -> bool:
     # A stranger can have one reply to her end in someone's number. A true signature goes to others.
     if len(signed_to) >= (2 if is_written else 1):
         return True
-    people = {person for role, person in held.first if role != Role.SAW}
+    people = {person for role, person in held.first if role != Role.SAW} - {NO_CUSTOMER}
     return len(people) >= (_MANY_FOR_A_WRITTEN_DETAIL if is_written else _MANY)
 
 
 def _owner(held: Holders, kind: Kind) -> int | None:
     # The words of our own mail are templates, which go to one customer after another.
     owning = [Role.WROTE] if kind is Kind.PASSAGE else [Role.WROTE, Role.WAS_SENT]
-    return next((person for role, person in held.first if role in owning), None)
+    owners = [person for role, person in held.first if role in owning]
+    return min(owners, key=lambda person: person == NO_CUSTOMER, default=None)
 
 
 def _outside(suspects: list[Foreign], harmless: list[tuple[int, int]]) -> list[Foreign]:

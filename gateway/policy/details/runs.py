@@ -28,6 +28,8 @@ _IBAN_START = re.compile(r"[a-z]{2}[0-9]{2}")
 _NO_DIGITS = re.compile(r"[^0-9]+")
 _PIECE = re.compile(r"(?<![^-/_.])[0-9]{4,}(?![^-/_.])")
 _MOST_GROUPS = 36
+_LONGEST_AMOUNT = 10
+"""With more digits, a number is no amount or measure, whatever unit stands beside it."""
 _USUAL_LENGTHS = {Kind.PHONE: range(12), Kind.CARD: (15, 16), Kind.ACCOUNT: range(16, 21)}
 """With so many digits, a number has hardly been joined by a neighbour."""
 
@@ -143,6 +145,13 @@ def _is_joined(text: str, cased: str, left: Span, right: Span) -> bool:
 
 
 def _without_amounts(text: str, run: Run) -> Iterator[Run]:
+    if (
+        len(run) <= 2
+        and sum(end - start for start, end in run) > _LONGEST_AMOUNT
+        and all(text[start:end].isdigit() for start, end in run)
+    ):
+        yield run
+        return
     if CURRENCY_BEFORE.search(before(text, run[0][0], 5)):
         run = run[1:]
     if run and MEASURE.match(text, run[-1][1]) and text[run[-1][0]].isdigit():
