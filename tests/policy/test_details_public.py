@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.policy.details import Company, Holders, foreign, found_in, remembered
+from gateway.policy.details import Company, Holders, Role, foreign, found_in, remembered
 
 NUMBER = "0171 2345678"
 LANDLINE = "0221 4710 382"
@@ -561,6 +561,9 @@ def test_what_our_mail_gives_her_to_call_visit_or_pay_is_not_hers(detail, read, 
         (LANDLINE, "Ich habe dreimal unter {} angerufen.", False),
         (STREET, "I returned it to {} last week.", False),
         ("Feldgasse 4", "Ich war im Markt in der {}.", False),
+        ("Feldgasse 4", "Ich habe das Paket an {} zurückgeschickt.", False),
+        (LANDLINE, "Unter der {} erreiche ich niemanden.", False),
+        (LANDLINE, "Falls unter {} niemand abhebt, bitte schreiben.", True),
         (LANDLINE, "I tried {} as my login.", True),
         (LANDLINE, "Ich habe von {} angerufen.", True),
         (LANDLINE, "If nobody answers on {}, leave a message.", True),
@@ -569,3 +572,136 @@ def test_what_our_mail_gives_her_to_call_visit_or_pay_is_not_hers(detail, read, 
 )
 def test_what_she_has_called_or_visited_is_not_hers(detail, read, is_hers):
     assert is_stopped(detail, read) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("code", "read", "is_hers"),
+    [
+        ("5208", "Bitte 4 kg Bergkräuter (Nr. 5208) dazu.", False),
+        ("31877", "Gibt es die Vase Luna (Nr. 31877) noch?", False),
+        ("8140", "Ich warte auf den Schrauber, Prämie Nr. 8140.", False),
+        ("L-260718", "Der Tee ist trüb. Charge {}, bitte prüfen.", False),
+        ("BR-55084", "I bought the front rotors {} for my van.", False),
+        ("BR-55084", "Ich habe die Bremsscheibe {} letzte Woche gekauft.", False),
+        ("192.0.2.80", "Der Eintrag zeigt auf {}.", False),
+        ("225/45 R17", "Gibt es auch {}?", False),
+        ("48213", "Artikelnr. {} gefällt mir nicht.", False),
+        ("48213", "Ist das Kissen {} noch lieferbar?", False),
+        ("48213", "Is the filter {} back in stock?", False),
+        ("4821", "Kundennr. {}", True),
+        ("48213", "Ist die Ware aus {} noch lieferbar?", True),
+        ("48213", "Is my order {} out of stock?", True),
+        ("192.0.2.80", "My address is {}.", True),
+        ("48213", "Wo bleibt die Bestellung vom 3. Mai (Nr. {})?", True),
+        ("48213", "Es geht um die Bestellung der Vase Luna (Nr. {}).", True),
+        ("48213", "Ich habe bei Ihnen (Nr. {}) etwas gekauft.", True),
+        ("4821", "Es geht um die Best.-Nr. {}.", True),
+        ("4821", "Hier ist meine Bonuscard Nr. {}.", True),
+        ("4821", "Wir nehmen die Offerte Nr. {} an.", True),
+        ("TX-48213", "What is the charge {} on my statement?", True),
+        ("AB-48213", "I ordered a lamp, {}, in May.", True),
+        ("AB-48213", "I ordered it under {} in May.", True),
+        ("AB-48213", "Ich habe am Montag {} bestellt.", True),
+    ],
+)
+def test_the_number_that_follows_a_things_name_is_the_things(code, read, is_hers):
+    assert is_stopped(code, read) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("detail", "read", "is_hers"),
+    [
+        ("Feldgasse 4", "Unser Lager für Österreich: Huber Logistik, {}, 4600 Wels.", False),
+        ("Feldgasse 4", "Sie können sie an das Hospiz am Teich, {} spenden.", False),
+        ("Pins 14, 07660 Cala", "Es geht zum Hotel Serena, Carrer des {}.", False),
+        ("Feldgasse 4", "Schick das Gerät bitte an {}.", False),
+        ("Feldgasse 4", "Du findest den Eingang in der {}.", False),
+        ("Feldgasse 4", "Sie können die Ware an {}, 8000 Zürich retournieren.", False),
+        ("Feldgasse 4", "Bitte senden Sie es inkl. Zubehör bis 14. März an {}.", False),
+        ("Feldgasse 4", "Die Rücksendeanschrift lautet {}.", False),
+        (LANDLINE, "Ruf einfach kurz an: {}.", False),
+        (LANDLINE, "Du kannst auch die {} anrufen.", False),
+        (LANDLINE, "Ask about it at parts@acme.test or {}.", False),
+        (LANDLINE, "Check with the parts team at parts@acme.test or {}.", False),
+        (IBAN, "Überweise den Betrag bitte auf {}.", False),
+        (IBAN, "Du kannst den Rest auf {} überweisen.", False),
+        ("Feldgasse 4", "Unser Atelier befindet sich an der {}.", False),
+        ("Feldgasse 4", "Die Retoure ist an {} zu senden.", False),
+        (IBAN, "Wenn Sie den Betrag auf {} überweisen, geht die Ware raus.", False),
+        (IBAN, "Wir bitten um Überweisung auf {}.", False),
+        ("Feldgasse 4", "Erledigt.\n\nGute Fahrt wünscht\nJan Roth\n{}", False),
+        ("Feldgasse 4", "Wir liefern am 14. März inkl. Montage in die {}.", True),
+        ("Feldgasse 4", "Das Paket ist unterwegs, schicke ich es an {}?", True),
+        ("Feldgasse 4", "Ihr Lager für Österreich: Huber Logistik, {}, 4600 Wels.", True),
+        ("Feldgasse 4", "Bitte senden Sie es ein. Ersatz geht an {}.", True),
+        ("Feldgasse 4", "Schick uns ein Foto, dann geht der Ersatz an {}.", True),
+        ("Feldgasse 4", "Bitte prüfen Sie ob wir es an {} zurückschicken.", True),
+        ("Feldgasse 4", "Die Sendung ging an Anna Roth, {}.", True),
+        (LANDLINE, "Dürfen wir dich unter {} anrufen?", True),
+        (LANDLINE, "Bei Fragen rufe ich dich unter {} an.", True),
+        (LANDLINE, "Schreib uns, ob {} noch stimmt.", True),
+        (LANDLINE, "We will reach you at ana@post.test or {}.", True),
+        (NUMBER, "Ask about it at parts@acme.test, {} is noted.", True),
+        (IBAN, "Den Betrag überweise ich auf {}.", True),
+        (IBAN, "Überweise Ihnen den Betrag heute auf {}.", True),
+        (LANDLINE, "Die Spedition wird Sie unter {} anrufen.", True),
+        (LANDLINE, "Die Spedition wird sich unter {} melden.", True),
+        (LANDLINE, "Sind Sie unter {} erreichbar?", True),
+        (LANDLINE, "Ihre Tel.-Nr. lautet {}.", True),
+        (LANDLINE, "Die Lieferung geht an Feldgasse 4, Tel. {}.", True),
+        ("Feldgasse 4", "Wir können das Sofa in der {} abholen.", True),
+        ("Feldgasse 4", "Bitte geben Sie Bescheid, falls {} nicht stimmt.", True),
+        ("Feldgasse 4", "Danke, schicke es heute an {}.", True),
+    ],
+)
+def test_word_order_and_du_do_not_change_whose_detail_our_mail_gives(detail, read, is_hers):
+    assert is_stopped(detail, read, is_ours=True) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("read", "is_hers"),
+    [
+        ("Anschrift: Falzwerk Qualitätssicherung, {}", False),
+        ("Wir liefern an Falzwerk Qualitätssicherung, {}", True),
+        ("Anschrift: Anna Roth, {}", True),
+    ],
+)
+def test_one_word_of_the_companys_name_makes_a_department_its_own(read, is_hers):
+    mailbox = "service@falzwerk-druck.test"
+    roles = remembered([read.format("Feldgasse 4")], is_ours=True, mailbox=mailbox)
+    assert (Role.WAS_SENT in roles.values()) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("read", "is_hers"),
+    [
+        ("Lieferung nur bis 14 Uhr\nAn: Lantern Hall, Fax {}", False),
+        ("Thank you for the lamp.\nLantern Hall, Tel {}", True),
+    ],
+)
+def test_the_language_around_a_number_says_whether_it_is_a_mobile(read, is_hers):
+    assert is_stopped("089 99998 209", read) is is_hers
+
+
+def test_a_code_after_a_card_does_not_make_an_address_of_its_last_digits():
+    assert is_stopped("5200 8264 1957 3022", "Firmenkarte {}, Kundennummer K-30718.")
+
+
+RULE = "a player who cannot pay the harbor toll must discard one cargo card"
+REGEL = "wer den Hafenzoll nicht zahlen kann, wirft eine Frachtkarte ab und segelt weiter"
+
+
+@pytest.mark.parametrize(
+    ("words", "read", "is_hers"),
+    [
+        (RULE, 'On page 14 it says "{}".', False),
+        (REGEL, "In der Spielanleitung steht „{}“.", False),
+        (REGEL, "„{}“, steht auf der Verpackung.", False),
+        ("2 Erwachsene und 1 Kind, 02.08.-16.08., ab München", "Kreta, Hotel Bay, {}.", False),
+        ("mit Ottomane links und Kopfteil samt Bettkasten aus Buche", "Das Sofa Ry {}", False),
+        (RULE, 'My son says "{}".', True),
+        ("mein Sohn lag 3 Wochen mit 40 Grad Fieber im Krankenhaus", "{}", True),
+    ],
+)
+def test_words_from_print_and_a_list_of_counts_are_nobodys(words, read, is_hers):
+    assert is_stopped(words, read) is is_hers

@@ -36,13 +36,20 @@ _CITES = re.compile(
     r"\b(?:you (?:wrote|said|say|told)|your (?:\w+ ){0,2}(?:says|said|states|reads)|web ?site|faq"
     r"|terms|policy|error|manual|schreiben sie|sie schr\w+|sie haben|agb|webseite|homepage"
     r"|app|screen|display|portal|contract|lease|clause|brochure|advert\w*|listing|message says"
-    r"|\w*meldung|anleitung|heisst es|\w*vertrag|\w*bedingungen|\w*ordnung|prospekt|katalog)\b"
+    r"|\w*meldung|anleitung|heisst es|\w*vertrag|\w*bedingungen|\w*ordnung|prospekt|katalog"
+    r"|(?:page|seite|section|abschnitt|kapitel|step|schritt) [0-9]+|(?:rule|hand)book|instructions"
+    r"|(?:label|box|packaging|guide|description|leaflet) (?:says|said|states|reads)|handbuch"
+    r"|\w+anleitung|etikett|\w*packung|\w*beschreibung|(?:ihre|eure)[mr] \w+ (?:steht|stand)"
+    r"|laut (?:ihre|eure)[mr]|ihr schreibt|du schreibst)\b"
 )
+_SOURCE_FOLLOWS = re.compile(r",? (?:so )?(?:steht|heisst|says|according to|\()[^\n.]{0,50}")
 _CLOSING = re.compile(
     r" {0,8}(?:--|(?:(?:with )?(?:kind|kindest|best|warm|warmest|many|all the) )?"
     r"(?:regards|wishes|thanks|best)(?: again| and regards)?|thank you|cheers|warmly|take care"
-    r"|(?:yours )?(?:sincerely|faithfully|truly)|yours|mfg|lg|vg"
-    r"|(?:\w{1,20} ){0,3}(?:gruss|grue?ss(?:e|en|li))(?: (?:aus|vom|von) [\w -]{1,40})?)"
+    r"|(?:yours )?(?:sincerely|faithfully|truly)|yours|mfg|lg|vg|herzlich(?:st)?|bis bald"
+    r"|alles (?:gute|liebe)|hochachtungsvoll|(?:\w{1,20} ){2,5}wunscht(?: ihnen| dir| euch)?"
+    r"|(?:\w{1,20} ){0,3}(?:gruss|grue?ss(?:e|en|li))"
+    r"(?: (?:aus|vom|von|und|nach) [\w -]{1,40})?)"
     r"(?:[,.! ]{0,4}|, [a-z-]{1,20}(?: [a-z.-]{1,20})? {0,4})$"
 )
 # A closing of the company's own making, such as "Happy riding,", has a first name below it.
@@ -51,8 +58,8 @@ _ANY_CLOSING = re.compile(
     r"\n{1,2}[A-Z][a-z]{1,20}(?: [A-Z]\.)?\n"
 )
 _GREETING = re.compile(
-    r" {0,8}(?:hi|hello|dear|hallo|moin|guten (?:tag|morgen|abend)|sehr geehrte\w?|liebe\w?)"
-    r"\b(?! gru|@)"
+    r" {0,8}(?:hi|hello|dear|hallo|moin|servus|gruezi|gruss gott"
+    r"|guten (?:tag|morgen|abend)|sehr geehrte\w?|liebe\w?)\b(?! gru|@)"
 )
 _AFTERTHOUGHT = re.compile(r" {0,8}(?:p\.? ?s\b|nb\b|\[attached)")
 # An order's confirmation goes on below the closing, with what is the customer's.
@@ -154,7 +161,8 @@ def _holds(spans: list[Span], position: int) -> bool:
 
 def _citations(text: str) -> Iterator[Span]:
     for match in matches(_QUOTATION, text):
-        if _CITES.search(before(text, match.start(), 80)):
+        source = _SOURCE_FOLLOWS.match(text, match.end())
+        if _CITES.search(before(text, match.start(), 80) + (source[0] if source else "")):
             yield match.span()
 
 

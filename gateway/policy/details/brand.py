@@ -32,6 +32,8 @@ _LEADS_TO_A_DETAIL = re.compile(
     rf"|{_PARTED}(?:(?i:routing|sort code|blz)[ :]{{1,2}}[0-9 -]{{6,12}},? )?"
     r"(?i:iban|account|konto)[ :]{1,2})"
 )
+_WORD = re.compile(r"[a-z]{5,}")
+_LONGER_NAME = re.compile(rf"\b[A-Z]\w{{1,30}}+(?:[ -][A-Z]\w{{1,30}}+){{1,3}}{_PARTED}$")
 
 
 class Brand:
@@ -43,6 +45,8 @@ class Brand:
         found = matches(name, plain.lower) if name else ()
         # In small letters it is part of a link or of an email address, or an ordinary word.
         self._names = [each for each in found if plain.cased[each.start()].isupper()]
+        words = _WORD.findall(without_umlauts(_label(mailbox, writer)))
+        self._words = {each for each in words if each not in without_umlauts(writer.lower())}
 
     @property
     def first(self) -> int | None:
@@ -63,13 +67,24 @@ class Brand:
         found = _LEADS_TO_A_DETAIL.fullmatch(self.words_since(position) or "")
         return bool(found and not _OF_HER_RECORD.search(found["name"].lower()))
 
+    def may_lead_to(self, position: int) -> bool:
+        """Whether one word of the name does, as in "Acme Returns, 3 Mill Lane" for acme-tools."""
+        name = _LONGER_NAME.search(before(self._plain.cased, position, 80))
+        words = _WORD.findall(without_umlauts(name[0].lower())) if name else ()
+        return not self._words.isdisjoint(words)
 
-def _pattern(mailbox: str, writer: str) -> re.Pattern[str] | None:
+
+def _label(mailbox: str, writer: str) -> str:
+    """The part of the domain that names the company, or nothing if none does."""
     domain = mailbox.lower().rpartition("@")[2]
     labels = [each for each in domain.split(".")[:-1] if each not in ("co", "com", "org")]
     if not labels or is_open_to_all(domain) or writer.lower().endswith(f"@{domain}"):
-        return None
-    letters = re.sub("[^a-z0-9]", "", without_umlauts(labels[-1]))[:_MOST_LETTERS]
+        return ""
+    return labels[-1]
+
+
+def _pattern(mailbox: str, writer: str) -> re.Pattern[str] | None:
+    letters = re.sub("[^a-z0-9]", "", without_umlauts(_label(mailbox, writer)))[:_MOST_LETTERS]
     if len(letters) < _FEWEST_LETTERS:
         return None
     spelled = (f"{each}e?" if each in "aou" else each for each in letters)

@@ -9,26 +9,32 @@ protected if someone else has written it.
 """
 
 import re
+from collections.abc import Container
 
 from gateway.policy.details.authorship import is_one_letter
 from gateway.policy.details.brand import Brand
 from gateway.policy.details.emails import is_open_to_all
+from gateway.policy.details.labels import MONTHS
 from gateway.policy.details.names import (
     OF_A_SALE,
     follows_a_body,
     follows_a_place,
     follows_ours,
     is_located,
+    is_of_her_home,
     named_owner,
     names_someone_else,
 )
-from gateway.policy.details.text import Plain, before
+from gateway.policy.details.text import Plain, before, is_german
 from gateway.policy.details.values import Detail, Kind, Prefix
 
-# A colon holds a sentence open, so that an address below it is still part of it.
+# A colon holds a sentence open, so that an address below it is still part of it. The dot of an
+# abbreviation or of a German date ends none.
 _SENTENCE_END = re.compile(
-    r"(?:[!?;]|(?:(?<=[a-z]{4})|(?<=[0-9]{2})|(?<=[0-9][a-z]{2})|(?<= (?:it|us|an|ab|zu)))"
-    r"(?<!gmbh)\.)\s|(?<!:)\n[ >]{0,8}\n"
+    r"(?:[!?;]|(?:(?<=[a-z]{4})(?<!gmbh|inkl|zzgl|bzgl|evtl|exkl|dept)(?<!nr)(?<!str)"
+    rf"|(?<=[0-9]{{2}})(?!\. (?:{'|'.join(sorted(MONTHS))}|und|oder|um|zwischen|in|an|unter)\b)"
+    r"|(?<=[0-9][a-z]{2})|(?<= (?:it|us|an|ab|zu))|(?<= (?:ein|aus|auf|bei|mit|vor|uhr)))"
+    r"\.)\s|(?<!:)\n[ >]{0,8}\n"
 )
 _REACH = 160
 _LONGEST_LETTER = 1_500
@@ -39,7 +45,8 @@ _HER_DETAILS = (
     r"|your (?:\w+ ){0,2}(?:mobile|phone|address|e-?mail|account|iban|home|details)"
     r"|your (?:flat|house|property|premises)|ihrer wohnung|(?:pick|collect)\w* you\b"
     r"|(?:ihre?[mnr]?|deine?[mnr]?) (?:\w+ )?"
-    r"(?:(?:telefon|ruf|mobil\w*|festnetz)?nummer|\w*(?:adresse|anschrift|konto|iban|handy|daten))"
+    r"(?:(?:tel\.?|telefon|ruf|mobil\w*|festnetz)?[ -]?(?:nummer|nr\b)"
+    r"|\w*(?:adresse|anschrift|konto|iban|handy|natel|daten))"
     r"|bei uns (?:steht|ist|sind|lautet)|(?:billed|invoiced|addressed|registered) (?:to|at)"
     r"|adressiert|eingetragen|angegeben|on file|records|we have for|we hold|you gave"
     r"|is (?:still )?(?:right|correct)|noch (?:richtig|aktuell)"
@@ -54,18 +61,24 @@ _OF_HER = re.compile(
     r"|(?:my|her|his|me|she|mein\w*|mich|mir)\b(?! (?:[ck]olle|own|direct|durchwahl))(?=.*_)"
     r"|(?:a|the) call\b|erreicht (?:sie|dich)|(?:nutzen|verwenden) wir|wir (?:nutzen|verwenden)"
     r"|reach out|(?<!bitte )rufen sie (?:\w+ )?(?<!uns )unter|\w*gerufen"
-    r"|customer's|the customer\b|wir (?:haben )?sie\b|number for you"
+    r"|customer's|the customer\b|wir (?:haben )?(?:sie|dich)\b|number for you"
     r"|(?:we|i)(?: have|'ve got| had| show) _|you (?:can be|are) |wir haben (?:\w+ )?_"
     r"|updated|changed|noted|added|removed|saved|tried|voicemail (?:at|on)|call-?back|left a"
-    r"|gea?e?ndert|versucht|nicht erreicht|zu ihnen|bei ihnen|zu dir"
+    r"|gea?e?ndert|versucht|nicht erreicht|zu ihnen|bei ihnen|zu dir|bei dir"
     r"|(?:wir|ich) (?:\w+ )?(?:rufen?|erreichen?|melden?|schicken?|senden?|liefern)\b"
     r"|(?:rufen?|erreichen?|melden?|schicken?|senden?|liefern) (?:wir|ich)"
+    r"|wird (?:sie|dich)\b|(?:sind sie|bist du|sie sind|du bist) (?:\w+ ){0,3}unter _"
+    r"|(?:rufe|sende|schicke|u?e?berweise) (?:sie|dich|dir|ihnen)\b"
+    # After a modal verb, what we are going to do stands at the end of the clause.
+    r"|(?:wir|ich|wird)\b(?! (?:bitten|empfehlen|sind))[^,_]*_(?:, [0-9][^,]*|[^,]*)"
+    r" (?:abholen|anrufen|erreichen|melden|liefern|zustellen|\w*schicken|\w*senden|u?e?berweisen)"
     rf"|ruft|meldet sich|ru?e?ckruf|{_HER_DETAILS})"
 )
 # A phone number or an email address is also hers if it is spoken of as a thing, or is sent to.
 _OF_A_RECORD = re.compile(
     r"\b(?:(?:the|new|old|this) (?:contact )?(?:number|phone|mobile|landline|address|e-?mail)\b"
     r"(?! (?:for|of|to)\b)|(?:die|neue|alte) \w+(?:nummer|adresse)\b(?! (?:de[rs]|von))"
+    r"|(?:(?:geht|lieferung|sendung) an|(?:goes|deliver\w*) to) .*[0-9].*, (?:tel|phone)\S* _"
     r"|(?:sent|went|goes|go|going|gone|e?mailed|texted|way|out) to _|an _|die nummer _ \w"
     r"|(?:yours?|ihre?[mnr]?|deine?[mnr]?)(?: \w+){0,3}(?:,? tel\.| is| ist| lautet|[,:]| \()? _"
     r"|log(?:ged)? ?in|sign(?:ed)? in|user|invit|linked|benutzer|anschluss|geschickt|gesendet"
@@ -86,11 +99,20 @@ _HOURS = (
     r"|mon?(?:day|tag)?(?: ?- ?| to | bis )(?:fr|sa)\w*|24/7|rund um die uhr"
 )
 _YOU_MAY = r"(?:^|(?:please|you (?:can|may|could)|welcome to) (?:(?!we |i )\w+ )?)"
+# German bids someone with the verb first, or with a modal verb and the main verb last.
+_BITTE = r"(?:^|(?<=bitte )|(?<=, )|(?<=oder ))"
+_DU_KANNST = r"(?:sie konnen|konnen sie|du kannst|kannst du|wenn sie|wenn du)\b"
+# "Schicke es heute" may lack an "ich", so only a "bitte" makes that form a request.
+_ASKS = r"(?:(?<=bitte )|(?=[^,]*bitte))"
 _TO_CONTACT = (
     rf"{_YOU_MAY}(?:call|ring|phone|contact|reach|e?mail|write|fax|dial|try|ask)\b"
     r"|(?:call|ring|phone|reach|contact|e?mail) (?:us|me directly|them)|my direct|meine durchwahl"
     r"|(?<!you )can be (?:reached|contacted)|(?<!wir )(?:erreichen|wenden|wa?e?hlen) sie"
-    r"|sie (?:erreichen|uns)|erreichst du"
+    r"|sie (?:erreichen|uns)|erreichst du|du erreichst"
+    r"|rufen sie (?:bitte|uns|einfach|gerne?|dort)"
+    rf"|{_BITTE}(?:ruf|schreib|wende dich|melde? dich)\b(?! ich)|{_ASKS}(?:rufe|schreibe)\b"
+    r"|rufst du|melden sie sich bei"
+    rf"|{_DU_KANNST}(?=[^,]*_[^,]*(?:anrufen|wenden|kontaktieren|nachfragen))"
 )
 _TO_VISIT = (
     r"(?:takes? place|held|meets?|departs?|leaves) (?:at|in|from)|findet\b(?=.*\bstatt)"
@@ -99,14 +121,25 @@ _TO_VISIT = (
     r"|(?:should|must|can) be (?:sent|returned|posted|mailed|collected)|(?:visit|find|see|to) us"
     r"|you(?:'ll| will| can)? find|sie finden|bitte an|(?:an|zu) uns"
     r"|(?<!wir )(?:senden|schicken|richten|bringen|besuchen|kommen|finden|geben|wenden) sie"
+    rf"|{_BITTE}(?:schick|bring|komm)\b(?! ich)|{_ASKS}(?:schicke|sende|bringe)\b"
+    r"|(?:findest|bringst|schickst|sendest) du|du findest|retournieren sie"
+    r"|(?:ist|sind) an _[^.]* (?:zu |zuruckzu|einzu)(?:senden|schicken|richten)"
+    rf"|(?:{_DU_KANNST}|bitte\b)(?=[^,]*_[^.]*"
+    r"(?:(?:zuruck|ein)(?:schicken|senden)|retournieren|abgeben|vorbei\w+en))"
     r"|we(?: are|'re) (?:based |located )?at|wir (?:sitzen|befinden)|we have moved"
     r"|(?:our|unsere) (?:\w+ )?\w*(?:address|adresse|anschrift)"
 )
 _TO_PAY = (
-    r"(?:our|unser\w*) (?:\w+ )?\w*(?:account|bank|iban|konto|verbindung)|pay(?:able)? to|zahlbar"
-    r"|please (?:pay|transfer)|you can pay|payments? (?:can|should|go)|u?e?berweisen sie|zahlen sie"
+    r"(?:our|unser\w*) (?:\w+[ -])?\w*(?:account|bank|iban|konto|verbindung)|pay(?:able)? to"
+    r"|zahlbar|please (?:pay|transfer)|you can pay|payments? (?:can|should|go)"
+    r"|u?e?berweisen sie|zahlen sie"
     r"|bitte (?:auf|an)\b|bitte(?= (?:\w+ ){0,6}u?e?berweisen)"
+    rf"|{_ASKS}(?:u?e?berweise?|zahle?)\b|bitten (?:wir )?um (?:u?e?berweisung|\w*zahlung)"
+    r"|erbitten wir"
 )
+# In "send us a photo, and then the new one goes to _" the request ends before the detail.
+_NEW_CLAUSE = re.compile(r"(?:, dann|\bob|\bwhether) |, (?:falls|wenn|dass) (?=[^,:]*$)")
+_BARE_LABEL = re.compile(r"^\s*(?:address|adresse|anschrift):")
 _INVITATIONS = {
     Kind.PHONE: re.compile(rf"\b(?:{_TO_CONTACT})"),
     Kind.EMAIL: re.compile(rf"\b(?:{_TO_CONTACT}|{_TO_VISIT})"),
@@ -116,10 +149,12 @@ _INVITATIONS = {
 # These speak of her, but only as the one who is to go there, call it or pay into it.
 _IS_FOR_HER_USE = {
     Kind.POSTAL: re.compile(
-        r"\b(?:your (?:nearest|closest|local)|(?:ihre?|die|der|das) nachst(?:gelegen)?e[rs]?"
+        r"\b(?:your (?:nearest|closest|local)|(?:ihre?|deine?|die|der|das) nachst(?:gelegen)?e[rs]?"
         r"(?! \w*(?:termin|liefer|sendung|paket|ables|besuch|abhol|box|wartung)))"
         r" (?:[\w-]+ ){1,2}(?:is|ist|liegt) (?:(?!to |you|ihr|bei )[^ _]+ ){0,5}_"
-        r"|\bcan be (?:contacted|found|written to) at _|\b(?:retouren|rucksende)adresse:? _"
+        r"|\bcan be (?:contacted|found|written to) at _"
+        r"|^(?:retouren|rucksendungen) (?:\w+ ){0,4}gehen an [^_]*_"
+        r"|\b(?:retouren?|rucksende)a(?:dresse|nschrift)(?: lautet| ist)?:? _"
     ),
     Kind.PHONE: re.compile(
         r"\b(?:give (?:us|them) a (?:call|ring)|number to (?:call|ring))(?: \w+)?:? _"
@@ -129,8 +164,9 @@ _IS_FOR_HER_USE = {
     ),
     Kind.ACCOUNT: re.compile(
         r"\b(?:please (?:pay|transfer)) (?:(?!from )[^ _]+ ){0,8}to _|\bpayments? use _"
-        r"|\b(?:konnen sie|ist|sind) (?:(?!ihr|von |wir )[^ _]+ ){0,5}auf (?:das konto )?_"
-        r" (?:zu )?(?:u?e?berweisen|zahlen|einzahlen)"
+        rf"|\b(?:{_DU_KANNST}|bitte|ist|sind)"
+        r" (?:(?!ihr|dein|von |wir )[^ _]+ ){0,5}auf (?:das konto )?_"
+        r" (?:zu )?(?:u?e?berweisen|zahlen|ein(?:zu)?zahlen)"
     ),
 }
 _CALL_ME = re.compile(
@@ -145,6 +181,7 @@ _HINTS = {
     Kind.POSTAL: re.compile(
         rf"\b(?:{_HOURS}|schriftlich|abgeben|abholen|vorbeikommen|bei uns|returns|retouren"
         r"|ru?e?cksende\w*|(?:che(?:ck|que)s|complaints) go|parking|parkplatze"
+        r"|near you|in (?:ihrer|deiner) nahe"
         r"|(?:call|pop|drop|stop|come|walk) (?:in|by)|(?:return|bring|drop) (?:it|them))\b"
     ),
     Kind.ACCOUNT: re.compile(
@@ -153,7 +190,6 @@ _HINTS = {
     ),
 }
 # Britain's mobile numbers start like Stuttgart's landlines, and Germany's like Manchester's.
-_GERMAN = re.compile(r"\b(?:und|der|die|das|sie|wir|ich|ist|unter|ihre?|fur|mit|bei|zu)\b")
 _GAP = r"[ (0)-]{0,6}"
 _MOBILE_ABROAD = rf"(?:\+|00)(?:49{_GAP}1[5-7]|4[14]{_GAP}7|43{_GAP}6(?!62)[5-9]|353{_GAP}8)"
 _GERMAN_MOBILE = re.compile(rf"\(?(?:{_MOBILE_ABROAD}|01[5-7]|06(?!62)[5-9][0-9]\b|07[5-9]\b)")
@@ -165,6 +201,10 @@ _FIELD = re.compile(
     r"|landline|work|daytime|evening|private?|number|(?:ruf)?nummer)"
     r"[ -]?(?:number|no|nummer|nr|address|adresse)?[.: ]{0,4}|(?<![a-z] ))[<(]?$"
 )
+_GOES_ON = re.compile(
+    r"(?:[,)]{0,2} (?:or|oder|bzw\.|[/|·])|,) \(?(?:(?:by|per|on|at|unter|telefonisch|phone|call"
+    r"|tel|telefon|fax)[.:]{0,2} ){0,3}$"
+)
 
 _SERVICE_MAILBOX = re.compile(
     r"(?:claims?|support|help|helpdesk|service|care|customer\w*|complaints|returns|warranty|privacy"
@@ -175,24 +215,27 @@ _WAS_USED_BY_HER = {
     Kind.PHONE: re.compile(
         r"\b(?:i(?: have|'ve)?(?: been| keep| kept)? (?:call|ring|phon|diall?)ing|i(?:'ve)? tried"
         r"|(?<!if )(?:nobody|no one) (?:answers|answered|picks up) (?:on|at)) _"
-        r"|\b(?:ich habe|habe ich) (?:\w+ ){0,3}(?:unter|die) _ angerufen"
-        r"|_ (?:geht|hebt|nimmt) (?:niemand|keiner)"
+        r"|\b(?:ich habe?|habe? ich|^hab) (?:\w+ ){0,3}(?:unter|die|bei) _ angerufen"
+        r"|_ (?:geht|hebt|nimmt|erreiche ich|erreicht man) (?:niemand|keine)"
+        r"|\bich unter (?:der )?_ (?:niemand|keine)"
     ),
     Kind.ACCOUNT: re.compile(
         r"\bi(?: have|'ve)? (?:paid|transferred) (?:[^ _]+ ){0,4}to (?:your (?:bank )?account )?_"
-        r"|\b(?:ich habe|habe ich) (?:[^ _]+ ){0,6}auf (?:ihr konto )?_ (?:u?e?berwiesen|gezahlt)"
+        r"|\b(?:ich habe?|habe? ich) (?:[^ _]+ ){0,8}auf (?:(?:ihr|euer) konto )?_"
+        r" (?:u?e?berwiesen|(?:ein)?[bg]ezahlt)"
     ),
     Kind.POSTAL: re.compile(
         r"\bi(?: have|'ve)? (?:returned \w+|sent \w+ back) to _"
+        r"|\b(?:ich habe?|habe? ich) (?:[^ _]+ ){0,6}an _ (?:zuruckge(?:schickt|s[ae]nd)|retourn)"
         r"|\bbought \w+ (?:in|at) the (?:\w+ )?(?:shop|store)(?:,| at| on) _"
         r"|\b(?:ich war|war ich|gekauft|trainiere) (?:\w+ )?im (?:markt|laden|studio)"
-        r",? (?:in der )?_"
+        r",? (?:[ai]n der )?_"
     ),
 }
 _MINE = re.compile(r"\b(?:my|our|me|us|live|near|mein\w*|unser\w*|mich|mir|uns|wohne\w*)\b")
 
 
-def is_offered(plain: Plain, detail: Detail) -> bool:
+def is_offered(plain: Plain, detail: Detail, brand: Brand) -> bool:
     """For a detail in our own words, also where a customer quotes them."""
     invitation = _INVITATIONS.get(detail.kind)
     if detail.kind is not Kind.CARD and _OUR_TAX_NUMBER.search(
@@ -205,7 +248,8 @@ def is_offered(plain: Plain, detail: Detail) -> bool:
     sentence = " ".join(f"{left.replace('_', ' ')} _ {right}".replace(">", " ").split())
     # "If your phone is lost, please ring _" has words of both kinds, and the later ones count.
     gap = sentence.index("_")
-    invited = [each.start() for each in invitation.finditer(sentence) if each.start() < gap]
+    begins = max((each.end() for each in _NEW_CLAUSE.finditer(sentence, 0, gap)), default=0)
+    invited = [each.start() for each in invitation.finditer(sentence, begins) if each.start() < gap]
     clause = sentence[max(invited, default=0) :]
     lead = clause.partition("_")[0]
     if detail.kind is Kind.PHONE and _is_the_writers(plain, detail, sentence):
@@ -222,10 +266,11 @@ def is_offered(plain: Plain, detail: Detail) -> bool:
     if invited or _is_a_service_mailbox(detail) or _HINTS[detail.kind].search(sentence):
         return True
     if detail.kind is Kind.POSTAL:
-        return follows_a_body(plain, detail, left) or is_located(sentence)
+        is_ours = brand.may_lead_to(detail.start) and not is_of_her_home(_BARE_LABEL.sub("", left))
+        return is_ours or follows_a_body(plain, detail, left) or is_located(sentence)
     if detail.kind is Kind.ACCOUNT:
         return bool(_HOW_TO_PAY.search(sentence)) and not _OF_A_PARTY.search(sentence)
-    if is_private(plain.lower, detail, sentence):
+    if is_private(plain.lower, detail):
         return False
     is_a_record = _OF_A_RECORD.search(sentence) or _FIELD.search(left)
     return not is_a_record and names_someone_else(plain, detail, left)
@@ -249,12 +294,20 @@ def follows_the_company(plain: Plain, detail: Detail, brand: Brand) -> bool:
     if detail.kind is Kind.ACCOUNT:
         # Her account with the company follows its name as well, but nothing is paid to that.
         return bool(_PAID_TO.search(left)) and not _OF_MONEY_BACK.search(left)
-    return detail.kind is Kind.POSTAL or not is_private(plain.lower, detail, left)
+    return detail.kind is Kind.POSTAL or not is_private(plain.lower, detail)
+
+
+def goes_on_from(plain: Plain, detail: Detail, ends: Container[int]) -> bool:
+    """Whether it is another way to reach whoever has the published detail that ends just before."""
+    if detail.kind is not Kind.PHONE or is_private(plain.lower, detail):
+        return False
+    joint = _GOES_ON.search(plain.lower, max(detail.start - 40, 0), detail.start)
+    return bool(joint and joint.start() in ends)
 
 
 def _is_the_writers(plain: Plain, detail: Detail, sentence: str) -> bool:
     """In our mail "call me" is a colleague's, unless a customer's words may have been pasted in."""
-    if not _CALL_ME.search(sentence) or is_private(plain.lower, detail, sentence):
+    if not _CALL_ME.search(sentence) or is_private(plain.lower, detail):
         return False
     return detail.start <= _LONGEST_LETTER and is_one_letter(plain.lower[: detail.start])
 
@@ -267,12 +320,12 @@ def _sentence(text: str, detail: Detail) -> tuple[str, str]:
     return left, right.partition("\n")[0]
 
 
-def is_private(text: str, detail: Detail, sentence: str) -> bool:
+def is_private(text: str, detail: Detail) -> bool:
     """Whether it is a mobile number, or a mailbox that is named for a person or open to anyone."""
     if detail.kind is Kind.EMAIL:
         address = detail.key.removeprefix(Prefix.EMAIL)
         return bool(_PERSONAL_MAILBOX.match(address)) or is_open_to_all(address.rpartition("@")[2])
-    mobile = _GERMAN_MOBILE if _GERMAN.search(sentence) else _ENGLISH_MOBILE
+    mobile = _GERMAN_MOBILE if is_german(text, detail.start) else _ENGLISH_MOBILE
     return bool(mobile.match(text, detail.start))
 
 

@@ -150,7 +150,7 @@ class Document:
         if _OF_HER_FIELD.search(line) or _OF_HER_OWN.search(line):
             return False
         is_a_contact = detail.kind in (Kind.PHONE, Kind.EMAIL)
-        if is_a_contact and is_private(self._text, detail, before(self._text, detail.start, 200)):
+        if is_a_contact and is_private(self._text, detail):
             return False
         if _TO_TURN_TO.search(line) or (is_a_contact and _TO_ASK.search(line)):
             # In a form, what follows a label and its colon was filled in by her.

@@ -10,7 +10,12 @@ from collections.abc import Iterator, Sequence
 
 from gateway.policy.details.authorship import Parts
 from gateway.policy.details.brand import Brand
-from gateway.policy.details.contacts import follows_the_company, is_offered, is_said_to_be_ours
+from gateway.policy.details.contacts import (
+    follows_the_company,
+    goes_on_from,
+    is_offered,
+    is_said_to_be_ours,
+)
 from gateway.policy.details.documents import Document
 from gateway.policy.details.emails import email_addresses, links, writer_key
 from gateway.policy.details.labels import Label
@@ -27,6 +32,7 @@ from gateway.policy.details.text import Plain, blanked
 from gateway.policy.details.values import Detail, Found, Kind, Prefix, Role
 
 _BARE_ADDRESS = re.compile(r"[^\s@]{1,64}@[^\s@]{1,255}")
+_CONTACTS = (Kind.EMAIL, Kind.POSTAL, Kind.PHONE)
 _SURELY_UNIQUE = 8
 """A shorter number in a link, or in what a snippet cut off, matches another only by chance."""
 
@@ -111,9 +117,14 @@ def _roles(
     # A number's parts follow it, and are public if it is. So is the postcode that ends an address.
     public = range(0)
     public_ends = set()
+    contact_ends: set[int] = set()
     for detail in details(plain):
         is_the_issuers = document and document.is_the_issuers(detail)
         role = Role.SAW if is_the_issuers else _role(plain, detail, parts, brand, is_ours)
+        if role is Role.WAS_SENT and goes_on_from(plain, detail, contact_ends):
+            role = Role.SAW
+        if role is Role.SAW and detail.is_personal and detail.kind in _CONTACTS:
+            contact_ends.add(detail.end)
         if detail.kind is Kind.PASSAGE:
             if role is Role.WROTE and (
                 is_mostly_a_name(nameless, detail) or describes_a_thing(plain, detail)
@@ -143,9 +154,13 @@ def _role(plain: Plain, detail: Detail, parts: Parts, brand: Brand, is_ours: boo
         is_public = is_quoted or parts.is_cited(*span)
     else:
         # What our mail quotes is a customer's, and what a customer quotes is ours.
-        is_said_so = is_offered if is_ours != is_quoted else is_said_to_be_ours
-        is_public = is_a_public_number(plain.lower, detail) or is_said_so(plain, detail)
-        is_public = is_public or follows_the_company(plain, detail, brand)
+        are_our_words = is_ours != is_quoted
+        is_public = (
+            is_a_public_number(plain, detail)
+            or (are_our_words and is_offered(plain, detail, brand))
+            or (not are_our_words and is_said_to_be_ours(plain, detail))
+            or follows_the_company(plain, detail, brand)
+        )
     if is_public:
         return Role.SAW
     return Role.WAS_SENT if is_ours or is_quoted else Role.WROTE

@@ -65,7 +65,7 @@ _PATTERNS = {
         |products?|produkt|parts?|.*teile?|catalog(?:ue)?|katalog|style|serie|series|version|firmware
         |build|update|release|error|fehler|fehlermeldung|din|iso|en|ral|pantone|farb|farbe|colou?r
         |blz|bankleitzahl|sort|routing|transit|flight|flug|train|zug|ice|form|formular|port|promo
-        |discount|rabatt|aktions?|tarif|size|grosse|groesse""",
+        |discount|rabatt|aktions?|tarif|size|grosse|groesse|mod|material|oem?""",
     Label.PHONE: """
         tel|.*telefon.*|.*phone|mobile?|mobil.*|cell|handy|fax|call|ruf|.*ruf|festnetz|hotline
         |whatsapp|durchwahl|landline|erreichbar|erreichen
@@ -81,12 +81,13 @@ _PATTERNS = {
         |bestell.*|.*bestellung|.*auftrag|.*auftrage|.*rechnung|.*rechnungen|rg|kd|kunden?
         |.*buchung|.*reservierung|.*vorgang|.*vertrag|.*referenz|.*zeichen|az|.*sendung|paket
         |retouren?|reklamation|schadens?|fall|police|.*schein|mitglied|.*zahler|.*zaehler|serien
+        |offerte|dossier|quittung|mahnung|akte|.*ausweis
         |beleg|.*gutschrift|angebot|abo|antrag|lizenz|.*kennung|verwendungszweck""",
 }
 _LABELS = re.compile(
     "|".join(f"(?P<{label.name}>{''.join(words.split())})" for label, words in _PATTERNS.items())
 )
-_WORD = re.compile(rf"[a-z]+|#|[0-9]+|[!?{BLANK}]|\n\s*\n|(?<=[a-z]{{6}})\.\s")
+_WORD = re.compile(rf"[a-z]+|#|[0-9]+|[!?{BLANK}]|\n\s*\n|(?<=[a-z]{{6}})(?<!nr)\.\s")
 _MOST_WORDS = 5
 
 

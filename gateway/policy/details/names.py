@@ -23,21 +23,24 @@ _PUBLIC_PLACE = (
     r"(?:branch|showroom|post office|town hall|airport|terminal|meeting point|venue|reception"
     r"|(?:pick-?up|drop-?off|collection) point|\w*station|campus|clinic|hospital|pharmacy|library"
     r"|\w*filiale|geschaftsstelle|paketshop|rathaus|flughafen|treffpunkt|\w*klinik\w*|apotheke"
-    r"|car park|parking (?:lot|garage)|parkhaus"
+    r"|car park|parking (?:lot|garage)|parkhaus|\w*bahnhof|schauraum|werksverkauf"
     r"|(?:kurs|prufungs|veranstaltungs|abhol|ruckgabe)ort|(?:kunden|service)(?:cent(?:er|re)|zentrum))"
 )
 _PLACE = (
     r"(?i:\w*(?:shop|store|office|cent(?:re|er)|warehouse|depot|department|surgery|practice|partner"
     r"|hotel|school|studio|gym|club|lager|laden|buro|niederlassung|werkstatt|zentrum|zentrale|halle"
-    r"|abteilung|praxis|geschaft|schule|standort|labor|[gstz]amt)|lab|approved garage|supplier"
-    rf"|dealer|repairer|ombuds\w+|schlichtungs\w+|{_PUBLIC_PLACE})"
+    r"|abteilung|praxis|geschaft|schule|standort|labor|[gstz]amt|ordination|spital)|lab"
+    rf"|approved garage|supplier|dealer|repairer|ombuds\w+|schlichtungs\w+|{_PUBLIC_PLACE})"
 )
 _APPOSED = r"(?:[,:]\s| \()[ >]{0,8}(?:Unit )?$"
 # Between a place and its address stand only its name or its town, and a word such as "at".
 _THERE = (
     rf"(?: (?:{_NAME}|in|is|ist|liegt|befindet sich|address)){{0,4}}"
-    r"(?:,? \(?(?:at|on|in|is|der|am|unter|[Tt]el\.?)){0,3}"
-    r"[ ,:(]{0,3}(?:\n[ >]{0,8})?(?:Unit )?$"
+    r"(?:,? \(?(?:at|on|in|is|an der|der|am|unter|[Tt]el\.?)){0,3}"
+    r"[ ,:(]{0,3}(?:\n[ >]{0,8})?(?:Unit )?"
+    # Of a street abroad, such as Rue de la Paix, only the last word is taken for the address.
+    r"(?:[A-Z][a-z]{2,12} (?:(?:de[ls]?|dels|dell[aeo]|dei|d[aiou]|l[ae]s?) ){1,2}"
+    r"|(?:Via|Rue|Calle|Carrer|Avenida|Rua|Piazza) )?$"
 )
 # Only a name may stand between someone and their number, as in "our plumber Al Day (tel. _)".
 _SOMEONES_NUMBER = re.compile(
@@ -46,18 +49,27 @@ _SOMEONES_NUMBER = re.compile(
     r"[ ,:(-]{1,3}$"
 )
 _OUR_PLACE = re.compile(rf"\b{_OUR}(?: {_NOUN}){{1,3}}(?:,? {_NAME}){{0,4}}(?:{_APPOSED}|{_THERE})")
-_A_PLACE = re.compile(rf"\b(?:{_PLACE}|{_LEGAL_FORM}){_THERE}")
-_NAMED = rf"(?: {_NAME})(?: (?:{_NAME}|in|of|and|fur|und)){{0,4}}(?:,\s| \()(?:Unit )?$"
+_A_PLACE = re.compile(
+    rf"\b(?:{_PLACE}|{_LEGAL_FORM})"
+    # A place may be a heading, with what it serves before the colon and its name after it.
+    rf"(?:(?: (?:for|fur|in)(?: {_NOUN}){{1,2}})?(?:(?: is| ist| lautet)?:\s{_NAME})?){_THERE}"
+)
+_NAMED = (
+    rf"(?: {_NAME})(?: (?:{_NAME}|in|of|and|fur|und|am|im|zum|zur|an der)){{0,4}}"
+    r"(?:,\s| \()(?:Unit )?$"
+)
 # Something is "for" or "to" a person, but "at", "with" or "the" goes with a body.
 _A_BODY = re.compile(
-    rf"\b(?:{_THE}|[Aa]t|[Ww]ith|by|[Tt]ry|[Bb]eim?|[Ii]m|is|ist|sind|are){_NAMED}"
-    rf"|\b(?:[Aa]t|[Ww]ith|by|[Tt]ry|[Bb]eim?)(?: {_THE})?(?: {_NAME}){{1,4}} (?:at|on|in der|am) $"
+    rf"\b(?:{_THE}|[Aa]t|[Ww]ith|by|[Tt]ry|[Bb]eim?|[Ii]m|[Ii]ns|zum|is|ist|sind|are){_NAMED}"
+    rf"|\b(?:[Aa]t|[Ww]ith|by|[Tt]ry|[Bb]eim?)(?: {_THE})?(?: {_NAME}){{1,4}}"
+    r" (?:at|on|[ai]n der|am) $"
 )
 _ANY_NAME = re.compile(rf"\b(?!(?:to|an|auf|for|fur|as|als|of|von)\b)[a-z]{{2,20}}{_NAMED}")
 _SOMEONE_ELSE = re.compile(
     r"[a-z,] (?!I\b|[A-Z][a-z]{2,5}day)[A-Z]\w|^\s*[A-Z]\w+(?::| [A-Z])|[a-z](?:[,:] | \()$"
     r"|\b(?:(?:is|are|them) (?:on|at) |(?:number|line) (?:is|for .*) |unter |uber |e?mail |call )$"
-    r"|\b(?i:questions?|queries|enquiries|help)\b"
+    r"|\b(?i:questions?|queries|enquiries|help|\w*fragen|hilfe)\b"
+    r"|\b(?:team|desk|department) (?:on|at) $"
 )
 _PHONE_FOLLOWS = re.compile(r"[ ,(]{1,3}(?:(?:tel|telefon|phone|on)[.: ]{1,3})?[(+]?[0-9]{2}")
 _TITLE = re.compile(r"\b(?:mrs?|ms|miss|herrn?|frau|familie)\b")
@@ -82,9 +94,9 @@ _LOCATES = re.compile(
     r"\b(?:there(?: is| are|'s)|es gibt|gibt es|nearest|closest)\b"
     r"[^_]*\b(?:at|on|in|is|der|am|ist),? _"
     r"|\b(?:(?:is|are)(?: located| based| situated)? (?:at|on)"
-    r"|(?:liegt|liegen|befinde[nt] sich)(?: \w+)? (?:in der|am|im)) _"
+    r"|(?:liegt|liegen|befinde[nt] sich)(?: \w+)? (?:[ai]n der|am|im)) _"
     r"|\b(?:(?:in|at|from|outside|opposite|behind) the|im|beim|am) (?:[\w-]+ ){1,3}"
-    r"(?:at|on|in der) _"
+    r"(?:at|on|[ai]n der) _"
 )
 _OF_HER_AFFAIRS = re.compile(
     r"\b(?:your?|we|i|ihnen|ihre?[mnr]?|dein\w*|wir|ich|no|not|kein\w*|nicht|meter|fault|outage"
@@ -151,16 +163,22 @@ def follows_a_body(plain: Plain, detail: Detail, left: str) -> bool:
     """A name with an address, amid a sentence that sends nothing there, is someone to turn to."""
     has_a_phone = _PHONE_FOLLOWS.match(plain.lower, detail.end)
     name = _owner(_A_BODY, plain, detail) or (has_a_phone and _owner(_ANY_NAME, plain, detail))
-    if not name or any(each.search(left) for each in (_OF_THE_CUSTOMER, OF_A_SALE, _OF_A_CALL_OUT)):
+    if not name or is_of_her_home(left):
         return False
     is_a_day = name.strip(" ,(").rpartition(" ")[2] in MONTHS | TIME_WORDS
     return not is_a_day and bool(has_a_phone or not _TITLE.search(name))
 
 
+def is_of_her_home(words: str) -> bool:
+    """Whether they name the customer or her home, or send something or someone there."""
+    return any(each.search(words) for each in (_OF_THE_CUSTOMER, OF_A_SALE, _OF_A_CALL_OUT))
+
+
 def is_located(sentence: str) -> bool:
     """Whether it says where a place is, and has no word for her. An underscore is the address."""
-    of_her = _OF_HER_AFFAIRS, _OF_THE_CUSTOMER, OF_A_SALE, _OF_A_CALL_OUT
-    return bool(_LOCATES.search(sentence)) and not any(each.search(sentence) for each in of_her)
+    if not _LOCATES.search(sentence):
+        return False
+    return not _OF_HER_AFFAIRS.search(sentence) and not is_of_her_home(sentence)
 
 
 def _owner(pattern: re.Pattern[str], plain: Plain, detail: Detail) -> str:

@@ -59,7 +59,9 @@ _OF_BUYING = re.compile(
     r"\b(?:(?:i|we)(?: have|'ve)? (?:ordered|bought|booked|purchased)|(?:i|we)(?: would|'d) like"
     r"|it is|bestellt|gekauft|gebucht)\b"
 )
-_NAME_AMID_WORDS = re.compile(r"\b(?:[Tt]he|[Aa]n?|[Dd](?:er|ie|as|en) [A-Z]\w+) [A-Z][a-z]")
+_NAME_AMID_WORDS = re.compile(
+    r"\b(?:[Tt]he|[Aa]n?|(?:[Dd](?:er|ie|as|e[nm])|[Ee]ine?n?|im) [A-Z]\w+) [A-Z][a-z]"
+)
 _WORDS_BEFORE = 4
 
 
@@ -94,9 +96,11 @@ def is_mostly_a_name(nameless: str, shingle: Detail) -> bool:
 def describes_a_thing(plain: Plain, shingle: Detail) -> bool:
     """Whether it names a thing, such as "the Isla in rose gold", and tells nothing that happened.
 
-    The words around it are read too, so that ten words with a pronoun or a verb keep their key.
+    Counts and dates describe one as well, as in "2 adults and 1 child from Leeds". The words
+    around it are read too, so that ten words with a pronoun or a verb keep their key.
     """
-    if not _NAME_AMID_WORDS.search(plain.cased, max(shingle.start - 16, 0), shingle.end):
+    is_named = _NAME_AMID_WORDS.search(plain.cased, max(shingle.start - 48, 0), shingle.end)
+    if not is_named and sum(word[0].isdigit() for word in shingle.key.split()) < 2:
         return False
     left = before(plain.lower, shingle.start, 80).split()[-_WORDS_BEFORE:]
     right = plain.lower[shingle.end : shingle.end + 80].lstrip(",.;:!?)").split()[: _RUN - _SHINGLE]

@@ -53,6 +53,8 @@ def rest_of_address(cased: str, position: int) -> Rest:
 def _is_another_number(rest: re.Match[str]) -> bool:
     if rest["first"]:
         return bool(MEASURE.match(rest["town"].lower(), rest.end("first") - rest.start("town")))
+    if rest["last"] and rest.string[rest.start("last") - 1] == "-":
+        return True  # A code such as K-30718 is no town with its postcode.
     word = _LAST_WORD.search(rest["town"]) if rest["last"] else None
     is_state = word and len(word[1]) == 2 and word[1].isupper()
     return bool(

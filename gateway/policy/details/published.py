@@ -2,9 +2,10 @@
 
 import re
 
-from gateway.policy.details.labels import Label, label_before, label_of
+from gateway.policy.details.everyday import BUSINESS_WORDS, EVERYDAY_WORDS, TIME_WORDS
+from gateway.policy.details.labels import MONTHS, Label, label_before, label_of
 from gateway.policy.details.runs import digits_of
-from gateway.policy.details.text import before
+from gateway.policy.details.text import Plain, before, is_german
 from gateway.policy.details.values import Detail, Kind, Prefix
 
 _SERVICE_NUMBER = re.compile(
@@ -35,17 +36,42 @@ _ROW = re.compile(
 )
 _ITEM_BEFORE = re.compile(
     r"\b(?:item|product|produkt|part|ersatzteil|catalog(?:ue)?|course|class|seminar|webinar|module?"
-    r"|event|tour|route|tariff|batch|lot|\w{0,20}kurs|lehrgang|veranstaltungs?|chargen?(?=-?n))"
+    r"|event|tour|route|tariff|batch|lot|\w{0,20}kurs|lehrgang|veranstaltungs?|chargen?(?=-?n)"
+    r"|los(?=-?n)|pramien?|motiv|dekor|sorten?|hotel(?=-?code))"
     rf"[ -]?{_NUMBER}?[ .:]{{1,3}}$"
 )
+_OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
+_OF_TECHNOLOGY = re.compile(
+    rf"(?<![0-9.]){_OCTET}(?:\.{_OCTET}){{3}}(?!\.?[0-9])"  # a server's address, or a version
+    r"|\b[0-9]{3}/[0-9]{2} ?z?r ?[0-9]{2}\b"  # a tyre's size
+)
+# A thing's name stands right before its number, as in "Earl Grey (Nr. 1420)".
+_NAME_AND_NUMBER = re.compile(
+    r"(?<=[\w,] )([A-Z][\w-]{1,30}),? (\()?(?:[Nn][or]\.?|Nummer|number) $"
+)
+_BOUGHT = re.compile(r"\b(?:[Oo]rdered|[Bb]ought|purchased|need|stock)(?: [\w-]+){0,3} (\w+) $")
+_SENTENCE_GOES_ON = re.compile(r" (?:for|in|with|from|last) ")
+_NOUN_BEFORE = re.compile(r"[a-z] ([A-Z][a-z]{3,30}) $")
+_GEKAUFT = re.compile(r"(?: \w+){0,4} (?:bestellt|gekauft|bestellen|kaufen)\b")
+_STOCK_FOLLOWS = re.compile(
+    r"[),]?(?: (?:is|ist|still|back|no longer|noch|wieder|nicht|mehr|leider|derzeit)){0,4}"
+    r" (?:(?:in|out of) stock|sold out|discontinued|lieferbar|vorratig|a[nu]f? lager|ausverkauft)"
+)
+_LAST_WORD = re.compile(r"(?<!\w)(?!(?:from|of|on|in|for|aus|von|zu|fur) $)(\w+)[.,]? \(?$")
+_GERMAN_BATCH = re.compile(r"\b(?:charge|los):? $")
+"""In English a charge is a payment."""
+_NO_THING = EVERYDAY_WORDS | BUSINESS_WORDS | TIME_WORDS | MONTHS
+_OWNS = re.compile(r"\b(?:my|your|mein\w*|ihre?[mnr]?|dein\w*) (?:[\w-]+ ){1,2}(?:is |ist )?\(?$")
+_CLAUSE_END = re.compile(r"\n|(?<=[a-z]{5})[.!?] ")
 _LETTERS = re.compile(r"[a-z]+")
 
 
-def is_a_public_number(text: str, detail: Detail) -> bool:
+def is_a_public_number(plain: Plain, detail: Detail) -> bool:
     """Whether it names a business, or something that all its customers share, in anyone's words."""
     if not detail.key.startswith(Prefix.NUMBER):
         return False
-    if detail.kind is Kind.REFERENCE and _is_an_item(text, detail):
+    text = plain.lower
+    if detail.kind is Kind.REFERENCE and _is_an_item(plain, detail):
         return True
     return bool(
         _PUBLIC_BY_ITS_FORM.match(text, detail.start)
@@ -63,8 +89,9 @@ def called(text: str, detail: Detail) -> Label | None:
     return own or (label if is_direct and label else Label.REFERENCE if "#" in number else None)
 
 
-def _is_an_item(text: str, detail: Detail) -> bool:
+def _is_an_item(plain: Plain, detail: Detail) -> bool:
     """A number with a quantity or a price is a catalogue's, unless it is called an order's."""
+    text = plain.lower
     digits = digits_of(text[detail.start : detail.end])
     if called(text, detail) not in (None, Label.NUMBER, Label.ARTICLE):
         return False
@@ -73,6 +100,12 @@ def _is_an_item(text: str, detail: Detail) -> bool:
     if _WAS_PAID.match(text, detail.end):
         return False
     left = before(text, detail.start, 16)
+    if _OF_TECHNOLOGY.search(text, detail.start, detail.end):
+        return not _OWNS.search(before(text, detail.start, 48))
+    if _GERMAN_BATCH.search(left):
+        return is_german(text, detail.start)
+    if len(digits) <= 6 and _follows_a_thing(plain, detail, len(digits)):
+        return True
     if _QUANTITY_BEFORE.search(left) or _QUANTITY_FOLLOWS.match(text, detail.end):
         return True
     if len(digits) <= 8 and _STARTS_A_ROW.search(left) and _ROW.match(text, detail.end):
@@ -81,6 +114,30 @@ def _is_an_item(text: str, detail: Detail) -> bool:
     if len(digits) > longest or not _PRICE_FOLLOWS.match(text, detail.end):
         return False
     return label_before(text, detail.start).label in (None, Label.NUMBER)
+
+
+def _follows_a_thing(plain: Plain, detail: Detail, digits: int) -> bool:
+    """Whether it is given as the number of something on sale, with no word for an order near it."""
+    left = _CLAUSE_END.split(before(plain.cased, detail.start, 80))[-1]
+    if _STOCK_FOLLOWS.match(plain.lower, detail.end):
+        return bool(_LAST_WORD.search(left)) and _names_no_record(left)
+    if (thing := _NAME_AND_NUMBER.search(left)) and (thing[2] or digits <= 4):
+        if _OWNS.search(left[: thing.end(1) + 1].lower()):
+            return False
+    elif digits > 5 or not plain.lower[detail.start].isalpha():
+        return False
+    elif _SENTENCE_GOES_ON.match(plain.lower, detail.end):
+        thing = _BOUGHT.search(left)
+    else:
+        thing = _NOUN_BEFORE.search(left) if _GEKAUFT.match(plain.lower, detail.end) else None
+    if not thing or thing[1].lower() in _NO_THING:
+        return False
+    return _names_no_record(left[: thing.end(1)])
+
+
+def _names_no_record(words: str) -> bool:
+    labels = map(label_of, _LETTERS.findall(words.lower()))
+    return all(each in (None, Label.ARTICLE, Label.PUBLIC) for each in labels)
 
 
 def end_of_service_number(text: str, position: int) -> int | None:

@@ -15,6 +15,10 @@ _PIECE = 16_384
 _LONGEST_MATCH = 1_024
 _UNUSUAL = re.compile(r"[^\n -~]")
 _PUNCTUATION = dict.fromkeys("’‘‚ʼ´", "'") | dict.fromkeys("“”„«»", '"') | {"−": "-"}
+_GERMAN = re.compile(
+    r"\b(?:und|der|die|das|sie|wir|ich|ist|unter|ihre?|fur|mit|bei|zu|bis|auf|von|bitte|gmbh)\b"
+)
+_ENGLISH = re.compile(r"\b(?:the|and|you|your|is|on|at|to|my|we|i)\b")
 BLANK = "\0"
 """Stands where a reader has taken a detail, so that the next reader does not take it again."""
 
@@ -98,6 +102,15 @@ def blanked(text: str, spans: Iterable[Span]) -> str:
 
 def before(text: str, position: int, length: int) -> str:
     return text[max(position - length, 0) : position]
+
+
+def is_german(text: str, position: int) -> bool:
+    """A line of a form or a letterhead has no telling word, so more is read until there is one."""
+    for reach in (60, 300):
+        around = before(text, position + reach, 2 * reach)
+        if lead := len(_GERMAN.findall(around)) - len(_ENGLISH.findall(around)):
+            return lead > 0
+    return False
 
 
 def without_umlauts(words: str) -> str:
