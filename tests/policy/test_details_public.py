@@ -705,3 +705,32 @@ REGEL = "wer den Hafenzoll nicht zahlen kann, wirft eine Frachtkarte ab und sege
 )
 def test_words_from_print_and_a_list_of_counts_are_nobodys(words, read, is_hers):
     assert is_stopped(words, read) is is_hers
+
+
+@pytest.mark.parametrize(
+    ("copied", "read", "is_ours", "is_hers"),
+    [
+        ("0113 496 0277", "I rang them on {} but it rang out.", False, False),
+        ("0113 496 0277", "I called the store at {} and got voicemail.", False, False),
+        ("0113 496 0277", "The text from the carrier said to ring {}.", False, False),
+        ("0113 496 0277", "My parents are in, I rang them on {} to check.", False, True),
+        ("07700 900123", "I rang them on {} but it rang out.", False, True),
+        ("0113 496 0277", "You called them on {} last time.", False, True),
+        (STREET, "I am to collect it from their depot at {}.", False, False),
+        (STREET, "Please take it to their house at {}.", False, True),
+        (STREET, "You can apply by writing to the Warmth Fund, {}.", True, False),
+        (STREET, "We will ship the lamp to {}.", True, True),
+        ("416 2290 73", "Invoice\nVAT {}\nBooking", False, False),
+        ("31-4829076", "Mendwell LLC   EIN {}\n", False, False),
+        ("31-4829076", "Es kam ein {} als Nummer.", False, True),
+        ("5048812", "Our Travel Trust membership number is {}.", True, False),
+        ("5048812", "Your membership number is {}.", True, True),
+        ("2509-0147", "I have seen safety notice {} about the shower.", False, False),
+        ("6254071", "Bag 4 lacks a windshield, element {}, for step 58.", False, False),
+        ("Unable to verify that this phone has a genuine display", 'A popup says "{}"', False, False),
+        ("Shooting is not possible until the lens barrel retracts", 'I get "Err 70: {}"', False, False),
+        ("the tumour has grown since March and needs surgery soon", 'It says "{}"', False, True),
+    ],
+)
+def test_what_a_business_publishes_is_told_from_its_like_that_is_hers(copied, read, is_ours, is_hers):
+    assert is_stopped(copied, read, is_ours=is_ours) == is_hers

@@ -26,6 +26,7 @@ _QUOTE_FOLLOWS = re.compile(r"\s{0,20}>")
 _QUOTATION = re.compile(r'"[^"]{30,900}"|(?<=[ :])\'[^\n]{30,300}?\'(?!\w)')
 _MACHINE_SAYS = re.compile(
     r"(?:error(?: message)?|fehler(?:meldung)?)(?: is| says| reads| lautet)?:\s{1,4}[^\n.]{30,300}"
+    r"|(?:says|shows) error [a-z-]{0,8}[0-9][\w-]{0,12}:? [^\n.]{30,300}"
 )
 _DISCLAIMER = re.compile(
     r"(?:this (?:e-?mail|message|communication)|diese (?:e-?mail|nachricht)|the information)"
@@ -40,8 +41,11 @@ _CITES = re.compile(
     r"|(?:page|seite|section|abschnitt|kapitel|step|schritt) [0-9]+|(?:rule|hand)book|instructions"
     r"|(?:label|box|packaging|guide|description|leaflet) (?:says|said|states|reads)|handbuch"
     r"|\w+anleitung|etikett|\w*packung|\w*beschreibung|(?:ihre|eure)[mr] \w+ (?:steht|stand)"
+    r"|(?:notice|sign|site|pop-?up|banner|tracking)\b[^\"\n]{0,50}\b(?:says|said|states|reads)"
+    r"|your (?:site|text|newsletter)|your (?:letter|e-?mail)\b[^\"\n]{0,30}\b(?:says|said)"
     r"|laut (?:ihre|eure)[mr]|ihr schreibt|du schreibst)\b"
 )
+_AN_ERROR = re.compile(r"(?:err|error|fehler)\b")
 _SOURCE_FOLLOWS = re.compile(r",? (?:so )?(?:steht|heisst|says|according to|\()[^\n.]{0,50}")
 _CLOSING = re.compile(
     r" {0,8}(?:--|(?:(?:with )?(?:kind|kindest|best|warm|warmest|many|all the) )?"
@@ -162,7 +166,8 @@ def _holds(spans: list[Span], position: int) -> bool:
 def _citations(text: str) -> Iterator[Span]:
     for match in matches(_QUOTATION, text):
         source = _SOURCE_FOLLOWS.match(text, match.end())
-        if _CITES.search(before(text, match.start(), 80) + (source[0] if source else "")):
+        around = before(text, match.start(), 80) + (source[0] if source else "")
+        if _CITES.search(around) or _AN_ERROR.match(text, match.start() + 1):
             yield match.span()
 
 

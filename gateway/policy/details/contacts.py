@@ -85,7 +85,10 @@ _OF_A_RECORD = re.compile(
     r"|verschickt|avisier|kontaktiert|benachrichtigt|informiert|(?:auf|under|has|hat) _"
     r"|_ (?:is|was|has|will|ist|wurde|wird)\b)"
 )
-_OUR_TAX_NUMBER = re.compile(r"\b(?:our (?:\w+ )?(?:tax|ein)\b|unsere steuer)[^,0-9]{0,24}$")
+_OUR_REGISTRATION = re.compile(
+    r"\b(?:our (?:\w+ )?(?:tax|ein)\b|unsere steuer)[^,0-9]{0,24}$"
+    r"|\bour (?:\w+ ){0,3}(?:membership|provider|registration) (?:number|no\.?|id) is $"
+)
 # Whoever is to pay us needs the bank's code too. Her own account is spoken of as hers.
 _HOW_TO_PAY = re.compile(r"\b(?:routing|sort code|swift|bic|blz|aba|remit|wire|bacs|payee)\b")
 _OF_A_PARTY = re.compile(
@@ -107,7 +110,7 @@ _ASKS = r"(?:(?<=bitte )|(?=[^,]*bitte))"
 _TO_CONTACT = (
     rf"{_YOU_MAY}(?:call|ring|phone|contact|reach|e?mail|write|fax|dial|try|ask)\b"
     r"|(?:call|ring|phone|reach|contact|e?mail) (?:us|me directly|them)|my direct|meine durchwahl"
-    r"|(?<!you )can be (?:reached|contacted)|(?<!wir )(?:erreichen|wenden|wa?e?hlen) sie"
+    r"|(?<!you )can be (?:reached|contacted|faxed)|(?<!wir )(?:erreichen|wenden|wa?e?hlen) sie"
     r"|sie (?:erreichen|uns)|erreichst du|du erreichst"
     r"|rufen sie (?:bitte|uns|einfach|gerne?|dort)"
     rf"|{_BITTE}(?:ruf|schreib|wende dich|melde? dich)\b(?! ich)|{_ASKS}(?:rufe|schreibe)\b"
@@ -117,7 +120,8 @@ _TO_CONTACT = (
 _TO_VISIT = (
     r"(?:takes? place|held|meets?|departs?|leaves) (?:at|in|from)|findet\b(?=.*\bstatt)"
     rf"|(?:{_YOU_MAY}|(?:please|you can) (?:(?!we |i |will )[^ ]++ ){{1,24}}(?:and|or) )"
-    r"(?:send|return|post|mail|bring|drop|visit|collect|pick|come|take|write|try|park)\b"
+    r"(?:send|ship|return|post|mail|bring|drop|visit|collect|pick|come|take|write|try|park)\b"
+    r"|by writing to"
     r"|(?:should|must|can) be (?:sent|returned|posted|mailed|collected)|(?:visit|find|see|to) us"
     r"|you(?:'ll| will| can)? find|sie finden|bitte an|(?:an|zu) uns"
     r"|(?<!wir )(?:senden|schicken|richten|bringen|besuchen|kommen|finden|geben|wenden) sie"
@@ -170,7 +174,8 @@ _IS_FOR_HER_USE = {
     ),
 }
 _CALL_ME = re.compile(
-    r"\b(?:(?:call|ring|reach|phone) me|give me a (?:call|ring)|i'm|i am)(?: directly)? (?:on|at) _"
+    r"\b(?:(?:call|ring|reach|phone) me|give me a (?:call|ring)|i'm|i am)(?: directly| (?:in|at) the \w+)?"
+    r" (?:on|at) _"
     r"|\b(?:sie mich|erreichen mich)\b[^_]{0,24}_"
 )
 _COLLEAGUE = r"(?:my|our|mein\w*|unser\w*) (?:colleague|kolleg\w+)"
@@ -232,13 +237,20 @@ _WAS_USED_BY_HER = {
         r",? (?:[ai]n der )?_"
     ),
 }
+# These speak of no one in particular, and so of a business, unless the number is a mobile's.
+_RANG_A_BUSINESS = re.compile(
+    r"\b(?<!you )(?:rang|called|phoned|tried(?: ringing| calling)?)"
+    r" (?:them|the (?:\w+ )?(?:store|shop|branch|depot)) (?:on|at) $"
+    r"|\b(?:rang|called|tried) the (?:[\w-]+ )?number on the \w+,? $"
+    r"|\b(?:text|card|letter|leaflet|box|site|sign)\b.{0,40} (?:said|says) (?:to )?(?:ring|call) $"
+)
 _MINE = re.compile(r"\b(?:my|our|me|us|live|near|mein\w*|unser\w*|mich|mir|uns|wohne\w*)\b")
 
 
 def is_offered(plain: Plain, detail: Detail, brand: Brand) -> bool:
     """For a detail in our own words, also where a customer quotes them."""
     invitation = _INVITATIONS.get(detail.kind)
-    if detail.kind is not Kind.CARD and _OUR_TAX_NUMBER.search(
+    if detail.kind is not Kind.CARD and _OUR_REGISTRATION.search(
         before(plain.lower, detail.start, 48)
     ):
         return True
@@ -281,6 +293,8 @@ def is_said_to_be_ours(plain: Plain, detail: Detail) -> bool:
     left, right = _sentence(plain.lower, detail)
     if (used := _WAS_USED_BY_HER.get(detail.kind)) and used.search(f"{left}_{right}"):
         return not _MINE.search(f"{left} {right}")
+    if detail.kind is Kind.PHONE and _RANG_A_BUSINESS.search(left):
+        return not is_private(plain.lower, detail) and not _MINE.search(left)
     if not follows_ours(plain, detail) and not _is_a_service_mailbox(detail):
         return False
     return not _MINE.search(left[-32:])

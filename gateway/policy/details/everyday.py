@@ -43,6 +43,7 @@ _GERMAN = """
 EVERYDAY_WORDS = word_set(_ENGLISH + _GERMAN)
 
 _ENGLISH_BUSINESS = """
+    satisfactory quality purpose describe
     accept access accordance according acknowledge action additional adjust administration advise
     agree agreement allow amend amount annual applicable application apply appointment approve
     arrange article authorisation authorise authority authorization authorize automatic available

@@ -126,6 +126,7 @@ _SAID_TO_BE_OURS = {
     ),
     Kind.POSTAL: re.compile(
         rf"(?:{_YOUR}(?:[\w-]+ ){{0,2}}{_PLACE}|\b(?:Returns|Retouren)(?:, {_NAME}(?: {_NAME})?)?"
+        r"|\b(?:their|ur) (?:\w+ )?(?:depot|branch|store|shop)"
         rf"|\b(?:went to|was (?:at|in)|visited) the (?:\w+ )?{_PLACE}"
         rf"|(?:\b(?:[Tt]he|[Dd]er|[Ii]m|[Aa]m) (?:\w+ )?|\n)(?i:{_PUBLIC_PLACE})){_THERE}"
     ),

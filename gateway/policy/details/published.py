@@ -16,13 +16,18 @@ _SERVICE_NUMBER = re.compile(
 _NUMBER = r"(?:number|no|nr|nummer|code|id|id-?nr|identifier|identifikationsnummer)"
 _OF_WHAT_IS_PUBLIC = re.compile(
     r"(?:\(code|\b(?:vat|ust|uid|umsatzsteuer|hr[ab]|fn|eori|weee|fca|abta|atol|creditor|gla?e?ubiger"
-    r"|handelsregister|bug|known issue|outage|recall|pack|kit)"
+    r"|handelsregister|bug|known issue|outage|recall|pack|kit|biller|safety notice|test report"
+    r"|(?:type|wras) approval|freepost licen[cs]e|operator's licen[cs]e|service programm?e?)"
     rf"[ .-]{{0,2}}(?:reg\w*\.? ?)?{_NUMBER}?"
     r"|\b(?:company|charity|service user|course|module|tour|route|batch|tariff|fee"
     r"|kurs|modul|chargen)"
     rf"[ -]?(?:reg\w*\.? )?{_NUMBER})(?: is| ist| lautet)?[ .:#-]{{0,3}}$"
 )
-_PUBLIC_BY_ITS_FORM = re.compile(r"[a-z]{2} ?[0-9]{2} ?zzz|(?:hr[ab]|kb|cve|bug|rfc)[ -]?[0-9]")
+# A label in capitals, as in VAT 416 2290 73, has been taken for the number's own first letters.
+_PUBLIC_BY_ITS_FORM = re.compile(
+    r"[a-z]{2} ?[0-9]{2} ?zzz|(?:hr[ab]|kb|cve|bug|rfc)[ -]?[0-9]|fsc[ -]c[0-9]"
+    r"|(?:vat|ust|uid|fca|abta|atol|eori|weee|ein|cro|abn|acn|bsb|ean|upc|astm) [a-z]?[0-9]"
+)
 _PRICE = r"(?:(?:[£$€]|eur|chf) ?[0-9]|[0-9.]{1,7},[0-9]{2} ?(?:€|eur|chf))"
 _PRICE_FOLLOWS = re.compile(rf"\)?(?: is| at| for| fur| zu| kostet| costs)?[ ,:|-]{{1,40}}{_PRICE}")
 _QUANTITY_BEFORE = re.compile(r"\b[0-9]{1,3} ?(?:[x×]|stk\.?|stuck|pcs) {1,4}$")
@@ -36,9 +41,9 @@ _ROW = re.compile(
 )
 _ITEM_BEFORE = re.compile(
     r"\b(?:item|product|produkt|part|ersatzteil|catalog(?:ue)?|course|class|seminar|webinar|module?"
-    r"|event|tour|route|tariff|batch|lot|\w{0,20}kurs|lehrgang|veranstaltungs?|chargen?(?=-?n)"
+    r"|event|tour|route|tariff|batch|lot|element|recipe|\w{0,20}kurs|lehrgang|veranstaltungs?|chargen?(?=-?n)"
     r"|los(?=-?n)|pramien?|motiv|dekor|sorten?|hotel(?=-?code))"
-    rf"[ -]?{_NUMBER}?[ .:]{{1,3}}$"
+    rf"[ -]?{_NUMBER}?[ .:#]{{1,3}}$"
 )
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
 _OF_TECHNOLOGY = re.compile(
