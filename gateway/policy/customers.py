@@ -112,7 +112,7 @@ def leaks_in(
 def _leaks(
     rules: Rules, call: ParsedCall, message: AnsweredMessage | None, evidence: Evidence
 ) -> list[Leak]:
-    if not evidence.holders:
+    if not any(evidence.holders.values()):  # no one has them, or every recipient has
         return []
     recipients = recipients_of(call, message)
     checked = set(outsiders(rules, recipients))

@@ -727,10 +727,22 @@ def test_words_from_print_and_a_list_of_counts_are_nobodys(words, read, is_hers)
         ("5048812", "Your membership number is {}.", True, True),
         ("2509-0147", "I have seen safety notice {} about the shower.", False, False),
         ("6254071", "Bag 4 lacks a windshield, element {}, for step 58.", False, False),
-        ("Unable to verify that this phone has a genuine display", 'A popup says "{}"', False, False),
-        ("Shooting is not possible until the lens barrel retracts", 'I get "Err 70: {}"', False, False),
+        (
+            "Unable to verify that this phone has a genuine display",
+            'A popup says "{}"',
+            False,
+            False,
+        ),
+        (
+            "Shooting is not possible until the lens barrel retracts",
+            'I get "Err 70: {}"',
+            False,
+            False,
+        ),
         ("the tumour has grown since March and needs surgery soon", 'It says "{}"', False, True),
     ],
 )
-def test_what_a_business_publishes_is_told_from_its_like_that_is_hers(copied, read, is_ours, is_hers):
+def test_what_a_business_publishes_is_told_from_its_like_that_is_hers(
+    copied, read, is_ours, is_hers
+):
     assert is_stopped(copied, read, is_ours=is_ours) == is_hers
