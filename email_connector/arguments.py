@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from email_connector import addresses
 from email_connector.addresses import Address
 from email_connector.errors import Refused
-from email_connector.messages import Message, timestamp
+from email_connector.files import File
+from email_connector.messages import Attachment, Message, timestamp
 
 Arguments = Mapping[str, Any]
 
@@ -59,12 +60,16 @@ class Draft:
     subject: str
     body: str
     in_reply_to: str | None
+    files: Sequence[File] = ()
 
     def sent_by(self, sender: Address) -> Message:
-        id, at = str(uuid.uuid4()), timestamp()
-        return Message(
-            id, "sent", sender, self.to, self.cc, self.subject, self.body, at, self.in_reply_to
-        )
+        """The files get the ids of their MIME parts, which follow the text."""
+        attachments = [
+            Attachment(str(number), file.filename, file.content_type, file.bytes)
+            for number, file in enumerate(self.files, 2)
+        ]
+        letter = self.to, self.cc, self.subject, self.body, timestamp(), self.in_reply_to
+        return Message(str(uuid.uuid4()), "sent", sender, *letter, attachments=attachments)
 
 
 def query(arguments: Arguments) -> Query:
@@ -161,15 +166,26 @@ def message_id(arguments: Arguments) -> str:
     return value
 
 
-def draft(arguments: Arguments) -> Draft:
-    to, cc, in_reply_to = _to(arguments), arguments.get("cc"), arguments.get("in_reply_to")
+def recipients(arguments: Arguments) -> tuple[list[str], list[str]]:
+    to, cc = _to(arguments), arguments.get("cc")
     if not isinstance(cc, list | None):
         raise Refused("cc must be an array of email addresses")
     _check_addresses(cc or [], "cc")
+    return to, cc or []
+
+
+def files(arguments: Arguments) -> Sequence[File]:
+    """`Connector` has put them in place of the call's own `attachments`, as it checked them."""
+    found: Sequence[File] = arguments.get("attachments") or ()
+    return found
+
+
+def draft(arguments: Arguments) -> Draft:
+    (to, cc), in_reply_to = recipients(arguments), arguments.get("in_reply_to")
     subject, body = text(arguments.get("subject"), "subject"), text(arguments.get("body"), "body")
     if in_reply_to is not None and (not isinstance(in_reply_to, str) or "\0" in in_reply_to):
         raise unknown_original(in_reply_to)
-    return Draft(to, cc or [], subject, body, in_reply_to)
+    return Draft(to, cc, subject, body, in_reply_to, files(arguments))
 
 
 def text(value: object, field: str) -> str:

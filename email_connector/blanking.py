@@ -10,6 +10,7 @@ from contextlib import suppress
 from enum import StrEnum, auto
 from typing import Any
 
+from email_connector import finishing
 from email_connector.arguments import Arguments
 from email_connector.engines import Row, Transaction
 from email_connector.errors import Refused
@@ -34,15 +35,17 @@ def causes(transaction: Transaction, ids: Collection[str]) -> dict[str, Cause]:
 
 def blank_sent(transaction: Transaction, table: str, ids: Collection[str], cause: Cause) -> None:
     """The filing of a hand-over is blanked with its mail."""
+    finished = finishing.recorded(transaction, ids)
     for mail in transaction.among(f"SELECT * FROM {table} WHERE id", ids):
         filings = transaction.rows("SELECT * FROM filings WHERE receipt_id = ?", mail["receipt_id"])
-        bound = _arguments_of(mail)
+        bound = _arguments_of(mail, finished.get(mail["id"], finishing.Finished()))
         for filing in filings:
             if _hands_over(bound, asked := json.loads(filing["arguments"])):
                 bound = asked
         _note(transaction, mail, bound, cause)
         blank = "to_json = '[]', cc_json = NULL, subject = '', body = ''"
         transaction.run(f"UPDATE {table} SET {blank} WHERE id = ?", mail["id"])
+        transaction.run("DELETE FROM finishings WHERE id = ?", mail["id"])
         blank_filings(transaction, filings, cause)
 
 
@@ -52,9 +55,11 @@ def blank_filings(transaction: Transaction, filings: Sequence[Row], cause: Cause
         transaction.run("UPDATE filings SET arguments = '{}' WHERE id = ?", filing["id"])
 
 
-def _arguments_of(mail: Row) -> Arguments:
+def _arguments_of(mail: Row, finished: finishing.Finished) -> Arguments:
     cc = mail["cc_json"] and json.loads(mail["cc_json"])
     given = {"to": json.loads(mail["to_json"]), "cc": cc, "in_reply_to": mail["in_reply_to"]}
+    files = [{name: file[name] for name in ("filename", "sha256")} for file in finished.files]
+    given["attachments"] = files or None
     optional = {name: value for name, value in given.items() if value is not None}
     return optional | {"subject": mail["subject"], "body": mail["body"]}
 
@@ -78,8 +83,10 @@ def _note(transaction: Transaction, row: Row, arguments: Arguments, cause: Cause
 
 
 def _bindings(transaction: Transaction, ticket_id: str | None, arguments: Arguments) -> list[Any]:
-    """The ticket's own. Where tickets go unchecked none is stored, so those of both profiles."""
+    """The ticket's own. Where tickets go unchecked none is stored, so those of each profile."""
     spent = transaction.row("SELECT ticket FROM spent_tickets WHERE receipt_id = ?", ticket_id)
     if spent and (binding := json.loads(spent["ticket"] or "{}").get("contentBinding")):
         return [binding]
-    return [{"version": "2", "fields": fields} for fields in (_EMAIL_FIELDS, list(arguments))]
+    with_files = [[*_EMAIL_FIELDS, "attachments"]] if "attachments" in arguments else []
+    bound = _EMAIL_FIELDS, list(arguments), *with_files
+    return [{"version": "2", "fields": fields} for fields in bound]

@@ -12,17 +12,19 @@ from typing import Any, Protocol, runtime_checkable
 from pydantic_core import to_json
 
 from email_connector import arguments as checked
-from email_connector import erasing, reads, tickets
+from email_connector import erasing, fetching, files, reads, tickets
 from email_connector.arguments import Arguments, Query, echo
 from email_connector.database import Database
 from email_connector.engines import Transaction
 from email_connector.errors import Refused, SetupError, TryLater, Uncertain
-from email_connector.ledger import Ledger, Permit
+from email_connector.files import Documents
+from email_connector.finishing import Finisher
+from email_connector.ledger import SENDING_TOOLS, Ledger, Permit
 from email_connector.mailboxes import IndexedMailbox, Opened
 from email_connector.settings import Mode, Settings
 from email_connector.simulator import Simulator
 from email_connector.tickets import Issuers
-from email_connector.tools import TOOLS
+from email_connector.tools import TOOLS, tools_with
 
 Result = dict[str, Any]
 """In MCP's wire form."""
@@ -74,12 +76,15 @@ class Connector:
         mailbox: Mailbox | None,
         issuers: Issuers | None,
         address: str = "",
+        documents: Documents | None = None,
     ) -> None:
+        self._documents = documents or Documents()
         self.mode, self._address = mode, address
         self._database = database
         self._mailbox = mailbox
         self._servers = mailbox if isinstance(mailbox, OnServers) else None
         self._indexed = mailbox if isinstance(mailbox, IndexedMailbox) else None
+        self._tools = tools_with(self._indexed.finisher.advice if self._indexed else "")
         self._issuers = issuers
         self._ledger = Ledger(mode)
         self._stop_retention: Callable[[], None] | None = None
@@ -98,9 +103,11 @@ class Connector:
     @classmethod
     def _with_mailbox(cls, settings: Settings, environment: Mapping[str, str]) -> "Connector":
         issuers = Issuers(settings.trusted_issuers) if settings.trusted_issuers else None
+        finisher = Finisher.read(environment)
+        own = settings.address, Documents(environment.get("EMAIL_DOCUMENTS_DIR", "").strip())
         if settings.mode == "simulation":
             database = Database.open(settings, create=True)
-            return cls("simulation", database, Simulator(database), issuers, settings.address)
+            return cls("simulation", database, Simulator(database, finisher), issuers, *own)
         if not settings.names_a_mailbox:
             return cls("live", Database.open(settings, create=True), None, issuers)
         if issuers is None:
@@ -113,7 +120,7 @@ class Connector:
 
         account = Account.read(environment)
         database = Database.open(settings, create=True)
-        return cls("live", database, LiveMailbox(account, database), issuers, settings.address)
+        return cls("live", database, LiveMailbox(account, database, finisher), issuers, *own)
 
     def _start_retention(self, days: float) -> None:
         """In simulation mode too, since the database may hold live mail from before."""
@@ -133,7 +140,7 @@ class Connector:
     def list_tools(self) -> Result:
         named = {"address": self._address} if self._address else {}
         return {
-            "tools": TOOLS,
+            "tools": self._tools,
             "_meta": {"hap": {"mode": self.mode, "target": self.target} | named},
         }
 
@@ -216,6 +223,15 @@ class Connector:
             )
         return answer
 
+    async def preview(self, tool: object, arguments: Arguments) -> str:
+        """What would stand under the text of such a call. Raises Refused or Uncertain."""
+        if self._indexed is None or tool not in SENDING_TOOLS:
+            return ""
+        to, cc = checked.recipients(arguments)
+        answers = arguments.get("in_reply_to") if tool == "send_message" else None
+        id = answers if isinstance(answers, str) and answers.isprintable() else None
+        return (await self._indexed.ending([*to, *cc], id)).text
+
     async def undelivered(self) -> list[str]:
         """The ids of the tickets whose mail has come back lately."""
         return await self._indexed.undelivered() if self._indexed else []
@@ -246,16 +262,26 @@ class Connector:
             return True
 
     async def _call(self, tool: str, arguments: Arguments, hap: Mapping[str, Any]) -> Any:
-        if tool not in _NAMES:
+        if tool not in _NAMES and tool != fetching.TOOL:
             raise Refused(f"Unknown tool: {echo(tool)}")
         if self._mailbox is None:
             raise TryLater(
                 "The connector is in live mode, and no mailbox is set up. The operator must set "
                 "EMAIL_IMAP_URL, EMAIL_SMTP_URL and EMAIL_FROM."
             )
-        if tool in _READS:
+        if tool == "list_documents":
+            return await asyncio.to_thread(self._documents.listed)
+        if tool == fetching.TOOL and self._indexed:
+            with_text = hap.get("with_text") is True
+            return await fetching.fetch(self._documents, self._indexed, arguments, with_text)
+        if tool in _READS or tool == fetching.TOOL:
             return await self._read(self._mailbox, tool, arguments, hap)
-        return await self._mailbox.change(await self._permit(tool, arguments, hap), arguments)
+        given = arguments.get("attachments") if tool == "send_message" else None
+        arguments = {name: value for name, value in arguments.items() if name != "attachments"}
+        if attached := await asyncio.to_thread(files.read_files, given) if given else []:
+            arguments["attachments"] = [file.bound for file in attached]
+        permit = await self._permit(tool, arguments, hap)
+        return await self._mailbox.change(permit, arguments | {"attachments": attached})
 
     async def _read(
         self, mailbox: Mailbox, tool: str, arguments: Arguments, hap: Mapping[str, Any]
@@ -332,6 +358,15 @@ def _thread(hap: Mapping[str, Any]) -> tuple[str, str] | None:
 
 
 def _result(value: object) -> Result:
+    if isinstance(value, fetching.Fetched):
+        file = {
+            "uri": "file:document",
+            "mimeType": value.about["contentType"],
+            "blob": value.base64,
+        }
+        return {
+            "content": [*_result(value.about)["content"], {"type": "resource", "resource": file}]
+        }
     if isinstance(value, Opened):
         result = _result(value.about)
         if value.picture is not None:

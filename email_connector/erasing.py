@@ -98,6 +98,7 @@ def carry_out(transaction: Transaction, order: Order, *, has_all: bool) -> dict[
         blanking.blank_filings(transaction, filings, Cause.ERASURE)
         _erase_cases(transaction, customer, found.ids)
         _erase_messages(transaction, customer, found)
+        _take_out(transaction, customer, "finishings", "quote")
     return {
         "messages": len(found.ids),
         "open": sum(row["is_open"] for row in found.whole),

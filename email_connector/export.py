@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 from typing import Any
 
+from email_connector import finishing
 from email_connector.database import Database
 from email_connector.engines import Row, Transaction
 from email_connector.ledger import Ledger
@@ -50,6 +51,10 @@ def _record(transaction: Transaction, mode: Mode) -> dict[str, Any]:
         " (SELECT 1 FROM spent_tickets spent"
         f"  WHERE spent.receipt_id = message.receipt_id AND state = 'unknown') {by_date}"
     )
+    finished = finishing.recorded(transaction, [row["id"] for row in sent])
+    for row in sent:
+        if more := finished.get(row["id"]):
+            row |= {"ending": more.ending.text, "attachments": more.files}
     filings = rows(f"SELECT {_FILED} FROM filings WHERE mode = '{mode}' ORDER BY at, rowid")
     return {
         "mode": mode,

@@ -1,20 +1,22 @@
 """The reading tools, which work alike on every mailbox that keeps an index."""
 
 import asyncio
+import mimetypes
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
 from email_connector import arguments as checked
-from email_connector import filing, reads
+from email_connector import files, filing, finishing, reads
 from email_connector.arguments import Query, Span, echo
 from email_connector.customers import Customer
 from email_connector.database import Database
 from email_connector.details import message_in
 from email_connector.engines import Row, Transaction
 from email_connector.errors import Refused
+from email_connector.finishing import Ending, Finisher
 from email_connector.index import Index
 from email_connector.mail import attachments
 from email_connector.messages import Attachment, timestamp
@@ -34,13 +36,22 @@ class Opened(NamedTuple):
     picture: bytes | None = None
 
 
+class Received(NamedTuple):
+    """A file of a message, to be sent on."""
+
+    filename: str
+    content_type: str
+    content: bytes
+    message: Json
+
+
 class IndexedMailbox(ABC):
     """`oldest` is where the caller's read window starts, or empty. Nothing older is shown."""
 
     poll_seconds: float
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, finisher: Finisher | None = None) -> None:
+        self._database, self.finisher = database, finisher or Finisher()
         self._readers = asyncio.Semaphore(_PDFS_AT_ONCE)
 
     @abstractmethod
@@ -78,7 +89,13 @@ class IndexedMailbox(ABC):
         row = await self._row(id)
         if row is None or not row["is_listed"]:
             return None
-        return _too_old(row, oldest) or await self._read(lambda tx, ix: reads.in_full(tx, ix, row))
+
+        def job(transaction: Transaction, index: Index) -> Json:
+            message = reads.in_full(transaction, index, row)
+            is_ours = row["folder"] == "sent"
+            return finishing.as_it_went(transaction, message, oldest) if is_ours else message
+
+        return _too_old(row, oldest) or await self._read(job)
 
     async def look_up(self, id: str, oldest: str) -> Json | None:
         """For the gateway, which holds a message to the read window itself."""
@@ -114,16 +131,48 @@ class IndexedMailbox(ABC):
         content = await self._content(row, attachment)
         attachment = attachment._replace(bytes=len(content))
         attachments.require_openable(attachment)
-        about = attachment.shown() | {"content_type": attachments.media_type(attachment)}
-        about |= {"id": id, "attachment": attachment.id, "received_at": row["received_at"]}
+        about = attachment.shown(id) | {"content_type": attachments.media_type(attachment)}
+        about |= {"id": id, "attachment": about["id"], "received_at": row["received_at"]}
         if format == "picture":
             return Opened(
                 about | {"content_type": attachments.picture_type(attachment, content)}, content
             )
-        async with self._readers:
-            text = await asyncio.to_thread(attachments.words_in, attachment, content)
+        text = await self.words_in(attachment, content)
         span = span._replace(max_characters=span.max_characters or ATTACHMENT_CHARACTERS)
         return Opened(reads.spanned(about | {"text": text}, "text", span))
+
+    async def words_in(self, attachment: Attachment, content: bytes) -> str:
+        async with self._readers:
+            return await asyncio.to_thread(attachments.words_in, attachment, content)
+
+    async def file_in_thread(self, wanted: str, answers: str) -> Received:
+        """By its id or, if it is in the message that the mail `answers`, by its name."""
+        holder, is_an_id, _ = wanted.rpartition("/")
+        answered = await self._row(answers)
+        row = await self._row(holder) if is_an_id else answered
+        if not (
+            answered and row and row["is_listed"] and row["thread_id"] == answered["thread_id"]
+        ):
+            raise Refused(
+                "It is no attachment of the thread that the mail answers. Give the id of one."
+            )
+        attachment = _attachment(row, wanted)
+        files.require_room(attachment.bytes)
+        content, content_type = await self._content(row, attachment), attachment.content_type
+        files.require_room(len(content))
+        name = attachment.filename or f"attachment{mimetypes.guess_extension(content_type) or ''}"
+        if content_type.startswith("message/"):  # only its words are at hand
+            name, content_type = f"{attachment.filename or 'message'}.txt", "text/plain"
+        if flaw := files.flaw_in(name):
+            raise Refused(f"Its name {flaw}. Leave it out, or hand the message over.")
+        message = message_in(row).in_full()
+        return Received(name, content_type, content, message | {"body": ""})
+
+    async def ending(self, recipients: Sequence[str], answers: str | None) -> Ending:
+        """What a mail would get now."""
+        if not (answers and self.finisher.quotes and await self._row(answers)):
+            return Ending(self.finisher.signature)
+        return await self._read(lambda tx, ix: self.finisher.ending(tx, ix, recipients, answers))
 
     async def take_back(self, ticket_id: str) -> bool:
         return await self._database.write(
@@ -162,9 +211,9 @@ def _too_old(row: Row, oldest: str) -> Json | None:
 
 def _attachment(row: Row, wanted: str) -> Attachment:
     """By its id. Models also give its name."""
-    listed = message_in(row).attachments
-    found = [a for a in listed if a.id == wanted] or [a for a in listed if a.filename == wanted]
+    listed, part = message_in(row).attachments, wanted.removeprefix(f"{row['id']}/")
+    found = [a for a in listed if a.id == part] or [a for a in listed if a.filename == wanted]
     if len(found) != 1:
-        ids = f"Its attachments have the ids {', '.join(each.id for each in listed)}."
+        ids = f"Its attachments have the ids {', '.join(a.shown(row['id'])['id'] for a in listed)}."
         raise Refused(f"Unknown attachment: {echo(wanted)}. {ids if listed else 'It has none.'}")
     return found[0]

@@ -25,8 +25,10 @@ class Attachment(NamedTuple):
     def label(self) -> str:
         return self.filename or self.content_type
 
-    def shown(self) -> dict[str, Any]:
-        return {name: value for name, value in self._asdict().items() if name != "charset"}
+    def shown(self, message_id: str) -> dict[str, Any]:
+        """Its id then names its message too, so that no other file has the same."""
+        about = {name: value for name, value in self._asdict().items() if name != "charset"}
+        return about | {"id": f"{message_id}/{self.id}"}
 
 
 class Links(NamedTuple):
@@ -123,7 +125,7 @@ class Message:
             "kind": self.kind,
             "reply_to": self.reply_to and self.reply_to._asdict(),
             "sender_check": self.sender_check,
-            "attachments": [each.shown() for each in self.attachments],
+            "attachments": [each.shown(self.id) for each in self.attachments],
         }
 
 

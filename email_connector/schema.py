@@ -49,6 +49,10 @@ _TABLES = {
     "simulated_files": """
         id TEXT NOT NULL, attachment TEXT NOT NULL, base64 TEXT NOT NULL,
         PRIMARY KEY (id, attachment)""",
+    # What a sent mail had beside the agent's words: see finishing.py.
+    "finishings": """
+        id TEXT PRIMARY KEY, signature TEXT NOT NULL, quote TEXT NOT NULL, quoted_at TEXT NOT NULL,
+        files TEXT NOT NULL""",
     "filings": """
         id TEXT PRIMARY KEY, at TEXT NOT NULL, mode TEXT NOT NULL, tool TEXT NOT NULL,
         receipt_id TEXT, message_id TEXT NOT NULL, arguments TEXT NOT NULL, reopened_at TEXT""",

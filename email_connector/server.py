@@ -23,6 +23,11 @@ class _EraseParams(types.RequestParams):
     order: Any = None
 
 
+class _PreviewParams(types.RequestParams):
+    name: str
+    arguments: dict[str, Any]
+
+
 def mcp_server(connector: Connector) -> Server[Any]:
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult.model_validate(await connector.list_tools_and_health())
@@ -53,6 +58,12 @@ def mcp_server(connector: Connector) -> Server[Any]:
         except (Refused, Uncertain) as refusal:
             raise MCPError(types.INVALID_PARAMS, str(refusal)) from None
 
+    async def preview(context: Context, params: _PreviewParams) -> dict[str, Any]:
+        try:
+            return {"ending": await connector.preview(params.name, params.arguments)}
+        except (Refused, Uncertain) as failure:
+            raise MCPError(types.INTERNAL_ERROR, str(failure)) from None
+
     async def undelivered(context: Context, params: object) -> dict[str, Any]:
         try:
             return {"tickets": await connector.undelivered()}
@@ -72,6 +83,7 @@ def mcp_server(connector: Connector) -> Server[Any]:
     server.add_request_handler("hap/settle", _SettleParams, settle)
     server.add_request_handler("hap/take_back", _SettleParams, take_back)
     server.add_request_handler("hap/erase", _EraseParams, erase)
+    server.add_request_handler("hap/preview", _PreviewParams, preview)
     server.add_request_handler("hap/undelivered", types.RequestParams, undelivered)
     server.add_request_handler("hap/check", types.RequestParams, check)
     return server

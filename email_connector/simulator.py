@@ -3,21 +3,23 @@
 import base64
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from email.message import Message as Parsed
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from email_connector import arguments as checked
-from email_connector import filing, packages, reads
+from email_connector import filing, finishing, packages, reads
 from email_connector.addresses import Address
 from email_connector.arguments import Arguments
 from email_connector.database import Database
 from email_connector.engines import Row, Transaction
 from email_connector.errors import Refused
+from email_connector.finishing import Ending, Finisher
 from email_connector.index import Arrival, Index
 from email_connector.ledger import Effect, Ledger, Permit
 from email_connector.mail import reader, reading
@@ -37,15 +39,22 @@ _POSITIONS = count(time.time_ns())
 class Simulator(IndexedMailbox):
     poll_seconds = 0.25
 
-    def __init__(self, database: Database) -> None:
-        super().__init__(database)
+    def __init__(self, database: Database, finisher: Finisher | None = None) -> None:
+        super().__init__(database, finisher)
         self.name = ""
+        self._changes: dict[str, Callable[[Transaction, Arguments, Permit], Effect]] = {
+            "send_message": partial(_send, self.finisher),
+            "hand_over": partial(_hand_over, self.finisher),
+            "close_message": _close,
+            "load_simulation": _load,
+            "clear_simulation": _clear,
+        }
         if database.read_now(_not_indexed):
             database.write_now(_index_older_rows)
 
     async def change(self, permit: Permit, arguments: Arguments) -> dict[str, Any]:
         """The effect, its record and the spending of its ticket are one transaction."""
-        act = _CHANGES[str(permit.tool)]
+        act = self._changes[str(permit.tool)]
         effect: Effect = await self._database.write(
             lambda tx: _LEDGER.act(tx, permit, lambda: act(tx, arguments, permit))
         )
@@ -126,24 +135,37 @@ def _store_apart(transaction: Transaction, message: Message) -> None:
 
 
 def _store_files(transaction: Transaction, id: str, contents: Mapping[str, bytes]) -> None:
-    packed = {attachment: base64.b64encode(data).decode() for attachment, data in contents.items()}
+    _store_packed(transaction, id, {a: base64.b64encode(b).decode() for a, b in contents.items()})
+
+
+def _store_packed(transaction: Transaction, id: str, packed: Mapping[str, str]) -> None:
     rows = [{"id": id, "attachment": name, "base64": text} for name, text in packed.items()]
     transaction.insert_all("simulated_files", rows)
 
 
-def _send(transaction: Transaction, arguments: Arguments, permit: Permit) -> Effect:
+def _send(
+    finisher: Finisher, transaction: Transaction, arguments: Arguments, permit: Permit
+) -> Effect:
     draft, company = checked.draft(arguments), _company(transaction)
     index = Index("", company.email)
     if draft.in_reply_to is not None and not index.row(transaction, draft.in_reply_to):
         raise checked.unknown_original(draft.in_reply_to)
-    return _store_sent(transaction, index, draft.sent_by(company), permit)
+    message = draft.sent_by(company)
+    ending = finisher.ending(transaction, index, [*draft.to, *draft.cc], draft.in_reply_to)
+    finishing.record(transaction, message.id, ending, draft.files)
+    files = zip(message.attachments, draft.files, strict=True)
+    _store_packed(transaction, message.id, {each.id: file.base64 for each, file in files})
+    return _store_sent(transaction, index, message, permit)
 
 
-def _hand_over(transaction: Transaction, arguments: Arguments, permit: Permit) -> Effect:
+def _hand_over(
+    finisher: Finisher, transaction: Transaction, arguments: Arguments, permit: Permit
+) -> Effect:
     asked, index = checked.hand_over(arguments), _index_of(transaction)
     (original,) = reads.whole(transaction, index, [filing.received(transaction, index, asked.id)])
     filing.record(transaction, _LEDGER, permit, asked._asdict())
     forward = filing.forward_of(original, asked, _company(transaction))
+    finishing.record(transaction, forward.id, Ending(finisher.signature), ())
     return _store_sent(transaction, index, forward, permit)
 
 
@@ -254,7 +276,8 @@ def _store_for_the_report(transaction: Transaction, cases: Sequence[Case]) -> No
 def _clear(transaction: Transaction, arguments: Arguments, permit: Permit) -> Effect:
     transaction.engine.drop_backup()
     trial = "SELECT id FROM messages UNION SELECT id FROM filings WHERE mode = 'simulation'"
-    transaction.run(f"DELETE FROM blanked WHERE id IN ({trial})")
+    for table in ("blanked", "finishings"):
+        transaction.run(f"DELETE FROM {table} WHERE id IN ({trial})")
     deleted = {table: transaction.run(f"DELETE FROM {table}") for table in _CLEARED}
     for table in ("case_notes", "case_details", "simulated_files"):
         transaction.run(f"DELETE FROM {table}")
@@ -264,12 +287,3 @@ def _clear(transaction: Transaction, arguments: Arguments, permit: Permit) -> Ef
     record = {"at": timestamp(), "receipt_id": permit.ticket_id, "deleted": compact(deleted)}
     transaction.insert("clears", record)
     return Effect(None, "cleared", {"cleared": True, "deleted": deleted})
-
-
-_CHANGES = {
-    "send_message": _send,
-    "hand_over": _hand_over,
-    "close_message": _close,
-    "load_simulation": _load,
-    "clear_simulation": _clear,
-}

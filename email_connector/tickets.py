@@ -112,7 +112,10 @@ def is_for(ticket_id: str, target: str) -> bool:
 
 
 def check_covers(ticket: Ticket, tool: str, arguments: Arguments, now: float) -> None:
-    """Refuse unless an authentic ticket is for this very call, and for now."""
+    """Refuse unless an authentic ticket is for this very call, and for now.
+
+    Its `attachments` must be each file's name and SHA-256, as they were worked out here.
+    """
     action_type = ACTION_TYPES[tool]
     if ticket.get("actionType") != action_type:
         given = echo(ticket.get("actionType"))
@@ -131,7 +134,8 @@ def check_covers(ticket: Ticket, tool: str, arguments: Arguments, now: float) ->
         binding = ticket.get("contentBinding") or _EMAIL_BINDING
         if ticket["contentHash"] != content_hash(binding, arguments):
             raise Refused("The ticket is for other content: its content hash does not match.")
-        if unbound := sorted(_unbound(binding, _MUST_BE_BOUND.get(tool, set()))):
+        needed = {"attachments"} if arguments.get("attachments") else set()
+        if unbound := sorted(_unbound(binding, needed | _MUST_BE_BOUND.get(tool, set()))):
             raise Refused(f"The ticket does not bind {unbound[0]}. Its profile's binding must.")
     elif action_type != "setup":
         raise Refused("The ticket has no content hash. Its profile needs a content_binding.")

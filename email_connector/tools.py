@@ -32,6 +32,10 @@ _SPAN: dict[str, Schema] = {
         "description": "How many characters to give at most. next_offset then says where to go on.",
     },
 }
+_FILE = _object(
+    ["filename", "contentBase64"],
+    **{name: {"type": "string"} for name in ("filename", "contentType", "contentBase64")},
+)
 _PERSON = _object(["name", "email"], name={"type": "string"}, email={"type": "string"})
 _LETTER = _object(
     ["from", "subject"],
@@ -102,6 +106,11 @@ TOOLS: list[dict[str, Any]] = [
             subject=_string("The subject, on one line."),
             body=_string("The text."),
             in_reply_to=_string("The id of the message that this one answers."),
+            attachments={
+                "type": "array",
+                "items": _FILE,
+                "description": "Filled in by the gateway, from the documents that are named to it.",
+            },
             ticket_id=_FILLED_IN,
         ),
     },
@@ -131,6 +140,14 @@ TOOLS: list[dict[str, Any]] = [
             attachment=_string("The attachment's id, from the message's attachments."),
             **_SPAN,
         ),
+        "annotations": {"readOnlyHint": True},
+    },
+    {
+        "name": "list_documents",
+        "description": (
+            "List the company's documents, such as forms and manuals, that send_message can attach."
+        ),
+        "inputSchema": _object([]),
         "annotations": {"readOnlyHint": True},
     },
     {
@@ -191,3 +208,13 @@ TOOLS: list[dict[str, Any]] = [
         "annotations": {"destructiveHint": True},
     },
 ]
+
+
+def tools_with(advice: str) -> list[dict[str, Any]]:
+    """With what an agent has to know of how this mailbox finishes a mail."""
+    return [
+        tool | {"description": f"{tool['description']} {advice}"}
+        if advice and tool["name"] == "send_message"
+        else tool
+        for tool in TOOLS
+    ]

@@ -92,6 +92,8 @@ def _claimed_ticket(message: Message) -> str:
 def _of_own(row: Row, copy: Arrival, is_blank: bool) -> Arrival:
     links = copy.message.links._replace(is_hand_over=row["tool"] == "hand_over")
     message = replace(Message.from_row(row), reply_to=copy.message.reply_to, links=links)
+    if not links.is_hand_over:  # whose files are read at the original
+        message = replace(message, attachments=copy.message.attachments)
     if is_blank:
         read = copy.message
         message = replace(message, to=read.to, cc=read.cc, subject=read.subject, body=read.body)

@@ -11,12 +11,13 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from email_connector import arguments as checked
-from email_connector import filing
+from email_connector import filing, finishing
 from email_connector.arguments import Arguments
 from email_connector.customers import Customer
 from email_connector.database import Database
 from email_connector.engines import Row, Transaction
 from email_connector.errors import Refused, TextExpired, TryLater, Uncertain
+from email_connector.finishing import Finisher
 from email_connector.index import CLOCK_SLACK, Index
 from email_connector.ledger import SENDING_TOOLS, Effect, Permit
 from email_connector.live import downloads, erased, outbox
@@ -44,14 +45,16 @@ class LiveMailbox(IndexedMailbox):
 
     poll_seconds = 2
 
-    def __init__(self, account: Account, database: Database) -> None:
-        super().__init__(database)
+    def __init__(
+        self, account: Account, database: Database, finisher: Finisher | None = None
+    ) -> None:
+        super().__init__(database, finisher)
         self.name = f"{account.imap}/{account.imap.path} {account.smtp} {account.sender.email}"
         inbox = f"{account.imap.user}\n{account.imap.host}\n{account.imap.path}"
         self._own = Index(hashlib.sha256(inbox.encode()).hexdigest()[:16], account.sender.email)
         self._imap = Sessions(account)
         self._mirror = Mirror(database, self._own, account.authserv_id)
-        self._sender = Sender(account, database, self._imap, self._own, self._row)
+        self._sender = Sender(account, database, self._imap, self._own, self._row, self.ending)
         self._turn = asyncio.Lock()
         self._looked_at = -math.inf
         self._failure: tuple[float, TryLater] | None = None
@@ -71,12 +74,14 @@ class LiveMailbox(IndexedMailbox):
 
     async def get_message(self, id: str, oldest: str = "") -> dict[str, Any] | None:
         """What this connector sent can be read without the server."""
-        own = await self._database.read(lambda tx: outbox.sent_message(tx, self._own, id))
-        return (
-            own.in_full()
-            if own and own.received_at >= oldest
-            else await super().get_message(id, oldest)
-        )
+
+        def own(transaction: Transaction) -> dict[str, Any] | None:
+            sent = outbox.sent_message(transaction, self._own, id)
+            if sent is None or sent.received_at < oldest:
+                return None
+            return finishing.as_it_went(transaction, sent.in_full(), oldest)
+
+        return await self._database.read(own) or await super().get_message(id, oldest)
 
     async def change(self, permit: Permit, arguments: Arguments) -> dict[str, Any]:
         if permit.tool in SENDING_TOOLS:

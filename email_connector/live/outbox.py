@@ -48,7 +48,8 @@ def withdraw(
     index: Index | None = None,
 ) -> None:
     if _leave_doubt(transaction, permit.ticket_id, "void"):
-        transaction.run("DELETE FROM live_messages WHERE id = ?", message.id)
+        for table in ("live_messages", "finishings"):
+            transaction.run(f"DELETE FROM {table} WHERE id = ?", message.id)
         transaction.run("DELETE FROM filings WHERE receipt_id = ?", permit.ticket_id)
         LEDGER.note_refusal(transaction, permit, why)
         if index:

@@ -1,9 +1,10 @@
 """One real send, at most once, and what follows it in the mailbox."""
 
 import asyncio
+import base64
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -12,12 +13,14 @@ from typing import Any, NamedTuple, TypeVar
 from imapclient import ANSWERED, SEEN
 
 from email_connector import arguments as checked
-from email_connector import filing, reads
+from email_connector import filing, finishing, reads
 from email_connector.arguments import Arguments
 from email_connector.database import Database
 from email_connector.details import message_in
 from email_connector.engines import Row, Transaction
 from email_connector.errors import Refused, TryLater, Uncertain
+from email_connector.files import File
+from email_connector.finishing import Ending
 from email_connector.index import Arrival, Index
 from email_connector.ledger import Permit
 from email_connector.live import composing, downloads, outbox
@@ -59,8 +62,13 @@ class Sender:
         imap: Sessions,
         index: Index | None = None,
         known: Callable[[str], Awaitable[Row | None]] | None = None,
+        ending: Callable[[Sequence[str], str | None], Awaitable[Ending]] | None = None,
     ) -> None:
-        """`known` gives a message's row in the `index`, after a look at the server."""
+        """`known` gives a message's row in the `index`, after a look at the server.
+
+        `ending` gives what goes under a mail, from its recipients and what it answers.
+        """
+        self._ending = ending
         self._account = account
         self._database = database
         self._imap = imap
@@ -123,7 +131,8 @@ class Sender:
             try:
                 try:
                     drafted = await self._drafted(permit, arguments)
-                    message, outgoing = await self._compose(ticket_id, drafted)
+                    ending, files = await self._ending_of(drafted), checked.files(arguments)
+                    message, outgoing = await self._compose(ticket_id, drafted, ending, files)
                     await asyncio.to_thread(submission.open)
                     await asyncio.to_thread(submission.announce, outgoing)
                 except Refused as refusal:
@@ -131,7 +140,7 @@ class Sender:
                     await self._database.write(lambda tx: outbox.LEDGER.refuse(tx, permit, why))
                     raise
                 deadline = time.time() + HAND_OVER_SECONDS
-                message = await self._commit_to(permit, message, arguments)
+                message = await self._commit_to(permit, message, ending, arguments)
                 await self._submit(submission, permit, message, outgoing, deadline)
             finally:
                 await asyncio.to_thread(submission.close)
@@ -155,7 +164,13 @@ class Sender:
         found: Message = await self._database.read(original)
         return filing.forward_of(found, asked, self._account.sender)
 
-    async def _compose(self, ticket_id: str, message: Message) -> _Ready:
+    async def _ending_of(self, message: Message) -> Ending:
+        answers = None if message.links.is_hand_over else message.in_reply_to
+        return await self._ending([*message.to, *message.cc], answers) if self._ending else Ending()
+
+    async def _compose(
+        self, ticket_id: str, message: Message, ending: Ending, given: Sequence[File] = ()
+    ) -> _Ready:
         """A reply stays in its thread, also if a colleague has archived what it answers."""
         thread, files = [], []
         if (id := message.in_reply_to) is not None:
@@ -164,7 +179,14 @@ class Sender:
             answered = message_in(row).links
             thread = [*answered.references, answered.message_id]
             files = await self._files(row) if message.links.is_hand_over else []
-        outgoing = await asyncio.to_thread(composing.compose, message, ticket_id, thread, files)
+
+        def compose() -> Outgoing:
+            contents = (base64.b64decode(file.base64) for file in given)
+            own = list(zip(message.attachments, contents, strict=True))
+            finished = replace(message, body=ending.under(message.body))
+            return composing.compose(finished, ticket_id, thread, files or own)
+
+        outgoing = await asyncio.to_thread(compose)
         own_id = composing.message_id(ticket_id, message.sender)
         links = message.links._replace(message_id=own_id, references=list(filter(None, thread)))
         return _Ready(replace(message, links=links), outgoing)
@@ -188,12 +210,15 @@ class Sender:
             raise files
         return files
 
-    async def _commit_to(self, permit: Permit, message: Message, arguments: Arguments) -> Message:
+    async def _commit_to(
+        self, permit: Permit, message: Message, ending: Ending, arguments: Arguments
+    ) -> Message:
         """From here on the mail counts as an answer, so that no one is invited to send it again."""
 
         def job(transaction: Transaction) -> Message | Exception:
             if spent := outbox.commit_to(transaction, permit, message):
                 return spent
+            finishing.record(transaction, message.id, ending, checked.files(arguments))
             if message.links.is_hand_over:
                 asked = checked.hand_over(arguments)._asdict()
                 filing.record(transaction, outbox.LEDGER, permit, asked)
@@ -245,8 +270,16 @@ class Sender:
         outgoing = None
         with suppress(Refused):
             if not await self._imap.run(lambda imap: _has_copy(imap, ticket_id, message)):
-                outgoing = (await self._compose(ticket_id, message)).outgoing
+                outgoing = await self._composed_again(ticket_id, message)
         await self._tidy(ticket_id, message, outgoing)
+
+    async def _composed_again(self, ticket_id: str, message: Message) -> Outgoing:
+        """The files that came with the call were not kept, so the copy only names them."""
+        stored = await self._database.read(lambda tx: finishing.recorded(tx, [message.id]))
+        ending, files = stored.get(message.id, finishing.Finished())
+        named = (Attachment("", each["filename"], each["content_type"], 0) for each in files)
+        copy = replace(message, body=reader.with_note(message.body, named))
+        return (await self._compose(ticket_id, copy, ending)).outgoing
 
     async def _tidy(self, ticket_id: str, message: Message, outgoing: Outgoing | None) -> None:
         def file_copy(imap: Session) -> None:

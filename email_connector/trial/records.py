@@ -29,6 +29,11 @@ class Request(BaseModel, frozen=True):
     received_at: AwareDatetime
 
 
+class Attached(BaseModel, frozen=True):
+    filename: str
+    bytes: int
+
+
 class Sent(BaseModel, frozen=True):
     id: str
     to: Json[tuple[str, ...]] = Field(alias="to_json")
@@ -38,6 +43,9 @@ class Sent(BaseModel, frozen=True):
     sent_at: AwareDatetime = Field(alias="received_at")
     in_reply_to: str | None = None
     ticket_id: _TicketId = None
+    ending: str = ""
+    """The signature and the quote, which are not the agent's words."""
+    attachments: tuple[Attached, ...] = ()
 
 
 class PeoplesReply(BaseModel, frozen=True):

@@ -33,7 +33,7 @@ def served(tmp_path_factory):
 
 async def do_the_job(client):
     listing = await client.list_tools()
-    assert len(listing.tools) == 9
+    assert len(listing.tools) == 10
     assert listing.meta["hap"]["mode"] == "simulation"
     for tool, arguments in [
         ("clear_simulation", {}),

@@ -276,9 +276,11 @@ def with_files():
 
 def test_attachments_open_as_words_or_as_pictures(desk):
     listed = desk.receive(with_files())
-    assert [(each["id"], each["filename"]) for each in listed["attachments"]] == [
-        *[("2", "Rechnung März.pdf"), ("3", "sizes.csv"), ("4", ""), ("4.2", "shade.png")]
-    ]
+    ids = [f"{listed['id']}/{part}" for part in ("2", "3", "4", "4.2")]
+    names = "Rechnung März.pdf", "sizes.csv", "", "shade.png"
+    assert {each["id"]: each["filename"] for each in listed["attachments"]} == dict(
+        zip(ids, names, strict=True)
+    )
     invoice, sizes, forwarded, photo = (
         desk.attachment(listed["id"], each["id"]) for each in listed["attachments"]
     )
@@ -287,7 +289,7 @@ def test_attachments_open_as_words_or_as_pictures(desk):
     (picture,) = photo.pictures
     assert (picture["mimeType"], base64.b64decode(picture["data"])) == ("image/png", PNG)
     assert photo.value["bytes"] == listed["attachments"][3]["bytes"] == len(PNG)
-    assert "2, 3, 4, 4.2" in desk.attachment(listed["id"], "9").error
+    assert ", ".join(ids) in desk.attachment(listed["id"], "9").error
 
 
 @pytest.mark.parametrize("desk", ["live"], indirect=True)

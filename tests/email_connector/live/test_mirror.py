@@ -47,7 +47,7 @@ def test_a_large_message_reads_as_a_small_one_does_and_its_files_are_not_fetched
     assert second["body"] == first["body"].replace("]", ", large.zip]")
     assert second["attachments"].pop()["bytes"] == pytest.approx(4 * len(LARGE), abs=3)
     for one, other in zip(first["attachments"], second["attachments"], strict=True):
-        assert one | {"bytes": 0} == other | {"bytes": 0}
+        assert one | {"id": "", "bytes": 0} == other | {"id": "", "bytes": 0}
     for attachment in ("3", "4", "4.2"):
         one, other = (live.attachment(each["id"], attachment) for each in (first, second))
         assert (one.value.get("text"), one.pictures) == (other.value.get("text"), other.pictures)
