@@ -31,7 +31,7 @@ from gateway.mandates.signed import edited_profiles
 from gateway.settings import Settings
 from gateway.store import details, disk
 from gateway.store.batches import GroupCommit
-from gateway.store.calls import search
+from gateway.store.calls import files, search
 from gateway.store.calls.retention import Retention
 from gateway.store.clock import BACKWARD_SECONDS
 from gateway.store.database import Database
@@ -198,6 +198,7 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         "seal": (1, lambda: asyncio.to_thread(seal, database, 50)),
         "retention": (retention.pause, retention.run),
         "details": (min(600, settings.details_seconds / 10), lambda: details.prune(database)),
+        "files": (600, lambda: files.drop_unneeded(database)),
         "search": (10, lambda: search.make_searchable_gently(database)),
         "catalog": (0.5, reload),
         "ties": (0.5, app.tie_mandates),

@@ -62,6 +62,7 @@ class Code(StrEnum):
     OTHER_CUSTOMER = auto()
     OUTSIDE_THREAD = auto()
     THREAD_KEY_REQUIRED = auto()
+    ATTACHMENT_REFUSED = auto()
     TOO_MANY_PROPOSALS = auto()
     ALREADY_DECIDED = auto()
     CONNECTOR_UNAVAILABLE = auto()

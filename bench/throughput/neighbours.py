@@ -3,6 +3,7 @@
 import http.client
 import json
 import multiprocessing
+import os
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -16,7 +17,7 @@ from typing import NamedTuple
 from sqlalchemy import func, select
 
 from bench.throughput.crowd import crowd_of_connectors
-from bench.throughput.targets import PLENTY, Target
+from bench.throughput.targets import DOCUMENTS, PLENTY, Target
 from gateway.admin.mandates import apply_mandate
 from gateway.catalog.catalog import SHIPPED, load_catalog
 from gateway.mandates.drafts import parse_draft
@@ -64,6 +65,8 @@ class Scene:
 
     stack: Stack
     ending: ExitStack
+    enough: int = 3
+    """The measuring goes on until so many of the neighbour's calls have gone all the way."""
 
     def __post_init__(self) -> None:
         self.answered = _FORKED.Value("q", 0)
@@ -191,6 +194,18 @@ def has_many_mandates(scene: Scene) -> Iterator[None]:
     scene.loops(8, agent, request("send_message", **mail(to=_STRANGER)), b"BOUND_EXCEEDED")
 
 
+def attaches(scene: Scene) -> Iterator[None]:
+    (scene.stack.folder / DOCUMENTS / "manual.pdf").write_bytes(os.urandom(15 * MEGABYTE))
+    scope = {"allowed_domains": "example.com", "allowed_attachment_sources": "email:document"}
+    agents = [scene.stack.agent(profile="hap-gateway/email@1.1", scope=scope) for _ in range(10)]
+    manual = {"connector": "email", "kind": "document", "id": "manual.pdf"}
+    body = request("send_message", **mail(subject="#", attachments=[manual]))
+    scene.enough = 20
+    yield
+    for agent in agents:
+        scene.loops(1, agent, body, b'"bytes\\": 15000000')
+
+
 DOINGS: dict[str, Doing] = {
     "500 waits for a proposal of 15 MB": waits_for_a_large_proposal,
     "8 loops poll a small proposal": polls,
@@ -201,6 +216,7 @@ DOINGS: dict[str, Doing] = {
     "20 requests of 15 MB stop one byte short": stalls,
     "4 loops of refused 15 MB mails": sends_to_a_stranger,
     "8 loops of refusals under 1,000 mandates": has_many_mandates,
+    "10 agents each attach 15 MB, again and again": attaches,
 }
 
 
@@ -232,9 +248,9 @@ def harm_of(doing: Doing, stack: Stack, seconds: float) -> Harm:
         alone = median(_sends(line, seconds / 3))
         next(steps, None)
         beside = _sends(line, seconds)
-        for _ in range(10):  # until some of the neighbour's calls have gone all the way
-            beside += _sends(line, seconds / 2) if scene.answered.value < 3 else []
-        assert scene.answered.value >= 3, "the neighbour did too little"
+        for _ in range(10):
+            beside += _sends(line, seconds / 2) if scene.answered.value < scene.enough else []
+        assert scene.answered.value >= scene.enough, "the neighbour did too little"
         figures = median(beside), max(beside), target.megabytes("VmHWM"), _stored(stack)
         return Harm(scene.answered.value, alone, *figures)
 

@@ -22,6 +22,7 @@ from tests.stack import Stack
 
 HERE = Path(__file__).parent
 PEER = ROOT / ".venv-peer"
+DOCUMENTS = "documents"
 PLENTY = 10**9
 KINDS = ("send", "reply", "read")
 README_RULES = {"reply_only": True, "second_reply": "ask", "ask_if": ["refund"]}
@@ -143,6 +144,8 @@ class Targets(ExitStack):
         stack = Stack(self._folder / name, url, HAP_AGENT_CALLS_PER_SECOND=PLENTY)
         self.callback(stack.close)
         if simulator:
+            (documents := stack.folder / DOCUMENTS).mkdir()
+            stack.env["EMAIL_DOCUMENTS_DIR"] = str(documents)
             stack.start_simulator()
         else:
             stack.env["EMAIL_MCP_URL"] = self._connector_url

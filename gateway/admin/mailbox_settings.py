@@ -16,15 +16,17 @@ from gateway.settings import SETTING_NAMES
 from gateway.upstream.mailbox_processes import is_inherited
 
 OAUTH_CLIENT = "EMAIL_OAUTH_CLIENT_ID"
+SIGNATURE, QUOTE = "EMAIL_SIGNATURE", "EMAIL_QUOTE"
 IN_THE_CONSOLE = (
     *(FROM, IMAP, SMTP, PASSWORD, "EMAIL_SMTP_PASSWORD"),
     *(OAUTH_CLIENT, "EMAIL_OAUTH_TENANT", "EMAIL_OAUTH_CLIENT_SECRET"),
-    *("EMAIL_AUTHSERV_ID", "EMAIL_SENT_FOLDER", "EMAIL_SENT_COPY"),
+    *("EMAIL_AUTHSERV_ID", "EMAIL_SENT_FOLDER", "EMAIL_SENT_COPY", SIGNATURE, QUOTE),
 )
-"""None of these names a file of the server's, or an OAuth server that would be sent tokens."""
+"""There, none of these names a file of the server's, or an OAuth server that gets tokens."""
 KNOWN = (
     *IN_THE_CONSOLE,
     *("EMAIL_CA_FILE", "EMAIL_OAUTH_AUTHORIZE_URL", "EMAIL_OAUTH_TOKEN_URL", "EMAIL_OAUTH_SCOPE"),
+    "EMAIL_DOCUMENTS_DIR",
 )
 """Only for pointing out a misspelling. Any other EMAIL_… setting is passed on as well."""
 
@@ -67,12 +69,19 @@ def fit_to_show(setting: str, typed: str) -> str:
     """What was typed for a setting, or nothing if that may be a password."""
     if is_secret(setting):
         return typed if _VARIABLE.fullmatch(typed.strip()) else ""
-    return "" if re.search(r":.*@", typed.split("://")[-1]) and setting != FROM else typed
+    return (
+        ""
+        if re.search(r":.*@", typed.split("://")[-1]) and setting not in (FROM, SIGNATURE)
+        else typed
+    )
 
 
 def with_changes(mailbox: Mailbox, changes: Changes, *, in_console: bool) -> Mailbox:
     for setting in (*changes.values, *changes.variables):
         _check_name(setting, in_console)
+    if in_console and changes.values.get(SIGNATURE, "").strip().startswith("@"):
+        message = "A signature that starts with @ names a file of the server's. Type its text."
+        raise Refusal(Code.NOT_PERMITTED, message, SIGNATURE)
     settings, secrets = dict(mailbox.settings), dict(mailbox.secrets)
     if changes.simulated:
         settings, secrets = {k: v for k, v in settings.items() if k not in (IMAP, SMTP)}, {}
@@ -151,6 +160,10 @@ def _checked_value(setting: str, value: str) -> str:
             "it in an environment variable, and name that with --password-env or --secret."
         )
         raise _wrong(setting, message)
+    if setting == QUOTE:
+        return _yes_or_no(setting, value)
+    if setting == SIGNATURE:  # as it is pasted from a mail program
+        value = re.sub(r"[^\S\n]", " ", value.replace("\r\n", "\n"))
     if len(value) > _LONGEST_VALUE or not value.replace("\n", "").isprintable():
         message = f"{setting} is over {_LONGEST_VALUE} characters, or has an invisible one."
         raise _wrong(setting, f"{message} Type it again.")
@@ -163,6 +176,14 @@ def _checked_value(setting: str, value: str) -> str:
     if setting in (IMAP, SMTP):
         _check_server(setting, value, "imap" if setting == IMAP else "smtp")
     return value
+
+
+def _yes_or_no(setting: str, value: str) -> str:
+    if value.lower() in ("true", "yes", "on", "1"):
+        return "true"
+    if value.lower() in ("false", "no", "off", "0"):
+        return "false"
+    raise _wrong(setting, f"{setting} must be true or false. Give one of them.")
 
 
 def _check_server(setting: str, url: str, protocol: str) -> None:

@@ -113,7 +113,7 @@ def terms_to_renew(
         "team": mandate.team.name if mandate.team and not mandate.team.removed else None,
     }
     if catalog and mandate.terms.connectors != {}:
-        present["connectors"] = [manifest.id for manifest in mandate.terms.manifests(catalog)]
+        present["connectors"] = [manifest.id for manifest in mandate.terms.covered(catalog)]
     return replace(mandate.terms, file=mandate.terms.file.model_copy(update=present))
 
 

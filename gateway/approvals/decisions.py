@@ -13,6 +13,7 @@ from gateway.approvals.views import CallView, verdicts, view, view_proposal
 from gateway.errors import Code, Refusal
 from gateway.gate import proposals
 from gateway.gate.arguments import parse_version
+from gateway.gate.documents import Documents, Order
 from gateway.gate.look_ups import LookUpOutage, look_up, thread_now
 from gateway.gate.memory import gather_evidence
 from gateway.gate.resumption import read_ahead, recheck_approved, with_thread
@@ -28,9 +29,9 @@ from gateway.hap.canonical import Json
 from gateway.identity.agents import Status
 from gateway.identity.users import User
 from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
-from gateway.policy.customers import Evidence
+from gateway.policy.customers import Evidence, is_watched
 from gateway.policy.decision import decide, may_approve, missing_approvers, needs_look_up
-from gateway.policy.mandates import check_ahead, governing
+from gateway.policy.mandates import check_ahead, governing, passed_ahead
 from gateway.policy.snapshot import ParsedCall, Stage
 from gateway.settings import Settings
 from gateway.store.calls import guards, records, remarks, texts
@@ -44,6 +45,10 @@ LOOK_SECONDS = 10
 _LOOK_AGAIN = (
     "Your version is saved, and not approved: it holds another customer's details that were not "
     "marked before. Look at the proposal again, and then approve it or edit it."
+)
+_OPEN_THE_FILE = (
+    "Your version is saved, and not approved: it has a file that you have not seen. Look at the "
+    "proposal again, and then approve it or edit it."
 )
 
 
@@ -98,6 +103,7 @@ class Approvals:
 
     def __init__(self, settings: Settings, database: Database, tools: LiveTools) -> None:
         self._settings, self._database, self._tools = settings, database, tools
+        self._documents = Documents(settings, database, tools.connectors)
 
     async def approve(
         self,
@@ -136,9 +142,11 @@ class Approvals:
             if tool and tool.listing.up and tool.pin != call.pin and not unreadable:
                 raise _changed()
             if edit:
-                marked, call = call.request.leaks, self._edit(tx, call, edit)
-                if {leak.text for leak in call.request.leaks} - {leak.text for leak in marked}:
+                shown, call = call.request, self._edit(tx, call, edit)
+                if {leak.text for leak in call.request.leaks} - {leak.text for leak in shown.leaks}:
                     return Refusal(Code.OTHER_CUSTOMER, _LOOK_AGAIN, "version")
+                if {file.id for file in call.request.files} - {file.id for file in shown.files}:
+                    return Refusal(Code.PROPOSAL_REQUIRED, _OPEN_THE_FILE, "version")
                 if call.above_cap:  # an edit that raises a call above a cap changes who decides
                     require_decider(view(tx, call), by)
             call = _say_yes(tx, _having_seen(tx, call, thread, replies_seen), by)
@@ -214,13 +222,20 @@ class Approvals:
         if not tool.unusable and tool.pin != call.pin and stage is Stage.EDIT:
             raise _changed()
 
-        def read() -> ParsedCall:
-            parsed = parse_version(tool, values, call.request, self._settings.max_recipients)
+        def checked(parsed: ParsedCall) -> ParsedCall:
             for mandate in () if parsed.problem else governing(mandates, tool):
                 check_ahead(mandate, parsed)
             return parsed
 
-        parsed = await asyncio.to_thread(read)
+        read = tool, values, call.request, self._settings.max_recipients
+        parsed = await asyncio.to_thread(lambda: checked(parse_version(*read)))
+        if parsed.arguments.references and passed_ahead(parsed):
+            with_text = any(is_watched(m.terms.file.rules, tool) for m in mandates)
+            order = Order(parsed, call.agent_id, call.id, with_text)
+            fetched = await self._documents.fetch(order, call.request.files)
+            if fetched.problem:
+                raise fetched.problem
+            parsed = await asyncio.to_thread(checked, fetched.put_into(parsed))
         answers = answers_digest(self._database.vault, tool, parsed.arguments)
         if stage is Stage.EDIT and answers == call.answers:
             return _Version(parsed, call.request.facts)
@@ -270,6 +285,7 @@ class Approvals:
             facts=message,
             checks=decision.checks,
             leaks=decision.leaks,
+            files=arguments.files,
         )
         changes = proposals.proposed(tx.now, decision.mandate, request)
         return changes | {"answers": answers_digest(tx.vault, tool, arguments), "pin": tool.pin}

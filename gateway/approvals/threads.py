@@ -1,15 +1,27 @@
-"""The thread of the message that a call is about, as it is now, for the person who decides."""
+"""What a connector can tell the person who decides: the thread that a call is about, as it is now,
+and what will be put under the call's text."""
 
 import asyncio
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gateway.approvals.views import CallView
-from gateway.gate.look_ups import fetch_answered, start_of_window, thread_now, window_meta
+from gateway.catalog.manifests import ATTACHMENTS
+from gateway.gate.look_ups import (
+    LookUpOutage,
+    fetch_answered,
+    start_of_window,
+    thread_now,
+    window_meta,
+)
 from gateway.policy.reads import date_at, value_at
 from gateway.policy.tools import Tool
 from gateway.store.calls.call import State
 from gateway.upstream.connectors import Connectors
+from gateway.upstream.messages import METHOD_NOT_FOUND
+from gateway.upstream.replies import Answered, NotRun
+
+PREVIEW = "hap/preview"
 
 
 class Item(NamedTuple):
@@ -63,3 +75,20 @@ async def thread_of(connectors: Connectors, tool: Tool | None, seen: CallView) -
         items.append(Item(thing, date, id == values[answers.argument], is_ours, is_new))
         is_after = is_after or items[-1].is_the_answered
     return Thread(items, state.by_colleagues if state else ())
+
+
+async def ending_of(connectors: Connectors, tool: Tool | None, seen: CallView) -> str:
+    """Such as a signature. Only a connector that names its target is asked. Raises LookUpOutage."""
+    call, values = seen.call, seen.call.request.arguments
+    if not (tool and tool.listing.target and tool.pin == call.pin and tool.address_arguments):
+        return ""
+    if values is None or call.state is not State.PENDING:
+        return ""
+    arguments = {name: value for name, value in values.items() if name != ATTACHMENTS}
+    asked = {"name": tool.upstream_name, "arguments": arguments}
+    reply = await connectors.request(tool.connector, PREVIEW, asked)
+    if isinstance(reply, Answered) and isinstance(ending := reply.result.get("ending"), str):
+        return ending
+    if isinstance(reply, NotRun) and reply.error_code == METHOD_NOT_FOUND:
+        return ""
+    raise LookUpOutage("could not be finished.")

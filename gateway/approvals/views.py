@@ -131,6 +131,7 @@ class CallView:
             "repeat_of": call.repeat_of,
             "arguments": request.arguments,
             "original_arguments": request.original,
+            "attachments": [file.as_json() for file in request.files],
             "version": request.version,
             "review_reason": request.review_reason,
             "why": self.why,

@@ -162,8 +162,10 @@ class ApprovalWebhook:
 
 
 def _question_about(call: Call, tx: Transaction) -> Json:
-    """Where there are no teams, it is exactly what a hand-written gate would send."""
+    """With no teams and no files, it is exactly what a hand-written gate would send."""
     body: Json = {"name": call.tool, "args": with_text(tx, call).request.arguments}
+    if call.request.files:
+        body["attachments"] = [file.as_json() for file in call.request.files]
     if any(all_teams(tx)):
         seen = view(tx, call)
         body |= {

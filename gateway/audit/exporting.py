@@ -16,6 +16,7 @@ from gateway.mandates.characters import visible
 from gateway.mandates.file_format import MandateFile
 from gateway.mandates.signed import stored_terms
 from gateway.store.calls import records
+from gateway.store.calls.call import as_bound
 from gateway.store.database import Database, Transaction
 from gateway.store.tables.authority import signing_keys
 from gateway.store.tables.base import checkpoints
@@ -128,7 +129,9 @@ def _contents(tx: Transaction, entries: Sequence[Json]) -> Iterator[Json]:
         else:
             current = call.proposed_at == entry["at"]
         if current:
-            line["arguments"] = call.request.arguments
+            line["arguments"] = as_bound(call.request.arguments, call.request.files)
+            if call.request.files:
+                line["attachments"] = [file.as_json() for file in call.request.files]
             if call.request.original is not None:
                 line["original_arguments"] = call.request.original
             yield line

@@ -38,6 +38,11 @@ class Erased(BaseModel):
         return ticket.get("contentHash") in self.content_hashes
 
 
+class File(BaseModel):
+    filename: str
+    sha256: str
+
+
 class Mail(_Row):
     id: str
     to_json: JsonText[list[str]]
@@ -46,16 +51,24 @@ class Mail(_Row):
     body: str
     in_reply_to: str | None = None
     erased: Erased | None = None
+    attachments: list[File] = []
 
     def is_bound_by(self, ticket: Ticket) -> bool:
+        if self.attachments and "attachments" not in ticket.get("contentBinding", {}).get(
+            "fields", ()
+        ):
+            return False
         if self.erased is None:
             return "contentHash" in ticket and binds(ticket, self.arguments)
-        is_blank = not (self.to_json or self.cc_json or self.subject or self.body)
+        is_blank = not (
+            self.to_json or self.cc_json or self.subject or self.body or self.attachments
+        )
         return is_blank and self.erased.was_bound_by(ticket)
 
     @property
     def arguments(self) -> dict[str, Any]:
-        given = {"to": self.to_json, "cc": self.cc_json, "in_reply_to": self.in_reply_to}
+        given: Json = {"to": self.to_json, "cc": self.cc_json, "in_reply_to": self.in_reply_to}
+        given |= {"attachments": [file.model_dump() for file in self.attachments] or None}
         optional = {name: value for name, value in given.items() if value is not None}
         return optional | {"subject": self.subject, "body": self.body}
 
@@ -63,7 +76,11 @@ class Mail(_Row):
         """Whether it is the forward that these arguments ask for."""
         envelope = self.to_json, self.cc_json or [], self.in_reply_to
         starts_right = self.body.startswith(f"{asked.get('note')}\n")
-        return starts_right and envelope == (asked.get("to"), [], asked.get("id"))
+        return (
+            starts_right
+            and not self.attachments
+            and envelope == (asked.get("to"), [], asked.get("id"))
+        )
 
 
 class Change(_Row):

@@ -80,7 +80,7 @@ def _values(connection: Connection, header: Header) -> Iterator[Any]:
         if table not in _LEFT_OUT:
             yield {"table": table.name, "columns": table.columns.keys()}
             in_order = select(table).order_by(*table.primary_key)
-            at_once = 1 if table.name == "large_texts" else 100
+            at_once = 1 if table.name in ("large_texts", "file_parts") else 100
             yield from map(list, connection.execute(in_order.execution_options(yield_per=at_once)))
 
 

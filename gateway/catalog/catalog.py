@@ -70,6 +70,13 @@ class Catalog:
         """Each with only the tools that exist under the profile."""
         return [m.under(profile) for m in self.manifests.values() if profile.answers_to(m.profile)]
 
+    def coverable_by(self, profile: Profile) -> list[Manifest]:
+        """What a mandate's `connectors` may name. One of another profile gives only documents."""
+        attaches = any(field.names_sources for field in profile.scope.values())
+        sources = (m for m in self.manifests.values() if attaches and m.documents)
+        others = [m for m in sources if not profile.answers_to(m.profile)]
+        return [*self.manifests_of(profile), *others]
+
     def with_mailboxes(self, mailboxes: Sequence[Mailbox], host: str) -> "Catalog":
         """One whose name a file has taken is left out: see `clash`."""
         if not (fitting := {each.name: each for each in mailboxes if not self.clash(each)}):

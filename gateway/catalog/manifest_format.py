@@ -19,6 +19,9 @@ from gateway.errors import quote
 from gateway.hap.canonical import Value
 from gateway.hap.profiles import Profile
 
+ATTACHMENTS = "attachments"
+"""The argument, as HAP's profiles name it."""
+
 
 class HttpEndpoint(Document):
     url: str = Field(min_length=1)
@@ -206,6 +209,12 @@ class ToolRule(_Part):
         return self.category == "write"
 
     @property
+    def attaches(self) -> bool:
+        """Whether its `attachments` name documents, which the gateway fetches."""
+        feeds = self.execution_mapping.get(ATTACHMENTS, ())
+        return any(feed.transform == "join_sources" for feed in feeds)
+
+    @property
     def effect(self) -> str | None:
         """What it does with the thing that it names: reply, forward or file."""
         return self.answers.effect if self.answers else None
@@ -257,6 +266,38 @@ class Details(_Part):
     """For changes that write to no address: the arguments with the address of whom they are for."""
 
 
+class DocumentKind(_Part):
+    """How the gateway fetches a document that an agent names as an attachment."""
+
+    description: str = ""
+    """What agents are told of it. Say what its id is."""
+    tool: str = Field(min_length=1)
+    """The connector's tool that gives it. It is called with no ticket, so it must change nothing.
+    Agents get that tool only if `tools` lists it too."""
+    id_argument: str = "id"
+    arguments: dict[str, Constant] = Field(default_factory=dict)
+    """Further arguments, which are the same each time."""
+    filename_path: str = "filename"
+    """Where the result has the file's name, with dots between keys."""
+    content_type_path: str = "contentType"
+    content_path: str = "contentBase64"
+    """Where it has the bytes, in base64, unless they come as an embedded resource's blob."""
+    text_path: str | None = None
+    """Where it has the document's words, for other_customers. A text file needs none."""
+    owner_paths: Names = ()
+    """The addresses, or lists of them, of those whose it is. To anyone else it goes only after a
+    person's yes."""
+    for_anyone: StrictBool = False
+    """It belongs to no one, as a manual does. Set this or ownerPaths."""
+    list_tool: str | None = None
+    """With forAnyone: the read tool that lists them, which a thread's key then gets."""
+    message_path: str | None = None
+    """For a file that is part of a message: where the result has that message, as `threads`
+    describes one. It can then be attached only to an answer in the same thread."""
+    answers_argument: str | None = None
+    """With messagePath: the argument in which the tool gets the id of what is answered."""
+
+
 class Manifest(_Part):
     model_config = ConfigDict(title="hap-gateway manifest")
 
@@ -281,6 +322,8 @@ class Manifest(_Part):
     """By the connector's own names. A tool that is not listed does not exist."""
     threads: Threads | None = None
     details: Details | None = None
+    documents: dict[str, DocumentKind] = Field(default_factory=dict)
+    """By their kind, the documents that can be attached from this connector."""
     accept_warnings: Reasons = Field(default_factory=dict)
     """From a warning of `hap-gateway check` to the reason why it is fine."""
 
@@ -299,6 +342,12 @@ class Manifest(_Part):
             if rule.permission != "deny"
         )
         return next(listing, None) if self.threads else None
+
+    @property
+    def document_kinds(self) -> dict[str, DocumentKind]:
+        """Without `threads`, nothing tells which thread a part of a message is in."""
+        kinds = self.documents.items()
+        return {name: kind for name, kind in kinds if self.threads or not kind.message_path}
 
     @property
     def hides_whose_it_reads(self) -> bool:

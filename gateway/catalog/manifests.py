@@ -3,6 +3,7 @@
 manifest_format.py has the keys. Its names are imported from here.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,9 +11,11 @@ from pydantic.alias_generators import to_snake
 
 from gateway.catalog.documents import parse_what_is_sound
 from gateway.catalog.manifest_format import (
+    ATTACHMENTS,
     Answers,
     Constant,
     Details,
+    DocumentKind,
     EitherEndpoint,
     Endpoint,
     Feed,
@@ -33,10 +36,12 @@ from gateway.hap.canonical import Json, json_hash
 from gateway.hap.profiles import Bound, Kind, Profile
 
 __all__ = [
+    "ATTACHMENTS",
     "OWN_TOOLS",
     "Answers",
     "Constant",
     "Details",
+    "DocumentKind",
     "EitherEndpoint",
     "Endpoint",
     "Feed",
@@ -84,6 +89,11 @@ def parse_manifest(document: Any, profiles: Sequence[Profile] = ()) -> Manifest:
     if manifest.threads:
         problems += _thread_problems(manifest, manifest.threads.tool, reads)
     problems += _details_problems(manifest.details) if manifest.details else ()
+    problems += [
+        Problem(f"documents.{kind}{key}", message)
+        for kind, document in manifest.documents.items()
+        for key, message in _document_problems(manifest, kind, document)
+    ]
     if problems and profiles and manifest.profile:
         reported = {problem.path for problem in problems}
         problems += [p for p in profile_problems(manifest, profiles) if p.path not in reported]
@@ -117,6 +127,26 @@ def _details_problems(details: Details) -> Iterator[Problem]:
             f"{quote(path)} is no path. Give only keys, with dots between, as in customer.email."
         )
         yield Problem("details", message)
+
+
+def _document_problems(
+    manifest: Manifest, kind: str, document: DocumentKind
+) -> Iterator[tuple[str, str]]:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,48}", kind):
+        yield "", "is no name for a kind. Use letters, digits and hyphens, as in return-label."
+    rule = manifest.tools.get(document.tool)
+    if rule and (rule.is_change or rule.permission == "deny"):
+        yield ".tool", "is a write, or is denied, and a fetch gets no ticket. Name a read tool."
+    if document.for_anyone == bool(document.owner_paths):
+        yield "", 'needs either ownerPaths, where its owner is named, or "forAnyone": true.'
+    if (lister := document.list_tool) and _is_change(manifest, lister):
+        yield ".listTool", "is a write. Name a read tool."
+    elif lister and not document.for_anyone:
+        yield ".listTool", "would show a thread's key other people's documents. Remove it."
+    if document.message_path and not document.owner_paths:
+        yield ".messagePath", "needs ownerPaths, since a message is someone's. Add them."
+    if document.answers_argument and not document.message_path:
+        yield ".answersArgument", "only works with messagePath. Add that, or remove it."
 
 
 def _rule_problems(rule: ToolRule, reads: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -170,6 +200,7 @@ def profile_problems(manifest: Manifest, profiles: Sequence[Profile]) -> Iterato
         for profile in own
         for name in (*profile.scope, *profile.document["executionContextSchema"]["fields"])
     ] + [bound.of for bound in bounds if bound.of]
+    has_sources = any(each.names_sources for profile in own for each in profile.scope.values())
 
     def of_kind(kind: Kind) -> list[str]:
         return [bound.name for bound in bounds if bound.kind is kind]
@@ -194,6 +225,7 @@ def profile_problems(manifest: Manifest, profiles: Sequence[Profile]) -> Iterato
                 for argument, feeds in rule.execution_mapping.items()
                 for feed in feeds
                 if not feed.field.startswith("_")
+                if has_sources or feed.transform != "join_sources"  # or nothing can be attached
             ),
         ]
         for key, value, known in references:
@@ -252,6 +284,8 @@ def pinned_mapping(rule: ToolRule) -> Json:
         return {to_snake(key): value for key, value in part.items() if key not in unpinned}
 
     written = rule.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    if rule.attaches:  # a call pins its files themselves, and one without any is as it was
+        del written["executionMapping"][ATTACHMENTS]
     for key in written.keys() & {"read", "answers", "idempotency"}:
         written[key] = respelled(written[key], _UNPINNED_OF_A_READ if key == "read" else _UNPINNED)
     return respelled(written)

@@ -15,11 +15,11 @@ from sqlalchemy.exc import SQLAlchemyError
 from gateway.app import App
 from gateway.approvals import decisions, views
 from gateway.approvals.decisions import Decider, may_decide
-from gateway.approvals.threads import Thread, thread_of
+from gateway.approvals.threads import Thread, ending_of, thread_of
 from gateway.approvals.views import CallView
 from gateway.authority.keys import open_storage
 from gateway.cli import access
-from gateway.cli.calls import approved, arguments_shown, shown, thread_shown
+from gateway.cli.calls import SaveTo, approved, arguments_shown, save_files, shown, thread_shown
 from gateway.cli.editing import EditDraft, assignments, discard_drafts
 from gateway.cli.terminal import (
     AsJson,
@@ -28,6 +28,7 @@ from gateway.cli.terminal import (
     described,
     emit,
     emit_list,
+    labelled,
     require_yes,
     say,
     table,
@@ -74,31 +75,35 @@ def list_proposals(
 
 
 @app.command()
-def show(proposal_id: ProposalId, as_json: AsJson = False) -> None:
+def show(proposal_id: ProposalId, as_json: AsJson = False, save_to: SaveTo = None) -> None:
     """Show a proposal, with every argument in full."""
     with access.reading() as tx:
         seen = views.view_proposal(tx, proposal_id)
         decided = views.verdicts(tx, seen.call.id)
-    thread, text = _thread(seen)
+    save_files(seen.call, save_to)
+    thread, ending, text = _from_its_connector(seen)
     more = {"decisions": [v._asdict() for v in decided], "thread": [i.thing for i in thread.items]}
-    emit(as_json, seen.as_json() | more, shown(seen, decided) + text)
+    emit(as_json, seen.as_json() | more | {"ending": ending}, shown(seen, decided) + text)
 
 
-def _thread(seen: CallView) -> tuple[Thread, str]:
-    """With the text to show of it. Empty if it cannot be had."""
+def _from_its_connector(seen: CallView) -> tuple[Thread, str | None, str]:
+    """Its thread, its ending, and the text to show of both. Empty if they cannot be had."""
 
-    async def fetch(parts: App) -> tuple[Thread, str]:
+    async def fetch(parts: App) -> tuple[Thread, str | None, str]:
         tool = parts.toolbox.tools.get(seen.call.tool)
         with suppress(LookUpFailed, TimeoutError):
             async with asyncio.timeout(decisions.LOOK_SECONDS):
                 thread = await thread_of(parts.connectors, tool, seen)
-                return thread, thread_shown(thread, tool)
-        return Thread(), "\n\nThe thread could not be shown just now."
+                ending = await ending_of(parts.connectors, tool, seen)
+                added = f"\n\n{labelled([('The mailbox adds', ending)])}" if ending else ""
+                return thread, ending, added + thread_shown(thread, tool)
+        lacking = "The thread" if seen.call.answers else "What the mailbox adds"
+        return Thread(), None, f"\n\n{lacking} could not be shown just now."
 
     with suppress(Refusal):  # as when this command cannot read the manifests
-        if seen.call.answers and seen.call.state is State.PENDING:
+        if seen.call.state is State.PENDING:
             return access.with_app(fetch)
-    return Thread(), ""
+    return Thread(), None, ""
 
 
 @app.command()
@@ -121,7 +126,7 @@ def approve(
         seen = decisions.undecided(tx, proposal_id, by, version)
     call, arguments = seen.call, seen.call.request.arguments or {}
     # With --yes no one reads the thread, so the yes covers no colleague's reply in it.
-    thread, text = (Thread(), "") if yes else _thread(seen)
+    thread, _, text = (Thread(), None, "") if yes else _from_its_connector(seen)
     say(f"{shown(seen)}{text}\n", aside=as_json)
 
     async def assigned(parts: App) -> Json:
@@ -207,7 +212,7 @@ class Watch:
         with suppress(KeyboardInterrupt):
             while True:
                 seen = self._wait_for_one()
-                thread, text = _thread(seen)
+                thread, _, text = _from_its_connector(seen)
                 say(f"\n{'─' * 60}\n{shown(seen)}{text}\n")
                 if (answer := self._ask(seen)) is None:
                     break

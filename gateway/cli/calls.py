@@ -1,8 +1,11 @@
 """`calls`, which shows what became of calls, and `call`, with which a person makes one."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import chain, count
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -36,7 +39,7 @@ from gateway.identity.agents import Caller, Status, agent_by_id, agent_named
 from gateway.identity.users import user_named
 from gateway.policy.reads import value_at
 from gateway.policy.tools import Tool
-from gateway.store.calls import history, records, search
+from gateway.store.calls import files, history, records, search
 from gateway.store.calls.call import Call, State, Verdict
 from gateway.store.calls.history import CallFilter
 
@@ -45,6 +48,9 @@ app = typer.Typer()
 app.add_typer(group)
 
 CallId = Annotated[str, typer.Argument(metavar="ID")]
+SaveTo = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Save the files that it attaches in this folder.")
+]
 
 
 @group.command("list")
@@ -118,14 +124,32 @@ def make_searchable() -> None:
 
 
 @group.command()
-def show(call_id: CallId, as_json: AsJson = False) -> None:
+def show(call_id: CallId, as_json: AsJson = False, save_to: SaveTo = None) -> None:
     """Show a call with its arguments, and each check that ran."""
     with access.reading() as tx:
         seen = views.view_call(tx, call_id)
         decided = views.verdicts(tx, seen.call.id)
+    save_files(seen.call, save_to)
     checks = [(f"{c.result:4}  {c.name}", c.detail) for c in seen.call.request.checks]
     text = shown(seen, decided) + (f"\n\n{labelled(checks)}" if checks else "")
     emit(as_json, seen.as_json() | {"decisions": [v._asdict() for v in decided]}, text)
+
+
+def save_files(call: Call, folder: Path | None) -> None:
+    """No file is replaced. One whose name is taken gets a number before it."""
+    if folder is None:
+        return
+    if not call.request.files:
+        raise Refusal(Code.NOT_FOUND, "The call attaches no file. Leave that out.", "--save-to")
+    with access.database_to_read() as database:
+        for file in call.request.files:
+            content = b"".join(files.parts_of(database, file))
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            names = chain([file.filename.lstrip(".")], (f"{n} {file.filename}" for n in count(2)))
+            path = next(folder / name for name in names if not os.path.lexists(folder / name))
+            with path.open("xb") as saved:
+                saved.write(content)
+            say(f"Saved {path}", aside=True)
 
 
 @group.command()
@@ -208,6 +232,10 @@ def shown(seen: CallView, verdicts: Sequence[Verdict] = ()) -> str:
         ("Mandate", seen.mandate and f"{seen.mandate.name}: {seen.mandate.terms.file.intent}"),
         ("Asked because", call.proposed_at and " ".join(seen.why)),
         *foreign_shown(seen.foreign),
+        *(
+            ("Attached", f"{f.filename} ({f.size:,} bytes; {f.whose}; SHA-256 {f.sha256})")
+            for f in request.files
+        ),
         ("The agent says", request.review_reason),
         ("Waits for", call.state == "pending" and seen.waits_for),
         ("Expires", call.state == "pending" and call.expires_at and timestamp(call.expires_at)),

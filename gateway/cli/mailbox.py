@@ -1,6 +1,7 @@
 """`mailbox`."""
 
 import asyncio
+import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ import typer
 
 from gateway.admin import mailboxes as admin
 from gateway.admin.going_live import Holder, senders_in_words
-from gateway.admin.mailbox_settings import KNOWN, OAUTH_CLIENT, Changes
+from gateway.admin.mailbox_settings import KNOWN, OAUTH_CLIENT, SIGNATURE, Changes
 from gateway.authority.keys import open_storage
 from gateway.catalog.catalog import load_catalog
 from gateway.catalog.mailboxes import (
@@ -77,8 +78,14 @@ def _pairs(
             raise Refusal(Code.INVALID_INPUT, message, option)
         # The mailbox will run in another folder than this command.
         is_path = option == "--set" and name.endswith(("_FILE", "_DIR")) and value.strip()
-        pairs[name] = str(Path(value.strip()).absolute()) if is_path else value
+        if option == "--set" and name == SIGNATURE and value.strip().startswith("@"):
+            value = f"@{_whole_path(value.strip()[1:])}"
+        pairs[name] = _whole_path(value) if is_path else value
     return pairs
+
+
+def _whole_path(typed: str) -> str:
+    return str(Path(os.path.expanduser(typed.strip())).absolute())  # noqa: PTH111
 
 
 def _json(settings: Settings, mailbox: Mailbox) -> dict[str, Any]:

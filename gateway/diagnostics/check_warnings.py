@@ -11,7 +11,15 @@ from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
 
 from gateway.catalog.catalog import Catalog
-from gateway.catalog.manifests import HttpEndpoint, Manifest, ToolRule, escapes, fed_by, unfed
+from gateway.catalog.manifests import (
+    ATTACHMENTS,
+    HttpEndpoint,
+    Manifest,
+    ToolRule,
+    escapes,
+    fed_by,
+    unfed,
+)
 from gateway.errors import Code, Invalid, nearest, quote
 from gateway.gate.toolbox import Toolbox
 from gateway.hap.mandates import unenforced_demands
@@ -156,6 +164,15 @@ def mandate_warnings(catalog: Catalog, drafts: Mapping[Path, Draft]) -> Iterator
                 message = f"is not below the bound, {draft.bounds[name]}, so no one is ever asked."
                 key = f"above_cap_caps.{name}"
                 yield Finding("warning", file, key, f"{message} Lower it.", "idle-cap")
+        for source in draft.idle_sources(catalog):
+            offered = [
+                f"{m.id}:{kind}" for m in draft.covered(catalog) for kind in m.document_kinds
+            ]
+            message = (
+                f"allows {quote(source)}, which none of the mandate's connectors has. List its "
+                f"connector in `connectors`, or correct it. {nearest(source, offered)}"
+            )
+            yield Finding("warning", file, "scope", message, "idle-source")
         manifests = draft.manifests(catalog)
         if draft.file.connectors is None and len(manifests) > 1:
             message = (
@@ -180,7 +197,7 @@ def mandate_warnings(catalog: Catalog, drafts: Mapping[Path, Draft]) -> Iterator
 
 def _allows_all_of(wide: Draft, narrow: Draft, catalog: Catalog) -> bool:
     manifests = narrow.manifests(catalog)
-    return all(map(wide.covers, manifests)) and covers(wide, narrow, manifests)
+    return all(map(wide.covers, narrow.covered(catalog))) and covers(wide, narrow, manifests)
 
 
 def connector_findings(
@@ -195,6 +212,12 @@ def connector_findings(
             yield Finding("error", file, "mcp", message, Code.CONNECTOR_UNAVAILABLE)
             continue
         offered = [tool["name"] for tool in listing.tools or ()]
+        for kind, document in manifest.documents.items():
+            if (
+                document.tool not in offered and not listing.target
+            ):  # a mailbox lists its own nowhere
+                message = f"The connector lists no such tool. {nearest(document.tool, offered)}"
+                yield Finding("warning", file, f"documents.{kind}.tool", message, "no-such-tool")
         for name, rule in manifest.tools.items():
             if rule.permission == "deny":
                 continue
@@ -252,7 +275,7 @@ def _listed_tool_doubts(catalog: Catalog, tool: Tool) -> Iterator[Doubt]:
         if name not in known:
             message = f"{rule.answers.tool} has no argument {quote(name)}. {nearest(name, known)}"
             yield f"no-such-argument:{name}", "answers.idArgument", message
-    yield from map(unmapped_recipients, sorted(tool.blocked - set(rule.blocked_args)))
+    yield from map(unmapped_recipients, sorted(tool.blocked - {*rule.blocked_args, ATTACHMENTS}))
     for name in _unbound(catalog, tool) if rule.is_change else ():
         message = (
             f"Nothing binds the argument {quote(name)}: no limit sees it, and the ticket does not "

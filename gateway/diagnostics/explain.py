@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gateway.approvals.views import ForeignDetail, foreign_details
 from gateway.errors import Check, Code, Refusal, nearest, quote
 from gateway.gate.arguments import parse_call
+from gateway.gate.documents import Documents, Order
 from gateway.gate.look_ups import LookUpFailed, fetch_message, look_up
 from gateway.gate.memory import gather_evidence
 from gateway.gate.snapshots import fingerprint, take_snapshot
@@ -16,6 +18,8 @@ from gateway.gate.toolbox import LiveTools
 from gateway.hap.scope import items
 from gateway.identity.agents import Agent, ThreadKey
 from gateway.mandates.signed import Mandate, mandates_of
+from gateway.policy.attachments import UNFETCHED
+from gateway.policy.customers import is_watched
 from gateway.policy.decision import Decision, decide, needs_look_up
 from gateway.policy.mandates import governing
 from gateway.policy.snapshot import ParsedCall, Snapshot, Stage
@@ -66,21 +70,30 @@ async def explain(
         parsed = parsed._replace(reachable=await tools.connectors.ready(tool.connector))
         if parsed.reachable:
             message = await look_up(tools.connectors, tool, parsed.arguments.values)
-    evidence = await gather_evidence(
-        database, tools.connectors, agent.id, parsed, message, mandates
-    )
+    gather = partial(gather_evidence, database, tools.connectors, agent.id)
+    evidence = await gather(parsed, message, mandates)
+    digests = fingerprint(database.vault, agent.id, tool, parsed.arguments)
 
-    def work(tx: Transaction) -> Explanation:
-        digests = fingerprint(tx.vault, agent.id, tool, parsed.arguments)
+    def now(tx: Transaction) -> Snapshot:
         duplicate = Guards(tx, [digests]).find_duplicate(digests) if digests else None
         call, room = Call("", tx.now, agent.id, name), settings.max_open_proposals
         snapshot = take_snapshot(
             tx, Stage.ARRIVAL, call, parsed, message, duplicate, room, evidence
         )
-        snapshot = snapshot._replace(thread_key=key, is_in_thread=is_in)
-        return _explained(tx, parsed, snapshot, guarded=digests is not None)
+        return snapshot._replace(thread_key=key, is_in_thread=is_in)
 
-    return await database.read_async(work)
+    if bool(parsed.arguments.references) and (
+        await database.read_async(lambda tx: decide(parsed, now(tx)).stop is UNFETCHED)
+    ):
+        with_text = any(is_watched(mandate.terms.file.rules, tool) for mandate in mandates)
+        order = Order(parsed, agent.id, None, with_text, key)
+        parsed = (await Documents(settings, database, tools.connectors).fetch(order)).put_into(
+            parsed
+        )
+        evidence = await gather(parsed, message, mandates)
+    return await database.read_async(
+        lambda tx: _explained(tx, parsed, now(tx), guarded=digests is not None)
+    )
 
 
 async def _key(

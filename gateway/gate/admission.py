@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gateway.authority.tickets import issue
 from gateway.errors import Code, Refusal
 from gateway.gate import proposals
+from gateway.gate.documents import Fetched
 from gateway.gate.evidence import Inquiry
 from gateway.gate.quotas import Quotas, without_arguments
 from gateway.gate.served import Watch, watch_of
@@ -15,6 +16,7 @@ from gateway.hap.tickets import Ticket, TicketRequest
 from gateway.hap.windows import Totals
 from gateway.identity.agents import Caller, confirm
 from gateway.mandates.signed import Mandate, mandate_by_id, mandates_of
+from gateway.policy.attachments import UNFETCHED
 from gateway.policy.customers import Evidence
 from gateway.policy.decision import Decision, decide, needs_look_up, pause_refusal
 from gateway.policy.mandates import content_hash
@@ -65,6 +67,8 @@ class ArrivingCall(NamedTuple):
     """The mandates under which `other_customers` will look into it."""
     evidence: Evidence | Inquiry | None = None
     """With only an inquiry, a call that seems to leak is planned afresh, for a closer look."""
+    fetched: Fetched | None = None
+    """The documents that it attaches, once they have been asked for."""
 
     def snapshot(self, tx: Transaction, duplicate: Duplicate | None, room: int) -> Snapshot:
         """`room` is how many proposals an agent may have open."""
@@ -84,6 +88,8 @@ class Admitted(NamedTuple):
     """The start of a read's window."""
     watch: Watch | None = None
     """Set if what a read brings has to be remembered."""
+    wants_files: bool = False
+    """Whether a `NEW` call passes so far, and is to be planned afresh with its documents."""
 
 
 def worth_looking_up(tx: Transaction, arrivals: Sequence[ArrivingCall]) -> list[Sequence[Mandate]]:
@@ -176,6 +182,8 @@ class Admission:
         )
         if decision.leaks and isinstance(arriving.evidence, Inquiry):
             return Admitted(call)
+        if decision.stop is UNFETCHED and arriving.fetched is None:
+            return Admitted(call, wants_files=True)
         if decision.stop:
             return _refuse(tx, call, decision.stop)
         if duplicate and decision.verdict == "repeat":
@@ -192,6 +200,7 @@ class Admission:
             decision.checks,
             large=call.request.large,
             leaks=decision.leaks,
+            files=arguments.files,
         )
         if decision.leaks:
             call = call.but(

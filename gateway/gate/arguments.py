@@ -12,7 +12,7 @@ from typing import Any
 
 from referencing.exceptions import Unresolvable
 
-from gateway.catalog.manifests import Feed, ToolRule
+from gateway.catalog.manifests import ATTACHMENTS, Feed, ToolRule
 from gateway.errors import Code, Refusal, nearest, quote
 from gateway.gate.strict_json import read_json
 from gateway.hap.bounds import is_amount
@@ -22,10 +22,12 @@ from gateway.hap.windows import EXACT, exact, plain
 from gateway.mandates.addresses import Address, read_address
 from gateway.policy.snapshot import UNREAD, Arguments, ParsedCall
 from gateway.policy.tools import KEY, REVIEW, TICKET_ARGUMENTS, Tool
-from gateway.store.calls.call import Request
+from gateway.store.calls.call import AttachedFile, Reference, Request
 
 MAX_KEY_LENGTH = 256
 MAX_REASON_LENGTH = 10_000
+_LONGEST_REFERENCE = 1000
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _SOURCE_PART = re.compile(r"[^\s,:]+")
 _Pool = dict[tuple[str | None, Address | int], Value]
 """What feeds one field, by its transform and its place. An address has only one, so counts once."""
@@ -53,10 +55,28 @@ def skim_call(tool: Tool, given: Any, max_recipients: int, flaw: str | None = No
 
 
 def parse_version(tool: Tool, values: Any, request: Request, max_recipients: int) -> ParsedCall:
-    """A proposal's arguments, or an edit of them. Its key and its reason for review stay."""
+    """A proposal's arguments, or an edit of them. Its key and its reason for review stay.
+
+    So do its files, if it names no others.
+    """
     call = parse_call(tool, values, max_recipients)
     kept = replace(call.arguments, key=request.key, review_reason=request.review_reason)
-    return call._replace(arguments=kept)
+    return call._replace(arguments=with_known_files(kept, request.files))
+
+
+def known_file(
+    reference: Reference, answers: str | None, known: Sequence[AttachedFile]
+) -> AttachedFile | None:
+    """A part of a message is known only for an answer to the message that it was fetched for."""
+    fitting = (file for file in known if file.answers in (None, answers))
+    return next((file for file in fitting if file.reference == reference), None)
+
+
+def with_known_files(arguments: Arguments, known: Sequence[AttachedFile]) -> Arguments:
+    files = [known_file(each, arguments.answers, known) for each in arguments.references]
+    return (
+        replace(arguments, files=tuple(filter(None, files))) if files and all(files) else arguments
+    )
 
 
 def parse_approved(tool: Tool, request: Request, max_recipients: int) -> ParsedCall:
@@ -95,8 +115,12 @@ def _tidied(
             known = tool.shown["inputSchema"].get("properties", {})
             raise _invalid(name[:80], f"is not an argument of {tool.name}. {nearest(name, known)}")
         answers_nothing = value == "" and tool.rule.answers and name == tool.rule.answers.argument
-        if (value is None or answers_nothing) and name not in required:
+        names_documents = name == ATTACHMENTS and tool.rule.attaches
+        is_empty = value is None or answers_nothing or (names_documents and value in ([], ""))
+        if is_empty and name not in required:
             del values[name]
+        elif names_documents and isinstance(value, dict):
+            values[name] = [value]
         elif isinstance(value, str):
             values[name] = _as_list(value, declared[name], name in tool.address_arguments)
     return values, _read_addresses(tool, values, max_recipients), key, reason
@@ -138,7 +162,27 @@ def _arguments(
         None if answers is None else str(answers) if type(answers) is int else as_text(answers),
         key,
         reason,
+        tuple(map(_reference, values.get(ATTACHMENTS, ()))) if tool.rule.attaches else (),
     )
+
+
+def _reference(given: Any) -> Reference:
+    """The source takes the id for whatever it means there, which may be a file's name."""
+    match given:
+        case {"connector": str(connector), "kind": str(kind), "id": str(id)}:
+            parts = connector + kind + id
+        case _:
+            raise _invalid(ATTACHMENTS, "must each be {connector, kind, id}.")
+    if len(parts) > _LONGEST_REFERENCE:
+        flaw = f"has over {_LONGEST_REFERENCE:,} characters"
+    elif _CONTROL.search(parts):
+        flaw = "has a line break, or another control character"
+    elif ".." in id:
+        flaw = "has .., and so could be a path"
+    else:
+        return Reference(connector, kind, id)
+    message = f"{quote(id)} in {ATTACHMENTS} {flaw}. Give a document's own id."
+    raise Refusal(Code.ATTACHMENT_REFUSED, message, ATTACHMENTS)
 
 
 def _invalid(name: str, problem: str) -> Refusal:

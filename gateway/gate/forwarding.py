@@ -1,25 +1,27 @@
 """Step 8 of a call's way: handing it to its connector, under a lease."""
 
 import asyncio
+import base64
 import logging
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Literal, NamedTuple
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway import telemetry
-from gateway.errors import Code
+from gateway.catalog.manifests import ATTACHMENTS
+from gateway.errors import Code, Refusal
 from gateway.gate.outcomes import AttemptResult, attempt_result, reads_as_not_run, record_attempts
 from gateway.gate.waiting import CallWatcher
 from gateway.hap.canonical import Json
 from gateway.hap.tickets import Ticket
 from gateway.policy.tools import Tool
 from gateway.store.batches import GroupCommit
-from gateway.store.calls import records, texts
-from gateway.store.calls.call import Call, Outcome, State, with_state
+from gateway.store.calls import files, records, texts
+from gateway.store.calls.call import AttachedFile, Call, Outcome, State, with_state
 from gateway.store.database import Database
 from gateway.store.locks import ALONE
 from gateway.upstream.connectors import Connectors
@@ -33,6 +35,8 @@ log = logging.getLogger(__name__)
 SETTLE = "hap/settle"
 FLIGHT_SECONDS = 600
 """How long a call counts as in flight, where its connector says "unknown" and no more."""
+LARGE_TO_ONE_CONNECTOR = 2
+"""How many calls with large files are in memory on their way to it."""
 
 
 class TicketFate(NamedTuple):
@@ -63,6 +67,9 @@ class Forwarder:
         self._watcher, self._lease_seconds = waiting, lease_seconds
         self._heartbeat: asyncio.Task[None] | None = None
         self._unrecorded: list[AttemptResult] = []
+        self._large: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(LARGE_TO_ONE_CONNECTOR)
+        )
         self.leased: Counter[str] = Counter()
         """The calls that this process is working on."""
 
@@ -132,6 +139,30 @@ class Forwarder:
         assert call.request.arguments is not None
         ids = {name: ticket["id"] for name in (tool.ticket_argument, tool.key_argument) if name}
         arguments = call.request.arguments | ids
+        if not (attached := call.request.files):
+            return await self._call(tool, ticket, arguments, on_progress)
+        async with self._large[tool.connector] if files.are_large(attached) else nullcontext():
+            try:
+                arguments[ATTACHMENTS] = await asyncio.to_thread(self._contents, attached)
+            except (SQLAlchemyError, Refusal):
+                return NotRun("its attachments could not be read from the gateway's database")
+            return await self._call(tool, ticket, arguments, on_progress)
+
+    def _contents(self, attached: Sequence[AttachedFile]) -> list[Json]:
+        """In the form that HAP's connectors take."""
+
+        def packed(file: AttachedFile) -> str:
+            parts = files.parts_of(self._database, file)
+            return "".join(base64.b64encode(part).decode() for part in parts)
+
+        return [
+            {"filename": f.filename, "contentType": f.content_type, "contentBase64": packed(f)}
+            for f in attached
+        ]
+
+    async def _call(
+        self, tool: Tool, ticket: Ticket, arguments: Json, on_progress: OnProgress | None
+    ) -> Reply:
         with telemetry.observed_connector(tool.connector) as meta:
             meta["hap"] = ticket_meta(tool, ticket)
             return await self._connectors.call(

@@ -55,7 +55,7 @@ def attempt_result(
         return AttemptResult(call, State.EXECUTED, None, Outcome(result=reply.result), setup)
     if isinstance(reply, Answered):
         said = Outcome(
-            _sentence("the connector gave an error", _words(reply.result)), result=reply.result
+            _sentence("the connector gave an error", words_of(reply.result)), result=reply.result
         )
     else:
         said = Outcome(_sentence(reply.reason, reply.words))
@@ -95,7 +95,7 @@ def _sentence(reason: str, words: str = "") -> str:
     return f"{start}: “{words}”" if words else f"{start}."
 
 
-def _words(result: Json) -> str:
+def words_of(result: Json) -> str:
     """The start of an error result's text. The mailbox wraps its own in {"error": …}."""
     with suppress(ValueError):
         if isinstance(error := member(payload(result), "error"), str):

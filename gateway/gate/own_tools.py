@@ -293,7 +293,7 @@ def _described(
         "mandate_id": mandate.id,
         "name": mandate.name,
         "profile": grant.profile.id,
-        "connectors": [manifest.id for manifest in mandate.terms.manifests(catalog)],
+        "connectors": [manifest.id for manifest in mandate.terms.covered(catalog)],
         "intent": file.intent,
         "commitment_mode": grant.mode,
         "expires_at": datetime.fromtimestamp(grant.expires_at, UTC).isoformat(),

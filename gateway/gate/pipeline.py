@@ -15,6 +15,7 @@ from gateway import telemetry
 from gateway.errors import Code, Refusal
 from gateway.gate import own_tools, planning, subjects
 from gateway.gate.admission import Admission, Admitted, ArrivingCall, worth_looking_up
+from gateway.gate.documents import Documents, Order
 from gateway.gate.forwarding import Forwarder
 from gateway.gate.look_ups import look_up, start_of_window
 from gateway.gate.memory import Memory
@@ -31,6 +32,8 @@ from gateway.hap.canonical import Json
 from gateway.identity.agents import Caller, confirm
 from gateway.mandates.characters import visible
 from gateway.mandates.signed import mandates_of
+from gateway.policy.attachments import shown_under
+from gateway.policy.customers import is_watched
 from gateway.policy.mandates import could_allow
 from gateway.policy.snapshot import ParsedCall
 from gateway.policy.threads import key_refusal, within_thread
@@ -38,7 +41,7 @@ from gateway.policy.tools import Tool
 from gateway.settings import Settings
 from gateway.store import disk
 from gateway.store.batches import GroupCommit
-from gateway.store.calls import guards, records
+from gateway.store.calls import files, guards, records
 from gateway.store.calls.call import AnsweredMessage, Call, State
 from gateway.store.calls.texts import is_large, with_text
 from gateway.store.database import Database, Transaction, Unforeseen, new_id
@@ -94,6 +97,7 @@ class Gate:
         self._admission = Admission(settings)
         self._reads = Reads(database, tools.connectors, self.turns, waiter.is_released)
         self._memory = Memory(settings.details_seconds, database, tools.connectors, self.turns)
+        self._documents = Documents(settings, database, tools.connectors, self.turns)
         self._own_tools = own_tools.OwnTools(database, commits, self.turns, self._admission.quotas)
 
     @property
@@ -129,7 +133,9 @@ class Gate:
             found = await self._find(request)  # 2. find the tool
             with self._minding_what_is_stored(found.call.id):
                 parsed, admitted, only_waits = await self._decide(found, request, may_wait=True)
-                if only_waits and admitted.call.state is State.EXECUTING:
+                if admitted.wants_files:
+                    call, result = await self._with_files(found, parsed, request), None
+                elif only_waits and admitted.call.state is State.EXECUTING:
                     call, result = await self._wait(found, parsed, admitted, request)
                 else:  # 8. forward, and 9. record
                     call, result = await self._forward(parsed, admitted, request)
@@ -161,9 +167,27 @@ class Gate:
             if may_wait and seconds_to_wait(arriving.parsed):
                 arriving = arriving._replace(is_counted=False)
             admitted = await self._admit(arriving)  # 5. duplicate, 6. decide, 7. ticket
-            if admitted.call.state is not State.NEW:
+            if admitted.call.state is not State.NEW or admitted.wants_files:
                 break
         return arriving.parsed, admitted, not arriving.is_counted
+
+    async def _with_files(
+        self, found: ArrivingCall, parsed: ParsedCall | Refusal, request: ToolCall
+    ) -> Call:
+        """The documents are fetched and stored, and the call is then decided afresh, with them."""
+        assert isinstance(parsed, ParsedCall)
+        caller, call_id = request.caller, found.call.id
+        async with self._documents.turn(caller.agent_id):
+            mandates = await self._database.read_async(lambda tx: mandates_of(tx, caller.agent_id))
+            with_text = any(is_watched(m.terms.file.rules, parsed.tool) for m in mandates)
+            order = Order(parsed, caller.agent_id, call_id, with_text, caller.thread_key)
+            found = found._replace(fetched=await self._documents.fetch(order))
+            parsed, admitted, _ = await self._decide(found, request)
+            call, _ = await self._forward(parsed, admitted, request)
+            # In an outage the outcome may not be stored yet. A background job then sees to them.
+            with suppress(SQLAlchemyError):
+                await files.drop_if_unneeded(self._database, call_id)
+        return call
 
     async def _wait(
         self,
@@ -285,7 +309,7 @@ class Gate:
 
         A read that has waited brings its `reply`.
         """
-        call, ticket, oldest, watch = admitted
+        call, ticket, oldest, watch, _ = admitted
         if call.repeat_of and isinstance(parsed, ParsedCall) and parsed.tool.rule.idempotency:
             await self._repeat_if_errored(call.repeat_of, parsed.tool)
         if call.state is not State.EXECUTING:
@@ -334,9 +358,13 @@ class Gate:
         def allowed() -> list[Json]:
             with self._database.view() as tx:
                 mandates = mandates_of(tx, confirm(tx, caller).id)
-            usable = (t for t in tools if any(could_allow(m, t, tx.latest) for m in mandates))
             standing = caller.agent_id, caller.thread_key, mandates, tx.latest
-            return [t.shown for t in usable if not (t.unusable or key_refusal(t, *standing))]
+            return [
+                shown_under(tool, own)
+                for tool in tools
+                if (own := [m for m in mandates if could_allow(m, tool, tx.latest)])
+                and not (tool.unusable or key_refusal(tool, *standing))
+            ]
 
         return [*await self.turns.heavy(caller.agent_id, allowed), *own_tools.DEFINITIONS.values()]
 

@@ -17,6 +17,7 @@ from gateway.gate.evidence import inquiry
 from gateway.gate.snapshots import address_digests, answers_digest, fingerprint, sibling_digests
 from gateway.identity.agents import Caller, Status, confirm
 from gateway.mandates.signed import Mandate, mandates_of
+from gateway.policy.attachments import UNFETCHED
 from gateway.policy.customers import is_watched
 from gateway.policy.decision import decide, turned_away
 from gateway.policy.mandates import check_ahead, governing
@@ -25,7 +26,7 @@ from gateway.policy.threads import key_refusal
 from gateway.policy.tools import REVIEW
 from gateway.store.calls import guards, records, remarks, texts
 from gateway.store.calls.call import AnsweredMessage, Request, Subjects
-from gateway.store.calls.subjects import with_answered
+from gateway.store.calls.subjects import with_answered, with_files
 from gateway.store.database import Transaction
 from gateway.store.statements import Need
 from gateway.store.vault import Vault
@@ -87,6 +88,7 @@ def plan(
     )
     read = skim_call if skims else parse_call
     parsed = read(tool, given.arguments, given.max_recipients, given.flaw)
+    parsed = arriving.fetched.put_into(parsed) if arriving.fetched else parsed
     arguments = parsed.arguments
     if not parsed.problem:
         request = Request(arguments.values, None, arguments.key, arguments.review_reason)
@@ -96,9 +98,8 @@ def plan(
     about = (
         given.arguments if parsed.problem else arguments.values | {REVIEW: arguments.review_reason}
     )
-    call = call.but(
-        subjects=subjects.of_request(tx.vault, tool, about, given.max_recipients, is_kept=not skims)
-    )
+    whose = subjects.of_request(tx.vault, tool, about, given.max_recipients, is_kept=not skims)
+    call = call.but(subjects=with_files(tx.vault, whose, arguments.files))
     is_known = not parsed.problem or (skims and bool(arguments.values))
     arriving = arriving._replace(
         call=call,
@@ -144,7 +145,8 @@ def with_inquiry(vault: Vault, arriving: ArrivingCall) -> ArrivingCall:
     parsed = arriving.parsed
     if not (arriving.watching and isinstance(parsed, ParsedCall)) or arriving.evidence:
         return arriving
-    if arriving.is_heavy or texts.is_large(parsed.arguments.values, SHORT):
+    arguments = parsed.arguments
+    if arriving.is_heavy or arguments.file_texts or texts.is_large(arguments.values, SHORT):
         return arriving
     asked = inquiry(vault, arriving.call.agent_id, parsed, arriving.message)
     return arriving._replace(evidence=asked, needs=[*arriving.needs, *asked.questions])
@@ -156,7 +158,7 @@ def decided_ahead(tx: Transaction, arriving: ArrivingCall, max_proposals: int) -
     if isinstance(parsed, Refusal) or tx.epoch != arriving.epoch:
         return arriving
     snapshot = arriving.snapshot(tx, None, max_proposals)
-    if (decision := decide(parsed, snapshot)).verdict != "refuse":
+    if (decision := decide(parsed, snapshot)).verdict != "refuse" or decision.stop is UNFETCHED:
         return arriving
     needs = guards.needs_of_finding(arriving.fingerprint) if arriving.fingerprint else []
     return arriving._replace(refused=decision, needs=needs, is_heavy=False)

@@ -76,9 +76,10 @@ class Quotas:
 
 def _size(call: Call) -> int:
     apart = call.request.text_apart
-    return apart.size if apart else len(json.dumps(call.request.arguments))
+    attached = sum(file.size for file in call.request.files)
+    return attached + (apart.size if apart else len(json.dumps(call.request.arguments)))
 
 
 def without_arguments(call: Call) -> Call:
-    bare = replace(call.request, arguments=None, review_reason=None, large=None, leaks=())
+    bare = replace(call.request, arguments=None, review_reason=None, large=None, leaks=(), files=())
     return call.but(request=bare)

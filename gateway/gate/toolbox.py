@@ -37,6 +37,7 @@ class Toolbox:
         self.lacking: list[tuple[str, str]] = []
         """(connector, tool) that a manifest maps and the connector does not list."""
         self._shelves: dict[str, _Shelf] = {}
+        self._sources = {id: each for id, each in catalog.manifests.items() if each.documents}
         for id, manifest in catalog.manifests.items():
             if (
                 earlier
@@ -58,7 +59,9 @@ class Toolbox:
                 shelf.lacking.append((manifest.id, name))
                 continue
             addresses = address_arguments(self.catalog, manifest, rule)
-            tool = Tool(exposed, name, rule, manifest, listing, definition, addresses)
+            tool = Tool(
+                exposed, name, rule, manifest, listing, definition, addresses, self._sources
+            )
             if exposed in earlier:
                 tool.inherit(earlier[exposed])
             shelf.tools[exposed] = tool

@@ -28,7 +28,7 @@ from gateway.mandates.signed import mandate_by_id
 from gateway.policy.tools import Tool
 from gateway.settings import Settings
 from gateway.store import disk
-from gateway.store.calls import guards, records, texts
+from gateway.store.calls import files, guards, records, texts
 from gateway.store.calls.call import Call, Outcome, State, ThreadState
 from gateway.store.database import Database, Transaction
 from gateway.upstream.connectors import Connectors
@@ -152,7 +152,9 @@ class CallWorker:
                 return
             call = await self._database.read_async(lambda tx: records.find(tx, call_id, text=False))
             is_large = call and reaches_out and call.request.text_apart
-            async with self._large if is_large else nullcontext():
+            # With many of those at once, a ticket would grow stale while its call waits its turn.
+            has_large_files = call and reaches_out and files.are_large(call.request.files)
+            async with self._large if is_large or has_large_files else nullcontext():
                 ahead = ReadAhead()
                 if call and is_large:
                     ahead = await asyncio.to_thread(self._read_ahead, call, self._tools.current)

@@ -69,6 +69,20 @@ class Draft:
         """Of the connectors that it covers, each with the tools that exist under its profile."""
         return list(filter(self.covers, catalog.manifests_of(self.profile)))
 
+    def covered(self, catalog: Catalog) -> list[Manifest]:
+        """Those, and the ones that it covers only as sources of attachments."""
+        if self.connectors is None:
+            return self.manifests(catalog)
+        return list(filter(self.covers, catalog.coverable_by(self.profile)))
+
+    def idle_sources(self, catalog: Catalog) -> list[str]:
+        """The sources of attachments that it allows, and that none of its connectors has."""
+        offered = {
+            f"{m.id}:{kind}".lower() for m in self.covered(catalog) for kind in m.document_kinds
+        }
+        lists = (self.scope.get(n, "") for n, f in self.profile.scope.items() if f.names_sources)
+        return [each for listed in lists for each in items(listed) if each.lower() not in offered]
+
     @property
     def ttl(self) -> int:
         return self.file.ttl or self.profile.ttl_default
@@ -164,6 +178,7 @@ def _connectors(
     known = {manifest.id: manifest.instance for manifest in catalog.manifests_of(profile)}
     if file.connectors is None:
         return known, []
+    known = {manifest.id: manifest.instance for manifest in catalog.coverable_by(profile)}
     ids = [_choice(tuple(known), name) for name in file.connectors]
     problems = [
         Problem(
@@ -202,6 +217,8 @@ def _scope_value(field: ScopeField | None, value: Any) -> str:
             raise ValueError("must be one regular expression.")
         return ",".join(map(str, listed))
     addressed = field.format in ("email", "domain")
+    if field.names_sources:
+        listed = [re.sub(r"\s*:\s*", ":", str(item)).replace(";", ",") for item in listed]
     parts: list[str] = []
     for item in map(str, listed):
         if addressed:

@@ -63,6 +63,7 @@ def plain_words(
         ),
         *_exception_lines(draft, catalog),
         *_scope_lines(draft, idle),
+        *_attachment_lines(draft, catalog),
         *_rule_lines(draft, catalog),
         *_isolation_lines(draft),
         *_review_lines(draft, owner),
@@ -83,7 +84,7 @@ def _connector_line(
     if draft.connectors == {}:
         text = "none yet: it is tied to the first connector of its profile, and covers no later one"
         return Line("Connectors", text, True)
-    present = {each.id: connector_name(each, listings) for each in draft.manifests(catalog)}
+    present = {each.id: connector_name(each, listings) for each in draft.covered(catalog)}
     gone = [f"{id} (removed)" for id in draft.connectors or () if id not in present]
     note = "none that is added later"
     if draft.connectors is None:
@@ -190,6 +191,12 @@ def _scope_lines(draft: Draft, idle: set[str]) -> Iterator[Line]:
         else:
             unlimited = "no limit: anyone" if field.format in _ADDRESSED else "no limit"
             yield Line(label, "no limit of its own" if narrowed else unlimited, not narrowed)
+
+
+def _attachment_lines(draft: Draft, catalog: Catalog) -> Iterator[Line]:
+    if idle := draft.idle_sources(catalog):
+        text = f"{', '.join(idle)}: no connector of this mandate has such documents"
+        yield Line("Nothing can be attached from", text, True)
 
 
 def _rule_lines(draft: Draft, catalog: Catalog) -> Iterator[Line]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from gateway.catalog.manifests import ATTACHMENTS
 from gateway.errors import Check, Code
 from gateway.mandates.addresses import bare_address, is_among
 from gateway.mandates.file_format import Rules
@@ -65,11 +66,19 @@ def recipients_of(call: ParsedCall, message: AnsweredMessage | None) -> list[str
 
 
 def outgoing_texts(call: ParsedCall) -> list[tuple[str, str]]:
-    """With the name of the argument that each is in."""
-    answers = call.tool.rule.answers
+    """With the name of the argument that each is in.
+
+    Of a document, its name and its words go out, and the reference to it does not. One from the
+    thread is judged by whose it is.
+    """
+    answers, arguments = call.tool.rule.answers, call.arguments
+    values = arguments.values
+    if arguments.references:
+        names = [file.filename for file in arguments.files if file.answers is None]
+        values = values | {ATTACHMENTS: [*names, *arguments.file_texts]}
     return [
         (name, text)
-        for name, value in call.arguments.values.items()
+        for name, value in values.items()
         if not (answers and name == answers.argument)
         for text in texts_in(value)
     ]
@@ -154,7 +163,7 @@ def obstacle(rules: Rules, call: ParsedCall) -> Check | None:
     if call.tool.manifest.hides_whose_it_reads:
         why = "its connector's manifest has no `details`. Ask the operator to add that."
     elif is_too_long(outgoing_texts(call)):
-        why = f"it has over {LONGEST:,} characters. Shorten it."
+        why = f"it has over {LONGEST:,} characters, with its attachments'. Shorten it."
     else:
         return None
     return _objection(rules, f"The call cannot be checked for other customers' details: {why}")

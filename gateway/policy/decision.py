@@ -25,6 +25,7 @@ from gateway.hap.windows import DAY
 from gateway.identity.agents import Status, ThreadKey
 from gateway.mandates.file_format import Rules
 from gateway.mandates.signed import Mandate, Parties
+from gateway.policy.attachments import UNFETCHED, reach_refusal
 from gateway.policy.mandates import content_hash, governing, mandate_checks, tool_checks
 from gateway.policy.reads import oldest_readable
 from gateway.policy.rules import keeps_to_the_thread, minds_the_thread, needs_the_message
@@ -81,8 +82,10 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
         away = turned_away(tool, *standing, held=snapshot.held) if stage is Stage.ARRIVAL else None
         return away or _stopped(call.problem)
 
-    # With a thread's key, the message that they name is in that thread.
+    # With a thread's key, the message and the documents that they name are in its reach.
     if stage is Stage.ARRIVAL and (stop := message_refusal(call, snapshot)):
+        return _stopped(stop)
+    if is_the_agents and (stop := reach_refusal(call, snapshot)):
         return _stopped(stop)
 
     # 3. The call is no duplicate. One that is gets the first call's answer, even if its agent is
@@ -112,6 +115,11 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
     if decision.mandate is None or decision.verdict == "refuse":
         return decision
     mandate = decision.mandate
+
+    # The documents that it attaches were fetched. Only a call that gets this far has that done,
+    # and it is then decided again. attachments.py has the checks on them.
+    if call.arguments.references and not call.arguments.files:
+        return _stopped(call.fetch_problem or UNFETCHED)
 
     # 7. The same content did not go out in the time that a restore has lost.
     if _sent_before_restore(mandate, call, snapshot):

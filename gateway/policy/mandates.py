@@ -4,19 +4,17 @@ from collections.abc import Iterator, Sequence
 
 from gateway.errors import Check, Code, Refusal
 from gateway.hap import bounds, content, tickets
-from gateway.hap.canonical import as_text
 from gateway.hap.mandates import Mode
-from gateway.hap.profiles import Kind, Profile
-from gateway.hap.scope import items, scope_checks
+from gateway.hap.profiles import Kind
+from gateway.hap.scope import scope_checks
 from gateway.hap.windows import UNUSED
 from gateway.mandates.signed import Mandate
+from gateway.policy.attachments import file_checks, source_checks
 from gateway.policy.reads import oldest_readable
 from gateway.policy.rules import OVERTAKEN, phrase_check, rule_checks
 from gateway.policy.snapshot import Arguments, CheckedAhead, ParsedCall, Snapshot, Stage
 from gateway.policy.tools import REVIEW, Tool
-
-ATTACHMENTS = "attachments"
-"""The argument, as HAP's profiles name it."""
+from gateway.store.calls.call import as_bound
 
 
 def governs(mandate: Mandate, tool: Tool) -> bool:
@@ -96,11 +94,18 @@ def check_ahead(mandate: Mandate, call: ParsedCall) -> bool:
         or mandate.grant.caps
         or call.tool.rule.permission == "ask"
         or arguments.review_reason
+        or arguments.files
         or (rules.second_reply == "ask" and arguments.answers is not None)
         or rules.replies_per_sender_daily
         or rules.other_customers == "ask"
         or (phrases and phrases.result == "ask")
     )
+
+
+def passed_ahead(call: ParsedCall) -> bool:
+    """Whether `check_ahead` has found a mandate under which no check of the arguments fails."""
+    found = call.arguments.checked.values()
+    return any(all(check.result != "fail" for check in each.arguments) for each in found)
 
 
 def _checked_ahead(mandate: Mandate, call: ParsedCall) -> CheckedAhead | None:
@@ -123,7 +128,7 @@ def _argument_checks(
         profile, grant.bounds, action, context, mapped, grant.caps
     )
     yield from scope_checks(profile, mandate.terms.scope, action, context)
-    yield from _attachment_checks(profile, call.arguments)
+    yield from source_checks(mandate, call)
     try:
         if known_hash and known_hash[0] == profile.binding:
             yield Check("content", "pass", known_hash[1])
@@ -140,6 +145,8 @@ def _change_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> It
     yield from ahead.arguments if ahead else _argument_checks(mandate, call, snapshot.known_hash)
     if not rule.is_setup:  # loading or clearing test data answers no one
         yield from rule_checks(mandate, call, snapshot, ahead.phrases if ahead else None)
+    if call.arguments.files:
+        yield from file_checks(mandate, call, snapshot)
     usage, others = snapshot.usage(mandate), snapshot.other_usage(mandate)
     yield from bounds.cumulative_checks(profile, grant.bounds, action, context, usage, others)
     yield from tickets.mode_checks(grant, action, context, usage, others)
@@ -148,17 +155,6 @@ def _change_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> It
         yield Check("permission", "ask", detail, Code.PROPOSAL_REQUIRED)
     if call.arguments.review_reason:
         yield Check(REVIEW, "ask", "The agent asked for a person.", Code.PROPOSAL_REQUIRED)
-
-
-def _attachment_checks(profile: Profile, arguments: Arguments) -> Iterator[Check]:
-    """Where a profile limits the sources of attachments, none goes whose source is not known."""
-    for name, field in profile.scope.items() if arguments.values.get(ATTACHMENTS) else ():
-        if field.names_sources and not items(as_text(arguments.context.get(name, ""))):
-            detail = (
-                f"The call does not show where its {ATTACHMENTS} come from, so {name} cannot be "
-                "checked. Leave them out, or ask the operator to map them in the manifest."
-            )
-            yield Check(name, "fail", detail, Code.BOUND_EXCEEDED)
 
 
 def _read_checks(mandate: Mandate, call: ParsedCall, snapshot: Snapshot) -> Iterator[Check]:
@@ -182,7 +178,8 @@ def content_hash(mandate: Mandate, tool: Tool, arguments: Arguments) -> str | No
     if binding is None or not binding.covers(tool.rule.action_type):
         return None
     if (hashed := arguments.hashes.get(binding)) is None:
-        hashed = content.content_hash(binding, arguments.values, tool.rule.content_field)
+        bound = as_bound(arguments.values, arguments.files)
+        hashed = content.content_hash(binding, bound, tool.rule.content_field)
         arguments.hashes[binding] = hashed
     return hashed
 

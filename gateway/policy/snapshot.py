@@ -13,7 +13,7 @@ from gateway.identity.agents import Status, ThreadKey
 from gateway.mandates.addresses import Address
 from gateway.mandates.signed import Mandate
 from gateway.policy.tools import Tool
-from gateway.store.calls.call import AnsweredMessage, Leak
+from gateway.store.calls.call import AnsweredMessage, AttachedFile, Leak, Reference
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,12 @@ class Arguments:
     """The id of the message that the call answers."""
     key: str | None = None
     review_reason: str | None = None
+    references: tuple[Reference, ...] = ()
+    """The documents that it attaches."""
+    files: tuple[AttachedFile, ...] = ()
+    """One for each of those, or none until they are fetched."""
+    file_texts: tuple[str, ...] = ()
+    """Their words, where `other_customers` needs them."""
     hashes: dict[Binding, str] = field(default_factory=dict, init=False, compare=False)
     """The content hashes so far: the decision and the ticket need the same one."""
     checked: dict[str, "CheckedAhead"] = field(default_factory=dict, init=False, compare=False)
@@ -53,6 +59,8 @@ class ParsedCall(NamedTuple):
     """Why the arguments could not be read. gate/arguments.py says when that is so."""
     reachable: bool = True
     """Whether the tool's connector is up."""
+    fetch_problem: Refusal | None = None
+    """Why the documents that it attaches could not be had."""
 
 
 class Stage(Enum):

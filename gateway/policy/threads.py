@@ -41,7 +41,7 @@ def key_refusal(
     if key is None:
         return standing_key_refusal(agent_id, mandates, now)
     if tool.connector != key.connector:
-        if _is_opened_to(key, tool.connector, mandates, now):
+        if is_opened_to(key, tool.connector, mandates, now):
             return None
         why = f"{tool.name} is another connector's, which thread_key_connectors does not name"
     elif tool.listing.up and tool.listing.target != key.target:
@@ -54,7 +54,7 @@ def key_refusal(
     return Refusal(Code.OUTSIDE_THREAD, message, "name")
 
 
-def _is_opened_to(key: ThreadKey, connector: str, mandates: Sequence[Mandate], now: float) -> bool:
+def is_opened_to(key: ThreadKey, connector: str, mandates: Sequence[Mandate], now: float) -> bool:
     """Only a mandate over the key's own connector can open another, and none overrules one that
     has `one_thread`."""
     own = [m for m in in_force(mandates, now) if key.connector in (m.terms.connectors or ())]
@@ -70,7 +70,14 @@ def _keeps_to_a_thread(tool: Tool) -> bool:
     rule, read = tool.rule, tool.rule.read
     if tool.manifest.threads is None:
         return False
+    if _lists_documents(tool):
+        return True
     return bool(rule.answers if rule.is_change else read and (read.id_argument or read.messages))
+
+
+def _lists_documents(tool: Tool) -> bool:
+    """Such a list has only those that are for anyone."""
+    return any(kind.list_tool == tool.upstream_name for kind in tool.manifest.documents.values())
 
 
 def named_message(call: ParsedCall) -> tuple[str, Any]:
@@ -86,7 +93,7 @@ def message_refusal(call: ParsedCall, snapshot: Snapshot) -> Refusal | None:
     if key is None or key.connector != call.tool.connector or snapshot.is_in_thread:
         return None
     argument, named = named_message(call)
-    if named is None and read and read.messages:
+    if named is None and (_lists_documents(call.tool) or (read and read.messages)):
         return None
     # The first call's answer may be another thread's, so a repeat does not get it.
     repeat = " It repeats an earlier call, so do not reword it." * bool(snapshot.duplicate_of)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,14 @@ from jsonschema.protocols import Validator
 from referencing import Registry
 
 from gateway.catalog.catalog import Catalog
-from gateway.catalog.manifests import Manifest, ToolRule, definition_pin, fed_by, pinned_mapping
+from gateway.catalog.manifests import (
+    ATTACHMENTS,
+    Manifest,
+    ToolRule,
+    definition_pin,
+    fed_by,
+    pinned_mapping,
+)
 from gateway.errors import Code, Refusal
 from gateway.hap.canonical import Json, sha256
 from gateway.hap.patterns import occurs, pattern_problem
@@ -23,6 +30,19 @@ from gateway.upstream.listings import Listing
 TICKET_ARGUMENTS = ("ticket_id", "receipt_id")
 KEY, REVIEW = "idempotency_key", "request_review"
 _COSTLY = ("withheld", "validator", "plainly_accepts")
+MOST_ATTACHMENTS = 20
+_REFERENCE_KEYS = ["connector", "kind", "id"]
+_REFERENCES: Json = {
+    "type": "array",
+    "maxItems": MOST_ATTACHMENTS,
+    "items": {
+        "type": "object",
+        "properties": {key: {"type": "string", "minLength": 1} for key in _REFERENCE_KEYS},
+        "required": _REFERENCE_KEYS,
+        "additionalProperties": False,
+    },
+    "description": "Documents to attach, 20 MB in all. Name each, and the gateway fetches it.",
+}
 _ADDED = {
     KEY: {
         "type": "string",
@@ -49,6 +69,8 @@ class Tool:
     """As the connector lists it. None while the connector has never been reached."""
     address_arguments: tuple[str, ...]
     """The arguments that hold mail addresses."""
+    sources: Mapping[str, Manifest] = field(default_factory=dict)
+    """By their ids, the connectors from which documents can be fetched."""
 
     @cached_property
     def connector(self) -> str:
@@ -71,7 +93,11 @@ class Tool:
 
     def inherit(self, earlier: "Tool") -> None:
         """Keep the costly findings on a tool that is listed again as it was."""
-        if (self.rule, self.definition) == (earlier.rule, earlier.definition):
+        if (self.rule, self.definition, self.blocked) == (
+            earlier.rule,
+            earlier.definition,
+            earlier.blocked,
+        ):
             found = vars(earlier)
             vars(self).update({name: found[name] for name in _COSTLY if name in found})
 
@@ -126,10 +152,13 @@ class Tool:
     def blocked(self) -> frozenset[str]:
         """The manifest's blockedArgs, and any recipient field that it forgot to map.
 
-        Such a field would escape every check, so agents cannot give it.
+        Such a field would escape every check, so agents cannot give it. Nor can they give a
+        mailbox the bytes of a file, under a manifest from before it took any.
         """
         forgotten = {"to", "cc", "bcc", "reply_to"} - set(self.rule.execution_mapping)
         unchecked = forgotten & set(self.declared) if self.address_arguments else set()
+        if self.listing.target and ATTACHMENTS not in self.rule.execution_mapping:
+            unchecked |= {ATTACHMENTS} & set(self.declared)
         return frozenset({*self.rule.blocked_args, *unchecked})
 
     @cached_property
@@ -140,6 +169,8 @@ class Tool:
         hidden = self.blocked | ours
         if "properties" in schema:
             schema["properties"] = {k: v for k, v in self.declared.items() if k not in hidden}
+            if self.rule.attaches and ATTACHMENTS in schema["properties"]:
+                schema["properties"][ATTACHMENTS] = _REFERENCES
         if "required" in schema or self.rule.required_args:
             required = dict.fromkeys((*schema.get("required", ()), *self.rule.required_args))
             schema["required"] = [name for name in required if name not in hidden]
@@ -234,8 +265,8 @@ def address_arguments(catalog: Catalog, manifest: Manifest, rule: ToolRule) -> t
         name
         for profile in catalog.profiles.values()
         if profile.answers_to(manifest.profile)
-        for name, field in profile.scope.items()
-        if field.format == "email"
+        for name, each in profile.scope.items()
+        if each.format == "email"
     }
     return tuple(
         argument

@@ -7,11 +7,12 @@ import math
 from collections.abc import Sequence
 
 from gateway.errors import Refusal
-from gateway.gate.arguments import recorded_arguments
+from gateway.gate.arguments import recorded_arguments, with_known_files
 from gateway.gate.snapshots import answers_digest, sibling_digests
 from gateway.hap.content import Binding
 from gateway.identity.agents import ThreadKey
 from gateway.mandates.signed import Mandate
+from gateway.policy.attachments import UNFETCHED
 from gateway.policy.customers import RULE, finds_the_same, leaks_in
 from gateway.policy.decision import Decision, decide, needs_look_up
 from gateway.policy.snapshot import Arguments, ParsedCall, Snapshot, Stage
@@ -48,9 +49,10 @@ class Judge:
         if values is None:
             raise NotJudgeable(f"Its text was {'not kept' if call.sealed_request else 'erased'}.")
         try:
-            return recorded_arguments(tool, values, request.key, request.review_reason)
+            recorded = recorded_arguments(tool, values, request.key, request.review_reason)
         except Refusal:
             raise NotJudgeable("Today's manifest cannot read its arguments.") from None
+        return with_known_files(recorded, request.files)
 
     def answers(self, call: RecordedCall, tool: Tool, arguments: Arguments) -> str | None:
         """The recorded digest also tells a trial's message from a live one."""
@@ -102,7 +104,9 @@ class Judge:
                 thread_key=key,
                 leaks=lambda mandate: self._leaks(mandate, moment, parsed, message),
             )
-            return decide(parsed, snapshot)
+            if (decision := decide(parsed, snapshot)).stop is UNFETCHED:
+                raise NotJudgeable("It depends on its attachments, which were not fetched then.")
+            return decision
 
         if not needs_look_up(mandates, tool, arguments, key):
             return with_message(None)

@@ -32,13 +32,17 @@ class Vault:
 
     def encrypt(self, value: Any, place: str) -> bytes:
         """Encrypt a JSON value. Decrypting needs the same `place`, so rows cannot be swapped."""
-        nonce = os.urandom(12)
-        plain = json.dumps(value).encode()
-        return _FORMAT + nonce + self._cipher.encrypt(nonce, plain, place.encode())
+        return self.encrypt_bytes(json.dumps(value).encode(), place)
 
     def decrypt(self, sealed: bytes, place: str) -> Any:
-        nonce, rest = sealed[1:13], memoryview(sealed)[13:]
-        return json.loads(self._cipher.decrypt(nonce, rest, place.encode()))
+        return json.loads(self.decrypt_bytes(sealed, place))
+
+    def encrypt_bytes(self, plain: bytes | memoryview, place: str) -> bytes:
+        nonce = os.urandom(12)
+        return _FORMAT + nonce + self._cipher.encrypt(nonce, plain, place.encode())
+
+    def decrypt_bytes(self, sealed: bytes, place: str) -> bytes:
+        return self._cipher.decrypt(sealed[1:13], memoryview(sealed)[13:], place.encode())
 
     def digest(self, *parts: str | None) -> str:
         """A keyed hash, for finding a row by something that must not be guessable from it."""

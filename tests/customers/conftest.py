@@ -61,10 +61,10 @@ class Desk(Stack):
         ours = letter("Desk", COMPANY, body=body, To=mail.address, **following(mail))
         return self.deliver(ours, "sent")
 
-    def agent_with(self, mode="automatic", owner=None, connectors=None, **rules):
+    def agent_with(self, mode="automatic", owner=None, connectors=None, scope=None, **rules):
         terms = {
             "profile": PROFILE,
-            "scope": None,
+            "scope": scope,
             "commitment_mode": mode,
             "connectors": connectors,
         }

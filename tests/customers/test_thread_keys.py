@@ -202,7 +202,9 @@ def test_a_page_is_cut_by_the_gateway_where_the_connector_cannot_be_told_the_thr
 
 
 def test_no_tool_and_no_argument_gives_a_byte_of_another_thread(desk):
-    chance, standing = random.Random(20), desk.agent_with(also_allowed=[TEAM], second_reply="ask")
+    sources = {"allowed_attachment_sources": "email:attachment, archive:attachment"}
+    standing = desk.agent_with(scope=sources, also_allowed=[TEAM], second_reply="ask")
+    chance = random.Random(20)
     secrets, others = [], []
 
     def secret():
@@ -238,6 +240,12 @@ def test_no_tool_and_no_argument_gives_a_byte_of_another_thread(desk):
             return chance.choice(anything)
         if name == "attachment":
             return chance.choice(["2", "mine.txt", f"{chance.choice(secrets)}.txt"])
+        if name == "attachments":
+            id = chance.choice(
+                [f"{chance.choice([own, *others]).id}/2", value_for("attachment", {})]
+            )
+            source = chance.choice(["email", "email", "archive"])
+            return [{"connector": source, "kind": "attachment", "id": id}]
         guess = chance.choice([*secrets, *(m.address for m in others[::2])])
         text = chance.choice(
             [guess, own.id if name in ("id", "in_reply_to") else guess, chance.choice(texts)]
@@ -256,7 +264,7 @@ def test_no_tool_and_no_argument_gives_a_byte_of_another_thread(desk):
     calls = []
     for name, tool in (every_tool | standing.tools()).items():
         schema = tool["inputSchema"]
-        for _ in range(10 if name.startswith("archive") else 80):
+        for _ in range(5 if name.startswith("archive") else 120 if name == "send_message" else 50):
             given = (
                 n
                 for n in schema["properties"]

@@ -161,6 +161,7 @@ def test_the_other_teams_agent_gets_none_of_its_tools(company, untouched):
         "get_message": {"id": id},
         "get_thread": {"id": id},
         "get_attachment": {"id": id, "attachment": "1"},
+        "list_documents": {},
         "send_message": {"to": [CUSTOMER], "subject": "Re", "body": "Hello", "in_reply_to": id},
         "hand_over": {"id": id, "to": ["boss@outdoor.example"], "note": "Yours."},
         "close_message": {"id": id, "reason": "Done."},

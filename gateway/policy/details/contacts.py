@@ -174,8 +174,8 @@ _IS_FOR_HER_USE = {
     ),
 }
 _CALL_ME = re.compile(
-    r"\b(?:(?:call|ring|reach|phone) me|give me a (?:call|ring)|i'm|i am)(?: directly| (?:in|at) the \w+)?"
-    r" (?:on|at) _"
+    r"\b(?:(?:call|ring|reach|phone) me|give me a (?:call|ring)|i'm|i am)"
+    r"(?: directly| (?:in|at) the \w+)? (?:on|at) _"
     r"|\b(?:sie mich|erreichen mich)\b[^_]{0,24}_"
 )
 _COLLEAGUE = r"(?:my|our|mein\w*|unser\w*) (?:colleague|kolleg\w+)"

@@ -59,7 +59,8 @@ _ENDS_IN_NUMBER = re.compile(r"s?(?:nummern?|nr|code|id)$")
 _PATTERNS = {
     Label.ENDING: "ending|ends|endet|endend.*|endung|endziffern?|ziffern|digits|stellen|four|x{4,}",
     Label.POSTCODE: "plz|postleitzahl(?:en)?|zip|postcodes?|post|postal",
-    Label.ARTICLE: "art|.*artikel|articles?|skus?|ean|gtin|upc|isbn|asin|pzn|mfr|mpn|.*modell?|models",
+    Label.ARTICLE: """
+        art|.*artikel|articles?|skus?|ean|gtin|upc|isbn|asin|pzn|mfr|mpn|.*modell?|models""",
     Label.PUBLIC: """
         items?|typ|type
         |products?|produkt|parts?|.*teile?|catalog(?:ue)?|katalog|style|serie|series|version|firmware

@@ -171,6 +171,50 @@ class Leak(NamedTuple):
     """Where the agent read it: see `store.details.source_by_id`."""
 
 
+class Reference(NamedTuple):
+    """How an agent names a document."""
+
+    connector: str
+    kind: str
+    id: str
+
+
+class AttachedFile(NamedTuple):
+    """A document as it was fetched. `files.py` stores its bytes."""
+
+    reference: Reference
+    id: str
+    filename: str
+    content_type: str
+    size: int
+    sha256: str
+    owners: Sequence[str] | None = None
+    """The addresses of those whose it is. None if it is for anyone."""
+    answers: str | None = None
+    """For a part of a message: the id of the answered message, in whose thread it was found."""
+    date: float | None = None
+    """That of the message which it is a part of."""
+
+    @property
+    def whose(self) -> str:
+        """In words, for people."""
+        if not self.owners:
+            return "for anyone" if self.owners is None else "its owner is not named"
+        if self.answers is not None:
+            return f"from a message of {self.owners[0]}"
+        return f"belongs to {', '.join(self.owners)}"
+
+    def as_json(self) -> Json:
+        about = {"filename": self.filename, "content_type": self.content_type, "bytes": self.size}
+        return self.reference._asdict() | about | {"sha256": self.sha256, "owners": self.owners}
+
+
+def as_bound(arguments: Json, files: Sequence[AttachedFile]) -> Json:
+    """What a ticket binds has each file's name and hash in place of its reference."""
+    bound = [{"filename": file.filename, "sha256": file.sha256} for file in files]
+    return arguments | {"attachments": bound} if files else arguments
+
+
 class LargeText(NamedTuple):
     """Stands for arguments, or a result, that are stored apart from their call. See `texts.py`."""
 
@@ -215,6 +259,8 @@ class Request:
     """Read it through `text_apart`: an edit leaves it behind."""
     leaks: tuple[Leak, ...] = ()
     """What `other_customers` found. They are for people, and never shown to the agent."""
+    files: tuple[AttachedFile, ...] = ()
+    """One for each document that the arguments name, if those were fetched."""
 
     @property
     def text_apart(self) -> LargeText | None:
@@ -227,7 +273,14 @@ class Request:
 
     @property
     def version(self) -> str:
-        """A hash of the arguments. A person's decision names it, and so binds what they saw."""
+        """A hash of the arguments and files. A decision names it, and so binds what was seen."""
+        if not self.files:
+            return self.text_version
+        text = json.dumps(as_bound({"text": self.text_version}, self.files))
+        return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+
+    @property
+    def text_version(self) -> str:
         if apart := self.text_apart:
             return apart.version
         text = json.dumps(self.arguments, sort_keys=True)
@@ -350,6 +403,11 @@ class Call:
     @property
     def above_cap(self) -> bool:
         return any(check.code is Code.APPROVAL_REQUIRED for check in self.request.checks)
+
+    @property
+    def keeps_its_files(self) -> bool:
+        """While it may still go, and for the record of what a person was shown."""
+        return self.state in OPEN or self.state is State.ERRORED or self.proposed_at is not None
 
     def waits(self, now: float) -> bool:
         """Whether a person can still decide on it."""

@@ -1,13 +1,14 @@
 """Forgetting: message text after the retention period, and reads that no window reaches."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from itertools import chain
 
 from sqlalchemy import delete, func, select, tuple_
 
 from gateway.hap.windows import DAY
-from gateway.store.calls import records
+from gateway.store.calls import files, records
 from gateway.store.database import RESTORE_EPOCHS, Database
 from gateway.store.tables.authority import reads
 from gateway.store.tables.calls import calls
@@ -52,8 +53,13 @@ class Retention:
                 break
             erased: set[str] = set()
             if due := [row.id for row in rows if row.settled_at and row.settled_at < cutoff]:
-                with self._database.write() as tx:
-                    erased = records.erase(tx, due, cutoff)
+                with self._database.read() as connection:
+                    large = files.calls_with_files(connection, due)
+                for some in ([id for id in due if id not in large], *([id] for id in large)):
+                    with self._database.write() as tx:
+                        erased |= records.erase(tx, some, cutoff)
+                    time.sleep(files.PAUSE_SECONDS if large else 0)
+                    yield True
             oldest_left = min([oldest_left, *(row.at for row in rows if row.id not in erased)])
             after = rows[-1].at, rows[-1].seq
             yield True

@@ -15,7 +15,7 @@ import idna
 from sqlalchemy import insert, select
 
 from gateway.errors import Code
-from gateway.store.calls.call import AnsweredMessage, Call, Leak, Subjects
+from gateway.store.calls.call import AnsweredMessage, AttachedFile, Call, Leak, Subjects
 from gateway.store.database import Transaction
 from gateway.store.tables.calls import call_subjects
 from gateway.store.vault import Vault
@@ -54,6 +54,13 @@ def leak_digest(vault: Vault, person: int) -> str:
 
 def with_leaks(vault: Vault, known: Subjects, leaks: Iterable[Leak]) -> Subjects:
     whose = (leak_digest(vault, leak.person) for leak in leaks)
+    return known._replace(digests={*known.digests, *whose})
+
+
+def with_files(vault: Vault, known: Subjects, files: Iterable[AttachedFile]) -> Subjects:
+    """So that a call which holds someone's document is erased with them, whoever it went to."""
+    owners = {owner for file in files if file.answers is None for owner in file.owners or ()}
+    whose = (address_digest(vault, Part.NAMED, owner) for owner in owners)
     return known._replace(digests={*known.digests, *whose})
 
 
@@ -165,7 +172,7 @@ def of_stored(vault: Vault, call: Call) -> Subjects:
         mode = (call.pin or "").rpartition(":")[0] or None
         message = message_digest(vault, call.connector, mode, (request.arguments or {}).get("id"))
     known = with_leaks(vault, Subjects(digests, message), request.leaks)
-    return with_answered(vault, known, request.facts)
+    return with_answered(vault, with_files(vault, known, request.files), request.facts)
 
 
 def note(tx: Transaction, call_id: str, subjects: Subjects, known: Collection[str] = ()) -> None:

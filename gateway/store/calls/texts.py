@@ -15,11 +15,13 @@ from gateway.errors import Check, Code
 from gateway.hap.canonical import Json
 from gateway.store.calls.call import (
     AnsweredMessage,
+    AttachedFile,
     Call,
     Circumstances,
     LargeText,
     Leak,
     Outcome,
+    Reference,
     Request,
     ThreadState,
 )
@@ -53,7 +55,7 @@ def request_set_apart(vault: Vault, call_id: str, request: Request) -> Request:
     text = _encrypted(vault, call_id, parts)
     some = islice((request.arguments or {}).items(), 20)
     glimpse = {name: value for name, value in some if not is_large([name, value], 1000)}
-    text = text._replace(version=request.version, edited=request.edited, glimpse=glimpse)
+    text = text._replace(version=request.text_version, edited=request.edited, glimpse=glimpse)
     return replace(request, large=text)
 
 
@@ -138,6 +140,7 @@ def _encrypt_request(vault: Vault, call_id: str, request: Request) -> bytes:
         "failed_tries": request.failed_tries,
         "yeses": request.yeses,
         "leaks": request.leaks,
+        "files": request.files,
         "about": message and _if_any(message.about),
         "thread": message and _if_any(message.thread),
         "large": text and [text.id, text.size, text.version, text.edited, text.glimpse],
@@ -162,6 +165,7 @@ def decrypt_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
         yeses=tuple(stored.get("yeses", ())),
         large=text and LargeText(text[0], text[1], (None, None), None, *text[2:]),
         leaks=tuple(Leak(*each) for each in stored.get("leaks", ())),
+        files=tuple(AttachedFile(Reference(*f[0]), *f[1:]) for f in stored.get("files", ())),
     )
 
 

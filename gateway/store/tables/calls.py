@@ -74,6 +74,17 @@ large_texts = Table(
     Column("sealed", LargeBinary, nullable=False),
 )
 
+# The documents that a call attaches, encrypted, in parts. See store/calls/files.py.
+file_parts = Table(
+    "file_parts",
+    metadata,
+    Column("file_id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("call_id", Text, nullable=False, index=True),
+    Column("at", Double, nullable=False),
+    Column("sealed", LargeBinary, nullable=False),
+)
+
 # Keyed digests of whom a call is about, which go with its text. See store/calls/subjects.py.
 call_subjects = Table(
     "call_subjects",

@@ -6,11 +6,13 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
+from itertools import chain
 from typing import Any
+from urllib.parse import quote as url_quote
 from urllib.parse import urlencode
 
 from cryptography.exceptions import InvalidTag
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from gateway.admin.erasures import customer_address, may_erase
 from gateway.admin.permissions import (
@@ -26,7 +28,7 @@ from gateway.catalog.manifests import OWN_TOOLS
 from gateway.errors import Code, Refusal, quote
 from gateway.hap.tickets import verify_ticket
 from gateway.identity.agents import Status, agent_by_id
-from gateway.store.calls import search
+from gateway.store.calls import files, search
 from gateway.store.calls.call import State
 from gateway.store.calls.history import CallFilter, count_days, find_calls
 from gateway.store.database import Transaction
@@ -181,3 +183,23 @@ async def one(visit: Visit) -> Response:
         }
 
     return await visit.render("call.html", **await visit.read(load))
+
+
+@pages.get("/activity/{id}/download")
+async def download(visit: Visit) -> Response:
+    """A stranger may have made the file, so a browser must never show it as a page of ours."""
+    seen = await visit.read(lambda tx: call_in_sight(tx, visit.user, visit.id))
+    wanted = visit.query("file")
+    if (
+        file := next((each for each in seen.call.request.files if each.id == wanted), None)
+    ) is None:
+        message = "The call has no such file, or no longer has it. Open the call again."
+        raise Refusal(Code.NOT_FOUND, message, "file")
+    parts = files.parts_of(visit.app.database, file)
+    first = await asyncio.to_thread(next, parts)  # so that one which is gone gets a page
+    headers = {
+        "Content-Disposition": f"attachment; filename*=UTF-8''{url_quote(file.filename, safe='')}",
+        "Content-Length": str(file.size),
+        "Content-Security-Policy": "default-src 'none'; sandbox",
+    }
+    return StreamingResponse(chain([first], parts), 200, headers, "application/octet-stream")

@@ -12,6 +12,7 @@ from gateway.admin.permissions import call_in_sight
 from gateway.approvals import decisions
 from gateway.approvals.decisions import Decider
 from gateway.approvals.views import view_call
+from gateway.catalog.manifests import ATTACHMENTS
 from gateway.errors import Code, Refusal
 from gateway.gate.strict_json import read_json
 from gateway.hap.canonical import Json
@@ -104,9 +105,14 @@ async def approve_edited(visit: Visit) -> Response:
     typed = {name: visit.field(name) for name in visit.form}
     before, depth = shown.call.request.arguments or {}, visit.app.settings.max_json_depth
     try:
-        return await _approve(visit, edited(before, shown.tool, typed, depth))
+        after = edited(before, shown.tool, typed, depth)
+        if unwanted := visit.form.getlist("leave_out"):
+            kept = (file for file in shown.call.request.files if file.id not in unwanted)
+            after[ATTACHMENTS] = [file.reference._asdict() for file in kept]
+        return await _approve(visit, after)
     except Refusal as refusal:
-        is_saved = (refusal.code, refusal.field) == (Code.OTHER_CUSTOMER, "version")
+        asks_again = refusal.code in (Code.OTHER_CUSTOMER, Code.PROPOSAL_REQUIRED)
+        is_saved = asks_again and refusal.field == "version"
         return await (one if is_saved else edit)(visit, refusal)
 
 
@@ -216,6 +222,8 @@ def boxes(arguments: Json, tool: Tool | None) -> dict[str, Box]:
     addressed = tool.address_arguments if tool else ()
     found = {}
     for name in dict.fromkeys([*declared, *arguments]):
+        if name == ATTACHMENTS and tool and tool.rule.attaches:
+            continue  # the page has a box to tick for each file
         schema = declared.get(name)
         blank: Any = "" if isinstance(schema, dict) and schema.get("type") == "string" else None
         value = arguments.get(name, [] if name in addressed and blank is None else blank)

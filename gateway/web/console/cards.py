@@ -12,8 +12,9 @@ from gateway.admin.closings import can_be_reopened
 from gateway.admin.permissions import may_settle
 from gateway.app import App
 from gateway.approvals.decisions import may_decide, may_reopen
-from gateway.approvals.threads import Item, Thread, thread_of
+from gateway.approvals.threads import Item, Thread, ending_of, thread_of
 from gateway.approvals.views import CallView
+from gateway.catalog.manifests import ATTACHMENTS
 from gateway.gate.look_ups import LookUpFailed, fetch_answered
 from gateway.gate.toolbox import Toolbox
 from gateway.hap.canonical import Json
@@ -157,6 +158,8 @@ class Card:
     thread_problem: str | None = None
     may_reopen: bool = False
     may_settle: bool = True
+    ending: str | None = ""
+    """What the connector will put under the text. None if it could not be asked."""
 
     @property
     def effect(self) -> str | None:
@@ -217,6 +220,8 @@ class Card:
 def card(tx: Transaction, toolbox: Toolbox, user: User, seen: CallView) -> Card:
     call, tool = seen.call, toolbox.tools.get(seen.call.tool)
     arguments = call.request.arguments
+    if arguments and call.request.files:  # the card lists the files themselves
+        arguments = {name: value for name, value in arguments.items() if name != ATTACHMENTS}
     waits, foreign = call.waits(tx.now), [each.text for each in seen.foreign]
     limits = allowances(tx, seen.mandate) if seen.mandate and waits else ()
     return Card(
@@ -234,7 +239,13 @@ def card(tx: Transaction, toolbox: Toolbox, user: User, seen: CallView) -> Card:
 
 
 async def with_thread(app: App, shown: Card, seconds: float) -> Card:
-    """Adds the message that the call answers, and the rest of its thread."""
+    """Adds the message that the call answers, the rest of its thread, and the call's ending."""
+
+    async def ending() -> str | None:
+        with suppress(LookUpFailed, TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await ending_of(app.connectors, shown.tool, shown.seen)
+        return None
 
     async def thread() -> Thread | None:
         with suppress(LookUpFailed, TimeoutError):
@@ -242,8 +253,9 @@ async def with_thread(app: App, shown: Card, seconds: float) -> Card:
                 return await thread_of(app.connectors, shown.tool, shown.seen)
         return None
 
-    fetching = asyncio.create_task(thread())
-    answered, found = await with_answered_message(app, shown, seconds), await fetching
+    message = with_answered_message(app, shown, seconds)
+    with_message, found, below = await asyncio.gather(message, thread(), ending())
+    answered: Card = replace(with_message, ending=below)
     if found is None and answered.answered:
         return replace(answered, thread_problem="The rest of its thread cannot be shown just now.")
     return replace(answered, thread=found or Thread())

@@ -124,7 +124,7 @@ def _covered(draft: Draft) -> str:
 def _connectors(tx: Transaction, user: User, catalog: Catalog, profile: Profile) -> list[Manifest]:
     """Those over which the user may give a mandate."""
     team_of = all_teams(tx).of_connector
-    return [m for m in catalog.manifests_of(profile) if may_give_over(user, team_of.get(m.id))]
+    return [m for m in catalog.coverable_by(profile) if may_give_over(user, team_of.get(m.id))]
 
 
 async def _form(
@@ -141,6 +141,7 @@ async def _form(
             "users": [each.name for each in current_users(tx)],
             "teams": [team.name for team in teams.led_by(user)],
             "connectors": {each.id: connector_name(each, listings) for each in offered},
+            "sources": [f"{each.id}:{kind}" for each in offered for kind in each.document_kinds],
             "has_connectors": bool(catalog.manifests_of(profile)),
         }
 
