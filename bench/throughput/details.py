@@ -7,12 +7,14 @@ from itertools import islice
 from statistics import median, quantiles
 from typing import Any
 
+from bench.leaks.desks import read_desk
 from bench.throughput.targets import PLENTY
 from gateway.catalog.catalog import load_catalog
 from gateway.gate.served import Watch, holdings
 from gateway.hap.windows import DAY
 from gateway.identity.agents import agent_named
 from gateway.store import details
+from tests.conftest import ROOT
 from tests.stack import Agent, Stack
 
 CALLS = 500
@@ -62,6 +64,13 @@ def _letter(number: int) -> dict[str, Any]:
     return {"from": sender, "subject": f"Order {them['order']}", "body": body.format(**them)}
 
 
+def _ordinary_replies() -> list[str]:
+    """A seeded sample of those in the tuning half of the leak benchmark."""
+    desks = map(read_desk, sorted((ROOT / "bench/leaks/tuning").glob("*.json")))
+    bodies = [reply.mail["body"] for desk in desks for reply in desk.replies if not reply.leak]
+    return random.Random(0).sample(bodies, CALLS)
+
+
 def have_read(stack: Stack, agent: Agent, messages: int) -> int:
     """By the gateway's own steps, but with no connector. Gives the number of rows."""
     mapping, rows = load_catalog(None).manifests["email"].details, 0
@@ -97,12 +106,17 @@ def measure(stack: Stack, messages: int) -> Iterator[tuple[str, ...]]:
     terms = {"bounds": {"send_daily_max": PLENTY}, "scope": {"allowed_domains": "post.example"}}
     rules = {}, {"other_customers": "refuse"}
     agents = [stack.agent(rules=each, **terms) for each in rules]
-    rows = have_read(stack, agents[1], messages)
+    rows, replies = have_read(stack, agents[1], messages), _ordinary_replies()
 
     def send(agent: Agent, number: int) -> Any:
         them = _customer(number * (messages // CALLS))
         mail = {"to": [them["address"]], "subject": f"Re: Order {them['order']}"}
         return agent.send(**mail, body=_REPLY.format(**them))
+
+    def usual(agent: Agent, number: int) -> Any:
+        them = _customer(number * (messages // CALLS))
+        mail = {"to": [them["address"]], "subject": f"Re: Order {them['order']}"}
+        return agent.send(**mail, body=replies[number])
 
     def read(agent: Agent, number: int) -> Any:
         return agent.call("get_message", id=inbox[str(number)]["id"])
@@ -114,7 +128,8 @@ def measure(stack: Stack, messages: int) -> Iterator[tuple[str, ...]]:
 
     leak = agents[1].send(to=["stranger@post.example"], body=_customer(messages - 1)["iban"])
     assert leak.json["code"] == "OTHER_CUSTOMER", leak
-    for name, call in (("A send", send), ("A first read", read), ("A reply", reply)):
+    kinds = {"A send": usual, "A dense send": send, "A first read": read, "A dense reply": reply}
+    for name, call in kinds.items():
         for agent, each in zip(agents, rules, strict=True) if call is reply else ():
             stack.give(agent.owner, [agent.name], rules=each | {"reply_only": True}, **terms)
         off, on = _in_turns(agents, call)

@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
@@ -28,6 +29,7 @@ class Vault:
         keys = HKDF(SHA256(), 64, None, b"hap-gateway data key").derive(key.encode())
         self._cipher, self._digest_key = AESGCMSIV(keys[:32]), keys[32:]
         self._number_key = HKDF(SHA256(), 32, None, b"hap-gateway numbers").derive(key.encode())
+        self.numbering = lru_cache(maxsize=1024)(self._numbering)
         self.fingerprint = self.digest("fingerprint")
 
     def encrypt(self, value: Any, place: str) -> bytes:
@@ -48,7 +50,7 @@ class Vault:
         """A keyed hash, for finding a row by something that must not be guessable from it."""
         return hmac.digest(self._digest_key, json.dumps(parts).encode(), "sha256")[:20].hex()
 
-    def numbering(self, *purpose: str) -> Callable[[str], int]:
+    def _numbering(self, *purpose: str) -> Callable[[str], int]:
         """Gives a keyed hash of 63 bits, for where one call needs dozens."""
         start = hashlib.blake2b(json.dumps(purpose).encode(), key=self._number_key, digest_size=8)
 

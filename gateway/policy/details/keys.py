@@ -7,6 +7,7 @@ so a reply gives it away with whatever words around it.
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from gateway.policy.details.authorship import Parts
 from gateway.policy.details.brand import Brand
@@ -82,11 +83,12 @@ def remembered(
 def found_in(text: str) -> list[Found]:
     """The keys to look up for one string of a change."""
     plain = Plain(text)
-    found = []
-    for key, kind, start, end, _, is_sought in details(plain):
-        if is_sought:
-            found.append(Found(key, kind, *plain.original(start, end)))
-    emails = [each for each in found if each.key.startswith(Prefix.EMAIL)]
+    found = [
+        Found(key, kind, *plain.original(start, end))
+        for key, kind, start, end, _, is_sought in details(plain)
+        if is_sought
+    ]
+    emails = takewhile(lambda each: each.kind is Kind.EMAIL, found)  # they come first
     return found + [each._replace(key=writer_key(each.key)) for each in emails]
 
 

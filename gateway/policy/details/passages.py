@@ -8,8 +8,8 @@ mod-minimizer, with which neighbouring runs agree more often, so that there are 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import accumulate, islice
-from operator import itemgetter, sub
+from itertools import accumulate, islice, repeat
+from operator import and_, sub
 from zlib import crc32
 
 from gateway.policy.details.everyday import BUSINESS_WORDS, EVERYDAY_WORDS, TIME_WORDS
@@ -109,42 +109,40 @@ def describes_a_thing(plain: Plain, shingle: Detail) -> bool:
 
 
 def _shingles(found: list[re.Match[str]], sampled: bool) -> Iterator[Detail]:
-    words, weights = zip(*map(_word, map(itemgetter(0), found)), strict=True)
+    words, weights = zip(*map(_word, map(re.Match.group, found)), strict=True)
     sums = [0, *accumulate(weights)]
-    ranks = list(map(_rank, map(sub, sums[_SHINGLE:], sums)))
-    for first in _chosen(sums, ranks) if sampled else range(len(ranks)):
-        if ranks[first]:
-            key = Prefix.PASSAGE + " ".join(words[first : first + _SHINGLE])
-            yield Detail(key, Kind.PASSAGE, found[first].start(), found[first + _SHINGLE - 1].end())
+    least = _FEWEST_TELLING * _TELLING
+    totals = enumerate(map(sub, sums[_SHINGLE:], sums))
+    ranks = {first: total for first, total in totals if total >= least and _tells(total)}
+    for first in _chosen(sums, ranks) if sampled else ranks:
+        key = Prefix.PASSAGE + " ".join(words[first : first + _SHINGLE])
+        yield Detail(key, Kind.PASSAGE, found[first].start(), found[first + _SHINGLE - 1].end())
 
 
-def _chosen(sums: list[int], ranks: list[int]) -> list[int]:
-    """Where the chosen shingles start.
+def _chosen(sums: list[int], ranks: dict[int, int]) -> list[int]:
+    """Where the chosen shingles start. `ranks` has those that tell something, by their start.
 
     The two words with the highest hash anchor a run. If the shingle that they point to tells
     nothing, the run's best is taken, so that no run with a telling shingle goes without a key.
     """
-    hashes = [weight & 0xFFFFFFFF for weight in map(sub, sums[_ANCHOR:], sums)]
-    reach = _RUN - _ANCHOR + 1
+    hashes = list(map(and_, map(sub, sums[_ANCHOR:], sums), repeat(0xFFFFFFFF))) if ranks else []
+    reach, runs = _RUN - _ANCHOR + 1, len(sums) - _RUN
     chosen = set()
-    anchor = -1
-    for run in range(len(sums) - _RUN):
-        if anchor < run:
-            anchor = hashes.index(max(hashes[run : run + reach]), run)
-        elif hashes[run + reach - 1] > hashes[anchor]:
-            anchor = run + reach - 1
-        first = run + (anchor - run) % _CHOICES
-        chosen.add(first if ranks[first] else ranks.index(max(ranks[run : run + _CHOICES]), run))
+    done = 0
+    for telling in ranks:
+        for run in range(max(done, telling - _CHOICES + 1), done := min(telling + 1, runs)):
+            window = hashes[run : run + reach]
+            first = run + window.index(max(window)) % _CHOICES
+            if first not in ranks:
+                first = max(range(run, run + _CHOICES), key=lambda each: ranks.get(each, 0))
+            chosen.add(first)
     return sorted(chosen)
 
 
-def _rank(weight: int) -> int:
-    """It is 0 for an everyday phrase, for standard wording, and for a list of names and numbers."""
-    telling = weight // _TELLING
-    if telling < _FEWEST_TELLING or telling < weight % _TELLING // _BUSINESS:
-        return 0
+def _tells(weight: int) -> bool:
+    """Whether a shingle is neither standard wording nor a list of names and numbers."""
     is_a_list = weight % _HASH >= _NUMBER and weight % _NUMBER < 2
-    return 0 if is_a_list else weight
+    return weight // _TELLING >= weight % _TELLING // _BUSINESS and not is_a_list
 
 
 @lru_cache(maxsize=16_384)

@@ -41,5 +41,6 @@ def _streets(text: str, cased: str) -> Iterator[Detail]:
     for house in matches(HOUSE, text):
         lead = before(text, house.start(), 7)
         if not lead[-1:].isalpha() or lead.endswith(_GLUED_ENDINGS):
-            yield from named_before(text, cased, house)
+            if not lead.rstrip()[-1:].isdigit():  # or it is a group of a longer number
+                yield from named_before(text, cased, house)
             yield from named_after(text, cased, house)
