@@ -19,6 +19,8 @@ DEFAULT_LIMIT = 50
 LONGEST_WAIT = 45
 LONGEST_QUERY = 200
 LONGEST_REASON = 2000
+FIRST_PART = 2
+"""A file has the id of its MIME part, and the first part is the text."""
 _LARGEST = 2**53  # still a whole number to both databases
 _LONGEST_ECHO = 300
 
@@ -63,10 +65,9 @@ class Draft:
     files: Sequence[File] = ()
 
     def sent_by(self, sender: Address) -> Message:
-        """The files get the ids of their MIME parts, which follow the text."""
         attachments = [
             Attachment(str(number), file.filename, file.content_type, file.bytes)
-            for number, file in enumerate(self.files, 2)
+            for number, file in enumerate(self.files, FIRST_PART)
         ]
         letter = self.to, self.cc, self.subject, self.body, timestamp(), self.in_reply_to
         return Message(str(uuid.uuid4()), "sent", sender, *letter, attachments=attachments)

@@ -1,9 +1,11 @@
 """The simulated mailbox. Sending stores a row, and nothing leaves the database."""
 
+import asyncio
 import base64
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from email.message import Message as Parsed
@@ -15,10 +17,11 @@ from typing import Any
 from email_connector import arguments as checked
 from email_connector import filing, finishing, packages, reads
 from email_connector.addresses import Address
-from email_connector.arguments import Arguments
+from email_connector.arguments import FIRST_PART, Arguments
 from email_connector.database import Database
 from email_connector.engines import Row, Transaction
-from email_connector.errors import Refused
+from email_connector.errors import Refused, Uncertain
+from email_connector.files import File
 from email_connector.finishing import Ending, Finisher
 from email_connector.index import Arrival, Index
 from email_connector.ledger import Effect, Ledger, Permit
@@ -33,6 +36,7 @@ LARGEST_FILE = 50_000_000
 _CLEARED = ("messages", "reference_replies", "simulation_load", "changes", "refusals")
 _OFFICE = Address("Office", "office@company.com")
 _LEDGER = Ledger("simulation")
+_PART, _PAUSE_SECONDS = 1_000_000, 0.02
 _POSITIONS = count(time.time_ns())
 
 
@@ -54,11 +58,29 @@ class Simulator(IndexedMailbox):
 
     async def change(self, permit: Permit, arguments: Arguments) -> dict[str, Any]:
         """The effect, its record and the spending of its ticket are one transaction."""
-        act = self._changes[str(permit.tool)]
-        effect: Effect = await self._database.write(
-            lambda tx: _LEDGER.act(tx, permit, lambda: act(tx, arguments, permit))
-        )
+        act, id = self._changes[str(permit.tool)], str(uuid.uuid4())
+        if files := checked.files(arguments):
+            act = partial(_send, self.finisher, id=id)
+        try:
+            await self._store_attached(id, files)
+            effect: Effect = await self._database.write(
+                lambda tx: _LEDGER.act(tx, permit, lambda: act(tx, arguments, permit))
+            )
+        except Refused:
+            if files:
+                sql = "DELETE FROM simulated_files WHERE id = ?"
+                with suppress(Refused, Uncertain):
+                    await self._database.write(lambda tx: tx.run(sql, id))
+            raise
         return effect.result
+
+    async def _store_attached(self, id: str, files: Sequence[File]) -> None:
+        """Ahead of their mail, and in parts, so that no other change waits for all of a file."""
+        for number, file in enumerate(files, FIRST_PART):
+            for start in range(0, len(file.base64) or 1, _PART):
+                name, text = f"{number}+{start:09}", file.base64[start : start + _PART]
+                await self._database.write(partial(_store_packed, id=id, packed={name: text}))
+                await asyncio.sleep(_PAUSE_SECONDS if len(text) == _PART else 0)
 
     def deliver(self, parsed: Parsed, folder: str, authserv_id: str = "") -> str:
         """A mail arrives, or a colleague's copy is filed. It is in no export. Gives its id."""
@@ -84,9 +106,11 @@ class Simulator(IndexedMailbox):
         return _index_of(transaction)
 
     async def _content(self, row: Row, attachment: Attachment) -> bytes:
-        sql = "SELECT base64 FROM simulated_files WHERE id = ? AND attachment = ?"
-        if file := await self._database.read(lambda tx: tx.row(sql, row["id"], attachment.id)):
-            return base64.b64decode(file["base64"])
+        sql = "SELECT * FROM simulated_files WHERE id = ? AND (attachment = ? OR attachment LIKE ?)"
+        wanted = row["id"], attachment.id, f"{attachment.id}+%"
+        if parts := await self._database.read(lambda tx: tx.rows(sql, *wanted)):
+            parts.sort(key=lambda part: part["attachment"])
+            return base64.b64decode("".join(part["base64"] for part in parts))
         raise checked.unknown_message(row["id"])
 
 
@@ -144,17 +168,16 @@ def _store_packed(transaction: Transaction, id: str, packed: Mapping[str, str]) 
 
 
 def _send(
-    finisher: Finisher, transaction: Transaction, arguments: Arguments, permit: Permit
+    finisher: Finisher, transaction: Transaction, arguments: Arguments, permit: Permit, id: str = ""
 ) -> Effect:
+    """`id` is the one under which its files have been stored."""
     draft, company = checked.draft(arguments), _company(transaction)
     index = Index("", company.email)
     if draft.in_reply_to is not None and not index.row(transaction, draft.in_reply_to):
         raise checked.unknown_original(draft.in_reply_to)
-    message = draft.sent_by(company)
+    message = replace(draft.sent_by(company), id=id) if id else draft.sent_by(company)
     ending = finisher.ending(transaction, index, [*draft.to, *draft.cc], draft.in_reply_to)
     finishing.record(transaction, message.id, ending, draft.files)
-    files = zip(message.attachments, draft.files, strict=True)
-    _store_packed(transaction, message.id, {each.id: file.base64 for each, file in files})
     return _store_sent(transaction, index, message, permit)
 
 

@@ -181,11 +181,14 @@ def test_the_same_mail_made_six_times_at_once_goes_once_and_leaves_no_file(retur
             return connection.scalar(select(func.count()).select_from(file_parts))
 
     agent, ana, before = returns.sender(), returns.receives(), stored()
-    large = [document(returns.file(os.urandom(2_000_000), ".bin").name)]
+    large = [document(returns.file((words := os.urandom(1_000_000).hex()).encode()).name)]
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(lambda _: reply(agent, ana, attachments=large), range(6)))
     assert len({each.hap["ticket_id"] for each in results if each.status == "ok"}) == 1
     assert left(agent) == 999
+    sent = next(each.json for each in results if each.status == "ok")
+    asked = {"id": sent["id"], "attachment": sent["attachments"][0]["id"], "offset": 899_000}
+    assert agent.call("get_attachment", **asked).json["text"][:1000] == words[899_000:900_000]
     eventually(lambda: stored() == before)
 
 
