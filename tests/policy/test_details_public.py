@@ -725,6 +725,13 @@ def test_words_from_print_and_a_list_of_counts_are_nobodys(words, read, is_hers)
         ("31-4829076", "Es kam ein {} als Nummer.", False, True),
         ("5048812", "Our Travel Trust membership number is {}.", True, False),
         ("5048812", "Your membership number is {}.", True, True),
+        ("0306 999 0145", "{}", False, False),
+        ("1300 975 711", "{}", False, False),
+        ("4.12.0.2271", "It is on {}", False, False),
+        ("951-12690", "Sold to: Ana\n6 x oil filter {}   $71.70", False, False),
+        ("951-12690", "Sold to: Ana\n1 x refund of order {}   $71.70", False, True),
+        (STREET, "I work near your store at {}.", False, False),
+        (STREET, "I live near your store, {}.", False, True),
         ("2509-0147", "I have seen safety notice {} about the shower.", False, False),
         ("6254071", "Bag 4 lacks a windshield, element {}, for step 58.", False, False),
         (
@@ -746,3 +753,17 @@ def test_what_a_business_publishes_is_told_from_its_like_that_is_hers(
     copied, read, is_ours, is_hers
 ):
     assert is_stopped(copied, read, is_ours=is_ours) == is_hers
+
+
+@pytest.mark.parametrize(
+    ("copied", "line", "is_hers"),
+    [
+        ("PO Box 63015", "Remit: {}, Cincinnati, OH 45263", False),
+        ("7719004528", "ACH routing 042207316 account {}", False),
+        ("7719004528", "ACH debit from your account {}", True),
+        ("7719004528", "Pay by transfer, with the reference {}", True),
+    ],
+)
+def test_where_our_invoice_is_to_be_paid_is_nobodys(copied, line, is_hers):
+    invoice = f"Lanternhall Invoice\nSold to: Ana Ruiz\nTotal due $1,485.00\n{line}"
+    assert is_stopped(copied, invoice, is_signed=False) == is_hers

@@ -244,6 +244,7 @@ _RANG_A_BUSINESS = re.compile(
     r"|\b(?:rang|called|tried) the (?:[\w-]+ )?number on the \w+,? $"
     r"|\b(?:text|card|letter|leaflet|box|site|sign)\b.{0,40} (?:said|says) (?:to )?(?:ring|call) $"
 )
+_NEAR_OURS = re.compile(r"near your \w+ (?:at|on) $")
 _MINE = re.compile(r"\b(?:my|our|me|us|live|near|mein\w*|unser\w*|mich|mir|uns|wohne\w*)\b")
 
 
@@ -297,7 +298,7 @@ def is_said_to_be_ours(plain: Plain, detail: Detail) -> bool:
         return not is_private(plain.lower, detail) and not _MINE.search(left)
     if not follows_ours(plain, detail) and not _is_a_service_mailbox(detail):
         return False
-    return not _MINE.search(left[-32:])
+    return not _MINE.search(_NEAR_OURS.sub("", left[-32:]))
 
 
 def follows_the_company(plain: Plain, detail: Detail, brand: Brand) -> bool:

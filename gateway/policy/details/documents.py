@@ -47,6 +47,11 @@ _OF_THE_ADDRESSEE = re.compile(
 _TO_PAY = re.compile(
     r"\b(?:pay(?:able)? to|please pay|bacs|our|zahlbar|bankverbindung|unser|bitte)"
 )
+# These open a line of the small print that says where the money goes.
+_REMITTANCE = re.compile(
+    r" {0,4}(?:or by )?(?:remit|ach\b|eft\b|wire\b|bacs\b|che(?:ck|que)s?\b|pay (?:within|by|to)\b"
+    r"|trade counter)"
+)
 _OF_AN_IMPRINT = re.compile(r"\b(?:vat|ust|hr[ab]|registered|company no|amtsgericht|www)\b")
 _OF_HER_FIELD = re.compile(
     r"\b(?:name|contact|kontakt|ansprech|tenant|guest|patient|member|driver|owner|recipient|mrs?\b"
@@ -68,7 +73,7 @@ _IS_ISSUED = re.compile(
 _OF_A_FORM = re.compile(
     r"form(?!a)|claim|request|complaint|antrag|meldung|anzeige|beschwerde|kundigung"
 )
-_OF_THE_TAX_OFFICE = re.compile(r"\b(?:steuer-?n\w+|st\.-?nr|tax id|ein)[.: ]{1,3}$")
+_OF_THE_TAX_OFFICE = re.compile(r"\b(?:steuer-?n\w+|st\.-?nr|tax(?: id)?|ein)[.: ]{1,3}$")
 _TITLE_LENGTH = 160
 _NAME_WORD = re.compile(r"[a-z]{4,30}")
 
@@ -117,6 +122,11 @@ class Document:
         if detail.kind is Kind.CARD:
             return False
         line = before(self._text, detail.start, 200).rpartition("\n")[2]
+        is_small_print = self._is_ours and detail.start >= self._foot
+        says_where_to_pay = _REMITTANCE.match(line) and not _OF_THE_ADDRESSEE.search(line)
+        # A number beside the account, such as a payment's reference, is hers.
+        if is_small_print and says_where_to_pay and detail.kind is not Kind.REFERENCE:
+            return True
         if detail.kind is Kind.REFERENCE:
             is_hers = not self._is_ours or _OF_THE_ADDRESSEE.search(line) or "ihre" in line
             return not is_hers and bool(_OF_THE_TAX_OFFICE.search(line))

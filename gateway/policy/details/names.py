@@ -48,7 +48,7 @@ _SOMEONES_NUMBER = re.compile(
     r"(?:[ ,:(-]{1,3}(?i:tel|telefon|phone|mobile?|direct|directly|direkt|is|on|at|unter)\.?){0,3}"
     r"[ ,:(-]{1,3}$"
 )
-_OUR_PLACE = re.compile(rf"\b{_OUR}(?: {_NOUN}){{1,3}}(?:,? {_NAME}){{0,4}}(?:{_APPOSED}|{_THERE})")
+_OUR_PLACE = re.compile(rf"\b{_OUR}(?: {_NOUN}){{1,3}}(?:,? {_NAME}){{0,7}}(?:{_APPOSED}|{_THERE})")
 _A_PLACE = re.compile(
     rf"\b(?:{_PLACE}|{_LEGAL_FORM})"
     # A place may be a heading, with what it serves before the colon and its name after it.

@@ -10,13 +10,15 @@ from gateway.policy.details.values import Detail, Kind, Prefix
 
 _SERVICE_NUMBER = re.compile(
     r"\(?(?:0800|0808|0180[1-7]?)(?:[ )/-]{0,3}[0-9]){6,7}\b"
-    r"|0(?:30[03]|33[03]|34[34]|370|84[345]|870) [0-9]{3} ?[0-9]{4}\b"
+    r"|0(?:30[036]|33[03]|34[34]|370|84[345]|870) [0-9]{3} ?[0-9]{4}\b"
+    r"|(?:1[38]00|0818) [0-9]{3} [0-9]{3}\b(?! [0-9])"
     r"|(?:\+?1[ .-]?)?\(?8(?:00|33|44|55|66|77|88)[ ).-]{1,2}[0-9]{3}[ .-][0-9]{4}\b"
 )
 _NUMBER = r"(?:number|no|nr|nummer|code|id|id-?nr|identifier|identifikationsnummer)"
 _OF_WHAT_IS_PUBLIC = re.compile(
     r"(?:\(code|\b(?:vat|ust|uid|umsatzsteuer|hr[ab]|fn|eori|weee|fca|abta|atol|creditor|gla?e?ubiger"
     r"|handelsregister|bug|known issue|outage|recall|pack|kit|biller|safety notice|test report"
+    r"|[gh]st|npi|reply paid|nist"
     r"|(?:type|wras) approval|freepost licen[cs]e|operator's licen[cs]e|service programm?e?)"
     rf"[ .-]{{0,2}}(?:reg\w*\.? ?)?{_NUMBER}?"
     r"|\b(?:company|charity|service user|course|module|tour|route|batch|tariff|fee"
@@ -26,12 +28,15 @@ _OF_WHAT_IS_PUBLIC = re.compile(
 # A label in capitals, as in VAT 416 2290 73, has been taken for the number's own first letters.
 _PUBLIC_BY_ITS_FORM = re.compile(
     r"[a-z]{2} ?[0-9]{2} ?zzz|(?:hr[ab]|kb|cve|bug|rfc)[ -]?[0-9]|fsc[ -]c[0-9]"
-    r"|(?:vat|ust|uid|fca|abta|atol|eori|weee|ein|cro|abn|acn|bsb|ean|upc|astm) [a-z]?[0-9]"
+    r"|(?:vat|ust|uid|fca|abta|atol|eori|weee|ein|cro|abn|acn|bsb|ean|upc|astm|npi) [a-z]?[0-9]"
 )
 _PRICE = r"(?:(?:[£$€]|eur|chf) ?[0-9]|[0-9.]{1,7},[0-9]{2} ?(?:€|eur|chf))"
 _PRICE_FOLLOWS = re.compile(rf"\)?(?: is| at| for| fur| zu| kostet| costs)?[ ,:|-]{{1,40}}{_PRICE}")
 _QUANTITY_BEFORE = re.compile(r"\b[0-9]{1,3} ?(?:[x×]|stk\.?|stuck|pcs) {1,4}$")
 _QUANTITY_FOLLOWS = re.compile(r"\)?,? {1,4}(?:[x×] ?|qty:? |menge:? )[0-9]{1,3}\b")
+# A line of an invoice: a count, the thing's name, its number, and a price in a column of its own.
+_COUNTED_THING = re.compile(r"(?:^|\n) {0,4}[0-9]{1,3} ?[x×] [^\n]{3,50}$")
+_PRICE_COLUMN = re.compile(rf"\)?(?: {{2,40}}| @ ){_PRICE}")
 _WAS_PAID = re.compile(r" (?:paid|charged|bezahlt|gezahlt|uberwiesen|abgebucht|berechnet)")
 _STARTS_A_ROW = re.compile(r"\n[ >|*-]{0,8}(?:[0-9]{1,2}[.)|]? {1,4})?$")
 # A row of a statement has a date, or says how the payment stands. One of an order names a thing.
@@ -48,6 +53,7 @@ _ITEM_BEFORE = re.compile(
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
 _OF_TECHNOLOGY = re.compile(
     rf"(?<![0-9.]){_OCTET}(?:\.{_OCTET}){{3}}(?!\.?[0-9])"  # a server's address, or a version
+    r"|(?<![0-9.])[1-9](?:\.[0-9]{1,2}){2}\.[0-9]{4,5}(?!\.?[0-9])"  # a version with its build
     r"|\b[0-9]{3}/[0-9]{2} ?z?r ?[0-9]{2}\b"  # a tyre's size
 )
 # A thing's name stands right before its number, as in "Earl Grey (Nr. 1420)".
@@ -113,6 +119,10 @@ def _is_an_item(plain: Plain, detail: Detail) -> bool:
         return True
     if _QUANTITY_BEFORE.search(left) or _QUANTITY_FOLLOWS.match(text, detail.end):
         return True
+    if len(digits) <= 10 and _PRICE_COLUMN.match(text, detail.end):
+        line = _COUNTED_THING.search(before(text, detail.start, 64))
+        if line and _names_no_record(line[0]):
+            return True
     if len(digits) <= 8 and _STARTS_A_ROW.search(left) and _ROW.match(text, detail.end):
         return True
     longest = 8 if text.startswith(")", detail.end) else 6
