@@ -66,7 +66,7 @@ class Draft:
 
     def sent_by(self, sender: Address) -> Message:
         attachments = [
-            Attachment(str(number), file.filename, file.content_type, file.bytes)
+            Attachment(str(number), file.filename, file.content_type, file.bytes, file.charset)
             for number, file in enumerate(self.files, FIRST_PART)
         ]
         letter = self.to, self.cc, self.subject, self.body, timestamp(), self.in_reply_to

@@ -99,6 +99,8 @@ def carry_out(transaction: Transaction, order: Order, *, has_all: bool) -> dict[
         _erase_cases(transaction, customer, found.ids)
         _erase_messages(transaction, customer, found)
         _take_out(transaction, customer, "finishings", "quote")
+        # A crash can leave files whose mail was never stored, and so whose they are is not known.
+        transaction.run("DELETE FROM simulated_files WHERE id NOT IN (SELECT id FROM mail_index)")
     return {
         "messages": len(found.ids),
         "open": sum(row["is_open"] for row in found.whole),

@@ -32,7 +32,7 @@ async def fetch(
     more: dict[str, Any] = {}
     if arguments.get("kind") == "attachment":
         answers = checked.text(arguments.get("in_reply_to"), "in_reply_to")
-        name, content_type, content, more["message"] = await mailbox.file_in_thread(id, answers)
+        name, content_type, content, more = await mailbox.file_in_thread(id, answers)
     else:
         name, content = await asyncio.to_thread(documents.read, id)
         file = Attachment("", name, content_type := type_of(name), len(content), "utf-8")

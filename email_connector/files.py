@@ -19,8 +19,11 @@ LARGEST = 20_000_000
 UNKNOWN_TYPE = "application/octet-stream"
 
 _LONGEST_NAME = 255
-_CONTENT_TYPE = re.compile(r"(?!multipart/|message/)[a-z]{1,20}/[a-z0-9.+_-]{1,120}")
-_NOT_ON_ONE_LINE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_CONTENT_TYPE = re.compile(
+    r"((?!multipart/|message/)[a-z]{1,20}/[a-z0-9.+_-]{1,120})(?:; ?charset=([a-z0-9_-]{1,40}))?"
+)
+# With the characters that turn the text around, by which invoice.exe can look like a PDF.
+_NOT_ON_ONE_LINE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FROM_THE_LIST = "Give a name from list_documents."
 
 
@@ -30,6 +33,7 @@ class File(NamedTuple):
     base64: str
     bytes: int
     sha256: str
+    charset: str | None = None
 
     @property
     def bound(self) -> dict[str, str]:
@@ -40,7 +44,7 @@ class File(NamedTuple):
 def flaw_in(name: str) -> str | None:
     """Why it is no name for a file. It completes "The name …"."""
     if _NOT_ON_ONE_LINE.search(name):
-        return "has a line break, or another character that cannot be shown"
+        return "has a line break, or another control character"
     if ".." in name or "/" in name or "\\" in name:
         return "has .. or a slash, and so could be a path"
     if "=?" in name:  # a mail program would decode it, and show another name
@@ -77,8 +81,11 @@ def _file(name: str, content_type: str, text: str) -> File:
     except ValueError:
         raise Refused("The contentBase64 of an attachment is not base64.") from None
     # The parts of a multipart or a message would be encoded anew, and so be other bytes.
-    content_type = content_type if _CONTENT_TYPE.fullmatch(content_type) else UNKNOWN_TYPE
-    return File(name, content_type, text, len(content), hashlib.sha256(content).hexdigest())
+    typed = _CONTENT_TYPE.fullmatch(content_type)
+    content_type, charset = typed.groups() if typed else (UNKNOWN_TYPE, None)
+    return File(
+        name, content_type, text, len(content), hashlib.sha256(content).hexdigest(), charset
+    )
 
 
 def require_room(size: int) -> None:
@@ -105,7 +112,7 @@ class Documents:
         for name, path in sorted(self._entries()):
             with suppress(OSError, Refused):
                 status = self._inside(path).stat()
-                if stat.S_ISREG(status.st_mode) and not flaw_in(name):
+                if stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST and not flaw_in(name):
                     about = {"content_type": type_of(name), "bytes": status.st_size}
                     found.append({"kind": "document", "id": name} | about)
         return found
@@ -114,7 +121,7 @@ class Documents:
         """The file's name, and its content."""
         if flaw := flaw_in(wanted):
             raise Refused(f"The name {flaw}. {_FROM_THE_LIST}")
-        name = unicodedata.normalize("NFC", wanted.strip())
+        name = unicodedata.normalize("NFC", wanted).strip(" ")
         if (path := dict(self._entries()).get(name)) is None:
             raise Refused(f"There is no such document. {_FROM_THE_LIST}")
         try:
@@ -143,7 +150,7 @@ class Documents:
             message = f"EMAIL_DOCUMENTS_DIR cannot be read: {error.strerror}. Tell the operator."
             raise TryLater(message) from None
         shown = (path for path in paths if not path.name.startswith("."))
-        return ((unicodedata.normalize("NFC", path.name), path) for path in shown)
+        return ((unicodedata.normalize("NFC", path.name).strip(" "), path) for path in shown)
 
     def _inside(self, path: Path) -> Path:
         real = Path(os.path.realpath(path))

@@ -4,6 +4,7 @@ The ticket binds the agent's words, so those are stored as they came, and the re
 """
 
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,12 +15,14 @@ from email_connector.errors import SetupError
 from email_connector.files import File, path_in
 from email_connector.index import Index
 from email_connector.mail.reader import NOT_SHOWN, UNREADABLE
-from email_connector.mail.subjects import is_forward
+from email_connector.mail.subjects import may_have_been_forwarded
 from email_connector.mail.threads import bare
 from email_connector.messages import Message, compact
 
 LONGEST_SIGNATURE = 10_000
 LONGEST_QUOTE = 20_000
+_FORWARD_FOLLOWS = re.compile(r"forwarded message|weitergeleitete[nr]? nachricht", re.IGNORECASE)
+_KEPT_OF_A_FILE = "filename", "content_type", "bytes", "sha256"
 _YES, _NO = ("true", "yes", "on", "1"), ("", "false", "no", "off", "0")
 
 
@@ -87,7 +90,8 @@ def _signature(setting: str) -> str:
                 f"EMAIL_SIGNATURE names {path}, which is empty. Write it, or unset that."
             )
     else:
-        text = setting.replace("\\n", "\n")  # as a file of settings has a line break
+        # On one line, as in a file of settings, a line break is spelled out.
+        text = setting if "\n" in setting else setting.replace("\\n", "\n")
     if len(text) > LONGEST_SIGNATURE:
         raise SetupError(f"EMAIL_SIGNATURE has over {LONGEST_SIGNATURE:,} characters. Shorten it.")
     if text != text.encode(errors="replace").decode():
@@ -96,18 +100,20 @@ def _signature(setting: str) -> str:
     return "\n".join(lines[1:] if lines[:1] == ["--"] else lines).strip("\n")
 
 
-def _may_be_shown(original: Message, recipients: Sequence[str]) -> bool:
-    """Only to those who were on it. A form's writer is, as its Reply-To.
+def people_on(message: Message) -> list[str]:
+    """The addresses of those who have it. A form's writer does, as its Reply-To.
 
-    The Reply-To of a forward has not seen the note above it. Nor has the owner of a forged address
-    seen what was written in their name.
+    The Reply-To of a forward has not seen the note above it, nor what was attached with that.
     """
-    if original.kind == "spam" or original.sender_check == "fail":
-        return False
-    on_it = [original.sender.email, *original.to, *original.cc]
-    if original.reply_to and not is_forward(original.subject):
-        on_it.append(original.reply_to.email)
-    return set(map(bare, recipients)) <= set(map(bare, on_it))
+    is_passed_on = may_have_been_forwarded(message.subject) or _FORWARD_FOLLOWS.search(message.body)
+    writer = [message.reply_to.email] if message.reply_to and not is_passed_on else []
+    return list(dict.fromkeys(map(bare, [*writer, message.sender.email, *message.to, *message.cc])))
+
+
+def _may_be_shown(original: Message, recipients: Sequence[str]) -> bool:
+    """The owner of a forged address has not seen what was written in their name."""
+    is_doubtful = original.kind == "spam" or original.sender_check == "fail"
+    return not is_doubtful and set(map(bare, recipients)) <= set(people_on(original))
 
 
 def _quoted(original: Message) -> str:
@@ -124,7 +130,7 @@ def _quoted(original: Message) -> str:
 
 def record(transaction: Transaction, id: str, ending: Ending, files: Sequence[File]) -> None:
     if ending.text or files:
-        listed = [{k: v for k, v in file._asdict().items() if k != "base64"} for file in files]
+        listed = [{name: getattr(file, name) for name in _KEPT_OF_A_FILE} for file in files]
         transaction.insert("finishings", {"id": id, **ending._asdict(), "files": compact(listed)})
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import mimetypes
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
@@ -42,7 +43,8 @@ class Received(NamedTuple):
     filename: str
     content_type: str
     content: bytes
-    message: Json
+    about: Json
+    """Its message, and who has that."""
 
 
 class IndexedMailbox(ABC):
@@ -162,11 +164,21 @@ class IndexedMailbox(ABC):
         files.require_room(len(content))
         name = attachment.filename or f"attachment{mimetypes.guess_extension(content_type) or ''}"
         if content_type.startswith("message/"):  # only its words are at hand
-            name, content_type = f"{attachment.filename or 'message'}.txt", "text/plain"
+            name, content_type = (
+                f"{attachment.filename or 'message'}.txt",
+                "text/plain; charset=utf-8",
+            )
+        elif attachment.charset and content_type.startswith("text/"):
+            content_type += f"; charset={attachment.charset}"
+        name = name if ".." in name else re.sub(r"[/\\]", "-", name)  # as in "Invoice 12/2026.pdf"
         if flaw := files.flaw_in(name):
             raise Refused(f"Its name {flaw}. Leave it out, or hand the message over.")
-        message = message_in(row).in_full()
-        return Received(name, content_type, content, message | {"body": ""})
+        (message,) = await self._read(lambda tx, index: reads.whole(tx, index, [row]))
+        about = {
+            "message": message.in_full() | {"body": ""},
+            "people": finishing.people_on(message),
+        }
+        return Received(name, content_type, content, about)
 
     async def ending(self, recipients: Sequence[str], answers: str | None) -> Ending:
         """What a mail would get now."""

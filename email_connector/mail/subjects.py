@@ -9,6 +9,8 @@ _PREFIXES = re.compile(
 )
 _TAG_AT_END = re.compile(r" ?\[[^\]\[]{0,60}\]$")
 _FORWARDED = re.compile(rf"(?:{_FORWARD}) ?:", re.IGNORECASE)
+# After a server's tag or a "Re:", and with the short words that only some languages use for it.
+_FORWARDED_ONCE = re.compile(rf"(?:^|[\s\[(:])(?:{_FORWARD}|i|vs) ?[:：]", re.IGNORECASE)
 
 
 def topic(subject: str) -> str:
@@ -19,3 +21,7 @@ def topic(subject: str) -> str:
 
 def is_forward(subject: str) -> bool:
     return bool(_FORWARDED.match(subject))
+
+
+def may_have_been_forwarded(subject: str) -> bool:
+    return bool(_FORWARDED_ONCE.search(subject))

@@ -34,7 +34,7 @@ _SETTING = re.compile(r"EMAIL_[A-Z0-9_]{1,60}")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]{0,99}")
 _URL_WITH_PASSWORD = re.compile(r"://[^/\s]*:[^/\s]*@")
 _WORD_FOR_A_SECRET = re.compile(r"PASS|PW|SECRET|TOKEN|KEY|CREDENTIAL")
-_LONGEST_VALUE = 4000
+_LONGEST_VALUE, _LONGEST_SIGNATURE = 4000, 10_000
 _MADE_BY_THE_GATEWAY = {
     "EMAIL_MODE": "A mailbox is live when it has an IMAP server. Leave EMAIL_MODE out.",
     "EMAIL_MCP_TOKEN": "The gateway makes each mailbox's EMAIL_MCP_TOKEN. Leave it out.",
@@ -80,7 +80,9 @@ def with_changes(mailbox: Mailbox, changes: Changes, *, in_console: bool) -> Mai
     for setting in (*changes.values, *changes.variables):
         _check_name(setting, in_console)
     if in_console and changes.values.get(SIGNATURE, "").strip().startswith("@"):
-        message = "A signature that starts with @ names a file of the server's. Type its text."
+        message = (
+            "A signature that starts with @ would name a file of the server's. Start it otherwise."
+        )
         raise Refusal(Code.NOT_PERMITTED, message, SIGNATURE)
     settings, secrets = dict(mailbox.settings), dict(mailbox.secrets)
     if changes.simulated:
@@ -162,8 +164,8 @@ def _checked_value(setting: str, value: str) -> str:
         raise _wrong(setting, message)
     if setting == QUOTE:
         return _yes_or_no(setting, value)
-    if setting == SIGNATURE:  # as it is pasted from a mail program
-        value = re.sub(r"[^\S\n]", " ", value.replace("\r\n", "\n"))
+    if setting == SIGNATURE:
+        return _checked_signature(value.replace("\r\n", "\n"))
     if len(value) > _LONGEST_VALUE or not value.replace("\n", "").isprintable():
         message = f"{setting} is over {_LONGEST_VALUE} characters, or has an invisible one."
         raise _wrong(setting, f"{message} Type it again.")
@@ -176,6 +178,17 @@ def _checked_value(setting: str, value: str) -> str:
     if setting in (IMAP, SMTP):
         _check_server(setting, value, "imap" if setting == IMAP else "smtp")
     return value
+
+
+def _checked_signature(text: str) -> str:
+    if len(text) > _LONGEST_SIGNATURE:
+        raise _wrong(
+            SIGNATURE, f"{SIGNATURE} has over {_LONGEST_SIGNATURE:,} characters. Shorten it."
+        )
+    if found := re.search(r"[\x00-\x08\x0b-\x1f\ud800-\udfff]", text):
+        place = f"U+{ord(found[0]):04X}, in line {text.count(chr(10), 0, found.start()) + 1}"
+        raise _wrong(SIGNATURE, f"{SIGNATURE} has a control character, {place}. Type that again.")
+    return text
 
 
 def _yes_or_no(setting: str, value: str) -> str:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from gateway.approvals.edits import ending_grows, surprise_in
 from gateway.approvals.views import CallView, verdicts, view, view_proposal
 from gateway.errors import Code, Refusal
 from gateway.gate import proposals
@@ -34,7 +35,7 @@ from gateway.policy.decision import decide, may_approve, missing_approvers, need
 from gateway.policy.mandates import check_ahead, governing, passed_ahead
 from gateway.policy.snapshot import ParsedCall, Stage
 from gateway.settings import Settings
-from gateway.store.calls import guards, records, remarks, texts
+from gateway.store.calls import files, guards, records, remarks, texts
 from gateway.store.calls.call import AnsweredMessage, Call, Changes, Outcome, State, ThreadState
 from gateway.store.calls.remarks import Remark
 from gateway.store.database import Database, Transaction
@@ -42,14 +43,6 @@ from gateway.waking.again import after_rejection
 
 MAX_REASON_LENGTH = 2000
 LOOK_SECONDS = 10
-_LOOK_AGAIN = (
-    "Your version is saved, and not approved: it holds another customer's details that were not "
-    "marked before. Look at the proposal again, and then approve it or edit it."
-)
-_OPEN_THE_FILE = (
-    "Your version is saved, and not approved: it has a file that you have not seen. Look at the "
-    "proposal again, and then approve it or edit it."
-)
 
 
 class Decider(NamedTuple):
@@ -133,6 +126,9 @@ class Approvals:
             parsed = (await asyncio.to_thread(read_ahead, *read)).parsed
         same_message = not edit or edit.message is seen.call.request.facts
         thread = await self._thread_now(seen) if same_message else None
+        has_new_ending = edit is not None and await ending_grows(
+            self._tools.connectors, seen, edit.parsed
+        )
 
         def work(tx: Transaction) -> CallView | Refusal:
             call = undecided(tx, proposal_id, by, saw, proposed_at, text=False).call
@@ -143,10 +139,8 @@ class Approvals:
                 raise _changed()
             if edit:
                 shown, call = call.request, self._edit(tx, call, edit)
-                if {leak.text for leak in call.request.leaks} - {leak.text for leak in shown.leaks}:
-                    return Refusal(Code.OTHER_CUSTOMER, _LOOK_AGAIN, "version")
-                if {file.id for file in call.request.files} - {file.id for file in shown.files}:
-                    return Refusal(Code.PROPOSAL_REQUIRED, _OPEN_THE_FILE, "version")
+                if unseen := surprise_in(call.request, shown, has_new_ending=has_new_ending):
+                    return unseen
                 if call.above_cap:  # an edit that raises a call above a cap changes who decides
                     require_decider(view(tx, call), by)
             call = _say_yes(tx, _having_seen(tx, call, thread, replies_seen), by)
@@ -161,7 +155,14 @@ class Approvals:
             )
             return Refusal(call.code or Code.PROPOSAL_MISMATCH, message, call.outcome.field)
 
-        decided = await self._database.write_async(work)
+        try:
+            decided = await self._database.write_async(work)
+        except Refusal:  # nothing was saved
+            fetched = edit.parsed.arguments.files if edit else ()
+            await files.drop(
+                self._database, [f for f in fetched if f not in seen.call.request.files]
+            )
+            raise
         if isinstance(decided, Refusal):  # raised only now, so that the new state is stored
             raise decided
         return decided
@@ -253,7 +254,9 @@ class Approvals:
             return call
         original = request.arguments if request.original is None else request.original
         undone = values == original  # the call has held that version's guards from the start
-        kept = call.but(request=replace(request, original=None if undone else original))
+        its_files = request.files if request.original is None else request.original_files
+        request = replace(request, original=None if undone else original, original_files=its_files)
+        kept = call.but(request=request)
         changes = self._propose(tx, Stage.EDIT, kept, edit, [] if undone else [values])
         return records.save_transition(tx, call, State.PENDING, **changes)
 

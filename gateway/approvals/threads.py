@@ -14,6 +14,7 @@ from gateway.gate.look_ups import (
     thread_now,
     window_meta,
 )
+from gateway.hap.canonical import Json
 from gateway.policy.reads import date_at, value_at
 from gateway.policy.tools import Tool
 from gateway.store.calls.call import State
@@ -78,11 +79,16 @@ async def thread_of(connectors: Connectors, tool: Tool | None, seen: CallView) -
 
 
 async def ending_of(connectors: Connectors, tool: Tool | None, seen: CallView) -> str:
-    """Such as a signature. Only a connector that names its target is asked. Raises LookUpOutage."""
+    """What a proposal would get under its text, such as a signature. Raises LookUpOutage."""
     call, values = seen.call, seen.call.request.arguments
-    if not (tool and tool.listing.target and tool.pin == call.pin and tool.address_arguments):
+    if not (tool and values and tool.pin == call.pin and call.state is State.PENDING):
         return ""
-    if values is None or call.state is not State.PENDING:
+    return await ending_for(connectors, tool, values)
+
+
+async def ending_for(connectors: Connectors, tool: Tool, values: Json) -> str:
+    """Only a connector that names its target is asked."""
+    if not (tool.listing.target and tool.address_arguments):
         return ""
     arguments = {name: value for name, value in values.items() if name != ATTACHMENTS}
     asked = {"name": tool.upstream_name, "arguments": arguments}

@@ -145,7 +145,9 @@ def save_files(call: Call, folder: Path | None) -> None:
         for file in call.request.files:
             content = b"".join(files.parts_of(database, file))
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            names = chain([file.filename.lstrip(".")], (f"{n} {file.filename}" for n in count(2)))
+            # A file system takes 255 bytes. The end is kept, since it tells the type.
+            short = file.filename.encode()[-240:].decode(errors="ignore").lstrip(".") or "file"
+            names = chain([short], (f"{number} {short}" for number in count(2)))
             path = next(folder / name for name in names if not os.path.lexists(folder / name))
             with path.open("xb") as saved:
                 saved.write(content)

@@ -125,6 +125,12 @@ def _point_out_misspellings(changes: Changes) -> None:
                 f"This release knows no {name}, but passes it on. {nearest(name, KNOWN)}",
                 aside=True,
             )
+    folder, signature = (
+        changes.values.get(name, "") for name in ("EMAIL_DOCUMENTS_DIR", SIGNATURE)
+    )
+    for path in filter(None, (folder, signature[1:] * signature.startswith("@"))):
+        if not Path(path).exists():
+            say(f"There is no {path} here. The mailbox starts only where there is.", aside=True)
 
 
 @app.command()

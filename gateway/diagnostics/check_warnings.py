@@ -212,12 +212,7 @@ def connector_findings(
             yield Finding("error", file, "mcp", message, Code.CONNECTOR_UNAVAILABLE)
             continue
         offered = [tool["name"] for tool in listing.tools or ()]
-        for kind, document in manifest.documents.items():
-            if (
-                document.tool not in offered and not listing.target
-            ):  # a mailbox lists its own nowhere
-                message = f"The connector lists no such tool. {nearest(document.tool, offered)}"
-                yield Finding("warning", file, f"documents.{kind}.tool", message, "no-such-tool")
+        yield from _source_findings(file, manifest, listing)
         for name, rule in manifest.tools.items():
             if rule.permission == "deny":
                 continue
@@ -226,6 +221,20 @@ def connector_findings(
             else:
                 message = f"The connector has no such tool. {nearest(name, offered)}"
                 yield from unaccepted(file, manifest, name, [("no-such-tool", "", message)])
+
+
+def _source_findings(file: Path, manifest: Manifest, listing: Listing) -> Iterator[Finding]:
+    for kind, document in manifest.documents.items():
+        if fetcher := listing.tool(document.tool):
+            known = fetcher.get("inputSchema", {}).get("properties", {})
+            given = document.id_argument, document.answers_argument, *document.arguments
+            for name in (name for name in given if name and name not in known):
+                message = f"{document.tool} has no argument {quote(name)}. {nearest(name, known)}"
+                yield Finding("warning", file, f"documents.{kind}", message, "no-such-argument")
+        elif not listing.target:  # a mailbox does not list the tool for this
+            offered = (tool["name"] for tool in listing.tools or ())
+            message = f"The connector has no such tool. {nearest(document.tool, offered)}"
+            yield Finding("warning", file, f"documents.{kind}.tool", message, "no-such-tool")
 
 
 def _listings(settings: Settings, manifests: list[Manifest]) -> dict[str, Listing]:

@@ -20,8 +20,9 @@ from gateway.hap.canonical import Json, Value, Values, as_text
 from gateway.hap.schemas import schema_problems
 from gateway.hap.windows import EXACT, exact, plain
 from gateway.mandates.addresses import Address, read_address
+from gateway.policy.reads import value_at
 from gateway.policy.snapshot import UNREAD, Arguments, ParsedCall
-from gateway.policy.tools import KEY, REVIEW, TICKET_ARGUMENTS, Tool
+from gateway.policy.tools import KEY, MOST_ATTACHMENTS, REVIEW, TICKET_ARGUMENTS, Tool
 from gateway.store.calls.call import AttachedFile, Reference, Request
 
 MAX_KEY_LENGTH = 256
@@ -119,11 +120,22 @@ def _tidied(
         is_empty = value is None or answers_nothing or (names_documents and value in ([], ""))
         if is_empty and name not in required:
             del values[name]
-        elif names_documents and isinstance(value, dict):
-            values[name] = [value]
+        elif names_documents and isinstance(value, dict | list):
+            values[name] = _distinct_documents(value if isinstance(value, list) else [value])
         elif isinstance(value, str):
             values[name] = _as_list(value, declared[name], name in tool.address_arguments)
     return values, _read_addresses(tool, values, max_recipients), key, reason
+
+
+def _distinct_documents(given: list[Any]) -> list[Any]:
+    """Models give an order's number as a number."""
+    if len(given) > MOST_ATTACHMENTS:
+        raise _invalid(ATTACHMENTS, f"names over {MOST_ATTACHMENTS} documents. Attach fewer.")
+    named = [
+        each | {"id": str(each["id"])} if type(value_at(each, "id")) is int else each
+        for each in given
+    ]
+    return [each for place, each in enumerate(named) if each not in named[:place]]
 
 
 def _require_schema(tool: Tool, values: Json) -> None:

@@ -75,13 +75,18 @@ class Draft:
             return self.manifests(catalog)
         return list(filter(self.covers, catalog.coverable_by(self.profile)))
 
+    @property
+    def sources(self) -> list[str]:
+        """Of attachments, each as connector:kind. The scope compares them in lower case."""
+        lists = (self.scope.get(n, "") for n, f in self.profile.scope.items() if f.names_sources)
+        return [each.lower() for listed in lists for each in items(listed)]
+
     def idle_sources(self, catalog: Catalog) -> list[str]:
         """The sources of attachments that it allows, and that none of its connectors has."""
         offered = {
             f"{m.id}:{kind}".lower() for m in self.covered(catalog) for kind in m.document_kinds
         }
-        lists = (self.scope.get(n, "") for n, f in self.profile.scope.items() if f.names_sources)
-        return [each for listed in lists for each in items(listed) if each.lower() not in offered]
+        return [each for each in self.sources if each not in offered]
 
     @property
     def ttl(self) -> int:

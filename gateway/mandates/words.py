@@ -195,7 +195,8 @@ def _scope_lines(draft: Draft, idle: set[str]) -> Iterator[Line]:
 
 def _attachment_lines(draft: Draft, catalog: Catalog) -> Iterator[Line]:
     if idle := draft.idle_sources(catalog):
-        text = f"{', '.join(idle)}: no connector of this mandate has such documents"
+        lacking = "no connector of this mandate has such documents. Add the connector that does"
+        text = f"{', '.join(idle)}: {lacking}"
         yield Line("Nothing can be attached from", text, True)
 
 

@@ -144,7 +144,7 @@ def outside_the_thread(why: str) -> Refusal:
 def shown_under(tool: Tool, mandates: Sequence[Mandate]) -> Json:
     """The entry in the tools/list of an agent with these mandates for the tool.
 
-    It names the kinds that their connectors have. Which of those the scope allows is not told.
+    It names the sources that the agent can use, as the list names only the tools that it can.
     """
     schema = tool.shown["inputSchema"]
     if not (tool.rule.attaches and ATTACHMENTS in (properties := schema.get("properties", {}))):
@@ -153,11 +153,12 @@ def shown_under(tool: Tool, mandates: Sequence[Mandate]) -> Json:
     kinds = [
         f'connector "{id}", kind "{name}": {kind.description or "id names one."}'
         for id, source in tool.sources.items()
-        if any(mandate.terms.covers(source) for mandate in own)
         for name, kind in source.document_kinds.items()
         if id == tool.connector or not kind.message_path
+        if any(m.terms.covers(source) and f"{id}:{name}".lower() in m.terms.sources for m in own)
     ]
-    description = "\n".join([properties[ATTACHMENTS]["description"], *kinds])
+    usable = [properties[ATTACHMENTS]["description"], *kinds]
+    description = "\n".join(usable) if kinds else "Leave this out: your mandates allow none."
     properties = properties | {ATTACHMENTS: properties[ATTACHMENTS] | {"description": description}}
     if not own:
         del properties[ATTACHMENTS]

@@ -163,7 +163,7 @@ def obstacle(rules: Rules, call: ParsedCall) -> Check | None:
     if call.tool.manifest.hides_whose_it_reads:
         why = "its connector's manifest has no `details`. Ask the operator to add that."
     elif is_too_long(outgoing_texts(call)):
-        why = f"it has over {LONGEST:,} characters, with its attachments'. Shorten it."
+        why = f"it has over {LONGEST:,} characters. Shorten it."
     else:
         return None
     return _objection(rules, f"The call cannot be checked for other customers' details: {why}")

@@ -41,6 +41,13 @@ _ALREADY_SENT = Check(
     "it again.",
     Code.ALREADY_SENT,
 )
+_MAY_HAVE_GONE = Check(
+    "restore",
+    "ask",
+    "The gateway was restored from a backup, and cannot tell whether this went out before with "
+    "an earlier copy of its documents. Look among the sent mail.",
+    Code.PROPOSAL_REQUIRED,
+)
 
 
 class Decision(NamedTuple):
@@ -124,6 +131,8 @@ def decide(call: ParsedCall, snapshot: Snapshot) -> Decision:
     # 7. The same content did not go out in the time that a restore has lost.
     if _sent_before_restore(mandate, call, snapshot):
         return Decision("refuse", mandate, (*decision.checks, _ALREADY_SENT))
+    if _may_have_gone_with_other_files(call, snapshot):
+        decision = decision._replace(verdict="review", checks=(*decision.checks, _MAY_HAVE_GONE))
 
     # 8. A yes answers every check that asked. Above a cap, only a cap approver's yes does,
     # or that of each of them, if the mandate asks for all. No yes covers a colleague's reply that
@@ -279,6 +288,13 @@ def _sent_before_restore(mandate: Mandate, call: ParsedCall, snapshot: Snapshot)
         return False
     hashed = content_hash(mandate, call.tool, call.arguments)
     return snapshot.now < snapshot.sent_before_restore.get(hashed or "", 0) + DAY
+
+
+def _may_have_gone_with_other_files(call: ParsedCall, snapshot: Snapshot) -> bool:
+    """A lost ticket has only a hash, and a source may make a document anew each time."""
+    return any(file.answers is None for file in call.arguments.files) and any(
+        snapshot.now < at + DAY for at in snapshot.sent_before_restore.values()
+    )
 
 
 def _stopped(stop: Refusal) -> Decision:

@@ -52,7 +52,9 @@ class Judge:
             recorded = recorded_arguments(tool, values, request.key, request.review_reason)
         except Refusal:
             raise NotJudgeable("Today's manifest cannot read its arguments.") from None
-        return with_known_files(recorded, request.files)
+        return with_known_files(
+            recorded, request.files if values is request.arguments else request.original_files
+        )
 
     def answers(self, call: RecordedCall, tool: Tool, arguments: Arguments) -> str | None:
         """The recorded digest also tells a trial's message from a live one."""

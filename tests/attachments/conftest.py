@@ -6,7 +6,9 @@ import uuid
 from contextlib import closing
 
 import pytest
+from sqlalchemy import func, select
 
+from gateway.store.tables.calls import file_parts
 from tests.conftest import ROOT
 from tests.customers.conftest import PROFILE, RULES, Desk
 from tests.email_connector.files import pdf
@@ -36,6 +38,11 @@ def finishing(folder):
     (documents := folder / "documents").mkdir(parents=True)
     (documents / FORM_NAME).write_bytes(FORM_BYTES)
     return {"EMAIL_SIGNATURE": SIGNATURE, "EMAIL_QUOTE": "true", "EMAIL_DOCUMENTS_DIR": documents}
+
+
+def stored_parts(desk):
+    with desk.database.read() as connection:
+        return connection.scalar(select(func.count()).select_from(file_parts))
 
 
 class Returns(Desk):

@@ -19,7 +19,7 @@ from tests.remains import holding
 
 @pytest.fixture
 def own(tmp_path, database_url):
-    with closing(Returns(tmp_path, database_url).open()) as desk:
+    with closing(Returns(tmp_path, database_url).open(archive=False)) as desk:
         yield desk
 
 
@@ -64,11 +64,14 @@ def test_files_are_encrypted_backed_up_audited_erased_and_expire(own):
     assert with_files(own) == {waits}
     own.json("calls", "show", waits, "--save-to", "saved")
     assert (own.folder / "saved" / large["id"]).read_text() == words
+    own.json("backup", "resume")
+    again = reply(own.sender(), ana, attachments=[document()])
+    assert again.status == "pending" and "restored from a backup" in again.json["message"]
     own.json("calls", "settle", waits, "--as", "admin", "--not-sent")
     files.store_part(own.database, "a call that a crash ended", "file", 0, b"Left")
     with own.database.write() as tx:
         tx.execute(update(file_parts).values(at=file_parts.c.at - 7200))
     asyncio.run(files.drop_unneeded(own.database))
-    assert with_files(own) == {waits}
+    assert with_files(own) == {waits, again.json["proposal_id"]}
     asyncio.run(Retention(own.database, 1e-9).run())
-    assert with_files(own) == set()
+    assert with_files(own) == {again.json["proposal_id"]}

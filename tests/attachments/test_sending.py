@@ -7,11 +7,9 @@ import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sqlalchemy import func, select
 
 from gateway.audit.verifying import binds
 from gateway.authority.tickets import stored_ticket
-from gateway.store.tables.calls import file_parts
 from tests.attachments.conftest import (
     FORM_BYTES,
     FORM_NAME,
@@ -20,8 +18,9 @@ from tests.attachments.conftest import (
     attachment,
     document,
     label,
+    stored_parts,
 )
-from tests.customers.conftest import TEAM, code, following, reply, stranger
+from tests.customers.conftest import FORM, TEAM, code, following, reply, stranger
 from tests.email_connector.files import pdf
 from tests.email_connector.live.servers import COMPANY, letter
 from tests.processes import eventually
@@ -62,6 +61,8 @@ def test_an_agent_is_told_of_the_signature_and_of_its_connectors_sources(returns
     assert 'connector "labels", kind "label": a return label' in described(returns.sender())[0]
     said, lists = described(returns.sender(connectors=["email"]))
     assert lists and 'kind "attachment"' in said and "labels" not in said
+    assert 'attachment"' not in described(returns.sender(["email:document"]))[0]
+    assert "your mandates allow none" in described(returns.sender(None))[0]
     assert described(returns.agent()) == (None, False)
 
 
@@ -83,7 +84,7 @@ def test_nothing_is_attached_from_a_source_that_the_mandate_does_not_allow(retur
 
 def test_a_label_goes_by_itself_only_to_its_owner(returns):
     agent, mei = returns.sender(), returns.receives(MEI)
-    (words,) = returns.went(reply(agent, mei, attachments=label("48077")))[1].values()
+    (words,) = returns.went(reply(agent, mei, attachments=label(48077)))[1].values()
     assert "Return of order 48077" in words and "Mei Tanaka" in words
     held = [
         reply(agent, mei, attachments=[label("47950")]),
@@ -127,6 +128,15 @@ def test_a_received_file_goes_only_if_the_agent_may_read_its_message(returns, bo
     assert code(reply(agent, ana, attachments=[attachment(ana.file)])) == expected
 
 
+@pytest.mark.parametrize(("subject", "status"), [("Order", "ok"), ("[EXT] Fwd: Order", "pending")])
+def test_a_forms_file_is_its_writers_and_a_forwards_is_not_the_customers(returns, subject, status):
+    mail = returns.receives_a_file(b"x", FORM, "12/2026.txt", subject=subject, Reply_To=MEI)
+    assert (
+        reply(returns.sender(), mail, to=[MEI], attachments=[attachment(mail.file)]).status
+        == status
+    )
+
+
 def test_a_bad_name_or_too_much_gets_a_clear_refusal_and_no_ticket(returns):
     agent, ana, secret = returns.sender(), returns.receives(), returns.folder / "secret.txt"
     secret.write_text("Not for customers")
@@ -136,18 +146,18 @@ def test_a_bad_name_or_too_much_gets_a_clear_refusal_and_no_ticket(returns):
     (returns.documents / "invoice\u202efdp.exe").write_text("x")
     (returns.documents / ".hidden").write_text("x")
     os.mkfifo(returns.documents / "pipe")
-    over, half = returns.file(bytes(20_000_001)), returns.file(bytes(10_000_001))
+    over, half, other = (returns.file(bytes(n)) for n in (20_000_001, 10_000_001, 10_000_001))
     said = {
         ("../secret.txt",): "has ..",
         (str(secret),): "a slash",
         ("link.txt",): "a link out of the folder",
         ("two\nlines.txt",): "a line break",
-        ("invoice\u202efdp.exe",): "hidden character",
+        ("invoice\u202efdp.exe",): "control character",
         ("folder",): "no plain file",
         ("pipe",): "no plain file",
         (".hidden",): "no such document",
         (over.name,): "20 MB",
-        (half.name, half.name): "20,000,002 bytes, and the limit is 20 MB",
+        (half.name, other.name): "20,000,002 bytes, and the limit is 20 MB",
     }
     for names, words in said.items():
         refused = reply(agent, ana, attachments=list(map(document, names))).json
@@ -158,29 +168,25 @@ def test_a_bad_name_or_too_much_gets_a_clear_refusal_and_no_ticket(returns):
         assert code(reply(agent, ana, attachments=given)) == "INVALID_ARGUMENTS"
     assert left(agent) == 1000
     listed = {each["id"] for each in agent.call("list_documents").json}
-    assert not listed & {"link.txt", "folder", "two\nlines.txt", ".hidden", "pipe"}
+    assert not listed & {"link.txt", "folder", "two\nlines.txt", ".hidden", "pipe", over.name}
     path = returns.receives_a_file(b"x", ana.address, "../../x.txt")
     assert "has .." in reply(agent, path, attachments=[attachment(path.file)]).json["message"]
 
 
 def test_a_file_is_found_however_its_name_was_saved(returns):
-    name = "Größen 10.00\u202fAM.txt"
-    (returns.documents / unicodedata.normalize("NFD", name)).write_bytes(b"")
+    name = "❤️ Größen 10.00\u202fAM.txt"
+    (returns.documents / unicodedata.normalize("NFD", f" {name}")).write_bytes(b"")
     (returns.documents / "current.pdf").symlink_to(FORM_NAME)
-    both = [document(name), document("current.pdf")]
+    both = [document(name), document("current.pdf"), document("current.pdf")]
     sent = reply(returns.sender(), returns.receives(), attachments=both).json["attachments"]
     assert [(each["filename"], each["bytes"]) for each in sent] == [
-        ("Größen 10.00 AM.txt", 0),
+        ("❤️ Größen 10.00 AM.txt", 0),
         ("current.pdf", len(FORM_BYTES)),
     ]
 
 
 def test_the_same_mail_made_six_times_at_once_goes_once_and_leaves_no_file(returns):
-    def stored():
-        with returns.database.read() as connection:
-            return connection.scalar(select(func.count()).select_from(file_parts))
-
-    agent, ana, before = returns.sender(), returns.receives(), stored()
+    agent, ana, before = returns.sender(), returns.receives(), stored_parts(returns)
     large = [document(returns.file((words := os.urandom(1_000_000).hex()).encode()).name)]
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(lambda _: reply(agent, ana, attachments=large), range(6)))
@@ -189,7 +195,7 @@ def test_the_same_mail_made_six_times_at_once_goes_once_and_leaves_no_file(retur
     sent = next(each.json for each in results if each.status == "ok")
     asked = {"id": sent["id"], "attachment": sent["attachments"][0]["id"], "offset": 899_000}
     assert agent.call("get_attachment", **asked).json["text"][:1000] == words[899_000:900_000]
-    eventually(lambda: stored() == before)
+    eventually(lambda: stored_parts(returns) == before)
 
 
 def test_a_threads_key_attaches_nothing_of_another_thread_or_customer(returns):
@@ -221,7 +227,7 @@ def test_another_customers_document_or_detail_in_a_file_is_a_leak(returns, rule,
     ben = returns.receives(body=f"Please refund to {IBAN}. It is order 7734019.")
     assert agent.call("get_message", id=ben.id).status == "ok"
     (returns.documents / "Order 7734019.txt").write_text("Thank you.")
-    holding = returns.file(f"Refund: {IBAN}".encode()), returns.file(pdf(IBAN), ".pdf")
+    holding = returns.file(f"Refund: {IBAN}".encode(), ""), returns.file(pdf(IBAN), ".pdf")
     for named in (
         label("47950"),
         document("Order 7734019.txt"),
@@ -230,6 +236,8 @@ def test_another_customers_document_or_detail_in_a_file_is_a_leak(returns, rule,
         result = reply(agent, mei, attachments=[named])
         assert (result.status, code(result)) == (status, "OTHER_CUSTOMER"), named
     assert reply(agent, mei, attachments=[label("48077"), document()]).status == "ok"
+    long = returns.file(b" " * 1_200_000)
+    assert reply(agent, mei, attachments=[document(long.name)]).status == "ok"
     assert reply(agent, ben, attachments=[document(holding[1].name)]).status == "ok"
     if rule == "ask":  # the mark outlasts an edit of the text
         edit = result.json["proposal_id"], "--as", agent.owner, "--yes", "--set", "body=Hello"

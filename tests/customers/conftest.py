@@ -32,9 +32,11 @@ RULES = {"reply_only": True, "also_allowed": [TEAM], "relays": [FORM]}
 class Desk(Stack):
     """`archive` is a second connector, behind which the same simulator stands."""
 
-    def open(self):
-        second = shipped("email.manifest.json") | {"id": "archive", "prefix": None}
-        (self.profiles / "archive.manifest.json").write_text(json.dumps(second))
+    def open(self, archive=True):
+        """To erase, leave the archive out: both would rebuild one database file at once."""
+        if archive:
+            second = shipped("email.manifest.json") | {"id": "archive", "prefix": None}
+            (self.profiles / "archive.manifest.json").write_text(json.dumps(second))
         self.user("admin")
         self.start().load(package(("A", "a@x.example", "Hi", "Hi"), email=COMPANY))
         self.records = Database.open(Settings.read(self.env), create=False)

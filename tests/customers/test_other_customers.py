@@ -285,7 +285,7 @@ def test_a_result_too_long_to_remember_is_not_served_whole(desk):
 
 
 def test_only_digests_are_stored_and_erasing_or_restoring_leaves_none(database_url, tmp_path):
-    with closing(Desk(tmp_path, database_url).open()) as desk:
+    with closing(Desk(tmp_path, database_url).open(archive=False)) as desk:
         ana, eve = desk.receives(body=LETTER), desk.receives(body="I am at Ahornweg 3, 50667 Köln.")
         agent = reads(desk.agent_with(other_customers="ask", connectors=["email"]), eve)
         only_eves = rows(desk)

@@ -31,6 +31,8 @@ def delivered(mailbox, mail):
         ({"Cc": BEN}, {"cc": [BEN]}, True),
         ({"email": FORM, "Reply_To": ANA}, {}, True),
         ({"email": FORM, "Reply_To": ANA, "subject": "Fwd: Order"}, {}, False),
+        ({"email": FORM, "Reply_To": ANA, "subject": "[EXTERNAL] Re: WG: Order"}, {}, False),
+        ({"email": FORM, "Reply_To": ANA, "subject": "I: Ordine"}, {}, False),
         ({"Authentication_Results": "mx.example; dmarc=fail"}, {}, False),
         ({"X_Spam_Flag": "YES"}, {}, False),
     ],
@@ -130,5 +132,8 @@ def test_a_file_that_claims_to_be_a_message_arrives_as_its_bytes(live, office):
     content = b"From: a@b.example\n\nBare line feeds\n"
     attached = MAIL | {"attachments": [file(content, "a.eml", "message/rfc822")]}
     assert live.change("send_message", attached, ticket_with(content, "a.eml")).value
+    typed = MAIL | {"attachments": [file(content, "a.txt", "text/plain; charset=windows-1252")]}
+    assert live.change("send_message", typed, ticket_with(content, "a.txt")).value
+    assert next(office.smtp.messages[1].iter_attachments()).get_content_charset() == "windows-1252"
     (part,) = office.smtp.messages[0].iter_attachments()
     assert (part.get_filename(), part.get_content()) == ("a.eml", content)

@@ -261,6 +261,8 @@ class Request:
     """What `other_customers` found. They are for people, and never shown to the agent."""
     files: tuple[AttachedFile, ...] = ()
     """One for each document that the arguments name, if those were fetched."""
+    original_files: tuple[AttachedFile, ...] = ()
+    """Those of the agent's own version, if a person edited it."""
 
     @property
     def text_apart(self) -> LargeText | None:

@@ -20,6 +20,9 @@ PAUSE_SECONDS = 0.02
 """Between parts. SQLite's other writers get the lock only while it is free."""
 _ORPHANED_SECONDS = 3600
 """No call takes so long from storing its files to being stored itself."""
+# As `Call.keeps_its_files` has it.
+_KEEPS = calls.c.state.in_((*OPEN, State.ERRORED)) | calls.c.proposed_at.is_not(None)
+_IS_UNNEEDED = ~select(calls.c.id).where(calls.c.id == file_parts.c.call_id, _KEEPS).exists()
 
 
 def part_numbers(size: int) -> range:
@@ -80,25 +83,25 @@ def calls_with_files(reader: Reader, ids: Collection[str]) -> set[str]:
     return set(reader.execute(held).scalars())
 
 
+async def drop(database: Database, unused: Collection[AttachedFile]) -> None:
+    """For files that were stored, and that no call has come to name."""
+    if ids := [id for file in unused for id in (file.id, text_id(file))]:
+        await _drop(database, lambda _: file_parts.c.file_id.in_(ids))
+
+
 async def drop_if_unneeded(database: Database, call_id: str) -> None:
     """For a call that has been decided."""
-    await _drop_unneeded(database, lambda _: file_parts.c.call_id == call_id)
+    await _drop(database, lambda _: _IS_UNNEEDED & (file_parts.c.call_id == call_id))
 
 
 async def drop_unneeded(database: Database) -> None:
     """What a crash has left, and the files of calls that ended with no agent waiting."""
-    await _drop_unneeded(database, lambda tx: file_parts.c.at < tx.ago(_ORPHANED_SECONDS))
+    await _drop(database, lambda tx: _IS_UNNEEDED & (file_parts.c.at < tx.ago(_ORPHANED_SECONDS)))
 
 
-async def _drop_unneeded(
-    database: Database, among: Callable[[Transaction], ColumnElement[bool]]
-) -> None:
-    """It asks the database what `Call.keeps_its_files` says."""
-    c = file_parts.c
-    keeps = calls.c.state.in_((*OPEN, State.ERRORED)) | calls.c.proposed_at.is_not(None)
-    is_needed = select(calls.c.id).where(calls.c.id == c.call_id, keeps).exists()
-    unneeded = select(c.file_id, c.number).where(~is_needed)
-    rows = await database.read_async(lambda tx: tx.execute(unneeded.where(among(tx))).all())
+async def _drop(database: Database, which: Callable[[Transaction], ColumnElement[bool]]) -> None:
+    parts = select(file_parts.c.file_id, file_parts.c.number)
+    rows = await database.read_async(lambda tx: tx.execute(parts.where(which(tx))).all())
     for done, row in enumerate(rows):
         await asyncio.sleep(PAUSE_SECONDS if done else 0)
         one = delete(file_parts).filter_by(file_id=row.file_id, number=row.number)

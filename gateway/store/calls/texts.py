@@ -141,6 +141,7 @@ def _encrypt_request(vault: Vault, call_id: str, request: Request) -> bytes:
         "yeses": request.yeses,
         "leaks": request.leaks,
         "files": request.files,
+        "original_files": request.original_files,
         "about": message and _if_any(message.about),
         "thread": message and _if_any(message.thread),
         "large": text and [text.id, text.size, text.version, text.edited, text.glimpse],
@@ -165,8 +166,13 @@ def decrypt_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
         yeses=tuple(stored.get("yeses", ())),
         large=text and LargeText(text[0], text[1], (None, None), None, *text[2:]),
         leaks=tuple(Leak(*each) for each in stored.get("leaks", ())),
-        files=tuple(AttachedFile(Reference(*f[0]), *f[1:]) for f in stored.get("files", ())),
+        files=_files(stored.get("files", ())),
+        original_files=_files(stored.get("original_files", ())),
     )
+
+
+def _files(stored: Sequence[Any]) -> tuple[AttachedFile, ...]:
+    return tuple(AttachedFile(Reference(*reference), *rest) for reference, *rest in stored)
 
 
 def _if_any(values: Sequence[Any]) -> list[Any] | None:

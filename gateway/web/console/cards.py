@@ -23,7 +23,7 @@ from gateway.mandates.addresses import read_address
 from gateway.mandates.signed import Allowance, allowances
 from gateway.policy.reads import date_at, value_at
 from gateway.policy.tools import Tool
-from gateway.store.calls.call import IN_DOUBT, Call
+from gateway.store.calls.call import IN_DOUBT, AttachedFile, Call
 from gateway.store.database import Transaction
 
 LABELS = {
@@ -183,6 +183,12 @@ class Card:
     def _letters(self, items: Sequence[Item]) -> list[tuple[Item, Letter]]:
         tool = self.tool
         return [(i, answered_letter(i.thing, tool, i.is_ours)) for i in items] if tool else []
+
+    def goes_to_others(self, file: AttachedFile) -> bool:
+        parties = self.letter.parties if self.letter else {}
+        names = self.tool.recipient_arguments if self.tool else ()
+        recipients = {party.address for name in names for party in parties.get(name, ())}
+        return file.owners is not None and not recipients <= set(file.owners)
 
     @property
     def in_doubt(self) -> bool:

@@ -107,7 +107,7 @@ def fields_of(
     for name, value in scope.items():
         field = profile.scope.get(name)
         listed = [value] if field and takes_a_pattern(field) else items(value)
-        chosen = field and field.values
+        chosen = field and (field.values or field.names_sources)
         pairs += [(f"scope.{name}", each) for each in (listed if chosen else ["\n".join(listed)])]
     if file.disclose_fields is not None:
         pairs.append(("disclose_fields", ",".join(file.disclose_fields)))
