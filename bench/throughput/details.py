@@ -85,15 +85,24 @@ def have_read(stack: Stack, agent: Agent, messages: int) -> int:
 
 
 def _in_turns(agents: list[Agent], call: Callable[[Agent, int], Any]) -> list[list[float]]:
-    """Each agent's times in ms. They take turns, and at going first."""
-    times: list[list[float]] = [[] for _ in agents]
+    """Each agent's times in ms. They take turns, and at going first.
+
+    A sampled reply may name some stored customer's last four digits. Such a turn is left out.
+    """
+    turns: list[list[float]] = []
     for number in range(CALLS):
+        times = {}
         for index in range(len(agents))[:: 1 if number % 2 else -1]:
             began = time.perf_counter()
             result = call(agents[index], number)
-            times[index].append(1000 * (time.perf_counter() - began))
-            assert result.status == "ok", result
-    return times
+            if result.status == "ok":
+                times[index] = 1000 * (time.perf_counter() - began)
+            else:
+                assert result.json["code"] == "OTHER_CUSTOMER", result
+        if len(times) == len(agents):
+            turns.append([times[index] for index in sorted(times)])
+    assert len(turns) > 0.9 * CALLS, f"only {len(turns)} turns went"
+    return [list(each) for each in zip(*turns, strict=True)]
 
 
 def measure(stack: Stack, messages: int) -> Iterator[tuple[str, ...]]:
