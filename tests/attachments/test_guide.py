@@ -21,6 +21,7 @@ from tests.conftest import ROOT
 from tests.email_connector.files import PNG
 from tests.email_connector.live.servers import Dovecot, Office, letter
 from tests.processes import eventually
+from tests.shell import shell
 from tests.stack import BOUNDS
 
 
@@ -33,18 +34,12 @@ def test_the_guides_commands_send_a_label_and_hold_another_customers(new_stack):
     start, *steps = re.findall(r"```sh\n(.*?)```", guide, re.S)
     exports, _, up = start.rpartition("hap-gateway ")
 
-    def shell(lines):
-        ran = subprocess.run(
-            ["bash", "-ec", exports + lines], env=stack.env, cwd=stack.folder, capture_output=True
-        )
-        assert ran.returncode == 0, ran
-        return ran.stdout.decode()
-
-    stack.env |= dict(each.split("=", 1) for each in shell("env -0").split("\0") if each)
+    exported = shell(stack, exports + "env -0 -u PATH").split("\0")
+    stack.env |= dict(each.split("=", 1) for each in exported if each)
     ports = "--port", stack.port, "--connector-port", stack.connector_port
     running = stack.healthy(stack.spawn("hap-gateway", *up.split(), *ports), stack.port)
     eventually(lambda: "helpdesk" in running.stdout)
-    _, explained = map(shell, steps)
+    _, explained = (shell(stack, step) for step in steps)
     assert "does not belong to 'mei.tanaka@post.example'" in explained
     (sent,) = stack.export()["sent"]
     assert sent["attachments"][0]["filename"] == "Return label 48077.pdf"

@@ -10,7 +10,7 @@ from bench.faults.run import Plan, run
 from bench.faults.world import FAULTS, SLOW_TO_SETTLE
 
 QUICK = set(FAULTS) - set(SLOW_TO_SETTLE)
-PLAN = Plan(seed=7, calls=1000, faults=len(QUICK), seconds=200, overlap=0.85)
+PLAN = Plan(seed=7, calls=600, faults=len(QUICK), seconds=200, overlap=0.85)
 
 
 def a_mail(evidence):

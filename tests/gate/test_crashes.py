@@ -1,7 +1,9 @@
 """kill -9 at each step between a yes and the recorded outcome, with the real simulator."""
 
 import signal
+from contextlib import suppress
 from os import kill
+from pathlib import Path
 
 import pytest
 
@@ -103,6 +105,11 @@ def and_again_while_settling(scene, part, tickets):
     return tickets
 
 
+def all_threads_stopped(pid):
+    with suppress(FileNotFoundError, ProcessLookupError):  # one has just ended
+        return all("(stopped)" in s.read_text() for s in Path(f"/proc/{pid}/task").glob("*/status"))
+
+
 @pytest.fixture
 def scene(new_stack, database_url):
     stack = new_stack(database_url, HAP_LEASE_SECONDS=0.5)
@@ -141,6 +148,8 @@ def test_a_replica_that_wakes_after_its_lease_cannot_spoil_the_record(scene):
     stack.start_gateway(port=free_port())
     with stack.database.write():
         kill(frozen.pid, signal.SIGSTOP)
+        # A thread that still ran could take the write lock, and freeze with it.
+        eventually(lambda: all_threads_stopped(frozen.pid))
     try:
         eventually(lambda: scene.state() == "executed")
     finally:

@@ -12,6 +12,7 @@ from tests.conftest import ROOT
 from tests.email_connector.live.servers import Dovecot, Smtp, letter
 from tests.examples.scripted_model import reply_to, scripted_model
 from tests.processes import eventually
+from tests.shell import shell
 
 GUIDE = (ROOT / "docs/going-live.md").read_text("utf-8")
 
@@ -36,15 +37,9 @@ def test_the_guide_takes_a_trials_agent_and_mandate_to_real_mail(
         reply = reply_to(message, "It left today.", cc=stranger)
         return reply if len(chat) == 2 else None
 
-    def shell(line):
-        done = subprocess.run(
-            line, shell=True, env=stack.env, cwd=stack.folder, capture_output=True, text=True
-        )
-        assert done.returncode == 0, (line, done.stdout, done.stderr)
-
     login, doctor, up, *evidence = re.findall(r"^ *((?:EMAIL_MODE=|hap-gateway ).*)$", GUIDE, re.M)
     assert login.endswith("email-mcp login")  # test_oauth.py runs it
-    shell(doctor)
+    shell(stack, doctor)
     mode, *command = up.split()
     ports = ("--port", stack.port, "--connector-port", stack.connector_port)
     running = stack.healthy(stack.spawn(*command, *ports, env=[mode.split("=")]), stack.port)
@@ -59,7 +54,7 @@ def test_the_guide_takes_a_trials_agent_and_mandate_to_real_mail(
     (message,), (ticket,) = office.smtp.messages, stack.json("tickets", "list")
     assert (message["In-Reply-To"], message["X-HAP-Ticket"]) == ("<ask@mail.example>", ticket["id"])
     for line in evidence:
-        shell(line)
+        shell(stack, line)
     (sent,) = json.loads((stack.folder / "live.json").read_bytes())["sent"]
     assert sent["ticket_id"] == ticket["id"]
 

@@ -1,13 +1,13 @@
 import json
 import re
 import shlex
-import subprocess
 
 import pytest
 
 from tests.conftest import ROOT
 from tests.examples.scripted_model import reply_to, scripted_model
 from tests.processes import eventually
+from tests.shell import shell
 
 
 def generous_unless_told(message, chat):
@@ -28,21 +28,15 @@ def test_the_guides_commands_lead_from_old_mail_to_a_comparison(new_stack):
         del stack.env[name]  # a reader sets none of them
     (stack.folder / "examples").symlink_to(ROOT / "examples")
 
-    def shell(script, **more):
-        command = ["bash", "-euo", "pipefail", "-c", script]
-        ran = subprocess.run(
-            command, cwd=stack.folder, env=stack.env | more, capture_output=True, text=True
-        )
-        assert ran.returncode == 0, ran.stdout + ran.stderr
-        return ran.stdout
-
-    shell(importing)
+    shell(stack, importing)
     ports = ["--port", stack.port, "--connector-port", stack.connector_port]
     up = stack.spawn(*shlex.split(starting), *ports)
     eventually(lambda: "Agent key" in up.stdout or up.poll() is not None, 60)
     assert up.poll() is None, up.stderr
     with scripted_model(generous_unless_told) as model:
-        said = shell("".join(rest), OPENAI_BASE_URL=model.url, MODEL="m", HAP_PUBLIC_URL=stack.url)
+        said = shell(
+            stack, "".join(rest), OPENAI_BASE_URL=model.url, MODEL="m", HAP_PUBLIC_URL=stack.url
+        )
 
     assert re.findall(r"^(\w+) +'", said, re.MULTILINE) == 2 * ["sent", "sent", "sent", "pending"]
     tickets = stack.json("tickets", "list")
