@@ -1,5 +1,6 @@
 """Looking for a text in everything that is stored."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -11,8 +12,8 @@ def files_holding(folder, *texts):
     """The names of the files in which any of the texts is, in any letter case."""
     needles = [text.lower().encode() for text in texts]
     contents = {}
-    for file in Path(folder).rglob("*"):
-        with suppress(FileNotFoundError, IsADirectoryError):  # a backup may be being made
+    for file in [Path(place, name) for place, _, names in os.walk(folder) for name in names]:
+        with suppress(FileNotFoundError):  # a backup may be being made
             contents[file] = file.read_bytes().lower()
     assert contents
     return {file.name for file, data in contents.items() if any(n in data for n in needles)}
