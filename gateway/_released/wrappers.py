@@ -26,6 +26,7 @@ from gateway.cli import example
 from gateway.diagnostics import explain as explaining
 from gateway.errors import Check, Refusal
 from gateway.gate import proposals
+from gateway.gate.admission import ArrivingCall
 from gateway.gate.forwarding import Forwarder
 from gateway.gate.outcomes import record_attempts
 from gateway.gate.pipeline import ToolCall
@@ -334,9 +335,11 @@ class Arrival:
             return read
         return ParsedCall(read.tool, read.arguments, reachable=read.reachable)
 
-    fingerprint = property(lambda self: getattr(self.reading, "mark", None))
-    message = property(lambda self: getattr(self.reading, "facts", None))
-    size, epoch, refused, is_counted = 0, None, None, True
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(ArrivingCall) or name.startswith("_"):
+            raise AttributeError(name)
+        mark, facts = (getattr(self.reading, each, None) for each in ("mark", "facts"))
+        return getattr(ArrivingCall(self.call, self.caller, self.parsed, mark, facts), name)
 
 
 # Rules about people, and queries, that have found their owner.

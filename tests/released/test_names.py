@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from gateway._released.table import MEMBERS, MOVED, RENAMED
-from gateway.errors import Refusal
+from gateway.errors import Code, Refusal
 from gateway.identity.agents import Status, agent_named, new_key
 from gateway.mandates.signed import mandates_of
 from tests.stack import mail
@@ -100,3 +100,12 @@ def test_a_program_that_overrides_the_gates_call_still_gets_every_call(desk):
 
     assert "Closed today." in desk.run(client.post(f"{url}/mcp", json=call)).text
     assert desk.mailbox.sent == []
+
+
+def test_a_released_arrival_has_all_that_admission_asks_of_a_call():
+    from gateway.gate.admission import Arrival, ArrivingCall
+
+    unknown = Refusal(Code.NOT_PERMITTED, "Any refusal will do.", "name")
+    old, new = Arrival("call", "caller", unknown), ArrivingCall("call", "caller", unknown)
+    assert [getattr(old, name) for name in new._fields] == list(new)
+    assert old.snapshot.__self__ == new
