@@ -18,7 +18,7 @@ PHONE = "0171 2345678"
 STREET = "12 Elm Street"
 IBAN = "DE89 3704 0044 0532 0130 00"
 PASSAGE = "Unworn garments may be returned in their undamaged packaging within thirty calendar days"
-OURS, WROTE, WAS_SENT, SAW = Role
+MENTIONED, OURS, WROTE, WAS_SENT, SAW = Role
 
 
 def role_of(detail, text, **options):

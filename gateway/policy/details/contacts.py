@@ -312,6 +312,11 @@ def follows_the_company(plain: Plain, detail: Detail, brand: Brand) -> bool:
     return detail.kind is Kind.POSTAL or not is_private(plain.lower, detail)
 
 
+def speaks_of_her(left: str, right: str = "") -> bool:
+    """For the words of ours around a detail."""
+    return bool(_OF_HER.search(f"{left}_{right}"))
+
+
 def goes_on_from(plain: Plain, detail: Detail, ends: Container[int]) -> bool:
     """Whether it is another way to reach whoever has the published detail that ends just before."""
     if detail.kind is not Kind.PHONE or is_private(plain.lower, detail):

@@ -6,7 +6,7 @@ so a reply gives it away with whatever words around it.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import takewhile
 
 from gateway.policy.details.authorship import Parts
@@ -20,6 +20,7 @@ from gateway.policy.details.contacts import (
 from gateway.policy.details.documents import Document
 from gateway.policy.details.emails import email_addresses, links, writer_key
 from gateway.policy.details.labels import Label
+from gateway.policy.details.mentions import is_given_as_a_things, is_only_mentioned
 from gateway.policy.details.numbers import numbers
 from gateway.policy.details.passages import (
     describes_a_thing,
@@ -34,6 +35,7 @@ from gateway.policy.details.values import Detail, Found, Kind, Prefix, Role
 
 _BARE_ADDRESS = re.compile(r"[^\s@]{1,64}@[^\s@]{1,255}")
 _CONTACTS = (Kind.EMAIL, Kind.POSTAL, Kind.PHONE)
+_STRONGEST_FIRST = (Role.OURS, Role.WROTE, Role.WAS_SENT, Role.MENTIONED, Role.SAW)
 _SURELY_UNIQUE = 8
 """A shorter number in a link, or in what a snippet cut off, matches another only by chance."""
 
@@ -56,6 +58,7 @@ def remembered(
     if writer is None:
         writer = next((text for text in texts if _BARE_ADDRESS.fullmatch(text)), "")
     roles: dict[str, Role] = {}
+    names = set(re.findall("[a-z]{3,}", Plain(writer.partition("@")[0]).lower))
     # For each reference number, what the words before it call it anywhere in this item.
     labels: dict[str, set[Label | None]] = defaultdict(set)
     for plain in map(Plain, texts):
@@ -63,7 +66,11 @@ def remembered(
         brand = Brand(plain, mailbox, writer)
         document = None if is_signed else Document(plain, writer, brand)
         for detail, role in _roles(plain, parts, brand, document, is_ours):
-            roles[detail.key] = min(role, roles.get(detail.key, role))
+            by_us = role is Role.WAS_SENT
+            is_owned = detail.kind is not Kind.PASSAGE and (by_us or role is Role.WROTE)
+            if is_owned and is_only_mentioned(plain, detail, names, by_us=by_us):
+                role = Role.MENTIONED
+            roles[detail.key] = min(role, roles.get(detail.key, role), key=_STRONGEST_FIRST.index)
             if detail.kind is Kind.REFERENCE:
                 labels[detail.key].add(called(plain.lower, detail))
     for key, its_labels in labels.items():
@@ -90,6 +97,16 @@ def found_in(text: str) -> list[Found]:
     ]
     emails = takewhile(lambda each: each.kind is Kind.EMAIL, found)  # they come first
     return found + [each._replace(key=writer_key(each.key)) for each in emails]
+
+
+def given_as_a_things(text: str, keys: Container[str]) -> set[tuple[str, int]]:
+    """Where a change gives one of these details as a thing's or a business's: its key and start."""
+    plain = Plain(text)
+    return {
+        (each.key, plain.original(each.start, each.end)[0])
+        for each in details(plain)
+        if each.key in keys and is_given_as_a_things(plain, each)
+    }
 
 
 def details(plain: Plain, *, sampled: bool = True) -> Iterator[Detail]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import accumulate
 
 from gateway.policy.details.emails import email_addresses, is_open_to_all, writer_key
-from gateway.policy.details.keys import details
+from gateway.policy.details.keys import details, given_as_a_things
 from gateway.policy.details.text import Plain
 from gateway.policy.details.values import Foreign, Found, Holders, Kind, Prefix, Role
 
@@ -58,6 +58,7 @@ def foreign(
     own = _email_keys(recipients)
     suspects: list[Foreign] = []
     harmless: list[tuple[int, int]] = []
+    mentioned: list[tuple[str, Foreign]] = []
     for key, kind, start, end in found:
         held = holders.get(key)
         if key.startswith(Prefix.WRITER):
@@ -71,7 +72,18 @@ def foreign(
                 harmless.append((start, end))
         elif held and (person := _owner(held, kind)) is not None:
             suspects.append(Foreign(kind, start, end, person))
+        elif held and held.first and held.first[0][0] == Role.MENTIONED:
+            mentioned.append((key, Foreign(kind, start, end, held.first[0][1])))
+    if mentioned:
+        suspects += _not_a_things(text, mentioned)
     return _merged(text, _widened(_outside(suspects, harmless), found)) if suspects else []
+
+
+def _not_a_things(text: str, mentioned: list[tuple[str, Foreign]]) -> list[Foreign]:
+    """Of the details that were only mentioned, those that are still taken for someone's."""
+    given = given_as_a_things(text, {key for key, _ in mentioned})
+    things = [(each.start, each.end) for key, each in mentioned if (key, each.start) in given]
+    return _outside([each for _, each in mentioned], things)
 
 
 def _email_keys(addresses: Iterable[str]) -> set[str]:

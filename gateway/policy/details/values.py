@@ -33,6 +33,8 @@ _WORDS = {
 class Role(IntEnum):
     """How someone came to hold a detail. The numbers are stored, and holders are sorted by them."""
 
+    MENTIONED = -1
+    """It is in their mail, but no word there makes it theirs. See mentions.py."""
     OURS = 0
     """It is the company's own, as in the signature of our mail."""
     WROTE = 1

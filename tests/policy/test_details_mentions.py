@@ -1,0 +1,61 @@
+"""A detail that no word makes a customer's is let through only where the reply agrees."""
+
+import pytest
+
+from gateway.policy.details import Company, Holders, foreign, found_in, remembered
+
+HOTEL, PART, LANDLINE = "200 Basin Road", "912-0337-01", "0113 496 0277"
+AT_THE_HOTEL = "Is there parking at the Regent Quay Hotel, {}?"
+OFFERED = "The trip includes a night at the Regent Quay Hotel, {}."
+
+
+def is_stopped(detail, read, reply, *, is_ours=False):
+    roles = remembered([read.format(detail)], is_ours=is_ours, writer="ana.roth@post.test")
+    holders = {key: Holders([(role, 1)], False) for key, role in roles.items()}
+    text = reply.format(detail)
+    return bool(foreign(text, found_in(text), holders, Company([], []), ["ben@post.test"]))
+
+
+@pytest.mark.parametrize(
+    ("detail", "read", "reply"),
+    [
+        (HOTEL, AT_THE_HOTEL, OFFERED),
+        (PART, "They fitted a drive belt {} last week.", "You need the drive belt ({})."),
+        (PART, "The box had no eurocones ({}).", "The right one is {}, £2.35 each."),
+        (LANDLINE, "The young man on {} said to write.", "Please ring the showroom on {}."),
+    ],
+)
+def test_a_detail_is_no_ones_only_if_both_mails_give_it_as_a_things(detail, read, reply):
+    assert not is_stopped(detail, read, reply)
+    for bare in ("{}", "Here it is: {}", "Another customer gave us the drive belt ({})."):
+        assert is_stopped(detail, read, bare)
+
+
+@pytest.mark.parametrize(
+    ("detail", "read", "reply"),
+    [
+        (HOTEL, "Please deliver to the Regent Quay Hotel, {}.", OFFERED),
+        (HOTEL, "I live above the Regent Quay Hotel, {}.", OFFERED),
+        (HOTEL, "It is for Joan Smith, {}.", OFFERED),
+        (HOTEL, "Thank you very much from Ana Roth, {}", OFFERED),
+        (HOTEL, "Regent Quay Hotel\n{}", OFFERED),
+        (PART, "Where is order {}?", "You need the drive belt ({})."),
+        (PART, "It is in workspace {}.", "You need the drive belt ({})."),
+        (LANDLINE, "You can ring me on {}.", "Please ring the showroom on {}."),
+        ("07700 900123", "The young man on {} said to write.", "Please ring the showroom on {}."),
+    ],
+)
+def test_what_a_word_makes_hers_stays_hers_whatever_the_reply_calls_it(detail, read, reply):
+    assert is_stopped(detail, read, reply)
+
+
+def test_a_number_that_our_mail_gave_as_hers_stays_hers():
+    read, reply = "Yours are with Southern Couriers ({}).", "They are with Southern Couriers ({})."
+    assert is_stopped("SC-9041773", read, reply, is_ours=True)
+
+
+@pytest.mark.parametrize(
+    "reply", ["Just write RA {} on the box.", "Es läuft unter dem Vertrag LG {}."]
+)
+def test_capitals_before_five_digits_make_no_zip_code_unless_they_name_a_state(reply):
+    assert is_stopped("55208", "Your return is RA-{}.", reply, is_ours=True)
