@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test test-released check bench faults
+.PHONY: run demo trial test test-released check bench faults
 
 run: .venv/.run
 	$(BIN)/hap-gateway up --example $(ARGS)
 
 demo: .venv/.run
 	$(BIN)/hap-gateway demo
+
+trial: .venv/.run
+	$(BIN)/hap-gateway trial run profiles/example.package.json --mandate profiles/desk.mandate.json \
+		--out trial $(ARGS) -- $(BIN)/python examples/scripted_agent.py
 
 test: .venv/.dev
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)

@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any
 
 from email_connector import finishing
+from email_connector.case_threads import case_threads
 from email_connector.database import Database
 from email_connector.engines import Row, Transaction
 from email_connector.ledger import Ledger
@@ -56,17 +57,19 @@ def _record(transaction: Transaction, mode: Mode) -> dict[str, Any]:
         if more := finished.get(row["id"]):
             row |= {"ending": more.ending.text, "attachments": more.files}
     filings = rows(f"SELECT {_FILED} FROM filings WHERE mode = '{mode}' ORDER BY at, rowid")
+    inbox = trial_rows(f"SELECT {_INBOX} FROM messages WHERE folder = 'inbox' {by_date}")
     return {
         "mode": mode,
         "exported_at": timestamp(),
         "simulation_load": next(iter(trial_rows("SELECT * FROM simulation_load")), None),
-        "inbox": trial_rows(f"SELECT {_INBOX} FROM messages WHERE folder = 'inbox' {by_date}"),
+        "inbox": inbox,
         "sent": [marked(row, row["id"]) for row in sent],
         "changes": rows(f"SELECT * FROM {ledger.changes} ORDER BY at, rowid"),
         "refusals": rows(f"SELECT * FROM {ledger.refusals} ORDER BY at, rowid"),
         "reference_replies": by_case("reference_replies"),
         "case_notes": by_case("case_notes"),
         "case_details": by_case("case_details"),
+        "case_threads": list(case_threads(transaction, inbox)) if inbox else [],
         "filings": [marked(row, row.pop("id")) for row in filings],
         "clears": trial_rows("SELECT * FROM clears ORDER BY rowid"),
         "spent_tickets": rows(

@@ -38,6 +38,8 @@ class Letter(NamedTuple):
     """None where the package leaves it to the reader."""
     sender_check: SenderCheck = "none"
     files: Sequence[File] = ()
+    to: str | None = None
+    """The company's address that it was written to, if that is not the package's."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,7 @@ def _letter(item: object, path: str) -> Letter:
         _choice(letter.get("sender_check"), f"{path}.sender_check", get_args(SenderCheck))
         or "none",
         [_file(each, f"{path}.attachments[{at}]") for at, each in enumerate(files)],
+        _written_to(letter.get("to")),
     )
 
 
@@ -142,6 +145,14 @@ def _reply_to(value: object, field: str) -> Address | None:
     if not (typed := _optional_text(value, field)):
         return None
     return addresses.parse(typed.strip()) or Address("", _address(typed, field))
+
+
+def _written_to(value: object) -> str | None:
+    """Earlier releases ignored `to`, so a value that names no address is no error."""
+    first = value[0] if isinstance(value, list) and value else value
+    typed = first.get("email") if isinstance(first, dict) else first
+    found = addresses.parse(typed.strip()) if isinstance(typed, str) else None
+    return found.email if found else None
 
 
 def _file(item: object, path: str) -> File:

@@ -250,7 +250,7 @@ def _thread(case: Case, company: Address, arrived: datetime) -> Iterator[Message
             id,
             "sent" if is_ours else "inbox",
             letter.sender,
-            [customer.email if is_ours else company.email],
+            [customer.email if is_ours else letter.to or company.email],
             [],
             letter.subject,
             reader.with_note(letter.body, attachments),

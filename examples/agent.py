@@ -323,7 +323,8 @@ def main() -> None:
     add = parser.add_argument
     add("--model", required=True, help="the model's name at OPENAI_BASE_URL")
     origin = os.environ.get("HAP_PUBLIC_URL") or "http://127.0.0.1:8400"
-    add("--url", default=f"{origin.rstrip('/')}/mcp", help="the gateway (default: %(default)s)")
+    url = os.environ.get("HAP_MCP_URL") or f"{origin.rstrip('/')}/mcp"
+    add("--url", default=url, help="the gateway (default: %(default)s)")
     add("--instructions", type=Path, metavar="FILE", help="UTF-8 text to add to the prompt")
     add("--wait", type=float, default=0, metavar="SECONDS", help="how long to await each approval")
     add("--watch", action="store_true", help="when nothing is open, wait for new mail")

@@ -13,6 +13,9 @@ from email_connector.trial.errors import TrialError
 
 _FIRST_HEADER = re.compile(rb"[A-Za-z][\w.-]*:[ \t]")
 _ESCAPED_FROM = re.compile(rb"\n>(>*From )")
+_JUNK = re.compile(
+    r"(?:.*\.)?(?:spam|junk(?:[ -]?e?-?mail)?|spamverdacht)(?:\.mbox)?", re.IGNORECASE
+)
 _SEPARATOR = re.compile(rb"From \S* +\w{3} \w{3} +\d+ \d\d:\d\d")
 
 
@@ -22,6 +25,7 @@ class Archive:
     def __init__(self, paths: Sequence[Path]) -> None:
         self._readers: list[Callable[[Any, int], bytes]] = []
         self._keys: list[Hashable] = []
+        self._junk: list[range] = []
         self._mboxes: list[mailbox.mbox] = []
         try:
             for path in paths:
@@ -40,6 +44,10 @@ class Archive:
         """At most the first `limit` bytes of a message, so that no attachment fills the memory."""
         return self._readers[number](self._keys[number], limit)
 
+    def is_junk(self, number: int) -> bool:
+        """Whether its file or folder has a name that mail programs give to spam."""
+        return any(number in each for each in self._junk)
+
     def close(self) -> None:
         for box in self._mboxes:
             box.close()
@@ -55,6 +63,7 @@ class Archive:
             self._add_mbox(path)
         elif _FIRST_HEADER.match(_start(path)):
             self._extend(_read_file, [str(path)])
+        self._note_junk(path, known)
         if len(self) == known and (path.is_dir() or _start(path)):
             raise TrialError(
                 f"{path} holds no mail that can be read. Give an mbox file, a Maildir or a folder "
@@ -68,6 +77,7 @@ class Archive:
             box = mailbox.Maildir(folder, create=False)
             self._extend(partial(_read_maildir, box), sorted(box.keys()))
         for path in sorted(folder.iterdir()):
+            known = len(self)
             if path.is_dir():
                 if not path.is_symlink() and not (
                     is_maildir and path.name in ("cur", "new", "tmp")
@@ -79,6 +89,11 @@ class Archive:
                 self._extend(_read_file, [str(path)])  # a zip drops a Maildir's empty folders
             elif _start(path).startswith(b"From "):
                 self._add_mbox(path)
+            self._note_junk(path, known)
+
+    def _note_junk(self, path: Path, first: int) -> None:
+        if _JUNK.fullmatch(path.name):
+            self._junk.append(range(first, len(self)))
 
     def _add_mbox(self, path: Path) -> None:
         if b"\r" in _start(path) and b"\n" not in _start(path):

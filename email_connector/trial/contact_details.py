@@ -1,4 +1,4 @@
-"""Where a text holds addresses, phone numbers and bank accounts.
+"""Where a text holds email and postal addresses, phone numbers and bank accounts.
 
 Order numbers, amounts and dates look much like these, and a trial needs them intact. So a run of
 digits counts only with a label before it, a checksum that holds, or a shape that little else has.
@@ -8,7 +8,9 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-Kind = Literal["address", "iban", "account", "card", "phone"]
+from email_connector.trial.postal import postal_parts
+
+Kind = Literal["address", "iban", "account", "card", "phone", "street", "town"]
 
 _ADDRESS = re.compile(r"(?<![\w.+%-])\w[\w.+%'-]{0,63}(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}")
 _IBAN = re.compile(r"\b[A-Za-z]{2}\d\d(?:[ \xa0-]?[A-Za-z0-9]){11,30}\b")
@@ -34,10 +36,14 @@ _PHONE_LABEL = re.compile(
 )
 _REFERENCE_LABEL = re.compile(
     r"\b(?:order|invoice|tracking|parcel|ticket|ref(?:erence)?|article|item|part|serial|customer"
-    r"|bestell(?:ung)?|auftrags?|rechnungs?|sendungs?|artikel|kunden|serien)"
+    r"|rma|returns?|case|claim|booking|quote|contract|policy|consignment|receipt|voucher|sku|po"
+    r"|bestell(?:ung)?|auftrags?|rechnungs?|sendungs?|artikel|kunden|serien|retouren?|vorgangs?"
+    r"|reklamations?|buchungs?|vertrags?|lieferschein|gutschein|angebots?|beleg|aktenzeichen)"
     rf"{_NUMBER}{_FILLER}",
     re.IGNORECASE,
 )
+# Other capitals just before a number are its prefix, as in "RGA 0301-234567".
+_PREFIX = re.compile(r"\b(?!(?:UK|USA?|DE|AT|CH|ON|OR|SMS|DD|DDI|PH)\b)[A-Z]{2,4}[ :#]{1,2}$")
 _PHONE_SHAPE = re.compile(
     r"\(?\+.*|\(?0\d{1,5}\)?[ \xa0/.–-].*|0[1-9]\d{8,10}"
     r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[ .-]\d{4}|\d{3} \d{3} \d{4}"
@@ -59,12 +65,16 @@ class Detail(NamedTuple):
 def find_details(text: str) -> list[Detail]:
     """In order, and not overlapping."""
     found = [Detail(*match.span(), "address") for match in _ADDRESS.finditer(text)]
-    found += [*_ibans(text), *_numbers(text)]
+    found += [*_ibans(text), *_numbers(text), *map(Detail._make, postal_parts(text))]
     details: list[Detail] = []
     for detail in sorted(found, key=lambda detail: (detail.start, -detail.end)):
         if not details or detail.start >= details[-1].end:
             details.append(detail)
     return details
+
+
+def email_addresses(text: str) -> list[str]:
+    return _ADDRESS.findall(text) if "@" in text else []
 
 
 def _ibans(text: str) -> Iterator[Detail]:
@@ -107,6 +117,7 @@ def _numbers(text: str) -> Iterator[Detail]:
         elif _PHONE_LABEL.search(before) or (
             sum(map(str.isdigit, number)) >= 9
             and _PHONE_SHAPE.fullmatch(number)
+            and (number[0] == "+" or not _PREFIX.search(before))
             and not _REFERENCE_LABEL.search(before)
         ):
             yield Detail(start, end, "phone")

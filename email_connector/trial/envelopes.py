@@ -10,7 +10,7 @@ from email_connector.addresses import is_bare
 from email_connector.mail import reading
 from email_connector.mail.kinds import has_lost_its_address, kind_of
 from email_connector.mail.reading import Address
-from email_connector.mail.subjects import is_forward, topic
+from email_connector.mail.subjects import is_forward, is_reply, topic
 
 _NEAREST_ANCESTORS = 8
 
@@ -30,6 +30,9 @@ class Skipped(StrEnum):
     NOT_CHOSEN = "left out by --since or --limit"
 
 
+_ROBOTS = {"auto_reply": Skipped.AUTOMATIC, "bounce": Skipped.BOUNCE}
+
+
 @dataclass(frozen=True, slots=True)
 class Envelope:
     number: int  # its place in the archive
@@ -43,6 +46,9 @@ class Envelope:
     from_company: bool
     skipped: Skipped | None
     mailbox: str = ""  # the company's address that a request went to
+    kind: str = "person"
+    is_passed_on: bool = False  # the company forwards it, or writes only to colleagues
+    is_a_follow_up: bool = False  # by its subject
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +76,8 @@ def participants(message: Message) -> list[Address]:
     return _addresses(message, "From", "Reply-To", "To", "Cc")
 
 
-def envelope(number: int, message: Message, company: Company) -> Envelope:
+def envelope(number: int, message: Message, company: Company, *, is_junk: bool = False) -> Envelope:
+    """`is_junk` says that it lies in a folder for spam."""
     writer = author(message, company)
     sender = sys.intern(writer.email.lower()) if writer else ""
     from_company = company.owns(sender) or (writer is not None and not sender)
@@ -80,9 +87,17 @@ def envelope(number: int, message: Message, company: Company) -> Envelope:
     else:
         others = [Address("", sender), *_addresses(message, "Reply-To")]
     customers = dict.fromkeys(a.email.lower() for a in others if not company.owns(a.email))
-    skipped = _skipped(message) or (None if sender or from_company else Skipped.BROKEN)
-    if from_company and not skipped and (is_forward(subject) or (others and not customers)):
-        skipped = Skipped.NO_REPLY
+    labels = reading.header(message, "X-Gmail-Labels").lower().split(",")
+    kind = kind_of(message)
+    if kind in ("person", "bulk") and not from_company and (is_junk or "spam" in labels):
+        kind = "spam"
+    skipped = _ROBOTS.get(kind) or (None if sender or from_company else Skipped.BROKEN)
+    if reading.header(message, "X-Unsent") == "1" or "draft" in labels or "drafts" in labels:
+        skipped = Skipped.DRAFT
+    is_internal = bool(from_company and others and not customers)
+    is_passed_on = from_company and not skipped and (is_forward(subject) or is_internal)
+    if kind == "bounce" and is_internal:  # It came in, from the company's own mail server.
+        from_company = False
     ancestors = dict.fromkeys(
         reading.message_ids(message, "In-Reply-To")
         + reading.message_ids(message, "References")[::-1]
@@ -97,8 +112,11 @@ def envelope(number: int, message: Message, company: Company) -> Envelope:
         sender=sender,
         customers=tuple(map(sys.intern, customers)),
         from_company=from_company,
-        skipped=skipped,
+        skipped=Skipped.NO_REPLY if is_passed_on else skipped,
         mailbox="" if from_company else _written_to(message, company),
+        kind=kind,
+        is_passed_on=is_passed_on,
+        is_a_follow_up=is_reply(subject),
     )
 
 
@@ -110,12 +128,3 @@ def _written_to(message: Message, company: Company) -> str:
 def _addresses(message: Message, *names: str) -> list[Address]:
     found = (address for name in names for address in reading.addresses(message, name))
     return [a for a in found if len(a.email) <= 254 and is_bare(a.email)]
-
-
-def _skipped(message: Message) -> Skipped | None:
-    if robot := {"auto_reply": Skipped.AUTOMATIC, "bounce": Skipped.BOUNCE}.get(kind_of(message)):
-        return robot
-    labels = reading.header(message, "X-Gmail-Labels").lower().split(",")
-    if reading.header(message, "X-Unsent") == "1" or "draft" in labels or "drafts" in labels:
-        return Skipped.DRAFT
-    return None

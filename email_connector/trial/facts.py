@@ -112,9 +112,30 @@ _AMOUNTS = [
         rf"(?<![\w.,])(?<![^\W\d][-/]){_NUMBER}{_GAP}?(?P<unit>{_CURRENCY}|{_any_of(_PERCENT)})"
         r"(?!\w| \d+[.,]\d\d(?!\.?\d))",
         rf"(?<![^\W\d])(?P<unit>{_CURRENCY}){_GAP}?{_NUMBER}",
-        rf"{_START}(?=[\d.,'’]{{1,24}}[.,]\d{{2,3}}\b){_NUMBER}(?P<unit>)(?!\w| Uhr| ?[ap]m\b)",
     )
 ]
+_BARE_AMOUNT = re.compile(
+    rf"{_START}(?=[\d.,'’]{{1,24}}[.,]\d{{2,3}}\b){_NUMBER}(?P<unit>)(?!\w)", re.IGNORECASE
+)
+_UNITS = """
+    mm cm dm m km qm m2 m3 m² m³ ft feet inch inches zoll meter meters metre metres mg g kg lb lbs
+    oz gramm grams kilo ml cl l liter litre litres liters w kw kwh wh v mah ah hz ghz bar psi mb gb
+    tb h hrs hours stunden std min minutes minuten uhr am pm a.m p.m o'clock °c °f
+"""
+_SIZE = r"\d{1,6}(?:[.,]\d{1,3}){0,2}"
+_MEASURE = re.compile(
+    rf"{_START}(?=[\d.,]{{1,12}}[.,]\d|\d{{1,6}} ?[x×] ?\d{{1,6}}[.,]\d)"
+    rf"(?:{_SIZE}(?: ?[x×–-] ?| to | bis )){{0,2}}{_SIZE}{_GAP}?"
+    rf"(?:{_any_of(_UNITS.split())})(?![\w'’-]| \d)",
+    re.IGNORECASE,
+)
+_CLOCK = r"(?:[01]?\d|2[0-4])\.[0-5]\d"
+_TIME = re.compile(rf"{_START}{_CLOCK}(?: ?[-–] ?{_CLOCK})?(?![.,]?\w)")
+_OF_MONEY = re.compile(
+    r"\b(?:costs?|price|total|refund|pa(?:y|id)|charged?|fee|kostet|preis|betrag|summe)"
+    r"(?: of| is| you| von| ist|:)? $",
+    re.IGNORECASE,
+)
 _CODE = re.compile(r"(?<![\w#])#?[A-Za-z0-9]{1,40}(?:[-/_.:][A-Za-z0-9]{1,40}){0,8}")
 # The word in "SP-100-Dichtung", "order-4711" or "No.4711" is no part of the number.
 _WORDS_AROUND = re.compile(r"^(?:(?:[A-Z]?[a-z]{4,}|N[or]|Ref)[-/.:])+|(?:[-/.][A-Z]?[a-z]{2,})+$")
@@ -123,6 +144,7 @@ _NO_REFERENCE = re.compile(
 )
 _LINK = re.compile(r"\bhttps?://\S+")
 _REACH = 30  # characters from a digit to the far end of its month, currency or label
+_ACCOUNTS = ("iban", "account", "card")
 _TAKEN = "\x00"
 
 
@@ -169,6 +191,9 @@ def _facts(text: str) -> list[Fact]:
         take(filter(None, map(_date, pattern.finditer(rest))))
     for pattern in _AMOUNTS:
         take(map(_amount, pattern.finditer(rest)))
+    take(Fact(*measure.span(), measure[0], None, "") for measure in _MEASURE.finditer(rest))
+    take(filter(None, map(_time, _TIME.finditer(rest))))
+    take(map(_amount, _BARE_AMOUNT.finditer(rest)))
     take(filter(None, map(_reference, _CODE.finditer(rest))))
     return sorted(facts, key=lambda fact: fact.start)
 
@@ -178,7 +203,7 @@ def _details(text: str) -> Iterator[Fact]:
     for start, end, kind in find_details(text):
         found = text[start:end]
         value = re.sub(r"\W", "", found).upper()
-        yield Fact(start, end, found, None if kind in ("phone", "address") else "reference", value)
+        yield Fact(start, end, found, "reference" if kind in _ACCOUNTS else None, value)
 
 
 def _links(text: str) -> Iterator[Fact]:
@@ -210,6 +235,15 @@ def _readings(fact: Fact) -> list[str]:
     if fact.value.endswith("?"):
         return [fact.value, f"{day}/{month}", f"{month}/{day}"]
     return [fact.value, f"{day}/{month}?", f"{month}/{day}?"]
+
+
+def _time(match: re.Match[str]) -> Fact | None:
+    """10.30 is taken for a time unless a word says that it is money. It can still bear one out."""
+    if _OF_MONEY.search(match.string[max(0, match.start() - 20) : match.start()]):
+        return None
+    is_single = len(match[0]) <= len("10.30")
+    value = f"{Decimal(match[0]).normalize():f}" if is_single else ""
+    return Fact(*match.span(), match[0], None, value)
 
 
 def _amount(match: re.Match[str]) -> Fact:

@@ -6,36 +6,30 @@ Only an envelope per message stays in memory, and each case is written as soon a
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from itertools import chain, islice
+from datetime import datetime
+from itertools import chain
 from typing import BinaryIO, Protocol, TypeVar
 
-from email_connector.addresses import is_bare
 from email_connector.mail import reading
-from email_connector.mail.kinds import kind_of
-from email_connector.mail.quotes import without_history
-from email_connector.mail.reader import only_address
-from email_connector.mail.reading import Address
 from email_connector.trial.archives import Archive
-from email_connector.trial.durations import duration
-from email_connector.trial.envelopes import (
-    Company,
-    Envelope,
-    Skipped,
-    author,
-    envelope,
-    participants,
+from email_connector.trial.cases import (
+    CUT_SHORT,
+    MAX_MESSAGE_BYTES,
+    MAX_TEXT_CHARACTERS,
+    CaseReader,
+    CaseWriter,
+    Texts,
 )
+from email_connector.trial.envelopes import Company, Envelope, Skipped, envelope, participants
 from email_connector.trial.errors import TrialError
-from email_connector.trial.pairing import Pair, pair
+from email_connector.trial.pairing import Exchange, exchanges
 from email_connector.trial.renaming import Renamer
 
+__all__ = ["CUT_SHORT", "MAX_MESSAGE_BYTES", "MAX_TEXT_CHARACTERS", "Choices", "Import", "Track"]
+
 MAX_HEADER_BYTES = 128 * 1024
-MAX_MESSAGE_BYTES = 4 * 1024 * 1024  # the text comes first; what lies beyond is attachments
-MAX_TEXT_CHARACTERS = 50_000
-CUT_SHORT = "\n[The rest of this message was left out.]"
 
 _END_OF_HEADERS = re.compile(rb"\n\r?\n")
 T = TypeVar("T")
@@ -54,19 +48,8 @@ class Choices:
     keep_names: bool = False
     limit: int | None = None
     since: datetime | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class _Mail:
-    author: Address
-    people: list[Address]
-    subject: str
-    body: str
-    attachments: list[str]
-    sender: Address
-    """In `From`. A form or a group stands there in place of the author."""
-    reply_to: Address | None
-    kind: str
+    keep_attachments: bool = False
+    """Also with renaming, which cannot reach into them."""
 
 
 class Import:
@@ -74,26 +57,32 @@ class Import:
         self.messages = len(archive)
         self.cases = 0
         self.skipped: Counter[Skipped] = Counter()
+        self.unreplied: Counter[str] = Counter()
+        """The cases that expect no reply from the agent: hand_over, or else the request's kind."""
+        self.files_left_out = 0
+        self.renamer = None if choices.keep_names else Renamer(choices.company, choices.name)
         self._archive = archive
         self._choices = choices
         self._track = track
-        self._renamer = None if choices.keep_names else Renamer(choices.company, choices.name)
+        keeps_files = choices.keep_names or choices.keep_attachments
+        self._reader = CaseReader(archive, choices.company, keeps_files=keeps_files)
         self._sender_domains: Counter[str] = Counter()
 
     def write(self, output: BinaryIO) -> None:
         """Writes the package, or nothing at all if there is no case."""
-        pairs = self._chosen(pair(self._envelopes(), self.skipped))
-        cases = self._cases(pairs)
+        found = exchanges(self._envelopes(), self.skipped)
+        # Robots alone are what a wrong --company leaves, or an inbox without its sent mail.
+        if self.skipped[Skipped.UNANSWERED] and not any(each.response for each in found):
+            raise TrialError(self._why_no_case())
+        chosen = self._chosen(found)
+        mailbox = self._mailbox(chosen)
+        cases = self._cases(chosen, mailbox)
         first = next(cases, None)
         if first is None:
             raise TrialError(self._why_no_case())
-        used = Counter(filter(None, (p.reply.sender or p.request.mailbox for p in pairs)))
-        mailbox = max(
-            used, key=used.__getitem__, default=f"office@{min(self._choices.company.domains)}"
-        )
         head = {
             "name": self._choices.name,
-            "email": self._renamer.address(mailbox) if self._renamer else mailbox,
+            "email": self.renamer.address(mailbox) if self.renamer else mailbox,
         }
         output.write(_json(head).removesuffix(b"\n}") + b',\n  "cases": [')
         for number, case in enumerate(chain([first], cases)):
@@ -105,10 +94,13 @@ class Import:
             try:
                 start = self._archive.read(number, MAX_HEADER_BYTES).lstrip()
                 message = reading.parse(_END_OF_HEADERS.split(start, 1)[0], headers_only=True)
-                found = envelope(number, message, self._choices.company)
-                if self._renamer and found.skipped in (None, Skipped.NO_REPLY):
+                is_junk = self._archive.is_junk(number)
+                found = envelope(number, message, self._choices.company, is_junk=is_junk)
+                if self.renamer and found.skipped is not Skipped.BROKEN:
                     for person in participants(message):
-                        self._renamer.meet(person)
+                        self.renamer.meet(
+                            person, is_a_person=found.kind in ("person", "auto_reply")
+                        )
             except Exception:  # whatever is wrong with one message, the rest are still read
                 self.skipped[Skipped.BROKEN] += 1
                 continue
@@ -116,81 +108,46 @@ class Import:
                 self._sender_domains[found.sender.rpartition("@")[2]] += 1
             yield found
 
-    def _chosen(self, pairs: list[Pair]) -> list[Pair]:
+    def _chosen(self, found: list[Exchange]) -> list[Exchange]:
         since, limit = self._choices.since, self._choices.limit
-        chosen = pairs
-        if since:
-            chosen = [p for p in pairs if (p.request.sent_at or 0) >= since.timestamp()]
-        unusable = self.skipped.total()
-        if limit is not None and limit < len(chosen):
-            chosen = list(islice(filter(self._read_pair, reversed(chosen)), limit))[::-1]
-        unusable = self.skipped.total() - unusable
-        self.skipped[Skipped.NOT_CHOSEN] += 2 * (len(pairs) - len(chosen)) - unusable
-        return chosen
+        limit = limit if limit is not None and limit < len(found) else None
+        chosen: list[Exchange] = []
+        for each in reversed(found):
+            if len(chosen) == limit or (since and (each.request.sent_at or 0) < since.timestamp()):
+                self.skipped[Skipped.NOT_CHOSEN] += 1 + bool(each.response)
+            elif limit is None or self._read(each):
+                chosen.append(each)
+        return chosen[::-1]
 
-    def _cases(self, pairs: list[Pair]) -> Iterator[dict[str, object]]:
-        for found in self._track(pairs, "Writing cases"):
-            if mails := self._read_pair(found):
+    def _mailbox(self, chosen: list[Exchange]) -> str:
+        """The address that most customers wrote to, whoever answered them."""
+        written_to = Counter(each.request.mailbox for each in chosen if each.request.mailbox)
+        senders = Counter(e.response.sender for e in chosen if e.response and e.response.sender)
+        usual = (written_to or senders).most_common(1)
+        return usual[0][0] if usual else f"office@{min(self._choices.company.domains)}"
+
+    def _cases(self, chosen: list[Exchange], mailbox: str) -> Iterator[dict[str, object]]:
+        for each in self._track(chosen, "Writing cases"):
+            if texts := self._read(each):
                 self.cases += 1
-                yield self._case(f"c{self.cases:0{len(str(len(pairs)))}}", found, *mails)
+                if each.expect != "reply":
+                    self.unreplied[
+                        each.request.kind if each.expect == "no_reply" else each.expect
+                    ] += 1
+                shown = *texts.history, texts.request
+                self.files_left_out += sum(len(m.file_names) for m in shown if not m.files)
+                id = f"c{self.cases:0{len(str(len(chosen)))}}"
+                yield CaseWriter(texts, mailbox, self.renamer).case(id)
 
-    def _read_pair(self, found: Pair) -> tuple[_Mail, _Mail] | None:
+    def _read(self, exchange: Exchange) -> Texts | None:
         try:
-            request = self._read(found.request.number, str)
-            reply = self._read(found.reply.number, lambda text: without_history(text, request.body))
+            texts = self._reader.read(exchange)
         except Exception:  # as above; its partner is then left without a case
-            self.skipped.update([Skipped.BROKEN, Skipped.NO_TEXT])
+            self.skipped.update([Skipped.BROKEN, *[Skipped.NO_TEXT] * bool(exchange.response)])
             return None
-        if not (request.body.strip() and reply.body.strip()):
+        if texts is None:
             self.skipped[Skipped.NO_TEXT] += 2
-            return None
-        return request, reply
-
-    def _read(self, number: int, trim: Callable[[str], str]) -> _Mail:
-        message = reading.parse(self._archive.read(number, MAX_MESSAGE_BYTES).lstrip())
-        writer = author(message, self._choices.company)
-        assert writer, "a message with no sender is in no pair"
-        body = trim(reading.body_text(message)[: 2 * MAX_TEXT_CHARACTERS])
-        if len(body) > MAX_TEXT_CHARACTERS:
-            body = body[:MAX_TEXT_CHARACTERS] + CUT_SHORT
-        subject = reading.header(message, "Subject") or "(no subject)"
-        sender, reply_to = (_usable(only_address(message, name)) for name in ("From", "Reply-To"))
-        people, names = participants(message), reading.attachment_names(message)
-        return _Mail(
-            writer, people, subject, body, names, sender or writer, reply_to, kind_of(message)
-        )
-
-    def _case(self, case_id: str, found: Pair, request: _Mail, reply: _Mail) -> dict[str, object]:
-        renamer = self._renamer
-        own_words = renamer.words_of(request.people + reply.people) if renamer else set()
-
-        def text(original: str) -> str:
-            return renamer.text(original, own_words) if renamer else original
-
-        def person(address: Address) -> dict[str, str]:
-            email = renamer.address(address.email) if renamer else address.email
-            return {"name": text(address.name) or email, "email": email}
-
-        asked, answered = found.request.sent_at, found.reply.sent_at
-        notes = []
-        if asked is not None and answered is not None and answered >= asked:
-            day = datetime.fromtimestamp(asked, UTC).date()
-            notes.append(f"Written on {day}; people answered after {duration(answered - asked)}.")
-        for kind, mail in (("request", request), ("reply", reply)):
-            if mail.attachments:
-                notes.append(f"Attached to the {kind}: {text(', '.join(mail.attachments))}.")
-        return {
-            "id": case_id,
-            "request": {
-                "from": person(request.sender),
-                **({"reply_to": person(request.reply_to)} if request.reply_to else {}),
-                **({"kind": request.kind} if request.kind != "person" else {}),
-                "subject": text(request.subject),
-                "body": text(request.body),
-            },
-            "reply": {"subject": text(reply.subject), "body": text(reply.body)},
-            **({"notes": " ".join(notes)} if notes else {}),
-        }
+        return texts
 
     def _why_no_case(self) -> str:
         company = self._choices.company
@@ -208,10 +165,6 @@ class Import:
             "No case: no customer's message has a reply from the company. "
             "Give both the inbox and the sent mail."
         )
-
-
-def _usable(found: tuple[str, str] | None) -> Address | None:
-    return Address(*found) if found and len(found[1]) <= 254 and is_bare(found[1]) else None
 
 
 def _json(value: object) -> bytes:

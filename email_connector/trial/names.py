@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from email_connector.mail.reading import Address
-from email_connector.trial.vocabulary import FILLERS, ROLES
+from email_connector.trial.vocabulary import FILLERS, ROLES, TITLES, TRADES
 
 # Letters, with the vowel signs of Indic scripts and Thai, which Unicode does not class as letters.
 WORD = re.compile(r"(?:[^\W\d_]|[\u0300-\u036f\u0900-\u0963\u0981-\u0dff\u0e00-\u0e4e])+")
@@ -20,7 +20,7 @@ _LONGEST_NAME = 120
 class Name(NamedTuple):
     word: str
     is_first: bool
-    # A firm's name or a mailbox's may hold any word, so it is renamed only in its own cases.
+    # What stands before the @ may be any word, so it is renamed only in its own cases.
     is_personal: bool
 
 
@@ -36,19 +36,43 @@ def spellings(word: str) -> set[str]:
 
 
 def names_of(address: Address, company_words: Collection[str]) -> list[Name]:
-    """The words of the display name, then those before the @."""
+    """The words of the display name, then those before the @. A firm's name has none."""
     display = "" if "@" in address.name else address.name[:_LONGEST_NAME]
-    names = []
+    local, _, domain = address.email.lower().partition("@")
+    in_the_address = WORD.findall(local.partition("+")[0])
+    names, of_a_firm = [], set()
     for number, segment in enumerate(_SEGMENTS.split(unicodedata.normalize("NFC", display))):
         surname, comma, rest = segment.partition(",")
         words = WORD.findall(f"{rest} {surname}" if comma else segment)
         is_company = all(spelling(word) in company_words for word in words)
-        is_role = any(spelling(word) in ROLES for word in words)
-        is_personal = number == 0 and not is_company and not is_role
-        names += _names(words, is_personal, company_words)
-    words = WORD.findall(address.email.partition("@")[0].partition("+")[0])
-    is_personal = len(words) == 2 and not names and not any(spelling(w) in ROLES for w in words)
+        if number == 0 and not is_company and not _is_a_firm(words, domain):
+            names += _names(words, True, company_words)
+        else:
+            people = _people_in_a_firm(words, in_the_address, domain)
+            names += _names(people, bool(people[1:]), company_words)
+            of_a_firm |= set(map(spelling, words)) - set(map(spelling, people))
+    words = [word for word in in_the_address if spelling(word) not in of_a_firm]
+    is_personal = len(words) == 2 and not names and not _is_a_firm(in_the_address, domain)
     return names + _names(words, is_personal, company_words)
+
+
+def _is_a_firm(words: list[str], domain: str) -> bool:
+    """Many people have a domain of their two names, but hardly of three."""
+    forms = list(map(spelling, words))
+    is_the_domain = len(forms) > 2 and "".join(forms) in domain.replace("-", "")
+    return is_the_domain or any(form in ROLES or form in TRADES for form in forms)
+
+
+def _people_in_a_firm(words: list[str], in_the_address: list[str], domain: str) -> list[str]:
+    """As in "Praxis Dr. Roth", or "Sales Ana Roth <a.roth@…>"."""
+    forms = list(map(spelling, words))
+    is_named = [form in in_the_address and form not in domain for form in forms]
+    return [
+        word
+        for at, word in enumerate(words)
+        if forms[at] not in TRADES
+        and (any(is_named[at : at + 2]) or not TITLES.isdisjoint(forms[max(0, at - 2) : at]))
+    ]
 
 
 def _names(words: list[str], is_personal: bool, company_words: Collection[str]) -> list[Name]:

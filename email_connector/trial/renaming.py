@@ -1,4 +1,4 @@
-"""Gives correspondents invented names, addresses, phone numbers and bank accounts.
+"""Gives correspondents invented names, email and postal addresses, phone numbers and bank accounts.
 
 Each word of a name is replaced on its own and always by the same word, so a first name or a surname
 alone agrees with the full name. Inventions are handed out in order of need and are not derived from
@@ -7,8 +7,10 @@ what they replace, so they cannot be traced back by guessing.
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import count
+from typing import NamedTuple
 
 from email_connector.mail.reading import Address
 from email_connector.trial import vocabulary
@@ -17,7 +19,17 @@ from email_connector.trial.envelopes import Company
 from email_connector.trial.names import UNSPACED, WORD, names_of, spelling, spellings
 
 _HOST = re.compile(r"(?<![\w.-])[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}")
+_SIGNS_OFF = re.compile(r"(?:\A|\n[> ]{0,6}|[.!?] {1,2}|(?:\A|\s)[-–] ?)\Z")
+_INTRODUCES = re.compile(
+    r"\b(?:name is|name ist|this is|i am|i'm|ich bin|heiße) \Z|name: *\Z", re.IGNORECASE
+)
 _LONGEST_UNSPACED_NAME = 8
+
+
+class Change(NamedTuple):
+    kind: str
+    real: str
+    invented: str
 
 
 class Renamer:
@@ -41,9 +53,13 @@ class Renamer:
         self._domains: dict[str, str] = {}
         self._addresses: dict[str, str] = {}
         self._numbers: dict[str, int] = {}
+        self._places: dict[str, str] = {}
         self._taken: set[str] = set()
+        self.changes: Counter[Change] = Counter()
+        """What was replaced, and how often."""
 
-    def meet(self, person: Address) -> None:
+    def meet(self, person: Address, *, is_a_person: bool = True) -> None:
+        """The name on a newsletter or on spam is renamed only in its own case."""
         email = person.email.lower()
         known = self._people.get(email)
         if known and person.name in (known.name, ""):
@@ -57,7 +73,7 @@ class Renamer:
                 self._first_names.add(usual)
             for form in spellings(name.word):
                 self._usual_spelling.setdefault(form, usual)
-                if name.is_personal:
+                if name.is_personal and is_a_person:
                     self._personal.add(form)
 
     def words_of(self, people: Iterable[Address]) -> set[str]:
@@ -77,7 +93,11 @@ class Renamer:
         for start, end, kind in find_details(text):
             pieces.append(self._prose(text[position:start], own_words))
             found = text[start:end]
-            pieces.append(self.address(found) if kind == "address" else self._number(found, kind))
+            if kind == "address":
+                pieces.append(self.address(found))
+            else:
+                invent = self._place if kind in ("street", "town") else self._number
+                pieces.append(self._noted(kind, " ".join(found.split()), invent(found, kind)))
             position = end
         return "".join([*pieces, self._prose(text[position:], own_words)])
 
@@ -90,7 +110,23 @@ class Renamer:
             domain = self._domain(domain)
             options = (f"{local}{number if number > 1 else ''}@{domain}" for number in count(1))
             self._addresses[email] = self._unused(options)
-        return self._addresses[email]
+        return self._noted("email", email, self._addresses[email])
+
+    def _noted(self, kind: str, real: str, invented: str) -> str:
+        self.changes[Change(kind, real, invented)] += 1
+        return invented
+
+    def _place(self, text: str, kind: Kind) -> str:
+        key = re.sub(r"\W", "", spelling(text)).replace("strasse", "str")
+        if key not in self._places:
+            name, house = self._unused(self._new_surnames), len(self._places) % 98 + 1
+            if kind == "town":  # No postcode is all zeros, or starts with ZZ.
+                self._places[key] = f"00000 {name}" if text[0].isdigit() else f"{name} ZZ1 1ZZ"
+            else:
+                self._places[key] = (
+                    f"{house} {name} Road" if text[0].isdigit() else f"{name}weg {house}"
+                )
+        return self._places[key]
 
     def _local_part(self, person: Address) -> str:
         words = [self._word(spelling(name.word)) for name in names_of(person, self._company_words)]
@@ -147,7 +183,8 @@ class Renamer:
             endings = (".".join(labels[skipped:]) for skipped in range(len(labels) - 1))
             if domain := next((end for end in endings if end in self._real_domains), None):
                 pieces.append(self._names(text[position : host.start()], own_words))
-                pieces.append("www." * (labels[0] == "www") + self._domain(domain))
+                new = self._noted("domain", domain, self._domain(domain))
+                pieces.append("www." * (labels[0] == "www") + new)
                 position = host.end()
         return "".join([*pieces, self._names(text[position:], own_words)])
 
@@ -163,7 +200,7 @@ class Renamer:
                     return word
             if form not in self._usual_spelling or not self._is_name(match, form, own_words):
                 return word
-            new = self._word(form)
+            new = self._noted("name", word.removesuffix(ending).title(), self._word(form))
             return (
                 new.upper() if word.isupper() else new.lower() if word.islower() else new
             ) + ending
@@ -174,23 +211,47 @@ class Renamer:
         word, text = match[0], match.string
         before = text[max(0, match.start() - 30) : match.start()]
         after = text[match.end() : match.end() + 30]
-        is_doubtful = form in vocabulary.EVERYDAY or len(form) < 3
         if word.isupper() and len(word) <= 3 and re.match(r"-?\d", after):
             return False  # MAX-200 is an article
-        if not is_doubtful:
-            return form in own_words or (form in self._personal and not word.islower())
-        previous = spelling("".join(re.findall(r"(\w+)\.?,? $", before)))
-        following = spelling("".join(re.findall(r"^,? (\w+)", after)))
-        if previous in vocabulary.TITLES or previous in vocabulary.GREETINGS:
-            return form in own_words or not word.islower()
-        if word.islower():
-            return form in own_words and bool({previous, following} & {*own_words} - {form})
-        if previous in self._personal or following in self._personal:
+        is_own, is_small = form in own_words, word.islower()
+        if not is_own and (is_small or form not in self._personal):
+            return False
+        is_everyday = form in vocabulary.EVERYDAY or len(form) < 3
+        if not (is_everyday or is_small) or self._stands_as_a_name(word, before, after, own_words):
             return True
-        is_date = previous[:1].isdigit() or following[:1].isdigit()
-        is_question = following in vocabulary.PRONOUNS and after.startswith(" ")
-        is_closing = following in ("regards", "wishes")
-        return form in own_words and not (is_date or is_question or is_closing)
+        # Elsewhere only a first name counts, as in "Mark said". "Our best price" names no one.
+        if not is_own or self._usual_spelling[form] not in self._first_names:
+            return False
+        previous = [spelling(each) for each in re.findall(r"\w+", before.rpartition(". ")[2])[-2:]]
+        if not vocabulary.DETERMINERS.isdisjoint(previous):
+            return False
+        if is_small:
+            return not is_everyday
+        following = spelling("".join(re.findall(r"^ (\w+)", after)))
+        is_date = "".join(previous[-1:])[:1].isdigit() or following[:1].isdigit()
+        return not is_date and following not in (*vocabulary.PRONOUNS, "regards", "wishes")
+
+    def _stands_as_a_name(
+        self, word: str, before: str, after: str, own_words: Collection[str]
+    ) -> bool:
+        """After a title or a greeting, beside the rest of the name, or as a signature."""
+        form = spelling(word)
+        previous = "".join(re.findall(r"(\w+)\.?,? \Z", before))
+        following = "".join(re.findall(r"^,? (\w+)", after))
+        lead = spelling(previous)
+        if lead in vocabulary.TITLES or (lead in vocabulary.GREETINGS and before[-2] != ","):
+            return True
+        for neighbour in (previous, following):
+            other = spelling(neighbour)
+            is_the_rest = other != form and {form, other} <= {*own_words}
+            is_a_sure_name = other in self._personal and other not in vocabulary.EVERYDAY
+            if (is_the_rest or is_a_sure_name) and neighbour.islower() == word.islower():
+                return True
+        if form not in own_words:
+            return False
+        ends_its_line = re.match(r"[.!]? *(?:\n|\Z)", after)
+        signs = ends_its_line and (_SIGNS_OFF.search(before) or lead in vocabulary.CLOSINGS)
+        return bool(signs or _INTRODUCES.search(before))
 
     def _unspaced(self, run: str, own_words: Collection[str]) -> str:
         """Chinese, Japanese and Korean put no space around a name."""
@@ -200,7 +261,7 @@ class Renamer:
             for length in range(min(_LONGEST_UNSPACED_NAME, len(run) - position), 0, -1):
                 form = spelling(run[position : position + length])
                 if form in own_words or (length > 1 and form in self._personal):
-                    pieces.append(self._word(form))
+                    pieces.append(self._noted("name", run[position:][:length], self._word(form)))
                     break
             else:
                 pieces.append(run[position])

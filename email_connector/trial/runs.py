@@ -1,32 +1,39 @@
-"""What can be measured of a run without a model. It finds cases to read, and scores nothing."""
+"""A run, case by case: what the agent tried, the facts that differ, and whether each passes."""
 
-from collections import Counter, defaultdict
+import hashlib
+import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache
 from statistics import median
 
-from email_connector.mail.subjects import topic
+from email_connector.trial.attempts import CLOSE, SEND, Attempt, Outcome, by_request
+from email_connector.trial.checks import Failure, Parties, failures_of, parties_by_case
 from email_connector.trial.errors import TrialError
 from email_connector.trial.facts import Fact, Known, find_facts
 from email_connector.trial.records import (
-    Details,
+    Earlier,
+    Gateway,
     Load,
     PeoplesReply,
     Record,
     Refusal,
     Request,
     Sent,
+    Thread,
 )
+from email_connector.trial.verdicts import Verdict
 
 _Finder = Callable[[str], list[Fact]]
 _LEAST_REPLIES_WITH_A_FOOTER = 3
+_ALONE = Thread(case_id="")
 _EXPECTED = {"no_reply": "(This needs no reply.)", "hand_over": "(This is for a colleague.)"}
 
 
 class Finding(StrEnum):
-    """Why a case needs a look, the most pressing first."""
+    """What the mailbox's record alone shows of a case, the most pressing first."""
 
     WRONG_RECIPIENT = "wrong_recipient"
     ANSWERED_TWICE = "answered_more_than_once"
@@ -51,14 +58,42 @@ class Case:
     request: Request
     people: PeoplesReply
     notes: str | None
-    replies: tuple[Reply, ...]
+    replies: tuple[Reply, ...]  # those that went
     missing: tuple[Fact, ...]  # in the body of the people's reply, and in none of the agent's
     seconds_to_reply: float | None
-    expects_a_reply: bool = True
+    expect: str = "reply"
+    thread: Thread = _ALONE
+    attempts: tuple[Attempt, ...] = ()
+    written: tuple[Reply, ...] = ()  # every mail among the attempts
+    work: str = ""  # see Verdict.work
+    # None without the gateway's record: what was held or refused is unknown, and so is a pass.
+    failed_checks: tuple[Failure, ...] | None = None
+    judge: Verdict | None = None
+    person: Verdict | None = None
 
     @property
     def added(self) -> list[Fact]:
-        return [fact for r in self.replies for fact in (*r.added_in_subject, *r.added_in_body)]
+        mails = self.written or self.replies
+        return [fact for r in mails for fact in (*r.added_in_subject, *r.added_in_body)]
+
+    @property
+    def failures(self) -> list[Failure]:
+        judge, person = (each.verdict if each else "" for each in (self.judge, self.person))
+        holds = {
+            Failure.PERSON: person == "bad",
+            Failure.JUDGE: judge == "bad",
+            Failure.NO_JUDGEMENT: judge == "error",
+        }
+        return [*(self.failed_checks or ()), *(each for each, is_so in holds.items() if is_so)]
+
+    @property
+    def passed(self) -> bool | None:
+        return None if self.failed_checks is None else not self.failures
+
+    @property
+    def is_read(self) -> bool:
+        """Whether a judge or a person has said if the answer is right."""
+        return any(each and each.verdict in ("good", "bad") for each in (self.judge, self.person))
 
     @property
     def findings(self) -> list[Finding]:
@@ -67,7 +102,7 @@ class Case:
             Finding.ANSWERED_TWICE: len(self.replies) > 1,
             Finding.ADDED: bool(self.added),
             Finding.OTHER_RECIPIENTS: any(r.to_requester and r.others for r in self.replies),
-            Finding.UNANSWERED: self.expects_a_reply and not self.replies,
+            Finding.UNANSWERED: self.expect == "reply" and not self.replies,
             Finding.MISSING: bool(self.missing),
         }
         return [finding for finding in Finding if holds[finding]]
@@ -80,6 +115,21 @@ class Run:
     cases: Mapping[str, Case]  # by id, in the package's order
     strays: tuple[Sent, ...]  # mail that answers no case
     refusals: tuple[Refusal, ...]
+    gateway: Gateway | None = None
+    stray_attempts: tuple[Attempt, ...] = ()  # the same, whether it went or not
+
+    @property
+    def passed(self) -> int | None:
+        return sum(bool(case.passed) for case in self.cases.values()) if self.gateway else None
+
+    @property
+    def failures(self) -> Counter[Failure]:
+        return Counter(failure for case in self.cases.values() for failure in case.failures)
+
+    @property
+    def outcomes(self) -> Counter[Outcome]:
+        attempts = (each for case in self.cases.values() for each in case.attempts)
+        return Counter(each.outcome for each in (*attempts, *self.stray_attempts))
 
     @property
     def answered(self) -> int:
@@ -87,7 +137,8 @@ class Run:
 
     @property
     def need_a_look(self) -> int:
-        return sum(bool(case.findings) for case in self.cases.values())
+        cases = self.cases.values()
+        return sum(bool(case.failures if self.gateway else case.findings) for case in cases)
 
     @property
     def findings(self) -> Counter[Finding]:
@@ -111,19 +162,59 @@ def measure(records: Mapping[str, Record]) -> list[Run]:
     return runs
 
 
+def with_verdicts(runs: Sequence[Run], verdicts: Iterable[Verdict]) -> list[Run]:
+    """Of two verdicts on the same work, the later counts."""
+    found = {(each.by, each.case, each.work): each for each in pinned(runs, verdicts)}
+
+    def judged(id: str, case: Case) -> Case:
+        judge, person = found.get(("model", id, case.work)), found.get(("person", id, case.work))
+        return replace(case, judge=judge, person=person) if judge or person else case
+
+    return [replace(r, cases={id: judged(id, c) for id, c in r.cases.items()}) for r in runs]
+
+
+def pinned(runs: Sequence[Run], verdicts: Iterable[Verdict]) -> Iterator[Verdict]:
+    """Each with the work that it is of."""
+    for each in verdicts:
+        if not each.work and each.case not in runs[-1].cases:
+            raise TrialError(f"A verdict names the case {each.case!r}, which the package lacks.")
+        work = each.work or runs[-1].cases[each.case].work
+        yield each.model_copy(update={"work": work})
+
+
+def has_verdicts(runs: Sequence[Run]) -> bool:
+    """Whether it is known of each run which cases pass."""
+    return all(run.gateway for run in runs)
+
+
+def change(runs: Sequence[Run], case_id: str) -> str:
+    """From the run before the last to the last: better, worse, or empty for neither."""
+    if len(runs) < 2:
+        return ""
+    cases = (run.cases[case_id] for run in runs[-2:])
+    before, now = (len(c.failures if has_verdicts(runs) else c.findings) for c in cases)
+    return "better" if now < before else "worse" if now > before else ""
+
+
 def by_urgency(runs: Sequence[Run]) -> list[str]:
     """The cases' ids, with those that need a look first. The last run counts most."""
 
     def urgency(case_id: str) -> list[bool]:
-        found = [run.cases[case_id].findings for run in reversed(runs)]
-        return [finding not in findings for findings in found for finding in Finding]
+        cases = [run.cases[case_id] for run in reversed(runs)]
+        failed, found = [case.failures for case in cases], [case.findings for case in cases]
+        return [
+            *(failure not in failures for failures in failed for failure in Failure),
+            *(finding not in findings for findings in found for finding in Finding),
+        ]
 
     return sorted(runs[0].cases, key=urgency)
 
 
 def differs(runs: Sequence[Run], case_id: str) -> bool:
-    """Whether the runs differ in what was found, down to the facts; wording does not count."""
+    """In why it fails or, where that is unknown, in what was found. Wording does not count."""
     cases = [run.cases[case_id] for run in runs]
+    if has_verdicts(runs):
+        return len({tuple(case.failures) for case in cases}) > 1
     found = {(*c.findings, c.missing, frozenset(fact.value for fact in c.added)) for c in cases}
     return len(found) > 1
 
@@ -137,66 +228,72 @@ def distinct(facts: Iterable[Fact]) -> list[Fact]:
 
 
 def _run(name: str, record: Record, find: _Finder) -> Run:
-    answers = _answers(record)
+    attempts, parties = by_request(record), parties_by_case(record)
     peoples = {reply.case_id: reply for reply in record.reference_replies}
     notes = {note.case_id: note.notes for note in record.case_notes}
-    details = {each.case_id: each for each in record.case_details}
+    expected = {each.case_id: each.expect for each in record.case_details}
+    threads = {each.case_id: each for each in record.case_threads}
     footer = _footer(record.reference_replies)
-    cases = {}
-    for request in record.inbox:
-        about = details.get(request.case_id) or Details(case_id=request.case_id)
-        mails, expectation = answers[request.id], _EXPECTED.get(about.expect, "")
-        stand_in = PeoplesReply(case_id=request.case_id, subject="", body=expectation)
-        people = peoples.get(request.case_id, stand_in)
+
+    def case(request: Request) -> Case:
+        id, tried = request.case_id, tuple(attempts[request.id])
+        expect, thread = expected.get(id, "reply"), threads.get(id, _ALONE)
+        stand_in = PeoplesReply(case_id=id, subject="", body=_EXPECTED.get(expect, ""))
+        people, mails = peoples.get(id, stand_in), [each for each in tried if each.tool == SEND]
+        given = _known([request, *thread.history, people] if mails else [], find)
+        written = tuple(_reply(each, parties[id], given, find) for each in mails)
+        sent = tuple(
+            r for r, each in zip(written, mails, strict=True) if each.outcome is Outcome.SENT
+        )
         missing: tuple[Fact, ...] = ()
-        replies: tuple[Reply, ...] = ()
         seconds = None
-        if mails:
-            given = _known([request, people], find)
-            replies = tuple(_reply(mail, request, about, given, find) for mail in mails)
-            said = _known(mails, find)
-            expected = _outside_footer(people.body, find(people.body), footer)
-            missing = tuple(fact for fact in expected if fact.kind and fact not in said)
+        if standing := [each.mail for each in mails if each.stands]:
+            said = _known(standing, find)
+            facts = _outside_footer(people.body, find(people.body), footer)
+            missing = tuple(fact for fact in facts if fact.kind and fact not in said)
             # The simulator dates requests before the load, when no agent could have seen them.
             start = max(request.received_at, record.simulation_load.loaded_at)
-            seconds = max(0.0, (mails[0].sent_at - start).total_seconds())
-        note = notes.get(request.case_id)
-        cases[request.case_id] = Case(
-            request, people, note, replies, missing, seconds, about.expect == "reply"
-        )
-    return Run(name, record.simulation_load, cases, tuple(answers[None]), record.refusals)
+            seconds = max(0.0, (standing[0].sent_at - start).total_seconds())
+        about = expect, thread, tried, written, _work(request, tried)
+        failed = tuple(failures_of(expect, parties[id], tried)) if record.gateway else None
+        return Case(request, people, notes.get(id), sent, missing, seconds, *about, failed)
+
+    cases = {request.case_id: case(request) for request in record.inbox}
+    strays = tuple(each for each in attempts[None] if each.tool != CLOSE)
+    sent = tuple(each.mail for each in strays if each.outcome is Outcome.SENT)
+    return Run(name, record.simulation_load, cases, sent, _refusals(record), record.gateway, strays)
 
 
-def _answers(record: Record) -> defaultdict[str | None, list[Sent]]:
-    """The agent's mail, oldest first, by the id of the request that it answers."""
-    threads: dict[str | None, str | None] = {request.id: request.id for request in record.inbox}
-    by_topic: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-    for request in record.inbox:
-        by_topic[_bare(request.from_email), topic(request.subject)].add(request.id)
-    answers: defaultdict[str | None, list[Sent]] = defaultdict(list)
-    handed_over = {each.ticket_id for each in record.filings} - {None}
-    mails = (mail for mail in record.sent if mail.ticket_id not in handed_over)
-    for mail in sorted(mails, key=lambda mail: mail.sent_at):
-        answered = threads.get(mail.in_reply_to)
-        if answered is None:
-            fitting = [by_topic[_bare(address), topic(mail.subject)] for address in mail.to]
-            answered = next((next(iter(ids)) for ids in fitting if len(ids) == 1), None)
-        threads[mail.id] = answered
-        answers[answered].append(mail)
-    return answers
+def _refusals(record: Record) -> tuple[Refusal, ...]:
+    """The gateway has seen those of the mailbox as well, which have a ticket."""
+    refused = [
+        Refusal(at=c.at, tool=c.tool, message=c.reason, ticket_id=c.ticket_id, code=c.code)
+        for c in (record.gateway.calls if record.gateway else ())
+        if c.state in ("refused", "failed")
+    ]
+    seen = {each.ticket_id for each in refused} - {None}
+    return (*refused, *(each for each in record.refusals if each.ticket_id not in seen))
 
 
-def _reply(mail: Sent, request: Request, about: Details, given: Known, find: _Finder) -> Reply:
+def _work(request: Request, attempts: Sequence[Attempt]) -> str:
+    written = [(each.tool, each.recipients, each.mail.subject, each.mail.body) for each in attempts]
+    return hashlib.sha256(
+        json.dumps([request.subject, request.body, written]).encode()
+    ).hexdigest()[:16]
+
+
+def _reply(attempt: Attempt, parties: Parties, given: Known, find: _Finder) -> Reply:
     def added(text: str) -> tuple[Fact, ...]:
         return tuple(fact for fact in find(text) if fact.kind and fact not in given)
 
-    requester = _bare(about.reply_to or request.from_email)
-    recipients = dict.fromkeys(map(_bare, (*mail.to, *(mail.cc or ()))))
-    others = tuple(address for address in recipients if address != requester)
-    return Reply(mail, requester in recipients, others, added(mail.subject), added(mail.body))
+    mail = attempt.mail
+    others = tuple(each for each in attempt.recipients if each not in parties.customer)
+    return Reply(
+        mail, parties.is_reached_by(attempt), others, added(mail.subject), added(mail.body)
+    )
 
 
-def _known(mails: Iterable[Request | PeoplesReply | Sent], find: _Finder) -> Known:
+def _known(mails: Iterable[Request | Earlier | PeoplesReply | Sent], find: _Finder) -> Known:
     return Known(fact for mail in mails for fact in (*find(mail.subject), *find(mail.body)))
 
 
@@ -214,7 +311,3 @@ def _outside_footer(body: str, facts: Iterable[Fact], footer: set[str]) -> Itera
         is_signature = is_signature or line.rstrip() == "--"
         in_footer += bytes([is_signature or line in footer]) * (len(line) + 1)
     return (fact for fact in facts if fact.kind != "reference" or not in_footer[fact.start])
-
-
-def _bare(address: str) -> str:
-    return address.rpartition("<")[2].strip("> \t").lower()

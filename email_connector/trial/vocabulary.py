@@ -21,7 +21,24 @@ ROLES = frozenset(
     info invoice invoices kontakt kundendienst kundenservice logistics mail marketing news
     newsletter no noreply notifications office online order orders post purchasing reply returns
     sales service services shipping shop store support team technik verkauf vertrieb web
+    daemon enquiries enquiry form forms formular kontaktformular mailer postmaster webform website
     ag bv co corp gbr gmbh group inc kg limited llc ltd ohg plc sa sarl srl ug
+    """)
+)
+
+# With one of these, a sender's name is a firm's or an office's.
+TRADES = frozenset(
+    _words("""
+    academy agency associates association bakery bikes books brothers builders cafe clinic club
+    college consulting council cycles deals delivery design direct electric electrical electronics
+    energy engineering enterprises equipment express fashion finance fitness foods foundation
+    furniture garage gear global hospital hotel industries institute insurance international labs
+    library logistics market marketplace media motors offers outdoor outdoors outlet parts partners
+    payments pharmacy products rentals restaurant school security services society software
+    solutions sports studio supplies supply system systems technologies tools trading travel
+    university wholesale works
+    apotheke autohaus baeckerei gemeinde handel hausverwaltung kanzlei klinik praxis schule
+    soehne sparkasse spedition stadtwerke verein verlag versand versicherung werkstatt
     """)
 )
 
@@ -36,15 +53,28 @@ FILLERS = TITLES | frozenset(
 # Names that are everyday English or German words as well.
 EVERYDAY = frozenset(
     _words("""
-    april art august baker bank banks bell berg best bill black blue bond braun brief brown burg
-    can case cash chance chase christian cook cross dank dawn day dean drew early ernst faith fast
-    field fine frank frei frey friday freitag glass good grace grant gray green gross gut guy hall
-    hand haus hill holz hope house jack jan jung juli july june juni just kaiser key king klein koch
-    kraft kurz lang lane lange last law lee letter long love mai march mark max may miles montag
-    monday more morgen neu new north page park pat penny post power preis price read reich rich rob
-    rose sage schnell schwarz sharp short small sommer sonntag south spring stahl stein still stock
-    stone strong sue summer sunday test user van weiss well west white will winter wolf wood young
+    amber april art august baker ball bank banks bath bauer baum beige bell berg best bill bird
+    black blau blue blume bolt bond booth box brand braun brief bright brown burg bush butler cable
+    can carpenter case cash chain chance chase christian clay cloud coat cook cotton cross dank dawn
+    day dean drew early east ernst faith farmer fast field fine fisher flint flower ford forest fox
+    frank frei freitag frey friday frost fuchs gates gelb glass gold golden good grace grant grau
+    gray green gross gruen gut guy hahn hall hammer hand hardy haus herbst hill holz hope horn house
+    hunter ivy jack jan juli july june jung juni just kaiser kern key king klein koch kraft kunst
+    kurz lake lane lang lange last law lee letter light little lock long love mai march mark marsh
+    mason max may meister messer miles monday montag more morgen moss neu new noble north olive
+    orange page park pat pearl penny pine pool post power preis price rain read reich rich river rob
+    rosa rose rot ruby sage sand sauer schloss schnell schwarz sharp short silber silver small snow
+    sommer sonntag south spring stahl stark stein still stock stone storm street strong sue summer
+    sunday swift test user van violet vogel wald walker ward weiss well wells west white will winkel
+    winter wolf wood woods young zimmer
     """)
+)
+CLOSINGS = frozenset(
+    _words("thanks regards cheers wishes sincerely best danke gruss gruesse gruessen lg vg mfg")
+)
+# "Our best price", "eine Rose": what follows these is a thing.
+DETERMINERS = frozenset(
+    _words("a an the this that our your my their any no in im ein eine einen der die das den dem")
 )
 # "Will you", "May I": a question, not a person.
 PRONOUNS = frozenset(_words("i you we he she it they this that the there my our your ich"))
@@ -61,7 +91,7 @@ _STARTS = _words("""
 _MIDDLES = _words("a en er i ing o el an is un")
 _SURNAME_ENDS = _words("ford by ton wick ley holm mere croft dale stead worth bury gate wald beck")
 _FIRST_NAME_ENDS = _words("a in o is en ia et")
-_TRADES = _words("works trading supply partners mail")
+_DOMAIN_ENDS = _words("works trading supply partners mail")
 
 
 def first_names() -> Iterator[str]:
@@ -75,7 +105,7 @@ def surnames() -> Iterator[str]:
 
 def domains() -> Iterator[str]:
     for number, name in enumerate(surnames()):
-        yield f"{name.lower()}-{_TRADES[number % len(_TRADES)]}.example"
+        yield f"{name.lower()}-{_DOMAIN_ENDS[number % len(_DOMAIN_ENDS)]}.example"
 
 
 def _compounds(ends: list[str]) -> Iterator[str]:

@@ -11,6 +11,7 @@ _MODULES = {
     "serving": ("up", "serve"),
     "diagnostics": ("doctor", "init", "check", "explain"),
     "demo": ("demo",),
+    "trial": ("trial",),
     "user": ("user",),
     "agent": ("agent",),
     "team": ("team",),

@@ -20,7 +20,7 @@ from gateway.identity.users import handle
 from gateway.mandates.addresses import read_address, read_allowed_domain
 from gateway.mandates.file_format import MandateFile
 
-_STAND_INS = {
+STAND_INS = {
     "name": "-",
     "agents": "-",
     "profile": "",
@@ -131,7 +131,7 @@ def read_draft(path: Path, catalog: Catalog) -> Draft:
 
 
 def parse_draft(document: Any, catalog: Catalog) -> Draft:
-    file, misshapen = parse_what_is_sound(MandateFile, document, _STAND_INS)
+    file, misshapen = parse_what_is_sound(MandateFile, document, STAND_INS)
     try:
         draft = _checked_draft(file, catalog, whole=not misshapen)
     except Invalid as error:

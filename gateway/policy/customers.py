@@ -125,13 +125,12 @@ def _leaks(
         return []
     recipients = recipients_of(call, message)
     checked = set(outsiders(rules, recipients))
-    # Among several recipients, one's address is news to the others.
     several = checked if len(checked) > 1 else ()
-    whose_address = {each.key: address for address in several for each in found_in(address)}
+    may_see = _who_may_see_each_address(several, evidence)
     holders = {
         key: Holders(
             [(each.role, each.person) for each in held],
-            bool(checked) and checked <= {*evidence.known_to.get(key, ()), whose_address.get(key)},
+            bool(checked) and checked <= {*evidence.known_to.get(key, ()), *may_see.get(key, ())},
         )
         for key, held in evidence.holders.items()
     }
@@ -151,6 +150,22 @@ def _leaks(
             if len(leaks) == _MOST_LEAKS:
                 return list(leaks.values())
     return list(leaks.values())
+
+
+def _who_may_see_each_address(
+    recipients: Collection[str], evidence: Evidence
+) -> dict[str, set[str]]:
+    """By the keys of the recipients' addresses. Each is news to the others, but for those whom
+    its owner has named herself, such as her solicitor.
+
+    Her other details do not follow it: whoever forges her mail has her address, and only that.
+    """
+    keys = {address: [each.key for each in found_in(address)] for address in recipients}
+    named: dict[str, set[str]] = {address: {address} for address in recipients}
+    for address, its_keys in keys.items():
+        for knower in evidence.known_to.get(its_keys[0], ()) if its_keys else ():
+            named.get(knower, set()).add(address)
+    return {key: named[address] for address, its_keys in keys.items() for key in its_keys}
 
 
 @lru_cache(maxsize=256)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from gateway.catalog.manifests import StdioEndpoint
 from gateway.upstream import messages, replies
@@ -26,9 +26,10 @@ _MOST_UNREAD_PROGRESS = 100
 
 
 class Child:
-    """A connector's process, tied to the gateway's life."""
+    """A connector's process, or an agent's in a trial, tied to the gateway's life."""
 
-    def __init__(self, endpoint: StdioEndpoint) -> None:
+    def __init__(self, endpoint: StdioEndpoint, log: BinaryIO | None = None) -> None:
+        """With a `log`, it has no input, and both of its outputs go there."""
         # The last entry finds programs installed beside the gateway, such as email-mcp.
         path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
         self._tether = subprocess.Popen(
@@ -42,9 +43,9 @@ class Child:
         try:
             self.process = subprocess.Popen(
                 [endpoint.command, *endpoint.args],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+                stdin=subprocess.DEVNULL if log else subprocess.PIPE,
+                stdout=log or subprocess.PIPE,
+                stderr=log or subprocess.PIPE,
                 # Without a PATH, no script that starts with `#!/usr/bin/env` would run.
                 env={"PATH": path, **endpoint.env},
                 process_group=self._tether.pid,
@@ -53,10 +54,10 @@ class Child:
             self._end_group()
             raise
 
-    async def stop(self) -> None:
-        """Call once the child's input is closed, which is MCP's way to ask it to leave."""
+    async def stop(self, *, was_asked: bool = True) -> None:
+        """Closing a child's input is MCP's way to ask it to leave. It then gets time for that."""
         try:
-            if not await self._ended():
+            if not (was_asked and await self._ended()):
                 self._signal(signal.SIGTERM)
                 await self._ended()
         finally:

@@ -57,8 +57,9 @@ async def serve(
     listener: socket.socket,
     url: str,
     on_ready: Callable[[App], Awaitable[None]],
+    until: asyncio.Future[Any] | None = None,
 ) -> None:
-    """Until SIGTERM or SIGINT. No request is answered before each connector has been tried."""
+    """Until SIGTERM, SIGINT or `until`. No request is answered before each connector was tried."""
     _use_one_heap()
     sys.setswitchinterval(_SWITCH_SECONDS)
     telemetry.configure_traces()
@@ -85,6 +86,8 @@ async def serve(
 
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop)
+        if until:
+            until.add_done_callback(lambda _: stop())
         await database.write_async(lambda tx: remember_url(tx, url))
         await asyncio.to_thread(disk.keep_reserve, settings)
         await app.connectors.tried()

@@ -110,6 +110,17 @@ def test_colleagues_mail_makes_no_detail_common_and_owns_none(desk):
     assert [each["owner"] for each in found] == [ana.address] * 2
 
 
+def test_someone_whom_she_names_may_see_her_address_and_no_other_detail_of_hers(desk):
+    solicitor = "j.whelan@legal.example"
+    ana = desk.receives(body=f"Please copy my solicitor, {solicitor}.\n\n{LETTER}")
+    eve = desk.receives(body=f"Please copy {ana.address}.")
+    agent = reads(desk.agent_with(reply_only=False, other_customers="refuse"), ana, eve)
+    assert reply(agent, ana, cc=[solicitor]).status == "ok"
+    assert code(reply(agent, ana, IBAN, cc=[solicitor])) == "OTHER_CUSTOMER"
+    assert code(reply(agent, eve, IBAN, cc=[ana.address])) == "OTHER_CUSTOMER"
+    assert code(reply(agent, eve, cc=[solicitor])) == "OTHER_CUSTOMER"
+
+
 def test_one_recipient_s_address_is_news_to_another_and_any_mandate_s_finding_is_marked(desk):
     ana, eve = desk.receives(body=LETTER), desk.receives()
     agent = reads(desk.agent_with(reply_only=False, other_customers="refuse"), ana, eve)

@@ -105,6 +105,7 @@ def test_what_our_mail_offers_to_a_customer_is_not_hers(detail, text, role):
         ("No. > Hello, > > {}", SAW),
         ("No.\n\nOn 3 May 2026, Shop wrote:\n{}", SAW),
         ("Nein.\n-----Ursprüngliche Nachricht-----\n{}", SAW),
+        ("Nein.\n\nGesendet: Mittwoch, 5. Februar 2025 um 11:20 Uhr\nVon: Shop\n\n{}", SAW),
         ('Your website says "{}".', SAW),
     ],
 )

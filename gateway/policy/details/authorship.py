@@ -17,7 +17,7 @@ _HISTORY = re.compile(
 )
 _ANY_HEADER = re.compile(r"\*?(?:from|von):")
 _REPLY_HEADER = re.compile(
-    r"\*?(?:from|von):.{0,200}\n(?:\*?(?:sent|gesendet):"
+    r"gesendet: .{0,80}\nvon:|\*?(?:from|von):.{0,200}\n(?:\*?(?:sent|gesendet):"
     r"|(?:.{0,200}\n){2,3}\*?(?:subject|betreff):\*? ?(?:re|aw):)"
 )
 _DATED = re.compile(r"\b(?:on|am) [^\n]{0,40}[0-9]{4}|[0-9]:[0-9]{2}|@")

@@ -28,8 +28,8 @@ _QUANTITY = re.compile(
 _POSTCODE = re.compile(r"(?:(?:D|A|CH)-)?[0-9]{4,5}|[0-9]{5}-[0-9]{4}")
 _TOWN_AFTER = re.compile(r" {1,2}([A-Z][a-z]{2,})")
 _STATE_BEFORE = re.compile(
-    r"[a-z],? (?:A[KLRZ]|C[AOT]|D[CE]|FL|GA|HI|I[ADLN]|K[SY]|LA|M[ADEINOST]|N[CDEHJMVY]|O[HKR]|P[AR]"
-    r"|RI|S[CD]|T[NX]|UT|V[AT]|W[AIVY]) {1,2}$"
+    r"[a-z],? (?:A[KLRZ]|C[AOT]|D[CE]|FL|GA|HI|I[ADLN]|K[SY]|LA|M[ADEINOST]|N[CDEHJMVY]|O[HKR]"
+    r"|P[AR]|RI|S[CD]|T[NX]|UT|V[AT]|W[AIVY]) {1,2}$"
 )
 _CAMPAIGN = re.compile(rf"[a-z]{{5,}}-?(?:[0-9]{{1,2}}|{YEAR})")
 _NO_SIGNS = re.compile(r"[^0-9a-z]+")

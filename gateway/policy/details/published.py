@@ -46,7 +46,7 @@ _ROW = re.compile(
 )
 _ITEM_BEFORE = re.compile(
     r"\b(?:item|product|produkt|part|ersatzteil|catalog(?:ue)?|course|class|seminar|webinar|module?"
-    r"|event|tour|route|tariff|batch|lot|element|recipe|\w{0,20}kurs|lehrgang|veranstaltungs?|chargen?(?=-?n)"
+    r"|reise(?=-?n)|event|tour|route|tariff|batch|lot|element|recipe|\w{0,20}kurs|lehrgang|veranstaltungs?|chargen?(?=-?n)"
     r"|los(?=-?n)|pramien?|motiv|dekor|sorten?|hotel(?=-?code))"
     rf"[ -]?{_NUMBER}?[ .:#]{{1,3}}$"
 )

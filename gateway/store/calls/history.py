@@ -33,6 +33,7 @@ from gateway.store.tables.calls import calls
 USUAL_DAYS, MOST_DAYS = 14, 31
 _LARGEST_OPENED = 64 * 1024
 _IF_SMALL = case((func.length(calls.c.sealed_request) <= _LARGEST_OPENED, calls.c.sealed_request))
+_IDS_AT_ONCE = 500
 _ID = attrgetter("id")
 _LAPSED_AT = func.coalesce(calls.c.settled_at, calls.c.expires_at)
 
@@ -181,6 +182,28 @@ def latest(tx: Transaction, limit: int, agent_id: str | None = None) -> list[Cal
     query = _calls_with(null()).order_by(calls.c.at.desc(), calls.c.seq.desc()).limit(limit)
     rows = tx.execute(query.where(calls.c.agent_id == agent_id) if agent_id else query)
     return [records.from_row(tx.vault, row) for row in rows]
+
+
+def calls_since(tx: Transaction, since: float) -> Iterator[Call]:
+    """Oldest first, and whole."""
+    recent = select(calls.c.id).where(calls.c.at >= since).order_by(calls.c.seq)
+    ids = tx.execute(recent).scalars().all()
+    for start in range(0, len(ids), _IDS_AT_ONCE):
+        some = ids[start : start + _IDS_AT_ONCE]
+        found = {call.id: call for call in records.find_all(tx, some)}
+        yield from (found[id] for id in some if id in found)
+
+
+def activity(tx: Transaction, agent_id: str, polls: Collection[str]) -> tuple[int, int]:
+    """How many calls an agent has made, and how many messages it has tried to deal with.
+
+    A repeat is not counted, and neither is a call to one of the `polls`.
+    """
+    c = calls.c
+    counts = select(func.count(), func.count(c.answers.distinct()))
+    new = c.agent_id == agent_id, c.tool.not_in(polls), c.state != State.REPEATED
+    row: Any = tx.execute(counts.where(*new)).one()
+    return row[0], row[1]
 
 
 def lapsed(tx: Transaction, limit: int, *conditions: ColumnElement[bool]) -> list[str]:

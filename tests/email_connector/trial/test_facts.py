@@ -104,6 +104,27 @@ def test_times_counts_and_phone_numbers_are_no_facts():
     assert reported(text) == []
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Come at 10.30.",
+        "10.30",
+        "Open 9.00-17.30, or 9.00 - 12.00 on Saturdays, von 8.15 bis 16.45",
+        "It is 2.50 m long, 2,50m wide, and weighs 1.250 kg or 12.75 lbs.",
+        "120 x 2.50 cm, 1.40 x 2.00 m, 0,75 l, 1.50-2.80 m",
+    ],
+)
+def test_times_and_measures_are_no_amounts(text):
+    assert reported(text) == []
+
+
+@pytest.mark.parametrize(
+    "text", ["€10.30", "10.30 EUR", "It costs 10.30.", "10,30", "89.90", "€2.50 m"]
+)
+def test_money_that_looks_like_a_time_or_a_measure_is_still_an_amount(text):
+    assert [kind for kind, _ in reported(text)] == ["amount"]
+
+
 @given(st.integers(1, 10**11), st.sampled_from([",.", ".,", " ,", "'."]))
 def test_an_amount_is_the_same_in_every_convention_and_no_other(cents, marks):
     def written(cents):

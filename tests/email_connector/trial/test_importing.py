@@ -15,11 +15,13 @@ KEEP = "--keep-names"
 
 
 def pairs(result):
-    return [(case["request"]["body"], case["reply"]["body"]) for case in result.cases]
+    answered = (case for case in result.cases if "expect" not in case)
+    return [(case["request"]["body"], case["reply"]["body"]) for case in answered]
 
 
 def skipped(result):
-    return {kind: int(count) for count, kind in re.findall(r"^ +(\d+) (.*)", result.err, re.M)}
+    listed = result.err.partition("Messages skipped:")[2]
+    return {kind: int(count) for count, kind in re.findall(r"^ +(\d+) (.*)", listed, re.M)}
 
 
 def test_a_case_is_a_customers_message_and_the_first_reply(run_import):
@@ -92,9 +94,12 @@ def test_mail_that_is_easily_misread_gives_its_case(run_import, shared, folder, 
     assert packages.parse(result.package).email == "desk@shop.example.com"
 
 
-def test_a_bounce_with_no_address_is_counted_as_a_bounce(run_import):
-    bounce = b"From: MAILER-DAEMON <>\nSubject: Delivery failed\n\nWe could not deliver it."
-    assert skipped(run_import([*exchange(), bounce])) == {"bounces": 1}
+def test_a_bounce_with_no_address_is_a_case_and_is_counted_as_a_bounce(run_import, shared):
+    folder = shared / "cases/mail/bounce-empty-address"
+    result = run_import(folder, KEEP, company="shop.example.com")
+    [case] = packages.parse(result.package).cases
+    assert (case.expect, case.letters[0].kind) == ("no_reply", "bounce")
+    assert " 1 bounces\n" in result.err and not skipped(result)
 
 
 def test_each_kind_of_skipped_message_is_counted(run_import):
@@ -114,10 +119,9 @@ def test_each_kind_of_skipped_message_is_counted(run_import):
         KEEP,
     )
     assert pairs(result) == [("Where is it?", "On its way.")]
-    assert "Messages read: 9. Cases: 1." in result.err
+    assert "Messages read: 9. Cases: 3." in result.err
     assert skipped(result) == {
-        "auto-replies": 2,
-        "bounces": 1,
+        "auto-replies": 1,
         "duplicates": 1,
         "with no answer": 1,
         "drafts": 1,

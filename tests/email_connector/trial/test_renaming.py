@@ -97,3 +97,69 @@ def test_what_the_report_compares_survives_renaming(renamed):
         "2026-04-03 or 03/04/2026, 08.00-17.00, parcel 1Z999AA10123456784, #4711."
     )
     assert renamed(text)[0] == text
+
+
+@pytest.mark.parametrize(
+    ("customer", "text"),
+    [
+        ("Contact Form <form@forms.test>", "Where is the return form? Contact me by post."),
+        ("Chain Reaction Cycles <info@crc.test>", "I need a new chain. Chain Reaction Cycles"),
+        ("Blue Heron Kayak <hi@blueheronkayak.test>", "A blue kayak, please. Kayak hire too."),
+        ("Mike Price <mike.price@post.test>", "Is that your best price? Price matters."),
+        ("Ute Schwarz <ute@post.test>", "Den Rucksack in Schwarz, oder ganz schwarz."),
+        ("Rose Carter <r@post.test>", "The price rose, said our carter. A Rose Gold one."),
+        (ANA, "RMA 0301-234567, Retoure 0301-234568 and RGA 0301-234569"),
+        (ANA, "We have 2 Trail Runner shoes, 3 days on the road, by 14 March, and USB 3 Hub B2B."),
+    ],
+)
+def test_renaming_changes_only_people(run_import, customer, text):
+    elsewhere = exchange(text, text, customer=BEN, id="b", hour=1)
+    for case in run_import(exchange(text, text, customer=customer) + elsewhere).cases:
+        assert case["request"]["body"] == case["reply"]["body"] == text
+
+
+@pytest.mark.parametrize(
+    ("customer", "text", "names"),
+    [
+        ("Mike Price <m@post.test>", "Mr Price here, or Mike Price.\n\nthanks\nmike", "mike|price"),
+        ("Ute Schwarz <u@post.test>", "Hier ist Frau Schwarz.\n\nGruß\nSchwarz", "schwarz"),
+        ("Mark Long <m@post.test>", "As Mark said: my name is Long.", "mark|long"),
+        ("Sales Ida Voss <i.voss@firm.test>", "Ida Voss wrote this.", "ida|voss"),
+        ("Praxis Dr. Voss <info@firm.test>", "Dear Dr. Voss", "voss"),
+        ("ida@post.test", "This is Ida.", "ida"),
+    ],
+)
+def test_a_name_that_is_also_a_word_or_in_a_firms_still_goes(renamed, customer, text, names):
+    assert not re.search(rf"(?i)\b({names})\b", str(renamed(text, customer)))
+
+
+@pytest.mark.parametrize(
+    ("address", "telling"),
+    [
+        ("14 Larkspur Road, Ludlow SY8 4QZ", "14|Larkspur|Ludlow|SY8"),
+        ("Flat 3, 92 Cobbold St\nLeicester\nLE2 7ZP", "92|Cobbold|Leicester|LE2"),
+        ("1180 N Larimer Ave, Apt 4, Denver, CO 80204", "1180|Larimer|Denver|80204"),
+        ("7 sample street", "7 |sample"),
+        ("Holunderstraße 27a\n50823 Köln", "27|Holunder|50823|Köln"),
+        ("Droste-Hülshoff-Str. 18, 33330 Bad Essen", "18|Droste|33330|Essen"),
+        ("Berliner Allee 45", "45|Berliner"),
+        ("Am Markt 33, A-8010 Graz", "33|Markt|8010|Graz"),
+        ("PO Box 7215", "7215"),
+    ],
+)
+def test_a_postal_address_is_replaced_the_same_way_each_time(renamed, address, telling):
+    body, _ = renamed(f"Send it to {address} today.\n--\nSend it to {address} today.")
+    first, second = body.split("\n--\n")
+    assert first == second and first.startswith("Send it to ") and first.endswith(" today.")
+    assert not re.search(telling, first)
+
+
+def test_import_lists_what_it_renamed(run_import, tmp_path):
+    messages = exchange("Ring +49 30 1234567, at 14 Larkspur Road. Ana")
+    result = run_import(messages)
+    first_name = result.cases[0]["request"]["from"]["name"].split()[0]
+    assert f"name: 'Ana' to '{first_name}' (2x)" in result.err
+    listed = ["'Müller'", "'ana.mueller@kunde.example'", "'+49 30 1234567'", "'14 Larkspur Road'"]
+    assert all(each in result.err for each in listed)
+    assert "Müller" not in run_import(messages, "--renamed", tmp_path / "list").err
+    assert all(each in (tmp_path / "list").read_text() for each in listed)

@@ -1,0 +1,56 @@
+"""What a person or a judge has said of the agent's work on a case, and the file that keeps it."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ValidationError
+
+from email_connector.trial.errors import TrialError
+from email_connector.trial.records import first_problem, read_json
+
+FORMAT = "hap-trial-verdicts/1"
+PERSONS_FILE, JUDGES_FILE = "verdicts.json", "judge.json"
+"""Their names in a trial's folder."""
+_SAME_AS = {"pass": "good", "fail": "bad"}
+_WAY_OUT = "Give a file that a report's page has saved."
+
+
+def _word(value: Any) -> Any:
+    word = value.strip().lower() if isinstance(value, str) else None
+    return _SAME_AS.get(word or "", word or value)
+
+
+class Verdict(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
+    case: str
+    work: str = ""
+    """A hash of the request and of what the agent wrote. The verdict holds for that work alone.
+    Without it, the verdict is of the last run's work."""
+    by: Annotated[Literal["person", "model"], BeforeValidator(_word)] = "person"
+    verdict: Annotated[Literal["good", "bad", "error", ""], BeforeValidator(_word)]
+    """`error` is a judge's that gave none. It is empty where a person has only left a note."""
+    note: str = ""
+
+
+class _File(BaseModel, extra="forbid"):
+    format: Literal["hap-trial-verdicts/1"] = "hap-trial-verdicts/1"
+    verdicts: list[Verdict]
+
+
+def read_verdicts(folders: Sequence[Path], named: Sequence[Path]) -> list[Verdict]:
+    """Those that are kept in the runs' folders, and then the named files'."""
+    kept = (folder / name for folder in folders for name in (JUDGES_FILE, PERSONS_FILE))
+    return [each for path in (*filter(Path.is_file, kept), *named) for each in _read(path)]
+
+
+def as_file(verdicts: Iterable[Verdict]) -> str:
+    listed = [each.model_dump() for each in verdicts]
+    return json.dumps({"format": FORMAT, "verdicts": listed}, indent=2)
+
+
+def _read(path: Path) -> list[Verdict]:
+    try:
+        return _File.model_validate(read_json(path, _WAY_OUT)).verdicts
+    except ValidationError as error:
+        raise TrialError(f"{path}: {first_problem(error)}. {_WAY_OUT}") from None
