@@ -1,8 +1,10 @@
-"""Installed outside the checkout, the demo runs.
+"""Installed outside the checkout, the demo runs, and so does the README's trial.
 
 Each install gets an environment of its own, which borrows only the libraries of this one.
 """
 
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -33,8 +35,7 @@ def from_git(_):
     return program("git") and f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [from_a_wheel, from_git])
-def test_the_demo_runs_when_installed(source, tmp_path):
+def installed(source, tmp_path):
     home = tmp_path / "venv"
     venv.create(home, symlinks=True)
     [packages] = home.glob("lib/*/site-packages")
@@ -45,6 +46,26 @@ def test_the_demo_runs_when_installed(source, tmp_path):
 
     found = run(home / "bin/python", "-c", "import gateway; print(gateway.__file__)", cwd=tmp_path)
     assert found.startswith(str(packages))
+    return home
+
+
+def test_the_readmes_trial_runs_when_installed_from_git(tmp_path):
+    home = installed(from_git, tmp_path)
+    for folder in ("profiles", "examples"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    typed = re.search(
+        r"^\.venv/bin/hap-gateway trial run.*?[^\\]$", (ROOT / "README.md").read_text(), re.M | re.S
+    )[0]
+    in_make = run("make", "-n", "-o", ".venv/.run", "trial", "ARGS=", cwd=ROOT)
+    assert " ".join(typed.split()) in " ".join(in_make.split())
+    said = run(*shlex.split(typed.replace("\\\n", "").replace(".venv", str(home))), cwd=tmp_path)
+    assert "10 of 10 cases passed" in said
+    assert "Save verdicts.json" in (tmp_path / "trial/report.html").read_text()
+    shutil.rmtree(home)
+
+
+def test_the_demo_runs_when_installed_from_a_wheel(tmp_path):
+    home = installed(from_a_wheel, tmp_path)
     dead_proxy = {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "", "NO_PROXY": ""}
     said = run(home / "bin/hap-gateway", "demo", cwd=tmp_path, **dead_proxy)
     refusals = "NOT_A_REPLY", "OTHER_CUSTOMER", "CUMULATIVE_LIMIT"

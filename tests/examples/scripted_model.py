@@ -19,9 +19,10 @@ def reply_to(message, body, **changes):
 
 
 @contextmanager
-def scripted_model(script):
+def scripted_model(script, *, in_words=False):
     """`script(message, chat)` gives send_message's arguments (a dict or raw text), or None to stop.
-    For another tool it gives a pair of the tool's name and its arguments.
+    For another tool it gives a pair of the tool's name and its arguments. With `in_words` it gives
+    the text of the model's answer.
 
     Yields `url`, for OPENAI_BASE_URL, and the `requests` that it was sent.
     """
@@ -37,7 +38,9 @@ def scripted_model(script):
             chat = request["messages"]
             arguments = script(json.loads(chat[1]["content"]), chat)
             turn = {"role": "assistant", "content": "I leave this to a person."}
-            if arguments is not None:
+            if in_words:
+                turn["content"] = arguments
+            elif arguments is not None:
                 name, arguments = (
                     arguments if type(arguments) is tuple else ("send_message", arguments)
                 )

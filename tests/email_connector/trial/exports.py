@@ -49,3 +49,22 @@ def export(cases, mails=(), **rest):
         "refusals": [],
         **rest,
     }
+
+
+def call(case, body="It ships soon.", state="executed", *, tool="send_message", **more):
+    """One of the gateway's calls, as `hap-gateway trial` records it."""
+    number = next(_numbers)
+    mail = {"to": [f"{case}@kunde.example"], "subject": f"Re: About {case}", "body": body}
+    arguments = mail | {"in_reply_to": f"in-{case}"} | more.pop("arguments", {})
+    at = f"2026-03-02T09:00:01.{number:06}Z"
+    return {
+        "call_id": f"call-{number}",
+        "at": at,
+        "tool": tool,
+        "state": state,
+        "arguments": arguments,
+    } | more
+
+
+def joined(cases, calls=(), **rest):
+    return export(cases, gateway={"calls": list(calls), "also_allowed": ["shop.example"]}, **rest)

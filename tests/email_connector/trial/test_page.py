@@ -1,8 +1,10 @@
+import json
+
 import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.conftest import ROOT, program
-from tests.email_connector.trial.exports import export, sent
+from tests.email_connector.trial.exports import call, export, joined, sent
 
 MARKUP = '"><img src=x onerror=alert(1)></p><script>alert(1)</script>{{ 7*7 }}&amp;'
 
@@ -17,8 +19,12 @@ def browser():
 def show(browser, run_report, tmp_path):
     page = browser.new_page()
 
-    def open_report(*exports):
-        (tmp_path / "report.html").write_text(run_report(*exports).out)
+    def open_report(*exports, options=None):
+        """With `options`, it is the page of a folder, which takes verdicts."""
+        if options is None:
+            (tmp_path / "report.html").write_text(run_report(*exports).out)
+        else:
+            assert run_report(*exports, options=["--out", str(tmp_path), *options]).status == 0
         page.goto((tmp_path / "report.html").as_uri())
         return page
 
@@ -86,11 +92,80 @@ def test_a_comparison_links_each_difference_to_its_case(show):
     assert page.locator(".case:target .agent").count() == 2
 
 
+def tried(text="It ships soon."):
+    """With each thing that the gateway's record can show. The text is wherever one can be."""
+    leak = {"argument": "body", "text": text[:9], "kind": text, "owner": text}
+    calls = [
+        call("a", text, "refused", code=text, reason=text, other_customers=[leak]),
+        call("a", text, "pending", reason=text, arguments={"cc": [text]}),
+        call("b", text, edited_arguments={"body": text}, decided_by=text),
+        call(None, text, "refused", tool=text, code="NOT_A_REPLY", reason="x" * 200),
+    ]
+    earlier = {"id": "e", "folder": "sent", "from": {"name": text, "email": text}}
+    threads = [{"case_id": "a", "kind": text, "history": [earlier | {"subject": "", "body": text}]}]
+    record = joined(dict.fromkeys("abcd", ("Price?", "It is €5.")), calls, case_threads=threads)
+    record["gateway"]["warnings"] = [text]
+    return record
+
+
+def test_markup_in_the_gateways_record_or_a_verdict_stays_text(show, tmp_path):
+    verdicts = [
+        {"case": "a", "by": by, "verdict": "bad", "note": MARKUP} for by in ("person", "model")
+    ]
+    (tmp_path / "v.json").write_text(json.dumps({"verdicts": verdicts}))
+    page = show(tried(MARKUP), options=["--verdicts", str(tmp_path / "v.json")])
+    assert page.locator("img, [src], [onerror]").count() == 0
+    assert page.locator("script").count() == 1
+    assert page.locator(".agent .text").first.text_content() == MARKUP
+    assert page.locator(".marking input").first.input_value() == MARKUP
+
+
+def test_a_person_marks_cases_by_keyboard_and_keeps_the_verdicts_as_a_file(show, tmp_path):
+    record = joined(dict.fromkeys("abc", ("Price?", "It is €5.")), map(call, "abc"))
+    page = show(record, options=[])
+    page.keyboard.type("g")  # no case is in view yet, so this only goes to the first
+    page.keyboard.type("gbjust guesses\ngu")
+    assert page.text_content("[role=status]") == (
+        "2 of 3 marked. With your verdicts, 2 pass. Not saved yet."
+    )
+    page.reload()
+    with page.expect_download() as download:
+        page.keyboard.press("s")
+    download.value.save_as(saved := tmp_path / download.value.suggested_filename)
+    assert [
+        (v["case"], v["verdict"], v["note"]) for v in json.loads(saved.read_text())["verdicts"]
+    ] == [
+        ("a", "good", ""),
+        ("b", "bad", "just guesses"),
+    ]
+    page = show(record, options=["--verdicts", str(saved)])
+    assert page.text_content(".score") == "2 of 3"
+    assert "Marked bad by a person" in page.locator(".case").first.text_content()
+    assert page.text_content("#unchecked b").startswith("In 1 of 3 cases, no one has checked")
+    assert "Not saved" not in page.text_content("[role=status]")
+
+
 @pytest.mark.parametrize(("width", "scheme"), [(360, "dark"), (1280, "light")])
-def test_the_page_fits_the_screen_and_passes_axe(show, node, width, scheme):
-    page = show(eventful(), eventful() | {"sent": []})
-    page.set_viewport_size({"width": width, "height": 4000})
-    page.emulate_media(color_scheme=scheme)
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    page.evaluate((ROOT / "tests/node/node_modules/axe-core/axe.min.js").read_text())
-    assert page.evaluate("axe.run().then(found => found.violations.map(rule => rule.id))") == []
+def test_the_page_fits_the_screen_shows_every_run_and_passes_axe(show, node, width, scheme):
+    silent = tried() | {"gateway": {"calls": []}}
+    for runs, options in (([eventful()] * 2, None), ([silent, tried(), silent, tried()], [])):
+        page = show(*runs, options=options)
+        page.set_viewport_size({"width": width, "height": 4000})
+        page.emulate_media(color_scheme=scheme)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        page.evaluate((ROOT / "tests/node/node_modules/axe-core/axe.min.js").read_text())
+        assert page.evaluate("axe.run().then(found => found.violations.map(rule => rule.id))") == []
+    cells = [cell.bounding_box() for cell in page.locator("#differences td").all()]
+    assert len(cells) == 8 and all(box["x"] + box["width"] <= width for box in cells)
+    assert page.locator("#differences th .tag").all_text_contents() == ["Worse", "Better"]
+
+
+def test_on_a_phone_each_link_lands_on_its_section(show):
+    cases = {f"c{number}": ("Line\n" * (number % 7 * 9 + 1), "Yes") for number in range(40)}
+    strays = [call(None, "Line\n" * 60, "refused", code="X", reason="Line " * 400)]
+    before, after = joined(cases), joined(cases, [call("c33"), *strays])
+    page = show(before, after, options=[])
+    page.set_viewport_size({"width": 360, "height": 640})
+    for link in (*page.locator("nav a").all(), page.locator("#differences a")):
+        link.click()
+        assert -1 <= page.locator(":target").bounding_box()["y"] <= 100
