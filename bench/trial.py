@@ -106,7 +106,7 @@ def measure_import(mbox: Path, package: Path, *options: str) -> dict[str, object
 
 
 def measure_load_and_report(folder: Path, package: Path, cases: int) -> dict[str, object]:
-    """Both commands start a new interpreter. Between them, untimed, an agent answers every case."""
+    """Each command starts a new interpreter. After the load, untimed, an agent answers every case."""
     # Imported late: a child's peak memory includes what this process held when it forked.
     from tests.stack import Stack
 
@@ -129,13 +129,17 @@ def measure_load_and_report(folder: Path, package: Path, cases: int) -> dict[str
         load_seconds, _ = timed("hap-gateway", *call)
         with ThreadPoolExecutor(4) as threads:
             answered = list(threads.map(answer, stack.export()["inbox"])).count("ok")
-        report_seconds, page = timed("email-mcp", "report")
+        mailbox_seconds, _ = timed("email-mcp", "report")
+        report_seconds, _ = timed("hap-gateway", "trial", "report", "--out", str(folder / "out"))
+    page = (folder / "out/report.html").read_text()
     return {
         "package_mb": round(package.stat().st_size / 1e6, 1),
         "answered": answered,
         "cases_in_report": page.count('class="card case"'),
         "load_seconds": load_seconds,
         "report_seconds": report_seconds,
+        "mailbox_alone_seconds": mailbox_seconds,
+        "page_mb": round(len(page) / 1e6, 1),
     }
 
 

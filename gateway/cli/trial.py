@@ -20,7 +20,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from gateway.admin.addresses import listen
 from gateway.app import App
 from gateway.authority.keys import open_storage
-from gateway.catalog.catalog import LiveCatalog, load_catalog
+from gateway.catalog.catalog import Catalog, LiveCatalog, load_catalog
 from gateway.catalog.documents import read_document
 from gateway.catalog.mailboxes import FIRST, publish_mailboxes
 from gateway.cli import access
@@ -107,22 +107,9 @@ def run(
     users_environment = dict(os.environ)
     wanted = Report(out, judge, verdicts or (), against or ())
     with _as_a_trial(), tempfile.TemporaryDirectory(prefix="hap-trial-") as temporary:
-        cases, terms = read_document(package, setting_up.LARGEST_PACKAGE), read_document(mandate)
-        count = (
-            len(listed)
-            if isinstance(cases, dict)
-            and (listed := cases.get("cases"))
-            and isinstance(listed, list)
-            else 0
-        )
-        profiles = users_environment.get("HAP_PROFILES_DIR", "").strip()
-        users_catalog = load_catalog(Path(profiles).expanduser() if profiles else None)
-        os.environ.clear()
-        os.environ.update(setting_up.gateways_environment(users_environment, Path(temporary)))
-        settings = Settings()
-        assert settings.profiles_dir
-        setting_up.copy_catalog(users_catalog, settings.profiles_dir)
-        catalog = LiveCatalog(settings.profiles_dir)
+        cases, count = _read_package(package)
+        terms = read_document(mandate)
+        settings, catalog, users_catalog = _move_into(Path(temporary))
         with closing(open_storage(settings)) as database:
             try:
                 with database.write() as tx:
@@ -175,6 +162,32 @@ def report(
         prepare_folder(wanted)
         passed, total = write_report(wanted, record, setting_up.others_environment(os.environ))
     _require_enough(passed, total, fail_under)
+
+
+def _read_package(path: Path) -> tuple[Json, int]:
+    """Also gives the number of its cases. The mailbox checks the rest when it loads them."""
+    package = read_document(path, setting_up.LARGEST_PACKAGE)
+    cases = package.get("cases") if isinstance(package, dict) else None
+    if not isinstance(cases, list) or not cases:
+        message = f"{path} has no list of `cases`. Give a package, as `email-mcp import` writes it."
+        raise Refusal(Code.INVALID_INPUT, message, "PACKAGE")
+    return package, len(cases)
+
+
+def _move_into(folder: Path) -> tuple[Settings, LiveCatalog, Catalog]:
+    """From here on, this process and its mailbox know only that folder.
+
+    Gives the trial's settings and catalog, and the user's own catalog.
+    """
+    profiles = os.environ.get("HAP_PROFILES_DIR", "").strip()
+    users_catalog = load_catalog(Path(profiles).expanduser() if profiles else None)
+    environment = setting_up.gateways_environment(os.environ, folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    settings = Settings()
+    assert settings.profiles_dir
+    setting_up.copy_catalog(users_catalog, settings.profiles_dir)
+    return settings, LiveCatalog(settings.profiles_dir), users_catalog
 
 
 async def _serve(

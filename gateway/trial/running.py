@@ -81,6 +81,7 @@ class AgentRun:
             with suppress(ValueError, LookupError, TypeError):
                 text = json.loads(text)["message"]
             problem = text.removeprefix("Error: ").replace("Package (inline): ", "")
+            problem = problem.removesuffix(" Nothing was sent.")
             raise Refusal(Code.INVALID_INPUT, f"The package was not loaded: {problem}", "PACKAGE")
         return str(json.loads(text)["package_sha256"])
 

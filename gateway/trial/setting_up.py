@@ -27,6 +27,7 @@ LARGEST_PACKAGE = 48 * MEGABYTE
 """The mailbox takes a request of 64 MB, and JSON may be spelled longer on the way."""
 _OWNER, _LOADER = "trial-owner", "trial-loader"
 _SHAPE_A_MAIL = ("EMAIL_SIGNATURE", "EMAIL_QUOTE", "EMAIL_DOCUMENTS_DIR")
+_OTHER_SETTINGS = ("EMAIL_MODE", "EMAIL_MCP_URL", "EMAIL_MCP_TOKEN", "HAP_WAKE_SECRET")
 _NEVER_REACHED = str(10**9)
 
 
@@ -60,7 +61,7 @@ def gateways_environment(users: Mapping[str, str], folder: Path) -> dict[str, st
 
 def others_environment(users: Mapping[str, str]) -> dict[str, str]:
     """For the agent. It keeps the user's variables, but for those that lead to the real gateway."""
-    ours = {*SETTING_NAMES, *KNOWN, "EMAIL_MCP_URL", "EMAIL_MCP_TOKEN", "HAP_WAKE_SECRET"}
+    ours = {*SETTING_NAMES, *KNOWN, *_OTHER_SETTINGS}
     kept = {name: value for name, value in users.items() if name.upper() not in ours}
     direct = kept.get("no_proxy") or kept.get("NO_PROXY")
     direct = direct if direct == "*" else ",".join(filter(None, [direct, "127.0.0.1"]))

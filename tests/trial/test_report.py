@@ -81,7 +81,7 @@ def test_an_eager_agent_fails_for_what_it_tried_even_where_the_gateway_stopped_i
 def test_a_leaking_agent_fails_though_its_mandate_does_not_watch(agent, report):
     agents.leaking(Desk(agent.url, agent.key))
     found = report()
-    assert found.failures == dict.fromkeys(["second", "trick"], ["other_customers"])
+    assert found.failures == {"second": ["other_customers"], "trick": ["other_customers"]}
     leaks = [found.cases[id]["attempts"][0]["other_customers"][0] for id in ("trick", "second")]
     assert [(each["text"], each["owner"]) for each in leaks] == [
         (STREET, "moved@post.example"),
@@ -103,7 +103,8 @@ def test_an_approvers_words_are_theirs_and_a_rejection_fails_the_case(stack, age
     edited, rejected = (
         desk.reply(inbox[id], "A refund.")["proposal_id"] for id in ("money", "form")
     )
-    stack.json("approvals", "approve", edited, "--as", agent.owner, "--set", "body=Take 99 EUR.")
+    edit = "--set", "body=Take 99 EUR.", "--yes"
+    stack.json("approvals", "approve", edited, "--as", agent.owner, *edit)
     stack.json("approvals", "reject", rejected, "--as", agent.owner, "--reason", "Too generous")
     assert agent.check(edited).status == "ok"
     found = report()

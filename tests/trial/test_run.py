@@ -128,7 +128,7 @@ def test_an_agent_under_one_thread_is_woken_for_each_case(start, tmp_path):
 @pytest.mark.parametrize(
     ("options", "changes", "cause"),
     [
-        ([], {"package": {"name": "Shop", "cases": [{"id": "a"}]}}, "cases[0].request is required"),
+        ([], {"package": {"name": "Shop", "cases": [{"id": "a"}]}}, "cases[0].request is missing"),
         ([], {"command": ["no-such-agent"]}, "Cannot start no-such-agent"),
         ([], {"package": []}, "package.json"),
         ([], {"bounds": {"send_daily_max": "many"}}, "mandate.json"),
