@@ -106,7 +106,7 @@ def measure_import(mbox: Path, package: Path, *options: str) -> dict[str, object
 
 
 def measure_load_and_report(folder: Path, package: Path, cases: int) -> dict[str, object]:
-    """Each command starts a new interpreter. After the load, untimed, an agent answers every case."""
+    """Each command starts a new interpreter. An agent answers every case, untimed."""
     # Imported late: a child's peak memory includes what this process held when it forked.
     from tests.stack import Stack
 

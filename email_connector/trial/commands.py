@@ -70,9 +70,9 @@ def import_command(argv: Sequence[str]) -> int:
         if job:
             _print_counts(job)
         return _fail(error)
-    _print_counts(job)
-    if job.renamer:
+    if job.renamer:  # First, since the list is long and would push the counts off the screen.
         _list_changes(job.renamer.changes, options.renamed)
+    _print_counts(job)
     if job.files_left_out:
         why = "Those of a mail over 10 MB are never kept."
         if not (options.keep_names or options.keep_attachments):
