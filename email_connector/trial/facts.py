@@ -183,7 +183,8 @@ def _facts(text: str) -> list[Fact]:
             facts.append(fact)
             pieces += [rest[position : fact.start], _TAKEN * (fact.end - fact.start)]
             position = fact.end
-        rest = "".join([*pieces, rest[position:]])
+        if pieces:
+            rest = "".join([*pieces, rest[position:]])
 
     take(_details(text))
     take(_links(rest))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 from gateway.catalog.manifests import Details
@@ -11,7 +12,7 @@ from gateway.hap.canonical import Json
 from gateway.mandates.addresses import is_among
 from gateway.mandates.signed import Mandate
 from gateway.policy.customers import LONGEST, RULE, texts_in
-from gateway.policy.details import Role, remembered
+from gateway.policy.details import Role, go_betweens, remembered
 from gateway.policy.reads import block_json, value_at, with_list
 from gateway.policy.threads import in_force
 from gateway.policy.tools import Tool
@@ -146,7 +147,11 @@ def holdings(
             mailbox=about.mailbox,
         )
         holder = NO_ONE if about.is_anyones else owner
-        readers = about.readers[: min(_MOST_READERS, _MOST_READERS_ROWS // max(len(roles), 1))]
+        is_her_mail = whole is None and holder != NO_ONE and not about.is_ours
+        named = islice(go_betweens(its_texts), _MOST_READERS) if is_her_mail else ()
+        asked_for = [each for each in named if each != owner and not is_among(each, watch.relays)]
+        most = min(_MOST_READERS, _MOST_READERS_ROWS // max(len(roles), 1))
+        readers = list(dict.fromkeys([*about.readers, *asked_for]))[:most]
         for key, role in roles.items():
             yield Holding(key, role, holder, owner)
             for reader in readers:

@@ -5,9 +5,12 @@ The agent is taken to have read every case.
 """
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import chain
 
 from gateway.catalog.manifests import Details
 from gateway.gate.served import Watch, holdings
@@ -29,6 +32,8 @@ from gateway.store.details import NO_ONE, Holding
 
 _LONGEST_TEXT = LONGEST // 10
 """Of one message's text. The agent gets a longer one only in parts."""
+_MOST_FOR_ONE_PROCESS, _MOST_PROCESSES = 500, 4
+"""Reading the messages is a third of a large report's time, so several processes share it."""
 
 
 class CaseDetails:
@@ -95,6 +100,7 @@ class CaseDetails:
         self._is_read = True
         reply_tos = {each["case_id"]: each["reply_to"] for each in self._export["case_details"]}
         threads = {each["case_id"]: each for each in self._export["case_threads"]}
+        messages: list[Json] = []
         for row in self._export["inbox"]:
             thread, reply_to = threads.get(row["case_id"], {}), reply_tos.get(row["case_id"])
             request: Json = {
@@ -106,14 +112,13 @@ class CaseDetails:
                 "attachments": thread.get("attachments", []),
             }
             self._cases_of[(reply_to or row["from_email"]).lower()].append(row["case_id"])
-            for message in (*thread.get("history", ()), request):
-                letter: Json = message | {
-                    "body": message["body"][:_LONGEST_TEXT],
-                    "attachments": [],
-                }
-                self._remember(self._holdings(letter))
-                for file in message["attachments"]:
-                    self._remember(self._holdings(file.get("text", "")[:_LONGEST_TEXT], letter))
+            messages += [*thread.get("history", ()), request]
+        read = partial(_holdings_of, self._mapping, self._watch)
+        if len(messages) <= _MOST_FOR_ONE_PROCESS:
+            self._remember(chain.from_iterable(map(read, messages)))
+            return
+        with ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_PROCESSES)) as processes:
+            self._remember(chain.from_iterable(processes.map(read, messages, chunksize=100)))
 
     def _read_peoples_replies(self, customer: str) -> None:
         """What the people told her is no leak from the agent either."""
@@ -123,9 +128,6 @@ class CaseDetails:
                 for each in found_in(reply.get(name, "")[:_LONGEST_TEXT]):
                     self._known[each.key].add(customer)
 
-    def _holdings(self, item: Any, whole: Json | None = None) -> Iterator[Holding]:
-        return holdings([item], self._mapping, self._watch, whole)
-
     def _remember(self, read: Iterable[Holding]) -> None:
         for key, role, holder, _ in read:
             if holder not in self._people:
@@ -133,3 +135,11 @@ class CaseDetails:
                 self._addresses.append(holder)
             self._holders[key].add((Role(role), self._people[holder]))
             self._known[key].add(holder)
+
+
+def _holdings_of(mapping: Details, watch: Watch, message: Json) -> list[Holding]:
+    letter: Json = message | {"body": message["body"][:_LONGEST_TEXT], "attachments": []}
+    found = list(holdings([letter], mapping, watch))
+    for file in message["attachments"]:
+        found += holdings([file.get("text", "")[:_LONGEST_TEXT]], mapping, watch, letter)
+    return found

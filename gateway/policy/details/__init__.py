@@ -4,6 +4,7 @@
 what it writes, and `foreign` judges what the look-up found. Start reading at keys.py.
 """
 
+from gateway.policy.details.go_betweens import go_betweens
 from gateway.policy.details.keys import found_in, remembered
 from gateway.policy.details.ownership import MOST_HOLDERS, NO_CUSTOMER, Company, foreign
 from gateway.policy.details.values import Foreign, Found, Holders, Kind, Role
@@ -19,5 +20,6 @@ __all__ = [
     "Role",
     "foreign",
     "found_in",
+    "go_betweens",
     "remembered",
 ]

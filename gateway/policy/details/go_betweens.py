@@ -1,0 +1,49 @@
+"""Whom else a customer asks the company to write to: "Invoices to …", "Please copy my solicitor".
+
+Such a person counts as if she had put them in Cc of that one mail. So they may be told what that
+mail holds and nothing else, and whoever forges a mail gains only what he has written himself.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from gateway.policy.details.authorship import Parts
+from gateway.policy.details.emails import email_addresses
+from gateway.policy.details.text import Plain, before
+from gateway.policy.details.values import Prefix
+
+_SENTENCE_END = re.compile(r"\n|(?<=\w{3})[.!?] (?=\S.{8})")
+_NEXT_END = re.compile(r"\n|[.!?](?: |$)")
+_ASKS = re.compile(
+    r"\b(?:copy|cc|send|write|e-?mail (?:it|her|him|them)|tell|loop in|reach|use|go through"
+    r"|(?:work|office|other|new|personal|home) (?:e-?mail|address)"
+    r"|schick\w*|sende\w*|schreib\w*|erreich\w*|kopie|(?:buro|dienst|firmen)adresse"
+    r"|(?:to|an)(?: (?:my|our|the|mein\w*|unser\w*|d[aei]\w)(?: [\w-]+){1,2})?(?=[ ,:(]*$))\b"
+)
+_ACTS_FOR_HER = re.compile(
+    r"\b(?:helps? me|can help|deals with|handles|does my|looks after|treasurer|bookkeeper|solicitor"
+    r"|accountant|attorney|assistant|hilft mir|kummert sich|ubernimmt|betreuer\w*|anwalt\w*)\b"
+)
+_FORBIDS = re.compile(
+    r"n't\b|\b(?:not|no|never|stop|dont|old|ex|former|nicht\w*|kein\w*|nie\w*|alte\w*|sperr\w*)\b"
+)
+_IS_NO_PARTY = re.compile(
+    r"\b(?:gift\w*|present|surprise|vouchers?|newsletter|registered|login|scam\w*|fraud\w*"
+    r"|geschenk\w*|uberrasch\w*|\w*gutschein\w*|registriert|betrug\w*)\b"
+)
+
+
+def go_betweens(texts: Sequence[str]) -> Iterator[str]:
+    """Their addresses, from the strings of one mail that a customer wrote."""
+    for plain in (Plain(text) for text in texts if "@" in text and " " in text):
+        parts = Parts(plain, is_ours=False, is_signed=True)
+        for key, _, start, end, *_ in email_addresses(plain.lower):
+            left = _SENTENCE_END.split(before(plain.lower, start, 120))[-1]
+            sentence = f"{left} {_NEXT_END.split(plain.lower[end : end + 60])[0]}"
+            if (
+                (_ASKS.search(left) or _ACTS_FOR_HER.search(sentence))
+                and not (_FORBIDS.search(sentence) or _IS_NO_PARTY.search(sentence))
+                and not parts.is_quoted(start, end)
+                and not parts.is_cited(start, end)
+            ):
+                yield key.removeprefix(Prefix.EMAIL)
