@@ -156,7 +156,7 @@ def _who_may_see_each_address(
     recipients: Collection[str], evidence: Evidence
 ) -> dict[str, set[str]]:
     """By the keys of the recipients' addresses. Each is news to the others, but for those whom
-    its owner has named herself, such as her solicitor.
+    its owner has named herself, in whatever words.
 
     Her other details do not follow it: whoever forges her mail has her address, and only that.
     """
