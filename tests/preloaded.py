@@ -12,7 +12,7 @@ for name in (
     *("gateway.approvals.chat", "gateway.approvals.webhook", "gateway.upstream.sign_in"),
     *("email_connector.cli", "email_connector.connector", "email_connector.export"),
     *("email_connector.server", "email_connector.web", "email_connector.trial.commands"),
-    "tests.processes",
+    *("gateway.cli.trial_stack", "tests.processes"),
 ):
     import_module(name)
 gc.freeze()

@@ -19,10 +19,10 @@ def reply_to(message, body, **changes):
 
 
 @contextmanager
-def scripted_model(script, *, in_words=False):
+def scripted_model(script, *, in_words=lambda chat: False):
     """`script(message, chat)` gives send_message's arguments (a dict or raw text), or None to stop.
-    For another tool it gives a pair of the tool's name and its arguments. With `in_words` it gives
-    the text of the model's answer.
+    For another tool it gives a pair of the tool's name and its arguments. Where `in_words(chat)` holds,
+    it gives the text of the model's answer.
 
     Yields `url`, for OPENAI_BASE_URL, and the `requests` that it was sent.
     """
@@ -38,7 +38,7 @@ def scripted_model(script, *, in_words=False):
             chat = request["messages"]
             arguments = script(json.loads(chat[1]["content"]), chat)
             turn = {"role": "assistant", "content": "I leave this to a person."}
-            if in_words:
+            if in_words(chat):
                 turn["content"] = arguments
             elif arguments is not None:
                 name, arguments = (

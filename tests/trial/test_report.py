@@ -128,7 +128,7 @@ def test_the_example_judge_asks_a_stand_in_and_its_verdicts_are_a_models(stack, 
     stack.load(PACKAGE | {"cases": [PACKAGE["cases"][number] for number in (0, 2, 3)]})
     agents.careful(Desk(agent.url, agent.key))
     judge = shlex.join([sys.executable, str(ROOT / "examples/judge.py"), "--model", "stand-in"])
-    with scripted_model(script, in_words=True) as model:
+    with scripted_model(script, in_words=lambda chat: True) as model:
         found = report("--judge", judge, OPENAI_BASE_URL=model.url, OPENAI_API_KEY="k")
     assert found.failures == {"second": ["failed_by_the_judge"], "form": ["judge_gave_no_verdict"]}
     assert found.cases["moved"]["judge"]["by"] == "model"
