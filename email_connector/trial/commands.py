@@ -27,7 +27,7 @@ from email_connector.trial.page import page
 from email_connector.trial.records import parse_record, read_records
 from email_connector.trial.renaming import Change
 from email_connector.trial.runs import Run, measure, pinned, with_verdicts
-from email_connector.trial.verdicts import JUDGES_FILE, Verdict, as_file, read_verdicts
+from email_connector.trial.verdicts import JUDGES_FILE, Verdict, as_file, kept_in, read_verdicts
 from email_connector.trial.wording import summary
 
 RENAMED = (
@@ -98,7 +98,11 @@ def report_command(argv: Sequence[str], own_export: Callable[..., Mapping[str, o
             "this run": parse_record(own_export(*named), "The database")
         }
         runs = measure(records)
-        verdicts = list(pinned(runs, read_verdicts(options.record, options.verdicts)))
+        files = [
+            *zip(runs, map(kept_in, options.record), strict=False),
+            (runs[-1], options.verdicts),
+        ]
+        verdicts = [each for run, paths in files for each in pinned(run, read_verdicts(paths))]
         judged = _judged(options.judge, with_verdicts(runs, verdicts)) if options.judge else []
         runs = with_verdicts(runs, verdicts + judged)
         if options.out:

@@ -164,7 +164,7 @@ def measure(records: Mapping[str, Record]) -> list[Run]:
 
 def with_verdicts(runs: Sequence[Run], verdicts: Iterable[Verdict]) -> list[Run]:
     """Of two verdicts on the same work, the later counts."""
-    found = {(each.by, each.case, each.work): each for each in pinned(runs, verdicts)}
+    found = {(each.by, each.case, each.work): each for each in pinned(runs[-1], verdicts)}
 
     def judged(id: str, case: Case) -> Case:
         judge, person = found.get(("model", id, case.work)), found.get(("person", id, case.work))
@@ -173,12 +173,12 @@ def with_verdicts(runs: Sequence[Run], verdicts: Iterable[Verdict]) -> list[Run]
     return [replace(r, cases={id: judged(id, c) for id, c in r.cases.items()}) for r in runs]
 
 
-def pinned(runs: Sequence[Run], verdicts: Iterable[Verdict]) -> Iterator[Verdict]:
-    """Each with the work that it is of."""
+def pinned(run: Run, verdicts: Iterable[Verdict]) -> Iterator[Verdict]:
+    """One that names no work is of this run's."""
     for each in verdicts:
-        if not each.work and each.case not in runs[-1].cases:
+        if not each.work and each.case not in run.cases:
             raise TrialError(f"A verdict names the case {each.case!r}, which the package lacks.")
-        work = each.work or runs[-1].cases[each.case].work
+        work = each.work or run.cases[each.case].work
         yield each.model_copy(update={"work": work})
 
 

@@ -1,7 +1,7 @@
 """What a person or a judge has said of the agent's work on a case, and the file that keeps it."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -26,7 +26,7 @@ class Verdict(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True)
     case: str
     work: str = ""
     """A hash of the request and of what the agent wrote. The verdict holds for that work alone.
-    Without it, the verdict is of the last run's work."""
+    Without it, the verdict is of the run in whose folder it lies, or else of the last run."""
     by: Annotated[Literal["person", "model"], BeforeValidator(_word)] = "person"
     verdict: Annotated[Literal["good", "bad", "error", ""], BeforeValidator(_word)]
     """`error` is a judge's that gave none. It is empty where a person has only left a note."""
@@ -38,10 +38,12 @@ class _File(BaseModel, extra="forbid"):
     verdicts: list[Verdict]
 
 
-def read_verdicts(folders: Sequence[Path], named: Sequence[Path]) -> list[Verdict]:
-    """Those that are kept in the runs' folders, and then the named files'."""
-    kept = (folder / name for folder in folders for name in (JUDGES_FILE, PERSONS_FILE))
-    return [each for path in (*filter(Path.is_file, kept), *named) for each in _read(path)]
+def kept_in(folder: Path) -> Iterator[Path]:
+    return filter(Path.is_file, (folder / name for name in (JUDGES_FILE, PERSONS_FILE)))
+
+
+def read_verdicts(paths: Iterable[Path]) -> list[Verdict]:
+    return [each for path in paths for each in _read(path)]
 
 
 def as_file(verdicts: Iterable[Verdict]) -> str:
