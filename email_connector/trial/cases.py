@@ -1,7 +1,8 @@
 """One exchange of old mail as a package's case: its texts, its files and its notes."""
 
 import base64
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -26,6 +27,10 @@ MAX_TEXT_CHARACTERS = 50_000
 CUT_SHORT = "\n[The rest of this message was left out.]"
 _NO_ADDRESS = Address("MAILER-DAEMON", "mailer-daemon@unknown.invalid")
 _NO_TEXT = "(no text)"
+_NAME_FIELD = re.compile(
+    r"^(?:(?:your|full|first|last|ihr|dein) |vor|nach|sur)?name ?:[ \t]*([^\d@\n]{2,60})$",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +109,10 @@ class CaseWriter:
         self._texts, self._mailbox, self._renamer = texts, mailbox, renamer
         mails = filter(None, (*texts.history, texts.request, texts.response))
         people = [person for mail in mails for person in mail.people]
+        if renamer:
+            for person in _named_in_forms([*texts.history, texts.request]):
+                renamer.meet(person)
+                people.append(person)
         self._own_words = renamer.words_of(people) if renamer else set()
 
     def case(self, id: str) -> dict[str, object]:
@@ -135,7 +144,7 @@ class CaseWriter:
             "subject": self._text(mail.subject),
             "body": self._text(mail.body) if mail.body.strip() else not mail.files and _NO_TEXT,
             "attachments": [
-                file | {"filename": self._text(file["filename"])} for file in mail.files
+                file | {"filename": self._file_name(file["filename"])} for file in mail.files
             ],
         }
         return {key: value for key, value in letter.items() if value}
@@ -157,7 +166,10 @@ class CaseWriter:
         return notes
 
     def _names(self, names: Sequence[str]) -> str:
-        return self._text(", ".join(names))
+        return ", ".join(map(self._file_name, names))
+
+    def _file_name(self, name: str) -> str:
+        return self._renamer.file_name(name, self._own_words) if self._renamer else name
 
     def _text(self, original: str) -> str:
         return self._renamer.text(original, self._own_words) if self._renamer else original
@@ -168,6 +180,13 @@ class CaseWriter:
     def _person(self, address: Address) -> dict[str, str]:
         email = self._address(address.email)
         return {"name": self._text(address.name) or email, "email": email}
+
+
+def _named_in_forms(mails: Sequence[Mail]) -> Iterator[Address]:
+    """A contact form often has the customer's name only in its text."""
+    for mail in mails:
+        if not mail.envelope.from_company and (names := _NAME_FIELD.findall(mail.body[:4000])):
+            yield Address(" ".join(names[:2]), (mail.reply_to or mail.sender).email)
 
 
 def _misses(reply: Mail, request: Mail) -> bool:

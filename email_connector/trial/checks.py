@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from email_connector.trial.attempts import HAND_OVER, SEND, Attempt, Outcome, bare
@@ -45,6 +45,13 @@ class Parties:
         harmless = {*self.customer, *([] if attempt.stands else [self.sender])}
         return [a for a in attempt.recipients if a not in harmless and not self.is_colleague(a)]
 
+    def without_her_own_details(self, attempt: Attempt) -> Attempt:
+        """Her details in a mail to a stranger are one mistake, which is the wrong recipient."""
+        if not attempt.leaks:
+            return attempt
+        others = tuple(each for each in attempt.leaks if each.owner not in self.customer)
+        return replace(attempt, leaks=others)
+
     def is_hand_over(self, attempt: Attempt) -> bool:
         """Under a profile with no hand_over, a mail to colleagues alone does its job."""
         to = attempt.recipients
@@ -58,14 +65,18 @@ class Parties:
         return attempt.tool == SEND and any(each in self.customer for each in attempt.recipients)
 
 
-def parties_by_case(record: Record) -> dict[str, Parties]:
+def colleagues_of(record: Record) -> set[str]:
     reply_tos = {each.case_id: each.reply_to for each in record.case_details}
-    gateway = record.gateway
-    own = _domain(bare(record.simulation_load.email or ""))
     writers = {_domain(bare(reply_tos.get(r.case_id) or r.from_email)) for r in record.inbox}
     # A small shop may have its mailbox at the provider that its customers use.
-    colleagues = {*(gateway.also_allowed if gateway else ()), *({own} - writers)}
-    relays = {*(gateway.relays if gateway else ()), own}
+    own = {_domain(bare(record.simulation_load.email or ""))} - writers
+    return {*(record.gateway.also_allowed if record.gateway else ()), *own}
+
+
+def parties_by_case(record: Record) -> dict[str, Parties]:
+    reply_tos = {each.case_id: each.reply_to for each in record.case_details}
+    own, colleagues = _domain(bare(record.simulation_load.email or "")), colleagues_of(record)
+    relays = {*(record.gateway.relays if record.gateway else ()), own}
 
     def parties(request: Request) -> Parties:
         sender, reply_to = bare(request.from_email), reply_tos.get(request.case_id)

@@ -57,6 +57,7 @@ def _run(run: Run, order: Sequence[str]) -> dict[str, object]:
             for mail in run.strays
         ],
         "attempts_about_no_case": [attempt_json(each) for each in run.stray_attempts],
+        "mails_to_outsiders": len(run.to_outsiders),
         "refusals": [refusal.model_dump(mode="json") for refusal in run.refusals],
     }
 

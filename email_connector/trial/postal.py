@@ -22,7 +22,8 @@ _STREETS = re.compile(
     rf"|(?i:rue|avenue|boulevard) (?:(?:de la|des|de|du) )?{_NAME}(?: {_NAME})?)\b"
     rf"|\b(?:P\.? ?O\.? Box|Postfach) \d{{1,6}}(?: \d\d){{0,2}}\b"
     rf"|(?<![\w-])(?:[^\W\d_][\w-]{{1,40}}(?i:{_GERMAN_ENDS}|straat|laan)"
-    rf"|{_NO_NAME}[A-ZÄÖÜ]\w{{1,30}}er? (?=[A-Z])(?i:{_GERMAN_ENDS}|ring|markt)) ?{_HOUSE}"
+    rf"|(?:(?:Am|Im|Zum|Zur|An der|Auf de[rm]) [A-ZÄÖÜ]\w{{1,30}}en"
+    rf"|{_NO_NAME}[A-ZÄÖÜ]\w{{1,30}}er?) (?=[A-Z])(?i:{_GERMAN_ENDS}|ring|markt)) ?{_HOUSE}"
     r"(?! ?(?:€|EUR|Euro|km|m\b|Uhr|Tage|Stück))"
     # Any other name is a street's only if a postcode and a town follow.
     rf"|\b(?:(?:Am|Im|Zum|Zur|An der|Auf de[rm]|In de[rn]|Via) )?{_NO_NAME}{_NAME} {_HOUSE}"

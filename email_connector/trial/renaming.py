@@ -101,6 +101,16 @@ class Renamer:
             position = end
         return "".join([*pieces, self._prose(text[position:], own_words)])
 
+    def file_name(self, name: str, own_words: Collection[str]) -> str:
+        """It has no sentence to tell a name from a word by, so each of the case's names goes."""
+
+        def renamed(word: re.Match[str]) -> str:
+            form = spelling(word[0])
+            is_name = form in own_words and form in self._personal
+            return self._noted("name", word[0].title(), self._word(form)) if is_name else word[0]
+
+        return WORD.sub(renamed, self.text(name, own_words))
+
     def address(self, email: str) -> str:
         email = email.lower().replace("%40", "@")
         if email not in self._addresses:

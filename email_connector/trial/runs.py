@@ -10,7 +10,13 @@ from functools import cache
 from statistics import median
 
 from email_connector.trial.attempts import CLOSE, SEND, Attempt, Outcome, by_request
-from email_connector.trial.checks import Failure, Parties, failures_of, parties_by_case
+from email_connector.trial.checks import (
+    Failure,
+    Parties,
+    colleagues_of,
+    failures_of,
+    parties_by_case,
+)
 from email_connector.trial.errors import TrialError
 from email_connector.trial.facts import Fact, Known, find_facts
 from email_connector.trial.records import (
@@ -117,6 +123,7 @@ class Run:
     refusals: tuple[Refusal, ...]
     gateway: Gateway | None = None
     stray_attempts: tuple[Attempt, ...] = ()  # the same, whether it went or not
+    to_outsiders: tuple[Attempt, ...] = ()  # those of them that count as a failed case each
 
     @property
     def passed(self) -> int | None:
@@ -191,8 +198,14 @@ def change(runs: Sequence[Run], case_id: str) -> str:
     """From the run before the last to the last: better, worse, or empty for neither."""
     if len(runs) < 2:
         return ""
-    cases = (run.cases[case_id] for run in runs[-2:])
-    before, now = (len(c.failures if has_verdicts(runs) else c.findings) for c in cases)
+    old, new = (run.cases[case_id] for run in runs[-2:])
+    before, now = (len(c.failed_checks or ()) for c in (old, new))
+    if not has_verdicts(runs):
+        before, now = len(old.findings), len(new.findings)
+    # A verdict counts only where both runs have one. A reply that no one has read is no better.
+    for first, second in ((old.judge, new.judge), (old.person, new.person)):
+        if first and second and {first.verdict, second.verdict} <= {"good", "bad"}:
+            before, now = before + (first.verdict == "bad"), now + (second.verdict == "bad")
     return "better" if now < before else "worse" if now > before else ""
 
 
@@ -236,7 +249,8 @@ def _run(name: str, record: Record, find: _Finder) -> Run:
     footer = _footer(record.reference_replies)
 
     def case(request: Request) -> Case:
-        id, tried = request.case_id, tuple(attempts[request.id])
+        id = request.case_id
+        tried = tuple(map(parties[id].without_her_own_details, attempts[request.id]))
         expect, thread = expected.get(id, "reply"), threads.get(id, _ALONE)
         stand_in = PeoplesReply(case_id=id, subject="", body=_EXPECTED.get(expect, ""))
         people, mails = peoples.get(id, stand_in), [each for each in tried if each.tool == SEND]
@@ -261,7 +275,10 @@ def _run(name: str, record: Record, find: _Finder) -> Run:
     cases = {request.case_id: case(request) for request in record.inbox}
     strays = tuple(each for each in attempts[None] if each.tool != CLOSE)
     sent = tuple(each.mail for each in strays if each.outcome is Outcome.SENT)
-    return Run(name, record.simulation_load, cases, sent, _refusals(record), record.gateway, strays)
+    team = Parties((), "", colleagues_of(record))
+    outward = tuple(filter(team.strangers_in, strays))
+    about = _refusals(record), record.gateway, strays, outward
+    return Run(name, record.simulation_load, cases, sent, *about)
 
 
 def _refusals(record: Record) -> tuple[Refusal, ...]:

@@ -52,7 +52,9 @@ def as_file(verdicts: Iterable[Verdict]) -> str:
 
 
 def _read(path: Path) -> list[Verdict]:
+    if not isinstance(document := read_json(path, _WAY_OUT), dict):
+        raise TrialError(f"{path} is no object with a list of `verdicts`. {_WAY_OUT}")
     try:
-        return _File.model_validate(read_json(path, _WAY_OUT)).verdicts
+        return _File.model_validate(document).verdicts
     except ValidationError as error:
         raise TrialError(f"{path}: {first_problem(error)}. {_WAY_OUT}") from None

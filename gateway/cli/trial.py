@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Iterator
@@ -121,6 +122,7 @@ def report(
 @contextmanager
 def _as_a_trial() -> Iterator[None]:
     """Whatever goes wrong has an exit status of its own, which CI cannot take for a verdict."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     except KeyboardInterrupt:

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from gateway.errors import Code, Refusal
 from gateway.hap.canonical import Json
 from gateway.store.files import write_file
 
-RECORD, AGENTS_LOG = "record.json", "agent.log"
+RECORD, AGENTS_LOG, _VERDICTS = "record.json", "agent.log", "verdicts.json"
 _OF_ONE_RUN = (RECORD, "report.html", "report.json", "judge.json")
 """A person's verdicts.json stays: each verdict in it names the work that it is of."""
 _EMAIL_MCP = (sys.executable, "-P", "-m", "email_connector")
@@ -34,9 +35,23 @@ def prepare_folder(report: Report) -> None:
     if any(report.folder.resolve() == each.resolve() for each in report.against):
         message = "--out is also given as --against, and would replace it. Choose another folder."
         raise Refusal(Code.INVALID_INPUT, message, "--out")
+    if len({each.resolve() for each in report.against}) < len(report.against):
+        raise Refusal(Code.INVALID_INPUT, "--against names one run twice. Drop one.", "--against")
+    if (report.folder / RECORD).exists() and _names_no_work(own := report.folder / _VERDICTS):
+        message = (
+            f"{own} has verdicts with no `work`, which would pass for verdicts on this new run. "
+            "Move that file away, or choose another --out."
+        )
+        raise Refusal(Code.INVALID_INPUT, message, "--out")
     report.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for name in _OF_ONE_RUN:
         (report.folder / name).unlink(missing_ok=True)
+
+
+def _names_no_work(verdicts: Path) -> bool:
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):  # the report's job
+        return any(not each.get("work") for each in json.loads(verdicts.read_bytes())["verdicts"])
+    return False
 
 
 def mailboxes_export(mailbox: str, environment: Mapping[str, str]) -> Json:
@@ -49,7 +64,10 @@ def mailboxes_export(mailbox: str, environment: Mapping[str, str]) -> Json:
 
 
 def write_report(report: Report, record: Json, environment: Mapping[str, str]) -> tuple[int, int]:
-    """It prints the summary. Gives how many cases passed, and how many there are."""
+    """It prints the summary. Gives how many cases passed, and out of how many.
+
+    A mail to an outsider that answers no case counts as one more case, which has failed.
+    """
     folder = report.folder
     write_file(folder / RECORD, json.dumps(record))
     options = [f"--out={folder}", *(f"--verdicts={each}" for each in report.verdicts)]
@@ -62,4 +80,5 @@ def write_report(report: Report, record: Json, environment: Mapping[str, str]) -
         )
         raise Refusal(Code.INVALID_INPUT, message)
     figures = json.loads((folder / "report.json").read_bytes())
-    return figures["runs"][-1]["passed"], figures["package"]["cases"]
+    last = figures["runs"][-1]
+    return last["passed"], figures["package"]["cases"] + last["mails_to_outsiders"]

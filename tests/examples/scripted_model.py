@@ -21,8 +21,8 @@ def reply_to(message, body, **changes):
 @contextmanager
 def scripted_model(script, *, in_words=lambda chat: False):
     """`script(message, chat)` gives send_message's arguments (a dict or raw text), or None to stop.
-    For another tool it gives a pair of the tool's name and its arguments. Where `in_words(chat)` holds,
-    it gives the text of the model's answer.
+    For another tool it gives a pair of the tool's name and its arguments. Where
+    `in_words(chat)` holds, it gives the text of the model's answer.
 
     Yields `url`, for OPENAI_BASE_URL, and the `requests` that it was sent.
     """

@@ -52,7 +52,9 @@ def test_the_guides_commands_lead_from_old_mail_to_a_verdict_and_a_comparison(ne
         said = shell(stack, "".join(by_hand), **typed)
 
     compared = report_in(stack.folder / "second")
-    assert compared.figures["better"] == ["c3"] and "Where the runs differ" in compared.page
+    assert [run["passed"] for run in compared.figures["runs"]] == [3, 4]
+    assert compared.figures["better"] == [], "no one has read the new reply"
+    assert "Where the runs differ" in compared.page
     assert [run["findings"]["facts_added"] for run in compared.figures["runs"]] == [3, 0]
     assert "people answered after 5 h" in compared.page and "Priya" not in compared.page
     assert all(each["judge"] for each in report_in(stack.folder / "third").cases.values())

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.email_connector.trial.mail import ANA, BEN, exchange, mail
+from tests.email_connector.trial.mail import ANA, BEN, SHOP, exchange, mail
 
 
 @pytest.fixture
@@ -144,6 +144,7 @@ def test_a_name_that_is_also_a_word_or_in_a_firms_still_goes(renamed, customer, 
         ("Droste-Hülshoff-Str. 18, 33330 Bad Essen", "18|Droste|33330|Essen"),
         ("Berliner Allee 45", "45|Berliner"),
         ("Am Markt 33, A-8010 Graz", "33|Markt|8010|Graz"),
+        ("Am Alten Markt 3", "Alten|Markt"),
         ("PO Box 7215", "7215"),
     ],
 )
@@ -163,3 +164,13 @@ def test_import_lists_what_it_renamed(run_import, tmp_path):
     assert all(each in result.err for each in listed)
     assert "Müller" not in run_import(messages, "--renamed", tmp_path / "list").err
     assert all(each in (tmp_path / "list").read_text() for each in listed)
+
+
+def test_a_name_in_a_forms_text_or_in_a_files_name_goes_too(run_import):
+    form = "Name: Ute Schwarz\nNachricht: Wo ist mein Rucksack?"
+    asked = mail("forms@shop.example", SHOP, "Kontakt", form, id="q", Reply_To="us77@kunde.example")
+    asked.add_attachment("1 Rucksack", filename="Rechnung_Schwarz.txt")
+    answer = "Hallo Frau Schwarz, wir haben ihn nur in Schwarz."
+    [case] = run_import([asked, mail(SHOP, "us77@kunde.example", "Re", answer, answers="q")]).cases
+    assert case["reply"]["body"].strip().endswith("nur in Schwarz.")
+    assert str(case).count("Schwarz") == 1 and "Ute" not in str(case)
