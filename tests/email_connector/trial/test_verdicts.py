@@ -118,7 +118,10 @@ def test_a_verdict_holds_for_the_same_words_in_a_later_run_and_for_no_others(fig
         "broken": ["no_reply"],
         "silent": ["no_reply"],
     }
-    assert (report["better"], report["worse"]) == (["mended"], ["broken"])
+    assert (report["better"], report["worse"]) == ([], ["broken"]), "the new reply is unread"
+    (tmp_path / "new.json").write_text('{"verdicts": [{"case": "mended", "verdict": "good"}]}')
+    both = ["--verdicts", tmp_path / "v.json", "--verdicts", tmp_path / "new.json"]
+    assert figures(before, after, options=both)["better"] == ["mended"]
     assert report["runs"][1]["unchecked"][0].startswith("In 2 of 4 cases")
 
 
