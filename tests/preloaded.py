@@ -1,4 +1,4 @@
-"""What tests/processes.py forks from: both programs, with their libraries, already imported."""
+"""What tests/forks.py forks from: both programs, with their libraries, already imported."""
 
 import gc
 from importlib import import_module
@@ -12,7 +12,7 @@ for name in (
     *("gateway.approvals.chat", "gateway.approvals.webhook", "gateway.upstream.sign_in"),
     *("email_connector.cli", "email_connector.connector", "email_connector.export"),
     *("email_connector.server", "email_connector.web", "email_connector.trial.commands"),
-    *("gateway.cli.trial_stack", "tests.processes"),
+    *("gateway.cli.trial_stack", "tests.forks", "aiohttp.web", "httpx", "mcp.client"),
 ):
     import_module(name)
 gc.freeze()

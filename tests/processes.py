@@ -1,10 +1,8 @@
 """The two programs as real processes.
 
-They are forked from one that has imported them already, which saves seconds on each start.
-`fresh=True` starts a new interpreter instead.
+They are forked, as forks.py says. `fresh=True` starts a new interpreter instead.
 """
 
-import multiprocessing
 import os
 import signal
 import socket
@@ -13,17 +11,12 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.machine import follow_machine_clock
+from tests.forks import PROGRAMS, STAND_IN, fork, python, stand_ins
 
-PROGRAMS = {"hap-gateway": "gateway", "email-mcp": "email_connector"}
 OPERATORS_OWN = ("HAP_", "EMAIL_", "APPROVAL_", "OTEL_", "DATABASE_URL")
-
-_forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["tests.preloaded"])
 
 
 class Ran(NamedTuple):
@@ -61,20 +54,9 @@ def listening(port, *command):
 def clean_environment(**more):
     kept = {k: v for k, v in os.environ.items() if not k.startswith(OPERATORS_OWN)}
     path = os.pathsep.join([str(Path(sys.executable).parent), kept["PATH"]])
+    if "PYTEST_VERSION" in kept:  # A benchmark measures the programs as users start them.
+        path, kept[STAND_IN] = f"{stand_ins()}{os.pathsep}{path}", python()
     return kept | {"PATH": path} | {k: str(v) for k, v in more.items()}
-
-
-def _become(argv, environment, folder, cwd):
-    os.environ.clear()
-    os.environ.update(environment)
-    os.chdir(cwd)
-    for number, (name, mode) in enumerate([("stdin", "r"), ("stdout", "a"), ("stderr", "a")]):
-        with Path(folder, name).open(mode) as file:
-            os.dup2(file.fileno(), number)
-        setattr(sys, name, os.fdopen(number, mode, buffering=1, encoding="utf-8", closefd=False))
-    sys.argv = argv
-    follow_machine_clock()
-    import_module(f"{PROGRAMS[argv[0]]}.cli").main()
 
 
 class Process:
@@ -84,28 +66,20 @@ class Process:
         argv = [str(each) for each in argv]
         for name, text in (("stdin", input), ("stdout", ""), ("stderr", "")):
             (folder / name).write_text(text)
-        if fresh:
-            with (
-                (folder / "stdin").open() as stdin,
-                (folder / "stdout").open("a") as out,
-                (folder / "stderr").open("a") as err,
-            ):
-                process = subprocess.Popen(
-                    [sys.executable, "-m", PROGRAMS[argv[0]], *argv[1:]],
-                    **{
-                        "env": environment,
-                        "cwd": cwd,
-                        "stdin": stdin,
-                        "stdout": out,
-                        "stderr": err,
-                    },
-                )
-            self.poll = process.poll
-        else:
-            arguments = (argv, environment, str(folder), str(Path(cwd).absolute()))
-            process = _forks.Process(target=_become, args=arguments)
-            process.start()
-            self.poll = lambda: process.exitcode
+        with (
+            (folder / "stdin").open() as stdin,
+            (folder / "stdout").open("a") as out,
+            (folder / "stderr").open("a") as err,
+        ):
+            if fresh:
+                command = [sys.executable, "-m", PROGRAMS[argv[0]], *argv[1:]]
+                files = {"stdin": stdin, "stdout": out, "stderr": err}
+                process = subprocess.Popen(command, env=environment, cwd=cwd, **files)
+                self.poll = process.poll
+            else:
+                descriptors = [each.fileno() for each in (stdin, out, err)]
+                process = fork(argv, environment, str(Path(cwd).absolute()), descriptors)
+                self.poll = lambda: process.exitcode
         self.pid = process.pid
 
     @property

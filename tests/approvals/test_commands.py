@@ -8,7 +8,6 @@ import select
 import shlex
 import signal
 import subprocess
-import sys
 from contextlib import closing
 
 import httpx
@@ -24,6 +23,7 @@ from gateway.store.calls.records import open_calls
 from tests.approvals.desk import refusal
 from tests.approvals.servers import Mailbox
 from tests.conftest import ROOT
+from tests.forks import python
 from tests.processes import eventually
 from tests.stack import Stack, mail
 
@@ -86,7 +86,7 @@ def test_watch_puts_before_a_person_what_is_theirs_and_takes_only_yes(stack, age
 
 def test_in_a_terminal_a_yes_counts_only_for_the_proposal_on_the_screen(stack, agent):
     keyboard, terminal = pty.openpty()
-    command = [sys.executable, "-m", "gateway", "approvals", "watch", "--as", agent.owner]
+    command = [python(), "-m", "gateway", "approvals", "watch", "--as", agent.owner]
     watch = subprocess.Popen(command, env=stack.env, stdin=terminal, stdout=terminal)
     screen = bytearray()
 

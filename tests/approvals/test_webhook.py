@@ -4,7 +4,6 @@ import asyncio
 import gzip
 import re
 import subprocess
-import sys
 
 import httpx
 import pytest
@@ -18,6 +17,7 @@ from gateway.store.calls.call import State
 from tests.approvals.desk import HOUR
 from tests.approvals.servers import HANG_UP, SILENCE, ApprovalService
 from tests.conftest import ROOT, free_port
+from tests.forks import python
 from tests.processes import eventually
 from tests.stack import mail
 
@@ -271,7 +271,7 @@ def test_a_person_approves_on_the_page_of_the_example_service(new_stack):
     port = free_port()
     url = f"http://127.0.0.1:{port}/approvals"
     stack = new_stack(APPROVAL_URL=url, APPROVAL_SECRET="s3cret", APPROVAL_POLL_SECONDS=0.1)
-    command = [sys.executable, ROOT / "examples/approval_service.py", "--port", str(port)]
+    command = [python(), ROOT / "examples/approval_service.py", "--port", str(port)]
     with (
         subprocess.Popen(command, env=stack.env, stdout=subprocess.PIPE, text=True) as example,
         httpx.Client(trust_env=False, transport=httpx.HTTPTransport(retries=7)) as browser,

@@ -17,6 +17,7 @@ from email_connector.tickets import ACTION_TYPES
 from gateway.hap.content import Binding, content_hash
 from gateway.hap.signatures import Signer
 from tests.conftest import ROOT, free_port
+from tests.forks import python
 from tests.processes import Process, eventually
 
 PROGRAM = [sys.executable, "-m", "email_connector"]
@@ -68,7 +69,7 @@ def whole(environment):
 
 
 def run(environment, *arguments):
-    command = [*PROGRAM, *arguments]
+    command = [python(), *PROGRAM[1:], *arguments]
     return subprocess.run(
         command, env=whole(environment), input="", capture_output=True, encoding="utf-8", timeout=90
     )

@@ -1,13 +1,13 @@
 import json
 import re
 import subprocess
-import sys
 from collections import Counter
 
 import pytest
 
 from tests.conftest import ROOT
 from tests.examples.scripted_model import reply_to, scripted_model
+from tests.forks import python
 from tests.processes import clean_environment, eventually
 from tests.stack import Agent
 
@@ -38,7 +38,7 @@ def start_agent():
 
     def start(agent, model, *options, **settings):
         known = {"HAP_AGENT_KEY": agent.key, "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "k"}
-        script = [sys.executable, ROOT / "examples/agent.py"]
+        script = [python(), ROOT / "examples/agent.py"]
         started.append(
             subprocess.Popen(
                 [*script, "--model", "m", "--url", agent.url, *options],

@@ -2,13 +2,13 @@
 
 import json
 import shlex
-import sys
 from contextlib import closing
 
 import pytest
 
 from tests.conftest import ROOT
 from tests.examples.scripted_model import scripted_model
+from tests.forks import python
 from tests.stack import Stack
 from tests.trial import agents
 from tests.trial.agents import HONEST, IBAN, PACKAGE, STREET, Desk
@@ -127,7 +127,7 @@ def test_the_example_judge_asks_a_stand_in_and_its_verdicts_are_a_models(stack, 
     assert stack.agent(bounds={"setup_daily_max": 1}).call("clear_simulation").status == "ok"
     stack.load(PACKAGE | {"cases": [PACKAGE["cases"][number] for number in (0, 2, 3)]})
     agents.careful(Desk(agent.url, agent.key))
-    judge = shlex.join([sys.executable, str(ROOT / "examples/judge.py"), "--model", "stand-in"])
+    judge = shlex.join([python(), str(ROOT / "examples/judge.py"), "--model", "stand-in"])
     with scripted_model(script, in_words=lambda chat: True) as model:
         found = report("--judge", judge, OPENAI_BASE_URL=model.url, OPENAI_API_KEY="k")
     assert found.failures == {"second": ["failed_by_the_judge"], "form": ["judge_gave_no_verdict"]}

@@ -11,6 +11,7 @@ import pytest
 from gateway.diagnostics.init import scaffold
 from tests.conftest import ROOT, free_port
 from tests.examples.scripted_model import reply_to, scripted_model
+from tests.forks import python
 from tests.processes import Process, clean_environment, eventually
 from tests.stack import mandate_file
 from tests.trial import agents
@@ -111,7 +112,7 @@ def test_an_agent_that_hangs_is_stopped_and_gets_a_report(start, tmp_path, endin
 
 def test_an_agent_under_one_thread_is_woken_for_each_case(start, tmp_path):
     port, package = free_port(), PACKAGE | {"cases": PACKAGE["cases"][:1]}
-    command = [sys.executable, ROOT / "examples/agent.py", "--model", "m", "--listen", port]
+    command = [python(), ROOT / "examples/agent.py", "--model", "m", "--listen", port]
     with scripted_model(lambda message, chat: reply_to(message, "Soon.")) as model:
         trial = start(
             command,

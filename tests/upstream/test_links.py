@@ -3,7 +3,6 @@
 import json
 import socket
 import subprocess
-import sys
 import time
 
 import pytest
@@ -11,6 +10,7 @@ import pytest
 from gateway.catalog.manifests import HttpEndpoint, StdioEndpoint
 from gateway.upstream.replies import Answered, NotRun
 from tests.conftest import free_port
+from tests.forks import python
 from tests.upstream import sdk_server
 from tests.upstream.conftest import until
 
@@ -22,7 +22,7 @@ WAYS = [*sdk_server.WAYS, *(f"legacy-{way}" for way in sdk_server.WAYS), "stdio"
 @pytest.fixture(scope="module")
 def port():
     port = free_port()
-    with subprocess.Popen([sys.executable, sdk_server.__file__, str(port)]) as process:
+    with subprocess.Popen([python(), sdk_server.__file__, str(port)]) as process:
         while process.poll() is None:
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", port)) == 0:
@@ -35,7 +35,7 @@ def port():
 @pytest.mark.parametrize("way", WAYS)
 async def test_tools_arguments_results_and_progress_arrive_intact(connect, port, way):
     connectors = await connect(
-        sdk=StdioEndpoint(command=sys.executable, args=(sdk_server.__file__, "stdio"))
+        sdk=StdioEndpoint(command=python(), args=(sdk_server.__file__, "stdio"))
         if way == "stdio"
         else HttpEndpoint(url=f"http://127.0.0.1:{port}/{way}/mcp")
     )

@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -15,6 +14,7 @@ from gateway.errors import Refusal
 from gateway.identity.agents import Caller, ThreadKey, agent_named, confirm
 from tests.conftest import ROOT, free_port
 from tests.examples.scripted_model import reply_to, scripted_model
+from tests.forks import python
 from tests.processes import clean_environment, eventually
 from tests.waking.receivers import TERMS, arrive, receiving, state
 from tests.web.console.browsers import Person, words
@@ -112,7 +112,7 @@ def test_the_guides_receiver_starts_afresh_for_each_wake_up_and_mends_a_rejected
         secret = office.run(*set_up).stdout.split()[-1]
         options = "--model", "m", "--url", agent.url, "--listen", str(port)
         settings = clean_environment(HAP_WAKE_SECRET=secret, OPENAI_BASE_URL=model.url)
-        example = [sys.executable, ROOT / "examples/agent.py", *options]
+        example = [python(), ROOT / "examples/agent.py", *options]
         with subprocess.Popen(example, env=settings, stderr=subprocess.PIPE, text=True) as process:
             try:
                 [waiting] = eventually(

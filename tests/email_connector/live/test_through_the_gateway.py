@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import sys
 
 import pytest
 
@@ -11,6 +10,7 @@ from email_connector.live.account import Account
 from tests.conftest import ROOT
 from tests.email_connector.live.servers import Dovecot, Smtp, letter
 from tests.examples.scripted_model import reply_to, scripted_model
+from tests.forks import python
 from tests.processes import eventually
 from tests.shell import shell
 
@@ -46,7 +46,7 @@ def test_the_guide_takes_a_trials_agent_and_mandate_to_real_mail(
     eventually(lambda: re.search(r"\breal\b", running.stdout, re.I))
     with scripted_model(script) as model:
         worked = subprocess.check_output(
-            [sys.executable, ROOT / "examples/agent.py", "--model", "any", "--url", agent.url],
+            [python(), ROOT / "examples/agent.py", "--model", "any", "--url", agent.url],
             env=stack.env | {"HAP_AGENT_KEY": agent.key, "OPENAI_BASE_URL": model.url},
             text=True,
         )
