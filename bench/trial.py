@@ -130,7 +130,8 @@ def measure_load_and_report(folder: Path, package: Path, cases: int) -> dict[str
         with ThreadPoolExecutor(4) as threads:
             answered = list(threads.map(answer, stack.export()["inbox"])).count("ok")
         mailbox_seconds, _ = timed("email-mcp", "report")
-        report_seconds, _ = timed("hap-gateway", "trial", "report", "--out", str(folder / "out"))
+        report = "hap-gateway", "trial", "report", "--out", str(folder / "out")
+        report_seconds = sorted(timed(*report)[0] for _ in range(5))
     page = (folder / "out/report.html").read_text()
     return {
         "package_mb": round(package.stat().st_size / 1e6, 1),

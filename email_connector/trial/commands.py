@@ -1,5 +1,6 @@
 """`email-mcp import` and `email-mcp report`. Each returns its exit status."""
 
+import atexit
 import gc
 import json
 import re
@@ -93,6 +94,7 @@ def report_command(argv: Sequence[str], own_export: Callable[..., Mapping[str, o
         parser.error("--out writes the figures too. Leave --json out")
     named = [options.mailbox] if options.mailbox else []
     gc.set_threshold(100_000)  # A report makes millions of small values, and no cycles.
+    atexit.register(gc.freeze)  # or ending takes most of a second
     try:
         records = read_records(options.record) or {
             "this run": parse_record(own_export(*named), "The database")

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from email_connector.trial.contact_details import find_details
@@ -172,6 +173,7 @@ def _around_digits(text: str) -> Iterator[tuple[int, int]]:
         yield start, end
 
 
+@lru_cache(maxsize=10_000)  # Signatures, templates and quotes come again and again.
 def _facts(text: str) -> list[Fact]:
     facts: list[Fact] = []
     rest = text

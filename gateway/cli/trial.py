@@ -1,11 +1,13 @@
 """`trial`: an agent on old mail, with a report and a verdict."""
 
+import atexit
 import gc
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
@@ -13,12 +15,8 @@ from typing import Annotated
 
 import typer
 
-from gateway.catalog.mailboxes import FIRST
-from gateway.cli import access
 from gateway.cli.terminal import described, say
 from gateway.errors import Code, Refusal, nearest, quote
-from gateway.trial import setting_up
-from gateway.trial.record import joined
 from gateway.trial.reporting import Report, mailboxes_export, prepare_folder, write_report
 
 app = typer.Typer(name="trial", help="Try an agent on old mail.", no_args_is_help=True)
@@ -81,6 +79,7 @@ def run(
     """Run an agent on a throwaway gateway and mailbox, and report what it did."""
     # Imported here, since it brings the whole server with it, and `report` needs none of that.
     from gateway.cli.trial_stack import Choices, run_agent
+    from gateway.trial import setting_up
 
     wanted = Report(out, judge, verdicts or (), against or ())
     environment = setting_up.others_environment(os.environ)
@@ -97,7 +96,7 @@ def run(
 @app.command()
 def report(
     out: Out,
-    mailbox: Annotated[str, typer.Option(metavar="NAME", help="An added mailbox.")] = FIRST,
+    mailbox: Annotated[str, typer.Option(metavar="NAME", help="An added mailbox.")] = "email",
     judge: Judge = None,
     fail_under: FailUnder = None,
     verdicts: Verdicts = None,
@@ -106,12 +105,21 @@ def report(
     """Report on the package that is loaded in this gateway's simulated mailbox."""
     wanted = Report(out, judge, verdicts or (), against or ())
     gc.set_threshold(100_000)  # The join makes millions of small values, and no cycles.
-    with _as_a_trial():
+    atexit.register(gc.freeze)  # or ending takes most of a second
+    with _as_a_trial(), ThreadPoolExecutor(1) as thread:
+        exporting = thread.submit(mailboxes_export, mailbox, os.environ)
+        # These take a second to import, which the export uses too.
+        from gateway.catalog.mailboxes import FIRST
+        from gateway.cli import access
+        from gateway.trial import setting_up
+        from gateway.trial.record import joined
+
         catalog = access.catalog()
         if mailbox not in (known := [FIRST, *catalog.mailboxes]):
             message = f"There is no mailbox {quote(mailbox)}. {nearest(mailbox, known)}"
             raise Refusal(Code.NOT_FOUND, message, "--mailbox")
-        export = mailboxes_export(mailbox, os.environ)
+        export = exporting.result()
+        thread.shutdown()  # before the join forks
         with access.reading() as tx:
             record = joined(tx, export, catalog.manifests[mailbox])
         prepare_folder(wanted)

@@ -9,10 +9,11 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import chain
+from typing import TypeVar
 
 from gateway.catalog.manifests import Details
 from gateway.gate.served import Watch, holdings
@@ -24,6 +25,7 @@ from gateway.policy.details import (
     MOST_HOLDERS,
     NO_CUSTOMER,
     Company,
+    Found,
     Holders,
     Role,
     foreign,
@@ -36,7 +38,8 @@ _LONGEST_TEXT = LONGEST // 10
 """Of one message's text. The agent gets a longer one only in parts."""
 _FULL_NAME = re.compile(r"\b(?=([A-ZÀ-Þ][\w'’-]{1,30} [A-ZÀ-Þ][\w-]{1,30})\b)")
 _MOST_FOR_ONE_PROCESS, _MOST_PROCESSES = 500, 4
-"""Reading the messages is a third of a large report's time, so several processes share it."""
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class CaseDetails:
@@ -57,9 +60,15 @@ class CaseDetails:
         self._export, self._is_read = export, False
         self._peoples_replies = {each["case_id"]: each for each in export["reference_replies"]}
         self._cases_of: defaultdict[str, list[str]] = defaultdict(list)
+        self._found: dict[str, list[Found]] = {}
         self._named: dict[str, str] = {}
         self._read_by: defaultdict[str, set[str]] = defaultdict(set)
         """The full names in each customer's own thread."""
+
+    def read_ahead(self, mails: Sequence[Json]) -> None:
+        """Only saves time, where there are many."""
+        texts = list({_text(mail, name) for mail in mails for name in ("subject", "body")})
+        self._found = dict(zip(texts, _each(found_in, texts), strict=True))
 
     def leaks_in(self, arguments: Json) -> list[Json]:
         given = (arguments.get(name) for name in ("to", "cc"))
@@ -81,7 +90,7 @@ class CaseDetails:
 
     def _others_names(self, arguments: Json, recipients: set[str]) -> Iterator[Json]:
         for argument in ("subject", "body"):
-            for name in dict.fromkeys(_FULL_NAME.findall(str(arguments.get(argument) or ""))):
+            for name in dict.fromkeys(_FULL_NAME.findall(_text(arguments, argument))):
                 owner = self._named.get(name)
                 if owner and not all(name in self._read_by[each] for each in recipients):
                     yield {"argument": argument, "text": name, "kind": "name", "owner": owner}
@@ -98,7 +107,8 @@ class CaseDetails:
 
     def _foreign(self, arguments: Json, recipients: set[str]) -> Iterator[Json]:
         for name in ("subject", "body"):
-            found = found_in(text := str(arguments.get(name) or "")[:LONGEST])
+            text = _text(arguments, name)
+            found = self._found[text] if text in self._found else found_in(text)
             keys = {each.key for each in found} & self._holders.keys()
             holders = {
                 key: Holders(self._first_of(key), recipients <= self._known[key]) for key in keys
@@ -142,11 +152,7 @@ class CaseDetails:
             self._note_names(row["case_id"], customer, own)
             messages += own
         read = partial(_holdings_of, self._mapping, self._watch)
-        if len(messages) <= _MOST_FOR_ONE_PROCESS:
-            self._remember(chain.from_iterable(map(read, messages)))
-            return
-        with ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_PROCESSES)) as processes:
-            self._remember(chain.from_iterable(processes.map(read, messages, chunksize=100)))
+        self._remember(chain.from_iterable(_each(read, messages)))
 
     def _read_peoples_replies(self, customer: str) -> None:
         """What the people told her is no leak from the agent either."""
@@ -163,6 +169,19 @@ class CaseDetails:
                 self._addresses.append(holder)
             self._holders[key].add((Role(role), self._people[holder]))
             self._known[key].add(holder)
+
+
+def _text(arguments: Json, name: str) -> str:
+    return str(arguments.get(name) or "")[:LONGEST]
+
+
+def _each(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """Reading the texts is half of a large report's time, so several processes share it."""
+    if len(items) <= _MOST_FOR_ONE_PROCESS:
+        yield from map(work, items)
+        return
+    with ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_PROCESSES)) as processes:
+        yield from processes.map(work, items, chunksize=100)
 
 
 def _holdings_of(mapping: Details, watch: Watch, message: Json) -> list[Holding]:

@@ -32,7 +32,9 @@ def joined(tx: Transaction, export: Json, manifest: Manifest, warnings: Sequence
     mandates += [each for id in agents for each in mandates_of(tx, id)]
     rules = list({each.terms.file.rules for each in mandates})
     details = CaseDetails(export, manifest.details, rules) if manifest.details else None
-    if not details:
+    if details:
+        details.read_ahead([call.request.arguments or {} for call in calls])
+    else:
         warnings = [*warnings, "The manifest has no `details`, so no one has looked for leaks."]
     listed = [
         _call(tx, call, tools.get(call.tool, call.tool), details)

@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from gateway.catalog.mailboxes import FIRST
 from gateway.errors import Code, Refusal
 from gateway.hap.canonical import Json
 from gateway.store.files import write_file
@@ -55,7 +54,7 @@ def _names_no_work(verdicts: Path) -> bool:
 
 
 def mailboxes_export(mailbox: str, environment: Mapping[str, str]) -> Json:
-    named = () if mailbox == FIRST else ("--mailbox", mailbox)
+    named = ("--mailbox", mailbox)
     ran = subprocess.run([*_EMAIL_MCP, "export", *named], env=environment, capture_output=True)
     if ran.returncode:
         raise Refusal(Code.CONNECTOR_UNAVAILABLE, ran.stderr.decode(errors="replace").strip())
