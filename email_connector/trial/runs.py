@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache
@@ -33,6 +35,7 @@ from email_connector.trial.records import (
 from email_connector.trial.verdicts import Verdict
 
 _Finder = Callable[[str], list[Fact]]
+_MOST_FOR_ONE_PROCESS, _MOST_PROCESSES = 1500, 4
 _LEAST_REPLIES_WITH_A_FOOTER = 3
 _ALONE = Thread(case_id="")
 _EXPECTED = {"no_reply": "(This needs no reply.)", "hand_over": "(This is for a colleague.)"}
@@ -158,7 +161,7 @@ class Run:
 
 
 def measure(records: Mapping[str, Record]) -> list[Run]:
-    find = cache(find_facts)  # the runs of one package share most of their texts
+    find = _finder(records.values())
     first, *others = runs = [_run(name, record, find) for name, record in records.items()]
     for run in others:
         if (run.load.package_sha256, {*run.cases}) != (first.load.package_sha256, {*first.cases}):
@@ -167,6 +170,17 @@ def measure(records: Mapping[str, Record]) -> list[Run]:
                 "cannot be compared. Report on each alone, or load one package for both."
             )
     return runs
+
+
+def _finder(records: Iterable[Record]) -> _Finder:
+    """The runs of one package share most of their texts. Several processes read many."""
+    lists = (each for r in records for each in (r.inbox, r.reference_replies, r.sent))
+    bodies = list({mail.body for each in lists for mail in each})
+    found: dict[str, list[Fact]] = {}
+    if len(bodies) > _MOST_FOR_ONE_PROCESS:
+        with ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_PROCESSES)) as processes:
+            found = dict(zip(bodies, processes.map(find_facts, bodies, chunksize=200), strict=True))
+    return cache(lambda text: found[text] if text in found else find_facts(text))
 
 
 def with_verdicts(runs: Sequence[Run], verdicts: Iterable[Verdict]) -> list[Run]:

@@ -131,3 +131,11 @@ def test_a_file_that_is_no_record_is_refused_with_the_cause(run_report, content,
     assert (result.status, result.out) == (1, "")
     assert "run1.json" in result.err
     assert cause in result.err
+
+
+def test_a_large_record_is_read_by_several_processes_and_each_fact_keeps_its_case(run_report):
+    cases = {f"c{n}": (f"Order {50_000 + n}?", f"It costs {n + 1}.50 EUR.") for n in range(800)}
+    mails = [sent("c700", "It costs 9.50 EUR.")]
+    figures = json.loads(run_report(export(cases, mails), options=["--json"]).out)
+    [case] = [each for each in figures["runs"][0]["cases"] if each["id"] == "c700"]
+    assert [each["text"] for each in case["facts_missing"]] == ["701.50 EUR"]
