@@ -29,7 +29,7 @@ from gateway.identity.oauth import grants
 from gateway.identity.teams import chats
 from gateway.mandates.signed import edited_profiles
 from gateway.settings import Settings
-from gateway.store import details, disk
+from gateway.store import details, disk, typed_forms
 from gateway.store.batches import GroupCommit
 from gateway.store.calls import files, search
 from gateway.store.calls.retention import Retention
@@ -148,10 +148,11 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         if not await database.read_async(lambda tx: keys.is_published(tx, file)):
             await database.write_async(lambda tx: keys.publish(tx, file))
 
-    async def prune_grants() -> None:
+    async def prune_sign_ins() -> None:
         """Not at the start, when a machine's clock is most often wrong."""
         if not database.steps or database.steps.seconds_watched >= BACKWARD_SECONDS:
             await database.write_async(grants.prune)
+            await database.write_async(typed_forms.prune)
 
     async def watch_the_disk() -> None:
         nonlocal disk_was_full
@@ -193,7 +194,7 @@ def _jobs(app: App, url: str) -> dict[str, tuple[float, Job]]:
         "wake-ups": (0.25, announcer.tick),
         "guards": (600, worker.drop_stale_guards),
         "bounces": (10, BounceWatch(database, app.tools).tick),
-        "oauth": (3600, prune_grants),
+        "oauth": (3600, prune_sign_ins),
         # A backlog is sealed in parts, so that stopping never waits for all of it.
         "seal": (1, lambda: asyncio.to_thread(seal, database, 50)),
         "retention": (retention.pause, retention.run),

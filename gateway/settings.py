@@ -91,7 +91,9 @@ class Settings(BaseSettings):
     oidc_client_id: str | None = None
     oidc_client_secret: SecretStr | None = None
     oidc_trust_email: bool = False
+    oidc_hosted_domains: str = ""
     session_hours: PositiveFloat = 12
+    stay_signed_in_days: int = Field(30, ge=0, le=365)
     connector_client_secret: SecretStr | None = None
     access_token_seconds: PositiveInt = 3600
     thread_key_seconds: int = Field(900, ge=1, le=86_400)

@@ -4,14 +4,17 @@ Where `by` is None, an operator acts at a terminal. They have the database, and 
 What only revoking needs is imported late, so that a command such as `agent pause` starts quickly.
 """
 
+from collections import Counter
+
 from gateway.errors import Code, Refusal
-from gateway.identity import agents, sessions, users
+from gateway.identity import agents, passkeys, sessions, users
 from gateway.identity.agents import Agent, Status, new_key
 from gateway.identity.teams import Role, Team, all_teams, set_role
 from gateway.identity.users import User, current_users, require_present
 from gateway.identity.wake_addresses import remove_address
 from gateway.store import wake_ups
 from gateway.store.calls import records
+from gateway.store.calls.call import WAITING
 from gateway.store.database import Transaction
 
 
@@ -25,10 +28,12 @@ def require_may_remove(tx: Transaction, user: User, by: User | None) -> None:
     if by and by.id == user.id:
         message = "You cannot remove yourself, or no admin might be left. Ask another admin."
         raise Refusal(Code.NOT_PERMITTED, message, "id")
+    _require_another_admin(tx, user)
+
+
+def _require_another_admin(tx: Transaction, user: User) -> None:
     if [other.id for other in current_users(tx) if other.admin] == [user.id]:
-        message = (
-            f"{user.name} is the last admin. Add another, with `user add NAME --admin`, first."
-        )
+        message = f"{user.name} is the last admin. Make another user an admin first."
         raise Refusal(Code.NOT_PERMITTED, message, "user")
 
 
@@ -112,14 +117,82 @@ def create_user(
     return users.add_user(tx, name, email=email, admin=admin, by=by)
 
 
+def edit_user(
+    tx: Transaction, user: User, email: str | None, *, admin: bool, by: User | None = None
+) -> User:
+    """A new address unties the user from their account at the company's provider."""
+    from gateway.admin.client_grants import end_grants_beyond_reach
+    from gateway.identity.oauth.grants import grants_where
+    from gateway.identity.openid import forget_account
+
+    require_admin(by and users.all_users(tx)[by.id])  # who may just have stopped being one
+    require_present(tx, user)
+    if not admin:
+        _require_another_admin(tx, user)
+    changed = users.change_user(tx, user, email, admin, by)
+    if changed.email != user.email:
+        forget_account(tx, user)
+    if user.admin and not admin:
+        theirs = {grant.agent.id for grant in grants_where(tx) if grant.user.id == user.id}
+        end_grants_beyond_reach(tx, theirs, "no_longer_an_admin", by)
+    return changed
+
+
 def issue_link(tx: Transaction, user: User, url: str, by: User | None = None) -> str:
     require_admin(by)
     return sessions.new_link(tx, user, url, by)
 
 
-def sign_out_everywhere(tx: Transaction, user: User, by: User | None = None) -> None:
+def sign_out_everywhere(tx: Transaction, user: User, by: User | None = None) -> str:
+    """As after a lost laptop, so the clients that they let in end too. Says what has ended."""
+    from gateway.identity.oauth.grants import end_grants_of_signed_out
+
     require_admin(by)
+    clients = _clients_of(tx, user)
     sessions.end_all_sessions(tx, user, by)
+    end_grants_of_signed_out(tx, user, by)
+    said = f"{user.name} is signed out everywhere."
+    said += f" Their connected clients have ended: {', '.join(clients)}." if clients else ""
+    count = len(passkeys.passkeys_of(tx, user))
+    return said + (f" Passkeys that still sign them in: {count}." if count else "")
+
+
+def remove_passkeys(tx: Transaction, user: User, by: User | None = None) -> int:
+    require_admin(by)
+    return passkeys.remove_passkeys(tx, user, by)
+
+
+def _clients_of(tx: Transaction, user: User) -> list[str]:
+    from gateway.identity.oauth.grants import grants_where
+
+    theirs = (grant for grant in grants_where(tx) if grant.user.id == user.id)
+    return list(dict.fromkeys(f"{each.client_name} as {each.agent.name}" for each in theirs))
+
+
+def what_ends_with(tx: Transaction, user: User) -> dict[str, list[str]]:
+    """What removing the user would end or leave undecided, under a heading for each kind."""
+    from gateway.mandates.signed import all_mandates, undecidable_above_a_cap
+
+    own, waiting = all_mandates(tx, owner=user), records.summaries(tx, WAITING)
+    counts = Counter(row.mandate_id for row in waiting)
+    stuck = (
+        mandate
+        for mandate in all_mandates(tx)
+        if mandate not in own and user.id in mandate.parties.cap_approvers
+    )
+    found = {
+        "Mandates that end": [f"{m.name}, for {', '.join(m.terms.file.agents)}" for m in own],
+        "Open proposals that expire": [
+            f"{counts[m.id]} under {m.name}" for m in own if counts[m.id]
+        ],
+        "Connected clients that end": _clients_of(tx, user),
+        "Mandates under which no one can then decide above the cap": [
+            f"{users.all_users(tx)[m.parties.owner].name}'s {m.name}"
+            for m in stuck
+            if undecidable_above_a_cap(tx, m, without=user.id)
+        ],
+    }
+    return {heading: lines for heading, lines in found.items() if lines}
 
 
 def sessions_of(tx: Transaction, user: User) -> list[sessions.Session]:
@@ -141,5 +214,6 @@ def remove_user(tx: Transaction, user: User, by: User | None = None) -> None:
     for team in all_teams(tx).joined_by(user):
         set_role(tx, team, user, Role.LEFT, by)
     end_grants_of(tx, user, by)
+    passkeys.remove_passkeys(tx, user, by)
     users.mark_removed(tx, user, by)
     suspend_addresses_beyond_reach(tx, by)

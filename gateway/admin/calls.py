@@ -12,10 +12,11 @@ from gateway.authority.tickets import stored_ticket
 from gateway.errors import Code, Refusal
 from gateway.gate.forwarding import Forwarder, TicketFate
 from gateway.gate.outcomes import AttemptResult, record_attempts
-from gateway.gate.toolbox import LiveTools
+from gateway.gate.toolbox import LiveTools, Toolbox
+from gateway.hap.profiles import Kind
 from gateway.hap.windows import DAY
 from gateway.identity.users import User
-from gateway.mandates.signed import Mandate, mandate_by_id
+from gateway.mandates.signed import Allowance, Mandate, allowances, mandate_by_id
 from gateway.policy.decision import may_approve
 from gateway.settings import Settings
 from gateway.store.calls import history, records
@@ -39,6 +40,8 @@ class Queue(NamedTuple):
     """How many proposals the user can see, and only others may decide."""
     of_teams: Sequence[str] = ()
     """Those of them that are their own teams'."""
+    unsent: Sequence[str] = ()
+    """Those that are approved, and have not gone yet."""
 
     @property
     def ids(self) -> list[str]:
@@ -47,13 +50,16 @@ class Queue(NamedTuple):
 
 def queue_of(tx: Transaction, user: User) -> Queue:
     """Every page shows the count, so a call is decrypted only if it may need several yeses."""
-    needy = records.summaries(tx, [State.PENDING, State.UNKNOWN])
-    proposals, unknown, others, of_teams = [], [], 0, []
+    needy = records.summaries(tx)
+    proposals, unknown, others, of_teams, unsent = [], [], 0, [], []
     for row in sorted(needy, key=lambda row: row.proposed_at or 0):
         mandate = mandate_by_id(tx, row.mandate_id) if row.mandate_id else None
         if row.state == State.UNKNOWN:
             if may_settle(tx, user, row):
                 unknown.append(row.id)
+        elif row.state != State.PENDING:
+            if row.proposed_at and may_see(tx, user, row):
+                unsent.append(row.id)
         elif mandate and row.expires_at > tx.now:
             if may_approve(mandate.parties, user.id, above_cap=row.code == Code.APPROVAL_REQUIRED):
                 if not _has_said_yes(tx, user, mandate, row.id):
@@ -62,12 +68,55 @@ def queue_of(tx: Transaction, user: User) -> Queue:
                 others += 1
                 if (team := team_of_call(tx, row)) and user.id in team.members:
                     of_teams.append(row.id)
-    return Queue(proposals, unknown, others, of_teams)
+    return Queue(proposals, unknown, others, of_teams, unsent)
 
 
 def _has_said_yes(tx: Transaction, user: User, mandate: Mandate, call_id: str) -> bool:
     call = records.find(tx, call_id, text=False) if mandate.needs_every_cap_approver else None
     return call is not None and user.id in call.request.yeses
+
+
+def allowances_for(tx: Transaction, toolbox: Toolbox, seen: CallView) -> list[Allowance]:
+    """The running limits on a proposal. What is approved has no ticket yet, but counts here."""
+    mandate, tool = seen.mandate, toolbox.tools.get(seen.call.tool)
+    if not (mandate and tool):
+        return []
+
+    def load() -> list[Allowance]:
+        bucket = mandate.parties.counted_for, mandate.grant.profile.id
+        actions = [
+            its_tool.rule.action_type
+            for row in records.summaries(tx, [State.APPROVED])
+            if (its_tool := toolbox.tools.get(row.tool))
+            and (under := mandate_by_id(tx, str(row.mandate_id)))
+            and (under.parties.counted_for, under.grant.profile.id) == bucket
+        ]
+        found = []
+        for each in allowances(tx, mandate):
+            coming = sum(map(each.bound.governs, actions)) if each.bound.kind is Kind.COUNT else 0
+            found.append(each._replace(used=each.used + coming, left=max(each.left - coming, 0)))
+        return found
+
+    every = tx.memo(("allowances", mandate.id), load)
+    return [each for each in every if each.action_type == tool.rule.action_type]
+
+
+def objection_to_a_yes(
+    tx: Transaction, toolbox: Toolbox, seen: CallView, *, knows_of_other_answer: bool
+) -> Refusal | None:
+    """Why a yes that was given on a page cannot be what its giver meant. The proposal stays."""
+    if seen.other_answer and not knows_of_other_answer:
+        message = f"Nothing was sent. {seen.other_answer} Approve this one only if both should go."
+        return Refusal(Code.PROPOSAL_MISMATCH, message, "version")
+    for each in allowances_for(tx, toolbox, seen):
+        if each.bound.kind is Kind.COUNT and each.bound.window and each.left < 1:
+            message = (
+                f"Nothing was sent: “{each.bound.label}” is limited to {each.limit} "
+                f"{each.bound.window.words}, and with what is approved already, none is left. It "
+                "still waits. Approve it later, or have the limit raised."
+            )
+            return Refusal(Code.CUMULATIVE_LIMIT_EXCEEDED, message)
+    return None
 
 
 def lapsed_for(tx: Transaction, user: User, limit: int) -> list[str]:

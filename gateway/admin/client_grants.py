@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from authlib.oauth2.rfc6749 import OAuth2Error
-from sqlalchemy import select
+from sqlalchemy import and_, select
 
 from gateway.admin.permissions import grants_for, may_grant, require_may_grant
 from gateway.admin.wake_ups import suspend_addresses_beyond_reach
@@ -67,9 +67,12 @@ def answer(server: Server, parameters: Parameters, user: User, agent_id: str | N
 
 
 def revoke_grant(tx: Transaction, grant_id: str, by: User) -> ClientGrant:
+    """With any twin: a user who allows a client twice has still let it in once."""
     for grant in grants_for(tx, by):
         if grant.id == grant_id.strip().lower():
-            end_grants(tx, oauth_grants.c.id == grant.id, "revoked", by)
+            c = oauth_grants.c
+            same = c.client_id == grant.client_id, c.user_id == grant.user.id
+            end_grants(tx, and_(*same, c.agent_id == grant.agent.id), "revoked", by)
             return grant
     message = (
         f"There is no grant {quote(grant_id)} that {by.name} may revoke. It may have ended "

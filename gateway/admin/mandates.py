@@ -20,11 +20,18 @@ from gateway.catalog.catalog import Catalog
 from gateway.errors import Code, Invalid, Problem, Refusal
 from gateway.gate import proposals
 from gateway.gate.toolbox import Toolbox
+from gateway.hap.canonical import json_hash
 from gateway.identity.agents import Agent, Status, agent_by_id, agent_named
 from gateway.identity.teams import Team, all_teams, team_named
 from gateway.identity.users import User, all_users, handle, require_present, user_named
 from gateway.mandates.drafts import Draft, signed_reach
-from gateway.mandates.signed import Mandate, Parties, connectors_at_stake, mandate_by_id
+from gateway.mandates.signed import (
+    Mandate,
+    Parties,
+    all_mandates,
+    connectors_at_stake,
+    mandate_by_id,
+)
 from gateway.mandates.words import Line
 from gateway.settings import Settings
 from gateway.store.calls import records
@@ -97,6 +104,7 @@ def terms_to_renew(
     """Without whoever and whatever is gone, so that a newcomer of an old name is not named."""
     mandate = mandate_in_sight(tx, user, mandate_id)
     require_may_renew(user, mandate)
+    require_not_ended(mandate)
     if mandate.alteration:
         raise mandate.alteration
     parties, known = mandate.parties, all_users(tx)
@@ -115,6 +123,28 @@ def terms_to_renew(
     if catalog and mandate.terms.connectors != {}:
         present["connectors"] = [manifest.id for manifest in mandate.terms.covered(catalog)]
     return replace(mandate.terms, file=mandate.terms.file.model_copy(update=present))
+
+
+def require_not_ended(mandate: Mandate) -> None:
+    """A page that was left open must not bring back terms that someone has since ended."""
+    if mandate.revoked_at:
+        message = (
+            f"This version of {mandate.name} was replaced, so its terms are not signed again. "
+            "Open the mandate that is in force."
+            if mandate.replaced_by
+            else f"{mandate.name} was revoked, so its terms are not signed again. Give a new one."
+        )
+        raise Refusal(Code.PROPOSAL_MISMATCH, message, "mandate")
+
+
+def versions_so_far(tx: Transaction, draft: Draft, owner: User) -> str:
+    """It changes whenever a mandate that the draft would replace is signed, replaced or revoked."""
+    own = (
+        m
+        for m in all_mandates(tx, owner=owner, revoked=True)
+        if handle(m.name) == handle(draft.file.name)
+    )
+    return json_hash([[m.id, bool(m.revoked_at)] for m in (*own, *predecessors(tx, draft, owner))])
 
 
 def revoke_mandate(tx: Transaction, mandate: Mandate, by: User) -> None:

@@ -6,7 +6,7 @@ team's. Any user may give a mandate over what is no team's. Who may approve a ca
 to say, and neither an admin nor a lead is an exception: see `policy.decision.deciders`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from gateway.approvals.views import CallView, team_of_call, view_call
@@ -72,6 +72,17 @@ def may_know_of(tx: Transaction, user: User | None, connector: str) -> bool:
     """A team's connector is its members' business."""
     team = all_teams(tx).of_connector.get(connector)
     return user is None or user.admin or team is None or user.id in team.members
+
+
+def may_know_agents(tx: Transaction, user: User, agent_ids: Collection[str]) -> bool:
+    """Their other mandates and their past calls. Naming an agent in a draft is not enough."""
+    team_of = all_teams(tx).of_agent
+    return user.admin or all(
+        leads(user, team_of.get(id))
+        or all(m.revoked_at for m in mandates_of(tx, id))
+        or any(user.id in m.parties.users for m in mandates_of(tx, id) if not m.revoked_at)
+        for id in agent_ids
+    )
 
 
 def agents_in_charge(tx: Transaction, user: User) -> list[Agent]:

@@ -4,12 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from gateway.admin.permissions import may_know_of
+from gateway.admin.permissions import may_know_agents, may_know_of
 from gateway.catalog.catalog import Catalog
+from gateway.hap.windows import DAY
 from gateway.identity.agents import Status, agent_by_id
 from gateway.identity.users import User, all_users, handle
 from gateway.mandates.drafts import Draft
-from gateway.mandates.signed import Mandate, Parties, all_mandates, mandates_of
+from gateway.mandates.signed import (
+    Mandate,
+    Parties,
+    all_mandates,
+    mandates_of,
+    undecidable_above_a_cap,
+)
 from gateway.mandates.together import Held, defeats, powers
 from gateway.mandates.words import Line, plain_words, replacement_note, sharing_notes
 from gateway.store.database import Transaction
@@ -33,6 +40,9 @@ def mandate_summary(tx: Transaction, mandate: Mandate, catalog: Catalog) -> list
     owner, notes = all_users(tx)[mandate.parties.owner].name, []
     if why := why_suspended(tx, mandate):
         notes.append(Line("Suspended", f"{why}, so it allows nothing", True))
+    if gone := undecidable_above_a_cap(tx, mandate):
+        text = f"no one can decide, since {' and '.join(gone)} can no longer. Name other approvers"
+        notes.append(Line("Above the cap", text, True))
     words = plain_words(mandate.terms, catalog, owner, _listings(tx), is_tied=mandate.is_tied)
     return [*notes, *words, *defeats_of(tx, mandate, catalog)]
 
@@ -61,6 +71,12 @@ def draft_summary(
         lines.append(replacement_note(draft, parties, old, whose))
     lines += sharing_notes(draft, [each for each in sharing if each not in replaced])
     for names, others in _beside(tx, parties.agents, replaced):
+        if others and not may_know_agents(tx, owner, parties.agents):
+            text = (
+                f"{names}: another user's mandate. Any one suffices, so this one cannot narrow it"
+            )
+            lines.append(Line("Also holds", text, True))
+            continue
         if others:
             titles = ", ".join(each.title for each in others)
             lines.append(Line("Also holds", f"{names}: {titles}"))
@@ -71,6 +87,26 @@ def draft_summary(
         )
         lines += defeats(draft, others, names, catalog)
     return lines
+
+
+def still_allowed(tx: Transaction, ended: Mandate, catalog: Catalog) -> str:
+    """After a revocation: who else's mandates still let its agents work at its connectors."""
+    ids = {each.id for each in ended.terms.manifests(catalog)}
+    return " ".join(
+        f"{other.title} still lets {names} work at {', '.join(shared)}."
+        for names, others in _beside(tx, ended.parties.agents, [ended])
+        for other in others
+        if (shared := sorted(ids & {each.id for each in other.terms.manifests(catalog)}))
+    )
+
+
+def counted_with(tx: Transaction, mandate: Mandate) -> list[str]:
+    """The names of the other mandates whose calls count toward this one's limits."""
+    every = tx.memo("every mandate", lambda: all_mandates(tx, revoked=True))
+    recent = (each for each in every if (each.revoked_at or tx.now) > tx.now - DAY)
+    same = mandate.parties.counted_for, mandate.grant.profile.id
+    names = (m.name for m in recent if (m.parties.counted_for, m.grant.profile.id) == same)
+    return [name for name in dict.fromkeys(names) if handle(name) != handle(mandate.name)]
 
 
 def agent_summary(

@@ -4,7 +4,7 @@ Where a mandate asks for every cap approver, a yes only counts toward that, and 
 """
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -107,10 +107,12 @@ class Approvals:
         arguments: Json | None = None,
         proposed_at: float | None = None,
         replies_seen: Collection[str] = (),
+        objection: Callable[[Transaction, CallView], Refusal | None] = lambda *_: None,
     ) -> CallView:
         """`version` is the one that the person saw; `arguments` are all of them, after an edit.
         With `proposed_at`, a yes given before the proposal was reopened or came back is refused.
         `replies_seen` are the colleagues' replies in the thread that the person was shown.
+        `objection` is asked under the lock, before anything is changed.
 
         A server then issues the ticket and sends. An edit that fails a check changes nothing.
         A proposal that still needs someone else's yes stays pending.
@@ -131,7 +133,10 @@ class Approvals:
         )
 
         def work(tx: Transaction) -> CallView | Refusal:
-            call = undecided(tx, proposal_id, by, saw, proposed_at, text=False).call
+            waiting = undecided(tx, proposal_id, by, saw, proposed_at, text=False)
+            if refusal := objection(tx, waiting):
+                raise refusal
+            call = waiting.call
             _require_not_suspended(mandate_by_id(tx, str(call.mandate_id)))
             call = texts.with_text(tx, call, seen.call)
             unreadable = edit and edit.parsed.problem  # the policy refuses it, and says why
@@ -255,7 +260,13 @@ class Approvals:
         original = request.arguments if request.original is None else request.original
         undone = values == original  # the call has held that version's guards from the start
         its_files = request.files if request.original is None else request.original_files
-        request = replace(request, original=None if undone else original, original_files=its_files)
+        asks = tuple(check.detail for check in request.checks if check.result == "ask")
+        request = replace(
+            request,
+            original=None if undone else original,
+            original_files=its_files,
+            original_asks=() if undone else request.original_asks or asks,
+        )
         kept = call.but(request=request)
         changes = self._propose(tx, Stage.EDIT, kept, edit, [] if undone else [values])
         return records.save_transition(tx, call, State.PENDING, **changes)

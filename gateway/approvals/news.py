@@ -23,18 +23,17 @@ from gateway.upstream.listings import Listing, stored_with_a_problem
 from gateway.waking.states import states_with_an_address
 
 _REASONS = {
-    "commitment_mode": "its mandate has every change reviewed",
+    "commitment_mode": "a person approves every change under its mandate",
     "permission": "a person approves every call of that tool",
     "second_reply": "the message has another answer",
     "reply_only": "the message that it answers may not be genuine",
     "replies_per_sender_daily": "that address has had its mails for today",
-    "ask_if": "a phrase of ask_if appears",
-    "other_customers": "it may hold another customer's details",
-    REVIEW: "the agent asked for a person",
-}
-_IN_A_LEADS_WORDS = _REASONS | {
-    "commitment_mode": "a person approves every change under its mandate",
     "ask_if": "it has a word that the mandate asks a person about",
+    "other_customers": "it may hold another customer's details",
+    "left": "a person has taken the message",
+    "attachments": "a document goes to someone whose it is not",
+    "restore": "it may have gone before a backup was restored",
+    REVIEW: "the agent asked for a person",
 }
 _ACTS = {"send_message": "mail", "hand_over": "hand-over", "close_message": "closing of a message"}
 OVERDUE_SECONDS = 900
@@ -93,8 +92,7 @@ def _of_dropped_calls(tx: Transaction, told: Container[str]) -> Iterator[Notice]
     untold = {id: at for id, at in records.dropped(tx).items() if f"unsent {id} {at}" not in told}
     for call in records.find_all(tx, untold, text=False) if untold else ():
         if call.lapsed(tx.now):
-            code = "" if team_of_call(tx, call) else f" ({call.code})"
-            text = f"{_whose(tx, call)} was approved, but did not go, and is not tried again{code}."
+            text = f"{_whose(tx, call)} was approved, but did not go, and is not tried again."
             notice = Notice(f"unsent {call.id} {untold[call.id]}", tx.now + DAY, text, "/")
             yield _for_its_team(tx, notice, call)
 
@@ -127,16 +125,12 @@ def _why(tx: Transaction, call: Call) -> str:
     """Not the checks' details, which may quote the call."""
     if call.request.failed_tries:  # its page has the connector's words
         return "it was approved, but did not go"
-    for_a_lead, bounds = (
-        team_of_call(tx, call),
-        mandate_by_id(tx, str(call.mandate_id)).grant.profile.bounds,
-    )
+    bounds = mandate_by_id(tx, str(call.mandate_id)).grant.profile.bounds
 
     def reason(name: str) -> str:
-        limit = f'"{bounds[name].label}"' if for_a_lead and name in bounds else name
-        return (_IN_A_LEADS_WORDS if for_a_lead else _REASONS).get(
-            name, f"it is above the cap on {limit}"
-        )
+        if name in bounds:
+            return f'it is above the cap on "{bounds[name].label}"'
+        return _REASONS.get(name, "its mandate asks for one")
 
     asks = [reason(check.name) for check in call.request.checks if check.result == "ask"]
     return "; ".join(asks) or "it was reopened"
@@ -194,10 +188,8 @@ def of_limits(tx: Transaction, since: Progress | None) -> tuple[list[Notice], Pr
         for each in allowances(tx, mandate) if since is None or mandate.id in busy else ():
             name, window = each.bound.name, each.bound.window
             if window and each.limit and (not each.left or (mandate.id, name) in refused):
-                limit = f'"{each.bound.label}"' if mandate.teams else name
-                text = (
-                    f"{_described(tx, mandate)} has reached {limit}: {each.limit} {window.words}."
-                )
+                limit = f'"{each.bound.label}": {each.limit} {window.words}'
+                text = f"{_described(tx, mandate)} has reached {limit}."
                 key = f"limit {mandate.id} {name}"
                 found.append(
                     Notice(key, tx.now + 86_400, text, "/mandates", team_id=_team_id(mandate))

@@ -56,6 +56,15 @@ class CallView:
     """What became of its message after it had ended. Their `by` is a user's name."""
     team: Team | None = None
     foreign: tuple[ForeignDetail, ...] = ()
+    is_about_to_be_answered: bool = False
+    """Whether another answer to the same thing is approved, and has not gone yet."""
+
+    @property
+    def other_answer(self) -> str:
+        """A warning, if this proposal would be the second answer."""
+        if self.is_about_to_be_answered:
+            return "Another answer to this message is approved, and is about to go out."
+        return "Another answer to this message has gone out." if self.answered else ""
 
     def has(self, kind: str) -> bool:
         return any(each.kind == kind for each in self.remarks)
@@ -89,14 +98,13 @@ class CallView:
         """Why a person is asked."""
         asks = [check.detail for check in self.call.request.checks if check.result == "ask"]
         again = self.call.outcome.message if self.call.state is State.PENDING else ""
-        answered = "Another answer to this message has gone out." if self.answered else ""
         edited = self.call.request.edited
         yeses = " and ".join(u.name for u in self.deciders if u.id in self.call.request.yeses)
         every = f"It needs the yes of {self.waits_for}." if self.missing[1:] else ""
         if yeses and self.call.state is State.PENDING:
             every = f"Approved by {yeses}. It still needs the yes of {self.waits_for}."
             every = f"A person has changed {', '.join(edited)}. {every}" if edited else every
-        if self.is_stuck:
+        if self.is_stuck or (self.call.state is State.PENDING and not self.deciders):
             every = (
                 "It cannot be approved, since a user whose yes it needs was removed or has left. "
                 "Reject it, or have the mandate's owner name other approvers, and then reopen it."
@@ -107,7 +115,7 @@ class CallView:
             else ""
         )
         halted = halted and f"It can be approved only once a lead signs again, since {halted}."
-        return [reason for reason in (halted, again, *asks, every, answered) if reason]
+        return [reason for reason in (halted, again, *asks, every, self.other_answer) if reason]
 
     def with_text(self, tx: Transaction) -> "CallView":
         return replace(self, call=texts.with_text(tx, self.call))
@@ -135,6 +143,7 @@ class CallView:
             "version": request.version,
             "review_reason": request.review_reason,
             "why": self.why,
+            "original_why": request.original_asks,
             "checks": [check._asdict() for check in request.checks],
             "other_customers": [each._asdict() for each in self.foreign],
             "approvers": [user.name for user in self.deciders],
@@ -167,13 +176,14 @@ def view(tx: Transaction, call: Call) -> CallView:
     present = tuple(user for user in users if not user.removed)
     waits = call.answers if call.state is State.PENDING else None
     answered = waits is not None and guards.is_answered(tx, waits, call.id, proposals=False)
+    is_next = waits is not None and not answered and guards.has_an_approved_answer(tx, waits)
     has_ended = call.kind == "change" and call.state in (State.EXECUTED, State.REJECTED)
     stored = remarks.of_call(tx, call.id) if has_ended else ()
     named = tuple(each._replace(by=each.by and all_users(tx)[each.by].name) for each in stored)
     agent = agent_by_id(tx, call.agent_id)
     team = team_of_call(tx, call)
     foreign = foreign_details(tx, call.request.leaks, lambda holder: holder == team)
-    return CallView(call, agent, mandate, present, answered, named, team, foreign)
+    return CallView(call, agent, mandate, present, answered, named, team, foreign, is_next)
 
 
 def foreign_details(

@@ -21,13 +21,13 @@ from gateway.errors import Code, Refusal
 from gateway.store.database import Database
 from gateway.store.engines import HEAD, scratch_database, upgrade
 from gateway.store.tables import metadata
-from gateway.store.tables.identity import sessions, sign_in_links
+from gateway.store.tables.identity import sessions, sign_in_links, typed_forms
 from gateway.store.vault import KEY_FILE, Vault
 
 FORMAT = "hap-gateway-backup/1"
 
 # A link that was used, or a session that was ended, must not come back with a restore.
-_LEFT_OUT = {sessions, sign_in_links}
+_LEFT_OUT = {sessions, sign_in_links, typed_forms}
 _LONGEST_HEADER = 1000
 _HEADER_KEYS = ("format", "revision", "created_at", "key_fingerprint")
 """What the file calls the fields of `Header`, in their order."""

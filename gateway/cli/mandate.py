@@ -1,5 +1,6 @@
 """`mandate`."""
 
+from contextlib import suppress
 from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +14,8 @@ from gateway.admin.mandates import (
     sign_and_tell,
     unchanged_mandate,
 )
-from gateway.admin.summaries import Change, changes, mandate_summary
+from gateway.admin.summaries import Change, changes, mandate_summary, still_allowed
+from gateway.admin.track_record import FATES, track_record
 from gateway.approvals.views import timestamp
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, AsUser, Yes, emit, labelled, require_yes, say, table
@@ -123,7 +125,10 @@ def revoke(reference: Reference, user: AsUser, as_json: AsJson = False) -> None:
     with access.writing() as tx:
         mandate = find_mandate(tx, reference)
         revoke_mandate(tx, mandate, user_named(tx, user))
-    emit(as_json, {"mandate_id": mandate.id, "status": "revoked"}, f"Revoked {mandate.name}.")
+    said = f"Revoked {mandate.name}."
+    with suppress(Invalid), access.reading() as tx:  # A broken manifest must stop no revocation.
+        said = f"{said} {still_allowed(tx, mandate, access.catalog())}".strip()
+    emit(as_json, {"mandate_id": mandate.id, "status": "revoked"}, said)
 
 
 @app.command("list")
@@ -149,7 +154,8 @@ def show(reference: Reference, as_json: AsJson = False) -> None:
     with access.reading() as tx:
         mandate = find_mandate(tx, reference)
         facts, usage = _json(tx, mandate), list(allowances(tx, mandate))
-        words = mandate_summary(tx, mandate, catalog)
+        words, fared = mandate_summary(tx, mandate, catalog), track_record(tx, mandate)
+    fates = [f"{count} {FATES[key].lower()}" for key in FATES if (count := fared.counts[key])]
     lines = [
         ("Id", mandate.id),
         ("Status", f"{facts['status']}; its end is {facts['expires_at']}"),
@@ -160,10 +166,12 @@ def show(reference: Reference, as_json: AsJson = False) -> None:
             for each in {each.bound.name: each for each in usage}.values()
             if each.limit
         ),
+        *([(f"Proposals, {fared.period}", ", ".join(fates))] if fates else []),
     ]
     details = {
         "file": mandate.terms.file.model_dump(mode="json", by_alias=True, exclude_defaults=True),
         "signed": mandate.signed,
         "usage": [each._asdict() | {"bound": each.bound.name} for each in usage],
+        "proposals": {key: fared.counts[key] for key in FATES},
     }
     emit(as_json, facts | details, labelled(lines))

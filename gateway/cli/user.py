@@ -8,6 +8,7 @@ from gateway.admin import accounts
 from gateway.admin.addresses import known_url
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit, table
+from gateway.errors import Code, Refusal
 from gateway.identity.sessions import LINK_MINUTES
 from gateway.identity.users import User, current_users, user_named
 
@@ -33,6 +34,24 @@ def add(
     emit(as_json, _json(user), f"Added {user.name}, as {'an admin' if user.admin else 'a member'}.")
 
 
+@app.command()
+def edit(
+    name: str,
+    email: Annotated[str | None, typer.Option(help='A new address; "" takes it away.')] = None,
+    admin: Annotated[bool | None, typer.Option("--admin/--member", help="A new role.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change a user's address or role."""
+    if email is None and admin is None:
+        raise Refusal(Code.INVALID_INPUT, "Say what to change: --email, --admin or --member.")
+    with access.writing() as tx:
+        user = user_named(tx, name)
+        wanted = user.email if email is None else email
+        user = accounts.edit_user(tx, user, wanted, admin=user.admin if admin is None else admin)
+    role = "an admin" if user.admin else "a member"
+    emit(as_json, _json(user), f"{user.name} is {role}, with {user.email or 'no address'}.")
+
+
 @app.command("list")
 def list_users(as_json: AsJson = False) -> None:
     """List the users."""
@@ -53,24 +72,26 @@ def link(name: str, as_json: AsJson = False) -> None:
 
 
 @app.command("sign-out")
-def sign_out(name: str, as_json: AsJson = False) -> None:
-    """End a user's console sessions and unused sign-in links."""
+def sign_out(
+    name: str,
+    passkeys: Annotated[bool, typer.Option("--passkeys", help="Remove those too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """End a user's console sessions, unused sign-in links and connected clients."""
     with access.writing() as tx:
         user = user_named(tx, name)
-        accounts.sign_out_everywhere(tx, user)
-    emit(as_json, _json(user), f"{user.name} is signed out everywhere.")
+        removed = f" Passkeys removed: {accounts.remove_passkeys(tx, user)}." if passkeys else ""
+        said = accounts.sign_out_everywhere(tx, user)
+    emit(as_json, _json(user), said + removed)
 
 
 @app.command()
 def remove(name: str, as_json: AsJson = False) -> None:
     """Remove a user, and end their sessions and mandates."""
-    from gateway.mandates.signed import all_mandates  # slow to import
-
     with access.writing() as tx:
         user = user_named(tx, name)
-        signed = [mandate.name for mandate in all_mandates(tx, owner=user)]
+        ended = accounts.what_ends_with(tx, user)
         accounts.remove_user(tx, user)
-    named = f": {', '.join(signed)}" if signed else ""
-    emit(
-        as_json, _json(user), f"Removed {user.name}. Their sessions and mandates have ended{named}."
-    )
+    lines = [f"{heading}: {'; '.join(listed)}." for heading, listed in ended.items()]
+    said = f"Removed {user.name}. Their sessions and mandates have ended."
+    emit(as_json, _json(user), "\n".join([said, *lines]))

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row, delete, insert, select
+from sqlalchemy import Row, delete, insert, select, update
 
 from gateway.errors import Code, Refusal
 from gateway.identity.agents import digest_of
@@ -20,21 +20,36 @@ class Session:
     id: str
     user: User
     method: str
-    """link or openid."""
+    """link, passkey or openid."""
     created_at: float
     expires_at: float
+    device: str | None = None
 
 
 def _session(tx: Transaction, row: Row[Any]) -> Session:
-    return Session(row.id, all_users(tx)[row.user_id], row.method, row.created_at, row.expires_at)
+    user = all_users(tx)[row.user_id]
+    return Session(row.id, user, row.method, row.created_at, row.expires_at, row.device)
 
 
-def start_session(tx: Transaction, user: User, method: str, hours: float) -> str:
+def start_session(
+    tx: Transaction,
+    user: User,
+    method: str,
+    hours: float,
+    device: str | None = None,
+    secret: str | None = None,
+) -> str:
     """Gives the secret for the browser's cookie."""
-    secret, session_id = secrets.token_urlsafe(32), new_id()
+    secret, session_id = secret or secrets.token_urlsafe(32), new_id()
     tx.execute(delete(sessions).where(sessions.c.expires_at <= tx.now))
-    row = {"id": session_id, "digest": digest_of(secret), "user_id": user.id, "method": method}
-    tx.execute(insert(sessions), row | {"created_at": tx.now, "expires_at": tx.now + hours * 3600})
+    row: dict[str, object] = {
+        "id": session_id,
+        "digest": digest_of(secret),
+        "user_id": user.id,
+        "method": method,
+    }
+    row |= {"device": device, "created_at": tx.now, "expires_at": tx.now + hours * 3600}
+    tx.execute(insert(sessions), row)
     tx.record("signed_in", user_id=user.id, session_id=session_id, method=method)
     return secret
 
@@ -51,6 +66,13 @@ def current_sessions(tx: Transaction) -> list[Session]:
     query = select(sessions).where(sessions.c.expires_at > tx.now)
     found = [_session(tx, row) for row in tx.execute(query.order_by(sessions.c.id.desc())).all()]
     return [session for session in found if not session.user.removed]
+
+
+def prolong(tx: Transaction, session: Session, days: float) -> None:
+    """Counted from its start, so that asking again gains nothing."""
+    until = max(session.created_at + days * 86_400, session.expires_at)
+    tx.execute(update(sessions).where(sessions.c.id == session.id).values(expires_at=until))
+    tx.record("session_prolonged", user_id=session.user.id, session_id=session.id)
 
 
 def end_session(tx: Transaction, session: Session) -> None:

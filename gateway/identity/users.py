@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from sqlalchemy import insert, select, update
 
@@ -11,7 +11,8 @@ from gateway.errors import Code, Refusal, nearest, quote
 from gateway.store.database import Transaction, new_id
 from gateway.store.tables.identity import users
 
-_NAME = re.compile(r"\w[\w.@+' -]{0,63}")
+_NAME = re.compile(r"\w[\w.@+'’ -]{0,63}")
+_EMAIL = re.compile(r"""[^\s<>@,;:"()\[\]\\]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}""")
 
 
 def handle(name: str) -> str:
@@ -92,22 +93,44 @@ def add_user(
 ) -> User:
     """The first user is an admin, so that someone is."""
     name, known = valid_name(name), current_users(tx)
-    email = (email or "").strip().lower() or None
-    if email and ("@" not in email or " " in email or not email.isprintable()):
-        raise Refusal(Code.INVALID_INPUT, f"{quote(email)} is not an email address.", "email")
+    email = _free_email(email, known)
     for other in known:
         if handle(other.name) == handle(name):
             message = f"There is a user {other.name!r} already. Choose another name."
             raise Refusal(Code.INVALID_INPUT, message, "name")
-        if email and other.email == email:
-            message = f"The user {other.name!r} has that address already. Give another."
-            raise Refusal(Code.INVALID_INPUT, message, "email")
     user = User(new_id(), name, email, admin or not known, removed=False)
     row = {"id": user.id, "name": name, "handle": handle(name), "email": email}
     tx.execute(insert(users), row | {"admin": user.admin, "created_at": tx.now})
     tx.record("user_added", user_id=user.id, name=name, admin=user.admin, by=by and by.id)
     tx.rights_changed()
     return user
+
+
+def change_user(
+    tx: Transaction, user: User, email: str | None, admin: bool, by: User | None
+) -> User:
+    """Only the user's own row. admin/accounts.py also sees to what depends on it."""
+    if email != user.email:
+        email = _free_email(email, [each for each in current_users(tx) if each.id != user.id])
+    changed = replace(user, email=email, admin=admin)
+    if changed != user:
+        tx.execute(update(users).where(users.c.id == user.id).values(email=email, admin=admin))
+        said = {"admin": admin, "new_email": email != user.email, "by": by and by.id}
+        tx.record("user_edited", user_id=user.id, **said)
+        tx.rights_changed()
+    return changed
+
+
+def _free_email(typed: str | None, others: Sequence[User]) -> str | None:
+    email = (typed or "").strip().lower() or None
+    if email and not (_EMAIL.fullmatch(email) and email.isprintable()):
+        message = f"{quote(email)} is not an email address. Write it like dana@example.com."
+        raise Refusal(Code.INVALID_INPUT, message, "email")
+    for other in others:
+        if email and other.email == email:
+            message = f"The user {other.name!r} has that address already. Give another."
+            raise Refusal(Code.INVALID_INPUT, message, "email")
+    return email
 
 
 def mark_removed(tx: Transaction, user: User, by: User | None) -> None:

@@ -9,6 +9,14 @@ _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
     "\U000e0100-\U000e01ef]"
 )
+_EMOJI = "©®‼⁉™\u2139\u2194-\u27bf\u2934\u2935\u2b05-\u2b55\U0001f000-\U0001faff"
+_JOINING = "\u0620-\u06d3\u0900-\u0dff"  # Arabic and Indic letters
+_HARMLESS = re.compile(
+    "([\u00a0\u2002-\u2009\u202f\u3000]"  # spaces that are seen as spaces
+    f"|(?<=[{_EMOJI}])(?:\ufe0f?\u200d(?=[{_EMOJI}])|[\ufe0e\ufe0f])"  # the parts of an emoji
+    "|(?<=[0-9#*])\ufe0f(?=\u20e3)"
+    f"|(?<=[{_JOINING}])[\u200c\u200d](?=[{_JOINING}]))"
+)
 _SEEN = b"\n\t" + bytes(range(0x20, 0x7F))
 _PIECE = 16_384
 """A long text is folded in pieces, since no other thread runs during one step on a string."""
@@ -22,9 +30,17 @@ def hidden_in(text: str) -> set[str]:
 
 
 def visible(text: str) -> str:
-    """The text with each hidden character spelled out, as in ⟨U+202E⟩."""
+    """The text with each character that can deceive spelled out, as in ⟨U+202E⟩."""
     text = text.replace("\r\n", "\n")
-    return text.translate({ord(c): f"⟨U+{ord(c):04X}⟩" for c in hidden_in(text)})
+    if not (names := {ord(c): spelled_out(c) for c in hidden_in(text)}):
+        return text
+    pieces = _HARMLESS.split(text)
+    pieces[::2] = [piece.translate(names) for piece in pieces[::2]]
+    return "".join(pieces)
+
+
+def spelled_out(character: str) -> str:
+    return f"⟨U+{ord(character):04X}⟩"
 
 
 def folded(text: str) -> str:

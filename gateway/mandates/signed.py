@@ -251,6 +251,14 @@ def revoked_agents(tx: Transaction, mandate: Mandate) -> list[str]:
     return [agent.name for agent in agents if agent.status is Status.REVOKED]
 
 
+def undecidable_above_a_cap(tx: Transaction, mandate: Mandate, without: str = "") -> list[str]:
+    """If a call above its cap would wait in vain: the names of the cap approvers who are gone."""
+    parties = mandate.parties
+    named = [all_users(tx)[id] for id in parties.cap_approvers]
+    gone = [user.name for user in named if user.removed or user.id in {without, *parties.barred}]
+    return gone if mandate.needs_every_cap_approver or len(gone) == len(named) else []
+
+
 def edited_profiles(tx: Transaction, catalog: Catalog) -> list[str]:
     """What to tell the operator of each profile that differs from the one that was signed."""
     return [

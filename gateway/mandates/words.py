@@ -67,7 +67,27 @@ def plain_words(
         *_rule_lines(draft, catalog),
         *_isolation_lines(draft),
         *_review_lines(draft, owner),
+        *_pointless_terms(draft),
     ]
+
+
+def _pointless_terms(draft: Draft) -> Iterator[Line]:
+    """Those that another term of the same mandate undoes."""
+    file, profile = draft.file, draft.profile
+    for name, cap in file.above_cap_caps.items():
+        limit = draft.bounds.get(name)
+        if isinstance(limit, int | float) and isinstance(cap, int | float) and cap >= limit:
+            text = f"{cap} is not below the limit of {limit}, so a call above it is refused"
+            yield Line(f"The cap on “{profile.bounds[name].label}” asks no one", text, True)
+    for name, value in draft.scope.items():
+        if (field := profile.scope[name]).format not in _ADDRESSED or not field.required_for:
+            continue
+        allowed = set(items(value))
+        allowed |= {each.rpartition("@")[2] for each in allowed}
+        compared = (lambda to: to.rpartition("@")[2]) if field.format == "domain" else str
+        if shut_out := [to for to in file.rules.also_allowed if compared(to) not in allowed]:
+            text = f"{', '.join(shut_out)}: “{field.label}” lacks it, so mail to it is refused"
+            yield Line("Also allowed, but shut out", text, True)
 
 
 def connector_name(manifest: Manifest, listings: Mapping[str, Listing]) -> str:
@@ -99,6 +119,13 @@ def replacement_note(draft: Draft, parties: Parties, old: Mandate, title: str) -
         f"It replaces {title}. Of its open proposals, those that this one would also ask about "
         "stay, and the others expire."
     )
+    losers = [
+        name
+        for name in old.terms.file.agents
+        if handle(name) not in {*map(handle, draft.file.agents)}
+    ]
+    if losers:
+        text += f" {', '.join(losers)} {'lose their' if losers[1:] else 'loses its'} mandate."
     if old.grant.profile.id != draft.profile.id:
         return Line("Replaces", f"{text} The profile is new, so counts start again at 0.", True)
     if old.parties.counted_for != parties.counted_for:
@@ -106,7 +133,7 @@ def replacement_note(draft: Draft, parties: Parties, old: Mandate, title: str) -
         return Line(
             "Replaces", f"{text} What it used no longer counts: the counts are {whose}.", True
         )
-    return Line("Replaces", f"{text} What was used so far still counts.")
+    return Line("Replaces", f"{text} What was used so far still counts.", bool(losers))
 
 
 def sharing_notes(

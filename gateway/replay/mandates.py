@@ -12,7 +12,7 @@ from gateway.hap.mandates import Grant
 from gateway.hap.profiles import Kind
 from gateway.identity.agents import agent_by_id, agent_named
 from gateway.identity.teams import all_teams, team_named
-from gateway.identity.users import User, handle
+from gateway.identity.users import User, all_users, handle
 from gateway.mandates.breadth import admits_all_of
 from gateway.mandates.drafts import Draft
 from gateway.mandates.signed import Mandate, Parties, connectors_at_stake, mandate_by_id
@@ -55,17 +55,23 @@ def replay_mandates(
     versions = _versions(past, draft, owner, agents, team)
     if not versions:
         beside = [
-            mandate.name
+            mandate
             for mandate, _, end in past
             if tx.now < min(end, mandate.grant.expires_at)
             and mandate.grant.profile.name == draft.profile.name
             and set(agents) & set(mandate.parties.agents)
         ]
         note = "The draft replaces no mandate, so the calls were judged under it alone."
-        if beside:
+        if own := [m.name for m in beside if owner is None or m.parties.owner == owner.id]:
             note += (
-                f" Signed, it would stand beside {', '.join(map(repr, beside))}, and any one "
+                f" Signed, it would stand beside {', '.join(map(repr, own))}, and any one "
                 "mandate suffices. To narrow a mandate, give the draft its name."
+            )
+        for mandate in (m for m in beside if owner and m.parties.owner != owner.id):
+            giver = all_users(tx)[mandate.parties.owner].name
+            note += (
+                f" {giver}'s mandate {mandate.name!r} would still let through all that it allows, "
+                f"whatever is shown here. Only {giver}, a lead or an admin can end that."
             )
         others = [t for t in past if t.mandate.grant.profile.name != draft.profile.name]
         alone = _as_mandate(

@@ -27,7 +27,7 @@ from gateway.catalog.catalog import LiveCatalog
 from gateway.settings import Settings
 from gateway.store import disk
 from gateway.store.database import Database
-from gateway.web.console.routes import page_routes
+from gateway.web.console.routes import not_found, page_routes
 from gateway.web.hosts import KnownHosts
 from gateway.web.mcp_endpoint import McpEndpoint
 from gateway.web.monitoring import SHARED_FOLDER, health_routes, metrics_route
@@ -110,7 +110,8 @@ def asgi_app(app: App, sdk: SdkRoute, url: str) -> ASGIApp:
     """`url` is where people and agents reach the gateway, with no slash at its end."""
     mcp = McpEndpoint(app, sdk, url)
     monitoring = *health_routes(app), metrics_route(app)
-    pages = Starlette(routes=[*monitoring, *oauth_server_routes(app, url), *page_routes(app, url)])
+    routes = [*monitoring, *oauth_server_routes(app, url), *page_routes(app, url)]
+    pages = Starlette(routes=routes, exception_handlers={404: not_found(app, url)})
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         await (mcp if scope["path"] in ("/mcp", "/mcp/") else pages)(scope, receive, send)

@@ -109,6 +109,10 @@ def end_grants_of(tx: Transaction, party: Agent | User, by: User | None) -> None
         end_grants(tx, oauth_grants.c.user_id == party.id, "user_removed", by)
 
 
+def end_grants_of_signed_out(tx: Transaction, user: User, by: User | None) -> None:
+    end_grants(tx, oauth_grants.c.user_id == user.id, "user_signed_out", by)
+
+
 def end_grants(
     tx: Transaction, which: ColumnElement[bool], reason: str, by: User | None = None
 ) -> None:

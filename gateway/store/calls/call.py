@@ -263,6 +263,8 @@ class Request:
     """One for each document that the arguments name, if those were fetched."""
     original_files: tuple[AttachedFile, ...] = ()
     """Those of the agent's own version, if a person edited it."""
+    original_asks: tuple[str, ...] = ()
+    """Why that version was held. `checks` are those of the edit."""
 
     @property
     def text_apart(self) -> LargeText | None:

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, delete, insert, select
 
 from gateway.hap.windows import DAY
 from gateway.store.calls import records
-from gateway.store.calls.call import OPEN, REMEMBERED, TICKETED, WAITING
+from gateway.store.calls.call import OPEN, REMEMBERED, TICKETED, WAITING, State
 from gateway.store.database import Transaction
 from gateway.store.statements import Lookup, Need, one_of
 from gateway.store.tables.base import recovered_tickets
@@ -212,3 +212,10 @@ def count_sent(tx: Transaction, digest: str, besides: str) -> int:
     claiming = {row["call_id"] for row in tx.deferred(_CLAIM) if row["digest"] == digest}
     went |= {row["id"] for row in records.unwritten(tx) if row["state"] in TICKETED} & claiming
     return len(went - {besides})
+
+
+def has_an_approved_answer(tx: Transaction, digest: str) -> bool:
+    """One that has no ticket yet, and so does not count for `is_answered`."""
+    same = calls.c.answers.is_not(None), calls.c.answers == digest
+    query = select(calls.c.id).where(*same, calls.c.state == State.APPROVED).limit(1)
+    return tx.execute(query).first() is not None

@@ -1,8 +1,10 @@
 """Past calls, as people and reports ask for them."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -22,8 +24,7 @@ from sqlalchemy import (
 )
 
 from gateway.errors import Code
-from gateway.hap.windows import DAY
-from gateway.store.calls import records
+from gateway.store.calls import records, texts
 from gateway.store.calls.call import MAY_LAPSE, OPEN, TICKETED, WAITING, Call, State
 from gateway.store.database import Transaction
 from gateway.store.locks import DISORDER_SECONDS
@@ -35,6 +36,10 @@ _LARGEST_OPENED = 64 * 1024
 _IF_SMALL = case((func.length(calls.c.sealed_request) <= _LARGEST_OPENED, calls.c.sealed_request))
 _IDS_AT_ONCE = 500
 _ID = attrgetter("id")
+_LAST_DAY = date.max.toordinal() - 1
+_WENT_LATER = calls.c.proposed_at.is_not(None) & (calls.c.state == State.EXECUTED)
+_DAY_AT = case((_WENT_LATER, calls.c.settled_at), else_=calls.c.at)
+"""A mail that waited for a person belongs to the day on which it went."""
 _LAPSED_AT = func.coalesce(calls.c.settled_at, calls.c.expires_at)
 
 
@@ -86,6 +91,12 @@ class CallFilter:
     """So are the proposals among these."""
     teamless: TeamlessCalls | None = None
     """And so are these."""
+    zone: tzinfo = UTC
+    """That of the days `first` and `last`."""
+
+    def midnight(self, day: date, days_later: int = 0) -> float:
+        day = date.fromordinal(min(day.toordinal() + days_later, _LAST_DAY))
+        return datetime(day.year, day.month, day.day, tzinfo=self.zone).timestamp()
 
     def whose(self) -> list[ColumnElement[bool]]:
         c = calls.c
@@ -117,33 +128,54 @@ class Day(NamedTuple):
 
 def find_calls(tx: Transaction, wanted: CallFilter, before: str, limit: int) -> list[Call]:
     """Newest first, older than the call `before`. Outcomes and large requests are left out."""
-    c, conditions = calls.c, _matching(wanted)
+    query = _newest_first(tx, _calls_with(_IF_SMALL), wanted, before)
+    return [records.from_row(tx.vault, row) for row in tx.execute(query.limit(limit))]
+
+
+def subjects_of_changes(
+    tx: Transaction, wanted: CallFilter, before: str, limit: int
+) -> Iterator[tuple[str, str]]:
+    """The id and the subject of each, in the same order. No index has them."""
+    changes = select(calls.c.id, _IF_SMALL).where(calls.c.kind == "change")
+    rows: list[Any] = list(tx.execute(_newest_first(tx, changes, wanted, before).limit(limit)))
+    for id, sealed in rows:
+        yield id, texts.stored_subject(tx.vault, id, sealed) if sealed else ""
+
+
+def _newest_first(
+    tx: Transaction, query: Select[Any], wanted: CallFilter, before: str
+) -> Select[Any]:
+    c, conditions = calls.c, _matching(tx, wanted)
     if before and (edge := tx.execute(select(c.at, c.seq).where(c.id == before)).first()):
         conditions += [c.at <= edge.at, (c.at < edge.at) | (c.seq < edge.seq)]
-    query = _calls_with(_IF_SMALL).where(*conditions).order_by(c.at.desc(), c.seq.desc())
-    return [records.from_row(tx.vault, row) for row in tx.execute(query.limit(limit))]
+    return query.where(*conditions).order_by(c.at.desc(), c.seq.desc())
 
 
 def among(tx: Transaction, ids: Collection[str], wanted: CallFilter, limit: int) -> list[Call]:
     """The same, of the calls with these ids, and in the order of those."""
     # As a column, the filter cannot tempt the database to walk another index than that of ids.
-    fits = and_(*_matching(wanted)).label("fits")
+    fits = and_(*_matching(tx, wanted)).label("fits")
     matches = select(calls.c.id, fits).where(calls.c.id.in_(ids))
     newest = sorted((row.id for row in tx.execute(matches) if row.fits), reverse=True)[:limit]
     rows = tx.execute(_calls_with(_IF_SMALL).where(calls.c.id.in_(newest)))
     return [records.from_row(tx.vault, row) for row in sorted(rows, key=_ID, reverse=True)]
 
 
-def _matching(wanted: CallFilter) -> list[ColumnElement[bool]]:
+def _matching(tx: Transaction, wanted: CallFilter) -> list[ColumnElement[bool]]:
     c, conditions = calls.c, wanted.conditions()
     if wanted.state in OPEN:
         conditions += [c.open.is_not(None), c.open == wanted.state]
     elif wanted.state:
         conditions.append(c.state == wanted.state)
     if wanted.first:
-        conditions.append(c.at >= _midnight(wanted.first))
+        # The bound on `at` only lets the database use its index.
+        start = wanted.midnight(wanted.first)
+        overnight = select(c.at).where(c.proposed_at.is_not(None), c.settled_at >= start)
+        earliest = min(tx.execute(overnight.where(c.at + 0 < start)).scalars(), default=start)
+        conditions += [c.at >= earliest, start <= _DAY_AT]
     if wanted.last:
-        conditions.append(c.at < _midnight(wanted.last) + DAY)
+        end = wanted.midnight(wanted.last, 1)
+        conditions += [c.at < end, end > _DAY_AT]
     return conditions
 
 
@@ -154,8 +186,8 @@ def _calls_with(sealed_request: ColumnElement[Any]) -> Select[Any]:
 
 
 def count_days(tx: Transaction, wanted: CallFilter) -> list[Day]:
-    """By first decision, whatever the outcome, in UTC. Of a long span, the last `MOST_DAYS`."""
-    last = wanted.last or datetime.fromtimestamp(tx.now, UTC).date()
+    """By first decision, whatever the outcome. Of a long span, the last `MOST_DAYS`."""
+    last = wanted.last or datetime.fromtimestamp(tx.now, wanted.zone).date()
     span = (last - wanted.first).days + 1 if wanted.first else USUAL_DAYS
     dates = [last - timedelta(back) for back in range(max(min(span, MOST_DAYS), 1))][::-1]
     c, conditions = calls.c, wanted.conditions()
@@ -163,12 +195,20 @@ def count_days(tx: Transaction, wanted: CallFilter) -> list[Day]:
         conditions.append(c.agent_id.in_(wanted.caller_ids))
     counts = [func.count().filter(c.decision == each) for each in ("allow", "review", "refuse")]
     # A query a day, since GROUP BY would first sort every call.
+    edges = [*map(wanted.midnight, dates), wanted.midnight(last, 1)]
     days = (
-        select(literal(index), *counts).where(c.at >= start, c.at < start + DAY, *conditions)
-        for index, start in enumerate(map(_midnight, dates))
+        select(literal(index), *counts).where(c.at >= start, c.at < end, *conditions)
+        for index, (start, end) in enumerate(pairwise(edges))
     )
-    rows: list[Any] = list(tx.execute(union_all(*days)))
-    return sorted(Day(dates[index], *counted) for index, *counted in rows)
+    counted: dict[int, list[int]] = {row[0]: list(row[1:]) for row in tx.execute(union_all(*days))}
+    # Then each mail that went on a later day than it was proposed is moved there.
+    crossed = or_(*((c.at + 0 < edge) & (c.settled_at + 0 >= edge) for edge in edges))
+    overnight = select(c.at, c.settled_at).where(_WENT_LATER, c.settled_at >= edges[0], crossed)
+    for row in tx.execute(overnight.where(c.decision == "review", *conditions)):
+        for moment, step in ((row.at, -1), (row.settled_at, 1)):
+            if (index := bisect_right(edges, moment) - 1) in counted:
+                counted[index][1] += step
+    return [Day(day, *counted[index]) for index, day in enumerate(dates)]
 
 
 def start_of_latest(tx: Transaction, count: int) -> float | None:
@@ -225,6 +265,16 @@ def lapsed_and_unanswered(
     return lapsed(tx, limit, since < _LAPSED_AT, *whose.whose(), ~answered)
 
 
+def latest_proposals(
+    tx: Transaction, mandate_ids: Collection[str], since: float, limit: int
+) -> list[Call]:
+    """Newest first, without their outcomes."""
+    c = calls.c
+    recent = c.proposed_at.is_not(None), c.proposed_at >= since, c.mandate_id.in_(mandate_ids)
+    query = _calls_with(_IF_SMALL).where(*recent).order_by(c.proposed_at.desc())
+    return [records.from_row(tx.vault, row) for row in tx.execute(query.limit(limit))]
+
+
 def count_open(tx: Transaction) -> dict[State, int]:
     by_state = select(calls.c.open, func.count().label("n")).where(calls.c.open.is_not(None))
     return {State(row.open): row.n for row in tx.execute(by_state.group_by(calls.c.open))}
@@ -275,7 +325,3 @@ def tickets_that_may_have_run(connection: Connection, since: float) -> Iterator[
     used = (calls.c.id == tickets.c.call_id) & (calls.c.ticket_id == tickets.c.id)
     recent = select(tickets.c.signed).join(calls, used).where(tickets.c.at >= since)
     return connection.scalars(recent.where(calls.c.state.in_(TICKETED)).order_by(tickets.c.seq))
-
-
-def _midnight(day: date) -> float:
-    return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()

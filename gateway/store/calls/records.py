@@ -25,6 +25,7 @@ from gateway.store.database import Transaction
 from gateway.store.statements import Lookup, Need, Question, one_of, padded
 from gateway.store.tables.base import notices
 from gateway.store.tables.calls import call_subjects, calls, decisions, file_parts, large_texts
+from gateway.store.tables.identity import typed_forms
 from gateway.store.vault import Vault
 
 
@@ -179,7 +180,7 @@ def drop_text(tx: Transaction, ids: Collection[str], *conditions: ColumnElement[
     blank = update(calls).values(sealed_request=None, sealed_outcome=None, is_searchable=True)
     erased = blank.where(calls.c.id.in_(ids), *conditions).returning(calls.c.id)
     gone = set(tx.execute(erased).scalars())
-    for table in (large_texts, file_parts, call_subjects):
+    for table in (large_texts, file_parts, call_subjects, typed_forms):
         tx.execute(delete(table).where(table.c.call_id.in_(gone)))
     return gone
 

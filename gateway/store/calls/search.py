@@ -1,8 +1,8 @@
-"""Finding the calls about one address, by the digests that `subjects.py` notes."""
+"""Finding calls: by an address, through the digests that `subjects.py` notes, or by a subject."""
 
 import asyncio
 import heapq
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby, islice
 from time import monotonic
@@ -20,6 +20,7 @@ from gateway.store.tables.authority import tickets
 from gateway.store.tables.calls import call_subjects, calls
 
 CHUNK = 500
+SUBJECTS_AT_ONCE = 2500
 _NOT_NOTED = calls.c.is_searchable.is_(None)
 
 
@@ -40,6 +41,21 @@ def calls_about(
         if len(found) == limit:
             break
     return found
+
+
+def calls_with_subject(
+    tx: Transaction, words: Callable[[str], bool], wanted: CallFilter, before: str, limit: int
+) -> tuple[list[Call], str | None]:
+    """Looks through the next `SUBJECTS_AT_ONCE` changes. If older ones are left, it also gives the
+    id of the last that it saw."""
+    ids, count, last = [], 0, None
+    for last, subject in history.subjects_of_changes(tx, wanted, before, SUBJECTS_AT_ONCE):
+        count += 1
+        ids += [last] * words(subject)
+        if len(ids) == limit:
+            break
+    is_cut_short = count == SUBJECTS_AT_ONCE and len(ids) < limit
+    return history.among(tx, ids, wanted, limit), last if is_cut_short else None
 
 
 def _ids_about(tx: Transaction, address: str, before: str = "") -> Iterator[str]:

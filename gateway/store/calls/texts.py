@@ -142,6 +142,7 @@ def _encrypt_request(vault: Vault, call_id: str, request: Request) -> bytes:
         "leaks": request.leaks,
         "files": request.files,
         "original_files": request.original_files,
+        "original_asks": request.original_asks,
         "about": message and _if_any(message.about),
         "thread": message and _if_any(message.thread),
         "large": text and [text.id, text.size, text.version, text.edited, text.glimpse],
@@ -168,7 +169,15 @@ def decrypt_request(vault: Vault, call_id: str, sealed: bytes) -> Request:
         leaks=tuple(Leak(*each) for each in stored.get("leaks", ())),
         files=_files(stored.get("files", ())),
         original_files=_files(stored.get("original_files", ())),
+        original_asks=tuple(stored.get("original_asks", ())),
     )
+
+
+def stored_subject(vault: Vault, call_id: str, sealed: bytes) -> str:
+    """For a search, at a third of the cost of `decrypt_request`."""
+    stored = vault.decrypt(sealed, call_id)
+    arguments = stored["arguments"] or stored.get("large", [None])[-1] or {}
+    return str(arguments.get("subject") or "")
 
 
 def _files(stored: Sequence[Any]) -> tuple[AttachedFile, ...]:

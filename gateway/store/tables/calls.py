@@ -16,6 +16,7 @@ from sqlalchemy import (
 from gateway.store.tables.base import Serial, metadata
 
 _NOT_NOTED = text("is_searchable IS NULL")
+_PROPOSED = text("proposed_at IS NOT NULL")
 
 
 def _sparse_index(*columns: str) -> Index:
@@ -59,6 +60,13 @@ calls = Table(
     _sparse_index("open", "agent_id"),
     _sparse_index("answers", "state"),
     _sparse_index("proposed_at"),
+    Index(
+        "ix_calls_proposals_by_end",
+        "settled_at",
+        "at",
+        sqlite_where=_PROPOSED,
+        postgresql_where=_PROPOSED,
+    ),
     Index(None, "agent_id", "at"),
     # With two columns that never change, so that the console counts days from the index alone.
     Index(None, "at", "decision", "tool"),

@@ -1,6 +1,16 @@
 """Users, agents, OAuth clients, and how each signs in. Only hashes of secrets are stored."""
 
-from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, LargeBinary, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    LargeBinary,
+    Table,
+    Text,
+)
 
 from gateway.store.tables.base import metadata
 
@@ -142,8 +152,38 @@ sessions = Table(
     Column("id", Text, primary_key=True),
     Column("digest", Text, nullable=False, unique=True),
     Column("user_id", ForeignKey("users.id"), nullable=False),
-    # link or openid.
+    # link, passkey or openid.
     Column("method", Text, nullable=False),
     Column("created_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    # Such as "Firefox on Windows", by what the browser said of itself.
+    Column("device", Text),
+)
+
+passkeys = Table(
+    "passkeys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("user_id", ForeignKey("users.id"), nullable=False),
+    # The authenticator's own id for it, in base64url.
+    Column("credential_id", Text, nullable=False, unique=True),
+    Column("public_key", LargeBinary, nullable=False),
+    Column("sign_count", BigInteger, nullable=False),
+    # That on which it was added.
+    Column("device", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    # When the last challenge that it answered was made. No older one is taken after that.
+    Column("used_at", Double),
+)
+
+# What a user has typed into a form of the console, until it has been signed or sent.
+typed_forms = Table(
+    "typed_forms",
+    metadata,
+    Column("user_id", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    # Set if it is about a call. It is then erased with that call's text.
+    Column("call_id", Text),
+    Column("sealed", LargeBinary, nullable=False),
     Column("expires_at", Double, nullable=False),
 )

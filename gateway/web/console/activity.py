@@ -28,6 +28,8 @@ from gateway.catalog.manifests import OWN_TOOLS
 from gateway.errors import Code, Refusal, quote
 from gateway.hap.tickets import verify_ticket
 from gateway.identity.agents import Status, agent_by_id
+from gateway.identity.users import all_users
+from gateway.mandates.characters import folded
 from gateway.store.calls import files, search
 from gateway.store.calls.call import State
 from gateway.store.calls.history import CallFilter, count_days, find_calls
@@ -47,11 +49,20 @@ _OUTCOMES = [state for state in State if state is not State.NEW]
 @pages.get("/activity")
 async def activity(visit: Visit, error: Refusal | None = None) -> Response:
     database, tools, user = visit.app.database, visit.app.toolbox.tools, visit.user
-    before, address = visit.query("before"), None
+    before, address, subject, searched_to = visit.query("before"), None, "", None
 
     def listed(tx: Transaction) -> list[dict[str, Any]]:
+        nonlocal searched_to
         if address:
             found = search.calls_about(tx, address, wanted, before, _PER_PAGE + 1)
+        elif words := folded(subject).split():
+            found, searched_to = search.calls_with_subject(
+                tx,
+                lambda its: all(map(folded(its).__contains__, words)),
+                wanted,
+                before,
+                _PER_PAGE + 1,
+            )
         else:
             found = find_calls(tx, wanted, before, _PER_PAGE + 1)
         return [
@@ -65,18 +76,18 @@ async def activity(visit: Visit, error: Refusal | None = None) -> Response:
 
     wanted, agents = await database.read_async(lambda tx: activity_in_sight(tx, user))
     try:
-        address = _searched_address(visit)
+        address, subject = _searched_for(visit)
         wanted = _narrowed(wanted, visit)
     except Refusal as refusal:
         error = refusal
     is_whole = not address or await asyncio.to_thread(search.make_searchable, database, 2)
     rows, days, can_erase = await asyncio.gather(
         database.read_async(listed),
-        database.read_async(lambda tx: [] if address else count_days(tx, wanted)),
+        database.read_async(lambda tx: [] if address or subject else count_days(tx, wanted)),
         database.read_async(lambda tx: may_erase(tx, user)),
     )
     chosen = {name: visit.query(name) for name in _FILTERS if visit.query(name)}
-    if not address:
+    if not (address or subject):
         chosen.pop("customer", None)
     known = await database.read_async(
         lambda tx: [name for name, tool in tools.items() if may_know_of(tx, user, tool.connector)]
@@ -89,6 +100,9 @@ async def activity(visit: Visit, error: Refusal | None = None) -> Response:
         rows=rows[:_PER_PAGE],
         days=days,
         address=address or visit.field("address"),
+        subject=subject or visit.field("subject"),
+        searched_to=searched_to and urlencode(chosen | {"before": searched_to}),
+        searched=search.SUBJECTS_AT_ONCE,
         is_whole=is_whole,
         can_erase=can_erase,
         chosen=chosen,
@@ -104,11 +118,15 @@ async def activity(visit: Visit, error: Refusal | None = None) -> Response:
 
 @pages.post("/activity")
 async def find_customer(visit: Visit) -> Response:
-    """The address is posted, and comes back encrypted, so that no log or history holds it."""
+    """The search is posted, and comes back encrypted, so that no log or history holds it."""
     chosen = {name: visit.field(name) for name in _FILTERS if name != "customer"}
-    if typed := visit.field("address").strip():
+    typed, subject = visit.field("address").strip(), visit.field("subject").strip()[:200]
+    if typed and subject:
+        message = "Search by an address or by a subject. Empty one of the two."
+        return await activity(visit, Refusal(Code.INVALID_INPUT, message, "subject"))
+    if typed or subject:
         try:
-            kept = [time.time() + _SEARCH_SECONDS, customer_address(typed)]
+            kept = [time.time() + _SEARCH_SECONDS, typed and customer_address(typed), subject]
         except Refusal as refusal:
             return await activity(visit, refusal)
         sealed = visit.app.database.vault.encrypt(kept, f"search {visit.user.id}")
@@ -116,14 +134,17 @@ async def find_customer(visit: Visit) -> Response:
     return visit.redirect(f"/activity?{urlencode({k: v for k, v in chosen.items() if v})}")
 
 
-def _searched_address(visit: Visit) -> str | None:
+def _searched_for(visit: Visit) -> tuple[str | None, str]:
+    """An address, or else words of a subject."""
     if not (text := visit.query("customer")):
-        return None
+        return None, ""
     with suppress(InvalidTag, ValueError):
         sealed = base64.urlsafe_b64decode(text + "==")
-        until, address = visit.app.database.vault.decrypt(sealed, f"search {visit.user.id}")
+        until, address, subject = visit.app.database.vault.decrypt(
+            sealed, f"search {visit.user.id}"
+        )
         if until > time.time():
-            return str(address)
+            return address or None, subject
     message = "That search has ended, so these calls are every customer's. Enter the address again."
     raise Refusal(Code.INVALID_INPUT, message, "address")
 
@@ -143,6 +164,7 @@ def _narrowed(wanted: CallFilter, visit: Visit) -> CallFilter:
         state=State(outcome) if outcome else None,
         first=first,
         last=last,
+        zone=visit.zone,
     )
 
 
@@ -177,12 +199,14 @@ async def one(visit: Visit) -> Response:
             "original": letter(original, shown.tool) if call.request.edited and original else None,
             "may_open_mandate": (mandate := shown.seen.mandate)
             and may_see_and_revoke(user, mandate),
+            "signer": mandate and all_users(tx)[mandate.parties.owner],
             "verdicts": verdicts(tx, call.id),
             "ticket": ticket,
             "ticket_flaw": flaw,
         }
 
-    return await visit.render("call.html", **await visit.read(load))
+    way_back = f"{visit.came_from('/activity') or '/activity'}#call-{visit.id}"
+    return await visit.render("call.html", way_back=way_back, **await visit.read(load))
 
 
 @pages.get("/activity/{id}/download")

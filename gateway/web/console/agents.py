@@ -17,7 +17,7 @@ from gateway.identity.users import all_users
 from gateway.mandates.signed import Mandate, mandates_of
 from gateway.store.database import Transaction
 from gateway.waking.destinations import origin_of
-from gateway.web.console.pages import Pages, Visit
+from gateway.web.console.pages import Keeping, Pages, Visit
 
 pages = Pages()
 
@@ -188,7 +188,9 @@ async def _consent_page(visit: Visit, error: Refusal | None = None) -> Response:
     return await visit.render("consent.html", error=error, forms_may_leave=True, **shown)
 
 
-@pages.post("/oauth/authorize")
+@pages.post(
+    "/oauth/authorize", keeps=lambda visit: Keeping(f"/oauth/authorize?{visit.request.url.query}")
+)
 async def answer(visit: Visit) -> Response:
     parameters = visit.request.query_params.multi_items()
     agent_id = visit.field("agent") if visit.field("decision") == "allow" else None
@@ -213,4 +215,10 @@ async def list_grants(visit: Visit) -> Response:
 @pages.post("/grants/{id}/revoke")
 async def revoke_client(visit: Visit) -> Response:
     grant = await visit.write(lambda tx: revoke_grant(tx, visit.id, visit.user))
+    left = await visit.read(lambda tx: grants_for(tx, visit.user))
+    if still := {each.agent.name for each in left if each.client_id == grant.client_id}:
+        notice = (
+            f"Revoked. Under another grant, the client still acts as {', '.join(sorted(still))}."
+        )
+        return visit.redirect("/grants", notice, "warn")
     return visit.redirect("/grants", f"Revoked. The client no longer acts as {grant.agent.name}.")

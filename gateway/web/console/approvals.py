@@ -1,32 +1,35 @@
-"""Approvals: proposals, calls with an unknown outcome, proposals that lapsed, and bounces."""
+"""Approvals: proposals, calls with an unknown outcome, what has not gone, and bounces."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
+from starlette.datastructures import FormData
 from starlette.responses import JSONResponse, Response
 
-from gateway.admin.calls import LAPSED_DAYS, lapsed_for, next_step, queue_of
+from gateway.admin.calls import LAPSED_DAYS, lapsed_for, next_step, objection_to_a_yes, queue_of
 from gateway.admin.closings import note_undelivered, undelivered
 from gateway.admin.permissions import call_in_sight
 from gateway.approvals import decisions
 from gateway.approvals.decisions import Decider
-from gateway.approvals.views import view_call
+from gateway.approvals.views import CallView, view_call
 from gateway.catalog.manifests import ATTACHMENTS
 from gateway.errors import Code, Refusal
-from gateway.gate.strict_json import read_json
-from gateway.hap.canonical import Json
-from gateway.identity.agents import Status
-from gateway.mandates.characters import hidden_in, visible
-from gateway.policy.tools import Tool
+from gateway.store.calls import records
 from gateway.store.calls.call import State
 from gateway.store.database import Transaction
-from gateway.web.console.cards import LABELS, TEXTS, Card, as_text, card, with_thread
-from gateway.web.console.pages import Pages, Visit
+from gateway.web.console.cards import Card, card, why_not_gone, with_thread
+from gateway.web.console.edit_form import Box, box_at_fault, boxes, edited
+from gateway.web.console.pages import Keeping, Pages, Visit
+from gateway.web.console.wording import about_an_edit, in_plain_words
+
+__all__ = ["Box", "boxes", "edited", "pages"]
 
 # A slow mailbox must not hold up the list. A call's own page waits for longer.
 SECONDS_IN_A_LIST, SECONDS_ALONE = 2, 15
-_PER_PAGE = 10
+_PER_PAGE, _ROWS_PER_PAGE = 10, 50
+_MOST_COUNTED = 1000
 
 pages = Pages()
 
@@ -36,19 +39,16 @@ async def approvals(visit: Visit) -> Response:
     toolbox, user = visit.app.toolbox, visit.user
 
     def load(tx: Transaction) -> tuple[list[Card], dict[str, Any]]:
-        def cards(ids: Sequence[str]) -> list[Card]:
-            return [card(tx, toolbox, user, view_call(tx, id, text=False)) for id in ids]
-
-        queue = queue_of(tx, user)
-        asked = visit.query("skip")
-        skip = int(asked) if asked.isdecimal() and len(asked) < 9 else 0
-        skip = skip if skip < len(queue.ids) else 0
-        lapsed = cards(lapsed_for(tx, user, _PER_PAGE))
-        return cards(queue.ids[skip : skip + _PER_PAGE]), {
+        queue, lapsed = queue_of(tx, user), lapsed_for(tx, user, _MOST_COUNTED)
+        last_page = max(len(queue.ids) - 1, 0) // _PER_PAGE * _PER_PAGE
+        skip = asked if (asked := _number(visit.query("skip"))) < len(queue.ids) else last_page
+        return _cards(tx, visit, queue.ids[skip : skip + _PER_PAGE]), {
             "queue": queue,
             "skip": skip,
-            "of_teams": cards(queue.of_teams[:_PER_PAGE]),
-            "lapsed": [each for each in lapsed if each.may_reopen],
+            "of_teams": _cards(tx, visit, queue.of_teams[:_PER_PAGE]),
+            "unsent": _cards(tx, visit, queue.unsent[:_ROWS_PER_PAGE]),
+            "lapsed": _cards(tx, visit, lapsed[:_PER_PAGE]),
+            "lapsed_count": len(lapsed),
             "returned": [
                 card(tx, toolbox, user, seen) for seen in undelivered(tx, user, _PER_PAGE)
             ],
@@ -61,33 +61,94 @@ async def approvals(visit: Visit) -> Response:
             *(with_thread(visit.app, each, SECONDS_IN_A_LIST) for each in cards)
         ),
         per_page=_PER_PAGE,
+        place=_number(visit.query("place")),
         lapsed_days=LAPSED_DAYS,
         **rest,
     )
 
 
+@pages.get("/never-sent")
+async def never_sent(visit: Visit) -> Response:
+    skip = _number(visit.query("skip"))
+
+    def load(tx: Transaction) -> dict[str, Any]:
+        ids = lapsed_for(tx, visit.user, skip + _ROWS_PER_PAGE + 1)[skip:]
+        return {"lapsed": _cards(tx, visit, ids[:_ROWS_PER_PAGE]), "more": ids[_ROWS_PER_PAGE:]}
+
+    shown: dict[str, Any] = {"skip": skip, "per_page": _ROWS_PER_PAGE, "lapsed_days": LAPSED_DAYS}
+    return await visit.render("never_sent.html", **await visit.read(load), **shown)
+
+
 @pages.get("/waiting", "anyone")
 async def waiting(visit: Visit) -> Response:
-    """For the script, which has no use for a redirect to the sign-in page."""
+    """For the script, which has no use for a redirect to the sign-in page.
+
+    `stamp` changes when an open page may have become untrue. `fates` says what became of those of
+    the calls in `shown` that no longer wait for the user.
+    """
     if visit.session is None:
         return JSONResponse({"message": "Sign in."}, 401)
-    queue = await visit.read(lambda tx: queue_of(tx, visit.user))
-    return JSONResponse({"ids": queue.ids})
+    toolbox, user = visit.app.toolbox, visit.user
+
+    def load(tx: Transaction) -> dict[str, Any]:
+        queue, fates = queue_of(tx, user), {}
+        for id in set(visit.query("shown").split()[:_ROWS_PER_PAGE]) - {*queue.ids}:
+            with suppress(Refusal):
+                gone = card(tx, toolbox, user, call_in_sight(tx, user, id))
+                fates[id] = gone.fate or f"It now waits for {gone.seen.waits_for}."
+        theirs = {*queue.ids, *queue.unsent, *queue.of_teams}
+        states = [row[:2] + row[-3:-1] for row in records.summaries(tx) if row.id in theirs]
+        outages = [id for id, listing in toolbox.listings.items() if not listing.healthy]
+        stamp = tx.vault.digest(str([states, outages, queue.for_others, tx.epoch, tx.held]))
+        return {"ids": queue.ids, "stamp": stamp, "fates": fates}
+
+    return JSONResponse(await visit.read(load))
+
+
+def _reason(visit: Visit) -> Keeping:
+    return Keeping(f"/approvals/{visit.id}{_place_query(visit)}", f"reject {visit.id}", visit.id)
+
+
+def _version(visit: Visit) -> Keeping:
+    return Keeping(f"/approvals/{visit.id}/edit{_place_query(visit)}", f"edit {visit.id}", visit.id)
 
 
 @pages.get("/approvals/{id}")
 async def one(visit: Visit, error: Refusal | None = None) -> Response:
     shown = await with_thread(visit.app, await _card(visit), SECONDS_ALONE)
-    return await visit.render("approval.html", card=shown, error=error)
+    typed = visit.form or await visit.typed(_reason(visit)) or FormData()
+    return await visit.render(
+        "approval.html",
+        card=shown,
+        error=error and Refusal(error.code, in_plain_words(error.message, shown.profile)),
+        reason=str(typed.get("reason", "")),
+        place=_place(visit),
+        way_back=_way_back(visit),
+    )
 
 
 @pages.get("/approvals/{id}/edit")
 async def edit(visit: Visit, error: Refusal | None = None) -> Response:
     shown = await with_thread(visit.app, await _card(visit), SECONDS_ALONE)
-    if error is None and not (shown.waits and shown.mine):
+    kept = None if error else await visit.typed(_version(visit))
+    if not (error or kept or (shown.waits and shown.mine)):
         return visit.redirect(f"/approvals/{shown.call.id}")
     fields = boxes(shown.call.request.arguments or {}, shown.tool)
-    return await visit.render("edit.html", card=shown, boxes=fields, error=error)
+    posted = kept or visit.form
+    typed = {name: str(posted[name]).replace("\r\n", "\n") for name in fields if name in posted}
+    return await visit.render(
+        "edit.html",
+        card=shown,
+        boxes=fields,
+        typed=typed,
+        left_out=posted.getlist("leave_out"),
+        is_restored=bool(kept),
+        has_changed=posted.get("version") not in (None, shown.call.request.version),
+        error=error and Refusal(error.code, about_an_edit(error, shown.profile)),
+        at_fault=error and box_at_fault(error, fields, typed, shown.profile),
+        place=_place(visit),
+        way_back=_way_back(visit),
+    )
 
 
 @pages.post("/approvals/{id}/approve")
@@ -99,9 +160,12 @@ async def approve(visit: Visit) -> Response:
         return await one(visit, refusal)
 
 
-@pages.post("/approvals/{id}/edit")
+@pages.post("/approvals/{id}/edit", keeps=_version)
 async def approve_edited(visit: Visit) -> Response:
     shown = await _card(visit)
+    if visit.field("start_again"):
+        await visit.forget_typed(_version(visit))
+        return visit.redirect(_version(visit).path)
     typed = {name: visit.field(name) for name in visit.form}
     before, depth = shown.call.request.arguments or {}, visit.app.settings.max_json_depth
     try:
@@ -109,14 +173,23 @@ async def approve_edited(visit: Visit) -> Response:
         if unwanted := visit.form.getlist("leave_out"):
             kept = (file for file in shown.call.request.files if file.id not in unwanted)
             after[ATTACHMENTS] = [file.reference._asdict() for file in kept]
-        return await _approve(visit, after)
+        response = await _approve(visit, after)
     except Refusal as refusal:
         asks_again = refusal.code in (Code.OTHER_CUSTOMER, Code.PROPOSAL_REQUIRED)
-        is_saved = asks_again and refusal.field == "version"
-        return await (one if is_saved else edit)(visit, refusal)
+        if not (asks_again and refusal.field == "version"):  # which would mean that it is saved
+            await visit.keep_typed(_version(visit))
+            return await edit(visit, refusal)
+        response = await one(visit, refusal)
+    await visit.forget_typed(_version(visit))
+    return response
 
 
 async def _approve(visit: Visit, arguments: dict[str, object] | None) -> Response:
+    toolbox, knows = visit.app.toolbox, bool(visit.field("other_answer_seen"))
+
+    def objection(tx: Transaction, waits: CallView) -> Refusal | None:
+        return objection_to_a_yes(tx, toolbox, waits, knows_of_other_answer=knows)
+
     seen = await visit.app.approvals.approve(
         visit.id,
         _by(visit),
@@ -124,39 +197,35 @@ async def _approve(visit: Visit, arguments: dict[str, object] | None) -> Respons
         arguments=arguments,
         proposed_at=_round(visit),
         replies_seen=visit.field("replies_seen").split(),
+        objection=objection,
+    )
+    shown, held_up = await visit.read(
+        lambda tx: (
+            card(tx, toolbox, visit.user, seen),
+            why_not_gone(tx, seen, toolbox.tools.get(seen.call.tool)),
+        )
     )
     if seen.call.state is State.PENDING:
-        return visit.redirect(
-            "/approvals", f"Your yes is recorded. It still waits for {seen.waits_for}."
-        )
-    listing = visit.app.connectors.listings.get(seen.call.connector or "")
-    if seen.agent.status is Status.PAUSED:
-        when = f"It is sent when {seen.agent.name} is resumed."
-    elif listing and not listing.healthy:
-        when = "It has not gone yet, since its connector is down. It goes when that is back."
-    else:
-        when = "Activity shows when it has gone through."
-    return visit.redirect("/approvals", f"Approved. {when}")
+        notice = f"Your yes is recorded. It still waits for {seen.waits_for}."
+        return visit.redirect(_way_back(visit), notice, detail=shown.gist)
+    when = held_up or "Until it has gone, this page lists it as approved and not gone."
+    notice = f"Approved: {shown.gist or seen.call.tool}. {when}"
+    return visit.redirect(_way_back(visit), notice, "warn" if held_up else "good")
 
 
-@pages.post("/approvals/{id}/reject")
+@pages.post("/approvals/{id}/reject", keeps=_reason)
 async def reject(visit: Visit) -> Response:
-    await _card(visit)
-    reason, version, leave = (
-        visit.field("reason"),
-        visit.field("version"),
-        bool(visit.field("leave")),
-    )
+    shown, leave = await _card(visit), bool(visit.field("leave"))
+    said = visit.field("reason"), visit.field("version"), _round(visit)
     try:
-        await visit.write(
-            lambda tx: decisions.reject(
-                tx, visit.id, _by(visit), reason, version, _round(visit), leave=leave
-            )
-        )
+        await visit.write(lambda tx: decisions.reject(tx, visit.id, _by(visit), *said, leave=leave))
     except Refusal as refusal:
         return await one(visit, refusal)
+    await visit.forget_typed(_reason(visit))
     yours = " The message is yours now: no agent answers it by itself." if leave else ""
-    return visit.redirect("/approvals", f"Rejected. Nothing was sent.{yours}")
+    return visit.redirect(
+        _way_back(visit), f"Rejected. Nothing was sent.{yours}", detail=shown.gist
+    )
 
 
 @pages.post("/approvals/{id}/reopen")
@@ -187,7 +256,7 @@ async def settle(visit: Visit) -> Response:
     except Refusal as refusal:
         return await one(visit, refusal)
     outcome = "it went through" if said == "sent" else "it did not go through"
-    return visit.redirect("/approvals", f"Settled: {outcome}. {next_step(seen)}".strip())
+    return visit.redirect(_way_back(visit), f"Settled: {outcome}. {next_step(seen)}".strip())
 
 
 async def _card(visit: Visit) -> Card:
@@ -208,65 +277,27 @@ def _by(visit: Visit) -> Decider:
     return Decider(visit.user, "console")
 
 
-class Box(NamedTuple):
-    argument: str
-    label: str
-    shape: Literal["line", "text", "addresses", "json"]
-    text: str
-    """With hidden characters spelled out, so that a person can see and delete them."""
+def _cards(tx: Transaction, visit: Visit, ids: Sequence[str]) -> list[Card]:
+    return [card(tx, visit.app.toolbox, visit.user, view_call(tx, id, text=False)) for id in ids]
 
 
-def boxes(arguments: Json, tool: Tool | None) -> dict[str, Box]:
-    """By the field's name. What the agent left out is offered too, where it is text."""
-    declared = tool.schema.get("properties", {}) if tool else {}
-    addressed = tool.address_arguments if tool else ()
-    found = {}
-    for name in dict.fromkeys([*declared, *arguments]):
-        if name == ATTACHMENTS and tool and tool.rule.attaches:
-            continue  # the page has a box to tick for each file
-        schema = declared.get(name)
-        blank: Any = "" if isinstance(schema, dict) and schema.get("type") == "string" else None
-        value = arguments.get(name, [] if name in addressed and blank is None else blank)
-        label = LABELS.get(name, name) if addressed else name
-        if isinstance(value, str):
-            long = name in TEXTS or len(value) > 120 or "\n" in value
-            box = Box(name, label, "text" if long else "line", value)
-        elif name in addressed and isinstance(value, list) and set(map(type, value)) <= {str}:
-            box = Box(name, label, "addresses", "\n".join(value))
-        elif name in arguments:
-            box = Box(name, label, "json", as_text(value))
-        else:
-            continue
-        found[f"argument.{name}"] = box._replace(text=visible(box.text))
-    return found
+def _number(text: str) -> int:
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 9 else 0
 
 
-def edited(arguments: Json, tool: Tool | None, typed: Mapping[str, str], depth: int) -> Json:
-    result = dict(arguments)
-    required = tool.schema.get("required", ()) if tool else ()
-    for field, box in boxes(arguments, tool).items():
-        text = typed.get(field, box.text)
-        if text == box.text:
-            continue
-        if not text.strip() and box.argument not in required:
-            result.pop(box.argument, None)
-            continue
-        for character in hidden_in(as_text(arguments.get(box.argument, ""))):
-            text = text.replace(visible(character), character)
-        result[box.argument] = _value(box, text, depth)
-    return result
+def _place(visit: Visit) -> int:
+    """Where in the queue the proposal stood. The next one stands there once it is decided."""
+    return _number(visit.field("place") or visit.query("place"))
 
 
-def _value(box: Box, text: str, depth: int) -> Any:
-    if box.shape == "addresses":
-        return [line.strip() for line in text.split("\n") if line.strip()]
-    if box.shape != "json":
-        return text
-    try:
-        value, flaw = read_json(text, depth)
-    except ValueError as error:
-        value, flaw = None, f"{error}. Correct it."
-    if flaw:
-        message = f"{box.argument} is not usable JSON: {flaw}"
-        raise Refusal(Code.INVALID_ARGUMENTS, message, box.argument)
-    return value
+def _place_query(visit: Visit) -> str:
+    return f"?place={place}" if (place := _place(visit)) else ""
+
+
+def _way_back(visit: Visit) -> str:
+    place = _place(visit)
+    return (
+        f"/approvals?skip={place // _PER_PAGE * _PER_PAGE}&place={place}#place"
+        if place
+        else "/approvals"
+    )

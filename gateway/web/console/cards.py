@@ -8,23 +8,27 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from gateway.admin.calls import allowances_for
 from gateway.admin.closings import can_be_reopened
 from gateway.admin.permissions import may_settle
 from gateway.app import App
 from gateway.approvals.decisions import may_decide, may_reopen
 from gateway.approvals.threads import Item, Thread, ending_of, thread_of
-from gateway.approvals.views import CallView
+from gateway.approvals.views import CallView, verdicts
 from gateway.catalog.manifests import ATTACHMENTS
 from gateway.gate.look_ups import LookUpFailed, fetch_answered
 from gateway.gate.toolbox import Toolbox
-from gateway.hap.canonical import Json
+from gateway.hap.canonical import Json, json_hash
+from gateway.hap.profiles import Profile
+from gateway.identity.agents import Status
 from gateway.identity.users import User
 from gateway.mandates.addresses import read_address
-from gateway.mandates.signed import Allowance, allowances
+from gateway.mandates.signed import Allowance
 from gateway.policy.reads import date_at, value_at
 from gateway.policy.tools import Tool
-from gateway.store.calls.call import IN_DOUBT, AttachedFile, Call
+from gateway.store.calls.call import IN_DOUBT, AttachedFile, Call, State
 from gateway.store.database import Transaction
+from gateway.web.console.wording import in_plain_words
 
 LABELS = {
     "from": "From",
@@ -39,6 +43,14 @@ LABELS = {
     "note": "Note",
 }
 TEXTS = ("body", "text", "html", "note")
+_DID = {"approve": "Approved", "reject": "Rejected", "sent": "Settled", "not_sent": "Settled"}
+_ENDS = {
+    State.EXECUTED: "It has gone.",
+    State.REJECTED: "Nothing was sent.",
+    State.WITHDRAWN: "The agent has withdrawn it, and nothing was sent.",
+    State.PENDING: "No one decided in time, and it was never sent.",
+    **dict.fromkeys(IN_DOUBT, "It is not known whether it has gone."),
+}
 _LONGEST_IN_A_LIST = 50_000
 _MOST_PARTIES = 20
 
@@ -160,6 +172,18 @@ class Card:
     may_settle: bool = True
     ending: str | None = ""
     """What the connector will put under the text. None if it could not be asked."""
+    fate: str = ""
+
+    @property
+    def profile(self) -> Profile | None:
+        return self.seen.mandate.grant.profile if self.seen.mandate else None
+
+    @property
+    def stamp(self) -> str:
+        """It changes with anything that a decision on the card rests on."""
+        call = self.call
+        parts = call.request.version, call.proposed_at, call.state, call.ticket_id, self.mine
+        return json_hash([*map(str, parts), *self.seen.why, *self.thread.colleagues_replies])[-16:]
 
     @property
     def effect(self) -> str | None:
@@ -229,19 +253,49 @@ def card(tx: Transaction, toolbox: Toolbox, user: User, seen: CallView) -> Card:
     if arguments and call.request.files:  # the card lists the files themselves
         arguments = {name: value for name, value in arguments.items() if name != ATTACHMENTS}
     waits, foreign = call.waits(tx.now), [each.text for each in seen.foreign]
-    limits = allowances(tx, seen.mandate) if seen.mandate and waits else ()
     return Card(
         seen,
         tool,
         None if arguments is None else letter(arguments, tool)._replace(foreign=foreign),
-        [each for each in limits if tool and each.action_type == tool.rule.action_type],
+        allowances_for(tx, toolbox, seen) if waits else [],
         may_decide(seen, user),
         waits,
         call.lapsed(tx.now),
         said_yes=waits and user.id in call.request.yeses,
         may_reopen=may_reopen(seen, user),
         may_settle=may_settle(tx, user, call),
+        fate="" if waits else _fate(tx, seen, tool),
     )
+
+
+def _fate(tx: Transaction, seen: CallView, tool: Tool | None) -> str:
+    """Of a call that no longer waits for a decision: who did what, and whether it has gone."""
+    call = seen.call
+    decided = verdicts(tx, call.id)[-1:]
+    did = "".join(
+        f"{_DID[each.verdict]} by {each.by or 'the approval service'}. "
+        for each in decided
+        if each.verdict in _DID
+    )
+    if call.state in (State.APPROVED, State.EXECUTING, State.DELAYED):
+        return f"{did}{why_not_gone(tx, seen, tool) or 'It has not gone yet, and is on its way.'}"
+    said = in_plain_words(
+        call.outcome.message, seen.mandate.grant.profile if seen.mandate else None
+    )
+    return f"{did}{_ENDS.get(call.state, 'It was never sent.')} {said}".strip()
+
+
+def why_not_gone(tx: Transaction, seen: CallView, tool: Tool | None) -> str:
+    """Of an approved call. Empty if nothing holds it up."""
+    if seen.agent.status is Status.PAUSED:
+        return f"It has not gone yet. It is sent when {seen.agent.name} is resumed."
+    if tx.held:
+        return "It has not gone yet, since changes are held after a restore."
+    if tool and not tool.listing.healthy:
+        return "It has not gone yet, since its connector is down. It goes when that is back."
+    if seen.call.state is State.DELAYED or seen.call.request.failed_tries:
+        return "It has not gone yet, since its connector could not take it. It is tried again."
+    return ""
 
 
 async def with_thread(app: App, shown: Card, seconds: float) -> Card:

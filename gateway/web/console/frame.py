@@ -1,18 +1,9 @@
-"""What surrounds every page, and Jinja, set up so that whatever a template prints is text."""
+"""What surrounds every page: its navigation, and the banners."""
 
-import hashlib
-import re
-from collections.abc import Collection, Iterator
-from datetime import UTC, datetime
-from functools import cache
-from itertools import cycle
-from pathlib import Path
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup, escape
-
-from gateway.admin.calls import NOT_SENT_WARNING, queue_of
+from gateway.admin.calls import queue_of
 from gateway.admin.permissions import may_know_of
 from gateway.admin.teams import mandates_of_team
 from gateway.admin.wake_ups import states_in_charge
@@ -22,79 +13,20 @@ from gateway.gate.toolbox import Toolbox
 from gateway.identity.agents import all_are_paused
 from gateway.identity.teams import all_teams
 from gateway.identity.users import User
-from gateway.mandates.characters import visible
-from gateway.mandates.signed import all_mandates, edited_profiles
-from gateway.mandates.words import duration
+from gateway.mandates.signed import (
+    all_mandates,
+    connectors_at_stake,
+    edited_profiles,
+    revoked_agents,
+    undecidable_above_a_cap,
+)
 from gateway.store.database import Transaction
-from gateway.web.console.cards import LABELS, as_text
+from gateway.web.console.templating import STATIC, TEMPLATES, span
+
+__all__ = ["STATIC", "TEMPLATES", "Banner", "Frame", "page_frame", "span"]
 
 _MORE = "See Connectors", "/connectors"
 _MOST_TROUBLES = 3
-STATIC = Path(__file__).parent / "static"
-_SPELLED_OUT = re.compile(r"(?:⟨U\+[0-9A-F]{4,6}⟩)+")
-
-
-def _shown(value: object) -> object:
-    if isinstance(value, str) and not isinstance(value, Markup):
-        return visible(value)
-    return "" if value is None else value
-
-
-def _marked(text: str, foreign: Collection[str] = ()) -> Markup:
-    """For text that a person has to judge. Spelled-out characters are highlighted, and so are the
-    `foreign` parts, which are other customers' details."""
-    if foreign:
-        longest_first = sorted(foreign, key=len, reverse=True)
-        parts = re.split(f"({'|'.join(map(re.escape, longest_first))})", text)
-        frames = cycle((Markup("{}"), Markup('<mark class="foreign">{}</mark>')))
-        return Markup().join(next(frames).format(_marked(part)) for part in parts)
-    return Markup(_SPELLED_OUT.sub(r"<mark>\g<0></mark>", str(escape(visible(text)))))
-
-
-def _verbatim(text: str) -> Markup:
-    """For the value of a form's field, which has to come back as it went."""
-    return escape(text.encode(errors="replace").decode())
-
-
-def _moment(seconds: float) -> Markup:
-    """In UTC. The script rewrites it in the reader's time zone."""
-    at = datetime.fromtimestamp(seconds, UTC)
-    return Markup('<time datetime="{:%Y-%m-%dT%H:%M:%SZ}">{:%d %b %Y, %H:%M} UTC</time>').format(
-        at, at
-    )
-
-
-def span(seconds: float) -> str:
-    """Rounded, as people say it."""
-    sizes = (s for s in (86_400, 3600, 60) if abs(seconds) >= 1.5 * s)
-    size = next(sizes, 60)
-    return duration(max(round(abs(seconds) / size), 1) * size)
-
-
-@cache
-def _static(name: str) -> str:
-    """The address changes with the content, so that no browser keeps an old one."""
-    return f"/static/{name}?v={hashlib.sha256((STATIC / name).read_bytes()).hexdigest()[:8]}"
-
-
-TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).parent / "templates"),
-    autoescape=True,
-    finalize=_shown,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-TEMPLATES.filters |= {
-    "verbatim": _verbatim,
-    "moment": _moment,
-    "span": span,
-    "marked": _marked,
-    "as_text": as_text,
-    "number": "{:,}".format,
-}
-TEMPLATES.globals |= {"static": _static, "LABELS": LABELS, "NOT_SENT_WARNING": NOT_SENT_WARNING}
 
 
 class Banner(NamedTuple):
@@ -159,12 +91,31 @@ def _outages(tx: Transaction, toolbox: Toolbox, user: User) -> Iterator[Banner]:
             yield Banner("warn", f"The server behind the connector {id} is down.", text, link)
         elif listing.needs_sign_in and user.admin:
             yield Banner("warn", f"Sign in to the connector {id}.", "Until then it is down.", link)
-        elif not listing.up and (user.admin or listing.mode == "live"):
-            yield Banner("warn", f"The connector {id} is down.", "Its calls fail.", link)
+        elif not listing.up and (user.admin or listing.mode == "live" or _works_at(tx, user, id)):
+            text = "Its calls fail. What was approved waits, and goes when it is back."
+            yield Banner("warn", f"The connector {id} is down.", text, link)
+
+
+def _works_at(tx: Transaction, user: User, connector: str) -> bool:
+    theirs = (each for each in all_mandates(tx) if user.id in each.parties.users)
+    return any(connector in connectors_at_stake(tx, mandate.terms) for mandate in theirs)
 
 
 def _for_owner(tx: Transaction, user: User) -> Iterator[Banner]:
-    if ending := [m for m in all_mandates(tx, owner=user) if m.about_to_expire(tx.now)]:
+    own = all_mandates(tx, owner=user)
+    in_use = (m for m in own if len(revoked_agents(tx, m)) < len(m.parties.agents))
+    if expired := [m for m in in_use if m.status(tx.now) == "expired"]:
+        title, at = f"Your mandate {expired[0].name} has expired.", f"/mandates/{expired[0].id}"
+        text = f"So have {len(expired) - 1} more." if expired[1:] else "Its calls are refused."
+        yield Banner(
+            "bad", title, f"{text} If that is meant, revoke it.", ("Renew it", f"{at}/renew")
+        )
+    for mandate in own:
+        if mandate.status(tx.now) == "active" and (gone := undecidable_above_a_cap(tx, mandate)):
+            title = f"No one can decide above the cap of your mandate {mandate.name}."
+            text = f"It needs {' and '.join(gone)}, who can no longer, so such mail waits in vain."
+            yield Banner("warn", title, text, ("Name someone", f"/mandates/{mandate.id}/replace"))
+    if ending := [m for m in own if m.about_to_expire(tx.now)]:
         first = min(ending, key=lambda mandate: mandate.grant.expires_at)
         title = f"Your mandate {first.name} expires in {span(first.grant.expires_at - tx.now)}."
         text = f"{len(ending)} of yours end soon." if ending[1:] else "Its calls are then refused."

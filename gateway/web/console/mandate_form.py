@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from starlette.datastructures import FormData
@@ -11,28 +11,14 @@ from gateway.errors import Code, Invalid, Problem, Refusal
 from gateway.hap.profiles import Bound, Kind, Profile
 from gateway.hap.scope import items, takes_a_pattern
 from gateway.hap.windows import DAY
-from gateway.mandates.file_format import MandateFile
+from gateway.mandates.file_format import MandateFile, seconds
+from gateway.mandates.words import duration
+from gateway.web.console.wording import KEY_LABELS, in_plain_words
 
 Document = dict[str, Any]
 
 UNITS = {"d": ("days", DAY), "h": ("hours", 3600), "m": ("minutes", 60), "s": ("seconds", 1)}
 _PEOPLE = ("agents", "approvers", "above_cap_approvers")
-_LABELS = {
-    "ttl": "Lasts",
-    "connectors": "Mailboxes and other connectors",
-    "approval_timeout": "A proposal waits",
-    "commitment_mode": "Review",
-    "rules.relays": "Forms and groups",
-    "rules.reply_all": "Reply to all",
-    "rules.replies_per_sender_daily": "Mails to one address in 24 hours",
-    "rules.other_customers": "A mail with another customer’s details",
-    "rules.own_details": "The company’s own details",
-    "rules.one_thread": "One thread at a time",
-    "rules.thread_key_connectors": "A wake-up’s key also reaches",
-    "above_cap_caps": "Caps",
-    "above_cap_approvers": "Who decides above a cap",
-    "above_cap_approvals": "How many must say yes",
-}
 # Where the message for a file names keys that the form does not show.
 _IN_FORM_WORDS = {
     "connectors": "Choose at least one of those listed.",
@@ -128,7 +114,7 @@ def document_of(form: FormData, profile: Profile) -> Document:
         "profile": profile.id,
         **{key: text(key) for key in ("name", "intent", "commitment_mode")},
         **{key: form.getlist(key) for key in ("agents", "approvers")},
-        **{key: text(key) + text(f"{key}_unit") for key in _DURATIONS if text(key)},
+        **{key: _duration(form, key) for key in _DURATIONS if text(key)},
         "bounds": numbers("bounds", profile.bounds.values()),
         "scope": {
             name: value if takes_a_pattern(field) else value.replace("\n", ",")
@@ -166,11 +152,45 @@ def document_of(form: FormData, profile: Profile) -> Document:
     return document
 
 
-def problems_by_field(refusal: Refusal | None) -> dict[str, str]:
+def own_problems(form: FormData, profile: Profile) -> Iterator[Problem]:
+    """Where a form asks for something else than a file does, and so has to say it otherwise."""
+    for name in (name for name in _DURATIONS if _duration(form, name)):
+        try:
+            total = seconds(_duration(form, name))
+        except ValueError:
+            yield Problem(name, "Type a number, such as 30, and choose its unit beside it.")
+            continue
+        if name == "ttl" and total > profile.ttl_max:
+            yield Problem(
+                name, f"A mandate can last at most {duration(profile.ttl_max)}. Shorten it."
+            )
+    counts = [b.name for b in profile.bounds.values() if b.kind is Kind.COUNT or b.unit == "count"]
+    parts = ["bounds", *["above_cap_caps"] * (form.get("commitment_mode") == "review_above_cap")]
+    for name in (
+        *(f"{p}.{each}" for p in parts for each in counts),
+        "rules.replies_per_sender_daily",
+    ):
+        if not re.fullmatch(r"[0-9]{0,15}", str(form.get(name, "")).strip()):
+            yield Problem(name, "must be a number with no point or comma, such as 50.")
+
+
+def under(profile: Profile, fields: FormData) -> FormData:
+    """The same form for another profile, with the defaults of the bounds that are new to it."""
+    blank = blank_fields(profile, (), answers=False).multi_items()
+    new = [
+        (name, value) for name, value in blank if name.startswith("bounds.") and name not in fields
+    ]
+    kept = [
+        (name, value) for name, value in fields.multi_items() if name not in ("profile", "switch")
+    ]
+    return FormData([*kept, *new, ("profile", profile.id)])
+
+
+def problems_by_field(refusal: Refusal | None, profile: Profile | None = None) -> dict[str, str]:
     """In a form, the field's label is beside the message, in place of the path before it."""
     found: dict[str, str] = {}
     for problem in refusal.problems if isinstance(refusal, Invalid) else ():
-        field, message = problem.path.partition("[")[0], problem.message
+        field, message = problem.path.partition("[")[0], in_plain_words(problem.message, profile)
         sentence = message if message[:1].isupper() or message[:1] in "'\"" else f"This {message}"
         worded = None if problem.code is Code.NOT_PERMITTED else _IN_FORM_WORDS.get(field)
         found[field] = worded or f"{found.get(field, '')} {sentence}".strip()
@@ -180,9 +200,14 @@ def problems_by_field(refusal: Refusal | None) -> dict[str, str]:
 def label_of(field: str, profile: Profile) -> str:
     part, _, name = field.partition(".")
     named = (profile.scope if part == "scope" else profile.bounds).get(name)
-    return (
-        named.label if named else _LABELS.get(field, (name or part).replace("_", " ").capitalize())
-    )
+    key = name or part
+    return named.label if named else KEY_LABELS.get(key, key.replace("_", " ").capitalize())
+
+
+def _duration(form: FormData, name: str) -> str:
+    """A unit that was typed, as in "30d", counts in place of the one beside the field."""
+    typed = re.sub(r",(?=[0-9]{1,2}$)", ".", str(form.get(name, "")).strip())
+    return f"{typed}{form.get(f'{name}_unit', '')}" if typed[-1:].isdigit() else typed
 
 
 def _duration_fields(name: str, seconds: int) -> list[tuple[str, str]]:
@@ -200,9 +225,12 @@ def _number(text: str) -> int | float | str:
 
 
 def _phrases(text: str) -> list[str]:
-    """One a line, or with commas between. Double quotes keep a comma inside a phrase."""
+    """One a line, or with commas or semicolons between. Double quotes keep those in a phrase."""
+    lines = (
+        re.sub(r'("[^"]*")|;', lambda found: found[1] or ",", line) for line in text.splitlines()
+    )
     try:
-        rows = [next(csv.reader([line], skipinitialspace=True), []) for line in text.splitlines()]
+        rows = [next(csv.reader([line], skipinitialspace=True), []) for line in lines]
     except csv.Error:
         raise Invalid([Problem("rules.ask_if", "has a line that is too long.")]) from None
     return [phrase for row in rows for phrase in row if phrase.strip()]
@@ -210,4 +238,4 @@ def _phrases(text: str) -> list[str]:
 
 def _quoted(phrase: str) -> str:
     phrase = " ".join(phrase.split())
-    return '"{}"'.format(phrase.replace('"', '""')) if {",", '"'} & set(phrase) else phrase
+    return '"{}"'.format(phrase.replace('"', '""')) if {",", ";", '"'} & set(phrase) else phrase

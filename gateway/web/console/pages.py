@@ -1,18 +1,18 @@
-"""What every page has in common: the visit and its cookies, signing in, and the CSRF check."""
+"""What every page has in common: the visit, signing in, the CSRF check, and typed forms."""
 
 import asyncio
-import base64
 import hmac
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
-from cryptography.exceptions import InvalidTag
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
@@ -27,10 +27,11 @@ from gateway.identity.openid import Provider
 from gateway.identity.sessions import Session, find_session
 from gateway.identity.users import User
 from gateway.rates import RateLimit
-from gateway.store import disk
+from gateway.store import disk, typed_forms
 from gateway.store.database import Transaction
-from gateway.store.vault import Vault
-from gateway.web.console.frame import TEMPLATES, page_frame
+from gateway.web.console.cookies import Cookies
+from gateway.web.console.frame import page_frame
+from gateway.web.console.templating import READERS_ZONE, TEMPLATES, ZONE_COOKIE, zone_named
 
 T = TypeVar("T")
 POLICY = (
@@ -62,53 +63,6 @@ _HEADERS = {
 }
 
 
-class Cookies:
-    """One request's cookies, and the changes to them that its response will carry."""
-
-    def __init__(self, request: Request, vault: Vault, url: str) -> None:
-        self._sent, self._vault = request.cookies, vault
-        self._secure = url.startswith("https:")
-        # __Host- keeps a sibling domain from planting one. Browsers share cookies between ports,
-        # so the name also tells two gateways on one host apart.
-        self._prefix = f"{'__Host-' if self._secure else ''}hap_{vault.fingerprint[:6]}_"
-        self._changes: dict[str, tuple[str, float | None]] = {}
-
-    def get(self, name: str) -> str:
-        changed = self._changes.get(name)
-        return changed[0] if changed else self._sent.get(self._prefix + name, "")
-
-    def set(self, name: str, value: str, seconds: float | None = None) -> None:
-        self._changes[name] = value, seconds
-
-    def drop(self, name: str) -> None:
-        if self.get(name):
-            self.set(name, "", 0)
-
-    def keep(self, name: str, value: Any, seconds: float) -> None:
-        """A JSON value for a later request, which the browser can neither read nor alter."""
-        sealed = self._vault.encrypt([time.time() + seconds, value], f"cookie {name}")
-        self.set(name, base64.urlsafe_b64encode(sealed).decode().rstrip("="), seconds)
-
-    def take(self, name: str) -> Any:
-        """What `keep` kept, once. None if nothing was, or too long ago."""
-        text = self.get(name)
-        self.drop(name)
-        try:
-            until, value = self._vault.decrypt(
-                base64.urlsafe_b64decode(text + "=="), f"cookie {name}"
-            )
-        except (InvalidTag, ValueError):
-            return None
-        return value if until > time.time() else None
-
-    def write(self, response: Response) -> None:
-        for name, (value, seconds) in self._changes.items():
-            age = None if seconds is None else round(seconds)
-            response.set_cookie(
-                self._prefix + name, value, age, secure=self._secure, httponly=True, samesite="lax"
-            )
-
-
 @dataclass(frozen=True)
 class ConsoleSite:
     """What all visits share."""
@@ -118,6 +72,32 @@ class ConsoleSite:
     """The gateway's, with no slash at its end."""
     failed_sign_ins: RateLimit
     openid: Provider | None
+
+
+class Notice(NamedTuple):
+    """What the next page says of an act, once."""
+
+    text: str
+    tone: str = "good"
+    detail: str = ""
+
+
+class Browser(NamedTuple):
+    """Who last signed in here. Its cookie outlasts the session, and opens no page."""
+
+    user_id: str
+    id: str
+    tokens: Sequence[str]
+    """The CSRF tokens of their latest sessions in this browser."""
+
+
+class Keeping(NamedTuple):
+    """Where a form is shown again, if the sign-in ends before it is sent."""
+
+    path: str
+    name: str = ""
+    """Under which what was typed is kept. A form with nothing to type has none."""
+    call_id: str | None = None
 
 
 @dataclass
@@ -147,8 +127,50 @@ class Visit:
         """Tied to the session or, before there is one, to a cookie that serves only this."""
         if self.session is None and not self.cookies.get("visitor"):
             self.cookies.set("visitor", secrets.token_urlsafe(32))
-        secret = self.cookies.get("session" if self.session else "visitor")
-        return self.app.database.vault.digest("csrf", secret)
+        return self.token_of("session" if self.session else "visitor")
+
+    def token_of(self, cookie: str) -> str:
+        return self.app.database.vault.digest("csrf", self.cookies.get(cookie))
+
+    @property
+    def browser(self) -> Browser | None:
+        kept = self.cookies.peek("browser")
+        return Browser(*kept) if kept else None
+
+    @property
+    def zone(self) -> tzinfo:
+        """The reader's. The script sets the cookie, and so does the account page."""
+        return zone_named(self.request.cookies.get(ZONE_COOKIE, "")) or UTC
+
+    def came_from(self, path: str | None = None) -> str:
+        """The page of ours that led here, with its query, if it has that path. Otherwise empty."""
+        with suppress(ValueError):
+            url = urlsplit(self.request.headers.get("referer", ""))
+            if path in (None, url.path):  # Browsers send it only within this site.
+                return local_path(f"{url.path}?{url.query}" if url.query else url.path, "")
+        return ""
+
+    async def keep_typed(self, what: Keeping, fields: FormData | None = None) -> None:
+        """For this user in this browser. By default, the form that was posted."""
+        given = (self.form if fields is None else fields).multi_items()
+        pairs = [(name, str(value)) for name, value in given if name != "csrf"]
+        key = self._typed_key(what)
+        await self.write(lambda tx: typed_forms.keep(tx, *key, pairs, what.call_id))
+
+    async def typed(self, what: Keeping) -> FormData | None:
+        key = self._typed_key(what)
+        pairs = await self.read(lambda tx: typed_forms.find(tx, *key))
+        return None if pairs is None else FormData([*pairs])
+
+    async def forget_typed(self, what: Keeping) -> None:
+        key = self._typed_key(what)
+        if await self.typed(what) is not None:
+            await self.write(lambda tx: typed_forms.forget(tx, *key))
+
+    def _typed_key(self, what: Keeping) -> tuple[str, str]:
+        browser = self.browser or Browser("", "", ())
+        name = self.app.database.vault.digest("typed", browser.id, what.name)
+        return self.user.id if self.session else browser.user_id, name
 
     async def read(self, work: Callable[[Transaction], T]) -> T:
         return await self.app.database.read_async(work)
@@ -179,7 +201,10 @@ class Visit:
     ) -> Response:
         """`forms_may_leave` is for a page whose form is answered by a redirect to another site."""
         context |= {"visit": self, "error": error, "csrf_token": self.csrf_token}
-        context["notice"] = self.cookies.take("notice")
+        # The script's look at a page must not use up what another tab is about to show.
+        kept = None if "x-refresh" in self.request.headers else self.cookies.take("told")
+        context["notice"] = kept and Notice(*kept)
+        READERS_ZONE.set(self.zone)
         context["now"] = time.time()
         if self.session:
             context["load_frame"] = partial(page_frame, self.app, self.app.toolbox, self.user)
@@ -191,10 +216,12 @@ class Visit:
             response.headers["Retry-After"] = str(error.retry_after)
         return response
 
-    def redirect(self, path: str, notice: str = "") -> Response:
+    def redirect(
+        self, path: str, notice: str = "", tone: str = "good", detail: str = ""
+    ) -> Response:
         """The next page shows the notice, once."""
         if notice:
-            self.cookies.keep("notice", notice[:300], 60)
+            self.cookies.keep("told", Notice(notice[:400], tone, detail[:100]), 60)
         return RedirectResponse(path, 303)
 
 
@@ -213,6 +240,7 @@ class Page(NamedTuple):
     path: str
     audience: Audience
     handler: Handler
+    keeps: Callable[[Visit], Keeping] | None = None
 
 
 class Pages(list[Page]):
@@ -221,18 +249,35 @@ class Pages(list[Page]):
     def get(self, path: str, audience: Audience = "users") -> Callable[[H], H]:
         return self._adding("GET", path, audience)
 
-    def post(self, path: str, audience: Audience = "users") -> Callable[[H], H]:
-        return self._adding("POST", path, audience)
+    def post(
+        self,
+        path: str,
+        audience: Audience = "users",
+        keeps: Callable[[Visit], Keeping] | None = None,
+    ) -> Callable[[H], H]:
+        return self._adding("POST", path, audience, keeps)
 
-    def _adding(self, method: str, path: str, audience: Audience) -> Callable[[H], H]:
+    def _adding(
+        self,
+        method: str,
+        path: str,
+        audience: Audience,
+        keeps: Callable[[Visit], Keeping] | None = None,
+    ) -> Callable[[H], H]:
         def add(handler: H) -> H:
-            self.append(Page(method, path, audience, handler))
+            self.append(Page(method, path, audience, handler, keeps))
             return handler
 
         return add
 
 
 def route(page: Page, site: ConsoleSite) -> Route:
+    # Percent-encoding can triple a mail that is edited.
+    most = _SMALL_FORM if page.audience == "anyone" else 3 * site.app.settings.max_request_bytes
+    return Route(page.path, endpoint_of(page, site), methods=[page.method], max_body_size=most)
+
+
+def endpoint_of(page: Page, site: ConsoleSite) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
         cookies = Cookies(request, site.app.database.vault, site.url)
         visit = Visit(site, request, cookies)
@@ -250,34 +295,64 @@ def route(page: Page, site: ConsoleSite) -> Route:
             response.headers.setdefault(name, value)
         return response
 
-    # Percent-encoding can triple a mail that is edited.
-    most = _SMALL_FORM if page.audience == "anyone" else 3 * site.app.settings.max_request_bytes
-    return Route(page.path, endpoint, methods=[page.method], max_body_size=most)
+    return endpoint
 
 
 async def _answer(page: Page, visit: Visit) -> Response:
     if secret := visit.cookies.get("session"):
         visit.session = await visit.read(lambda tx: find_session(tx, secret))
-    if visit.session is None and page.audience != "anyone":
-        return _to_sign_in(page, visit)
     try:
+        if visit.session is None and page.audience != "anyone":
+            return await _to_sign_in(page, visit)
         if page.audience == "admins":
             require_admin(visit.user)
         if page.method == "POST":
             await _read_form(visit)
+            # A second press of a sign-in button may come with the session that the first began.
+            is_early = page.audience == "anyone" and visit.cookies.get("visitor")
+            if not _has_token(
+                visit, [visit.csrf_token, *[visit.token_of("visitor")] * bool(is_early)]
+            ):
+                return await _out_of_date(page, visit)
         return await page.handler(visit)
     except Refusal as refusal:
         return await visit.render("refusal.html", error=refusal)
 
 
-def _to_sign_in(page: Page, visit: Visit) -> Response:
-    url = visit.request.url
+async def _to_sign_in(page: Page, visit: Visit) -> Response:
+    url, notice = visit.request.url, ""
     wanted = f"{url.path}?{url.query}" if url.query else url.path
     if page.method != "GET":
-        return visit.redirect("/sign-in", "Your session had ended, so nothing was changed.")
-    return visit.redirect(
-        "/sign-in" if wanted == "/" else f"/sign-in?{urlencode({'next': wanted})}"
+        wanted, notice = visit.came_from() or "/", "Your session had ended, so nothing was changed."
+        if page.keeps and visit.browser:
+            await _read_form(visit)
+            wanted = (what := page.keeps(visit)).path
+            if await _keep_for_its_user(visit, what):
+                notice += " What you typed is kept: sign in again in this browser."
+    path = "/sign-in" if wanted == "/" else f"/sign-in?{urlencode({'next': wanted})}"
+    return visit.redirect(path, notice, "warn")
+
+
+async def _out_of_date(page: Page, visit: Visit) -> Response:
+    if page.keeps and await _keep_for_its_user(visit, what := page.keeps(visit)):
+        notice = "You have signed in again since, so nothing was changed. Here is what you typed."
+        return visit.redirect(what.path, notice, "warn")
+    message = (
+        "Nothing was changed: the form is out of date, or came from another site. Go back, "
+        "reload the page, and try again. The console needs cookies."
     )
+    raise Refusal(Code.NOT_PERMITTED, message, "csrf")
+
+
+async def _keep_for_its_user(visit: Visit, what: Keeping) -> bool:
+    """Only a form of an earlier session in this browser. It is shown, and never acted on."""
+    browser = visit.browser
+    if not (what.name and browser and _has_token(visit, browser.tokens)):
+        return False
+    if visit.session and visit.user.id != browser.user_id:
+        return False
+    await visit.keep_typed(what)
+    return True
 
 
 async def _read_form(visit: Visit) -> None:
@@ -287,11 +362,10 @@ async def _read_form(visit: Visit) -> None:
     except HTTPException as error:
         message = f"The form cannot be read: {error.detail} Go back, and send less."
         raise Refusal(Code.INVALID_INPUT, message) from None
-    token = visit.field("csrf").encode(errors="replace")
-    foreign = request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
-    if foreign or not hmac.compare_digest(token, visit.csrf_token.encode()):
-        message = (
-            "Nothing was changed: the form is out of date, or came from another site. Go back, "
-            "reload the page, and try again. The console needs cookies."
-        )
-        raise Refusal(Code.NOT_PERMITTED, message, "csrf")
+
+
+def _has_token(visit: Visit, tokens: Sequence[str]) -> bool:
+    """Whether the form comes from this site, with one of them."""
+    given = visit.field("csrf").encode(errors="replace")
+    is_ours = visit.request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+    return is_ours and any(hmac.compare_digest(given, token.encode()) for token in tokens)

@@ -1,12 +1,14 @@
-"""Users and their sessions."""
+"""Users: adding, editing and removing them, and ending their sessions."""
 
 from collections import Counter
+from typing import Any
 
 from starlette.responses import Response
 
 from gateway.admin import accounts
 from gateway.errors import Code, Refusal
-from gateway.identity.sessions import LINK_MINUTES, current_sessions, end_session
+from gateway.identity.passkeys import passkeys_of
+from gateway.identity.sessions import LINK_MINUTES, current_sessions
 from gateway.identity.users import User, all_users, current_users
 from gateway.store.database import Transaction
 from gateway.web.console.pages import Pages, Visit
@@ -51,31 +53,48 @@ async def link(visit: Visit) -> Response:
 
 @pages.post("/users/{id}/sign-out", "admins")
 async def sign_out(visit: Visit) -> Response:
-    await visit.write(lambda tx: accounts.sign_out_everywhere(tx, _user(tx, visit), visit.user))
-    return visit.redirect("/users", "Their sessions and unused links have ended.")
+    said = await visit.write(
+        lambda tx: accounts.sign_out_everywhere(tx, _user(tx, visit), visit.user)
+    )
+    return visit.redirect("/users", said)
+
+
+@pages.get("/users/{id}", "admins")
+async def one(visit: Visit, error: Refusal | None = None) -> Response:
+    def load(tx: Transaction) -> dict[str, Any]:
+        user = _user(tx, visit)
+        return {
+            "user": user,
+            "ends": accounts.what_ends_with(tx, user),
+            "passkeys": passkeys_of(tx, user),
+        }
+
+    return await visit.render("user.html", error=error, **await visit.read(load))
+
+
+@pages.post("/users/{id}", "admins")
+async def edit(visit: Visit) -> Response:
+    email, admin = visit.field("email"), visit.field("role") == "admin"
+    try:
+        user = await visit.write(
+            lambda tx: accounts.edit_user(tx, _user(tx, visit), email, admin=admin, by=visit.user)
+        )
+    except Refusal as refusal:
+        return await one(visit, refusal)
+    is_out = user.id == visit.user.id and not user.admin
+    return visit.redirect("/account" if is_out else "/users", f"Saved {user.name}.")
+
+
+@pages.post("/users/{id}/passkeys/remove", "admins")
+async def remove_passkeys(visit: Visit) -> Response:
+    await visit.write(lambda tx: accounts.remove_passkeys(tx, _user(tx, visit), visit.user))
+    return visit.redirect(f"/users/{visit.id}", "Their passkeys no longer sign them in.")
 
 
 @pages.post("/users/{id}/remove", "admins")
 async def remove(visit: Visit) -> Response:
     await visit.write(lambda tx: accounts.remove_user(tx, _user(tx, visit), visit.user))
     return visit.redirect("/users", "Removed. Their sessions and mandates have ended.")
-
-
-@pages.get("/account")
-async def account(visit: Visit) -> Response:
-    own = await visit.read(lambda tx: accounts.sessions_of(tx, visit.user))
-    return await visit.render("account.html", sessions=own)
-
-
-@pages.post("/account/sessions/{id}/end")
-async def end_own_session(visit: Visit) -> Response:
-    def work(tx: Transaction) -> None:
-        for session in accounts.sessions_of(tx, visit.user):
-            if session.id == visit.id:
-                end_session(tx, session)
-
-    await visit.write(work)
-    return visit.redirect("/account", "That session has ended.")
 
 
 def _user(tx: Transaction, visit: Visit) -> User:

@@ -1,10 +1,15 @@
-// Live updates and small conveniences. Every page works without this file.
+// Keeps an open page true, and adds small conveniences. Every page works without this file.
 "use strict";
 
 const POLL_MILLISECONDS = 2000;
+// No stamp tells of a colleague's mail or of an automatic send, so the page is also fetched this often.
+const REFRESH_MILLISECONDS = 30000;
+const SETTLE_MILLISECONDS = 900; // as `.deliberate` in console.css
 const localTime = new Intl.DateTimeFormat("en-GB", {
   day: "numeric", month: "short", year: "numeric", hour: "2-digit", minute: "2-digit",
 });
+const main = document.querySelector("main");
+const cardsIn = (root) => [...root.querySelectorAll("[data-call]")];
 
 function enhance(root) {
   for (const time of root.querySelectorAll("time")) {
@@ -20,6 +25,15 @@ function enhance(root) {
   }
 }
 
+// The server cuts days by this zone. A page of days that was cut by another is fetched again, once.
+function tellTheZone() {
+  const cookie = `hap_zone=${localTime.resolvedOptions().timeZone}`;
+  if (document.cookie.split("; ").includes(cookie)) return;
+  document.cookie = `${cookie}; path=/; max-age=31536000; samesite=lax`;
+  const isOff = cookie !== `hap_zone=${document.documentElement.dataset.zone}`;
+  if (isOff && document.cookie.includes(cookie) && document.querySelector("[data-local-days]")) location.reload();
+}
+
 function showCount(count) {
   const badge = document.getElementById("waiting");
   badge.textContent = count;
@@ -27,67 +41,134 @@ function showCount(count) {
   document.title = (count ? `(${count}) ` : "") + document.title.replace(/^\(\d+\) /, "");
 }
 
-function markGone(card) {
-  const badge = document.createElement("span");
-  badge.className = "badge info";
-  badge.textContent = "No longer waiting";
-  card.querySelector("[data-standing]").replaceChildren(badge);
-  card.classList.add("gone");
+function element(tag, className, textContent) {
+  return Object.assign(document.createElement(tag), { className, textContent });
 }
 
-// Cards are only ever added at the end. If one moved, a click could approve the wrong mail.
-async function showQueue(queue, ids) {
-  const shown = new Set();
-  for (const card of queue.querySelectorAll("[data-call]:not(.gone)")) {
-    if (ids.includes(card.dataset.call)) shown.add(card.dataset.call);
-    else markGone(card);
+// The card keeps its place and its height, so that no other card's button moves under the pointer.
+function markGone(card, fate) {
+  const footer = card.querySelector("footer");
+  if (!card.classList.contains("gone")) {
+    const reason = footer.querySelector("textarea")?.value;
+    card.style.minHeight = `${card.getBoundingClientRect().height}px`;
+    card.querySelector("[data-standing]").replaceChildren(element("span", "badge info", "No longer waiting"));
+    card.classList.add("gone");
+    card.dataset.stamp = "";
+    footer.replaceChildren(element("p", "", ""));
+    if (reason) footer.append(element("p", "muted lines", `Your reason, which was not recorded: ${reason}`));
   }
-  const response = await fetch(`/approvals?skip=${queue.dataset.skip}`, { redirect: "error" });
-  if (!response.ok) throw new Error(response.statusText);
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  for (const card of page.querySelectorAll("#queue [data-call]")) {
-    if (shown.has(card.dataset.call)) continue;
-    queue.querySelector("[data-nothing]")?.remove();
-    enhance(card);
-    queue.append(card);
+  footer.firstElementChild.textContent = fate;
+}
+
+function replaceCard(card, fresh) {
+  const reason = card.querySelector("textarea");
+  if (reason?.value && fresh.querySelector("textarea")) {
+    fresh.querySelector("textarea").value = reason.value;
+    fresh.querySelector("footer details").open = true;
   }
-  document.getElementById("rest").replaceWith(page.getElementById("rest"));
+  if ("waits" in fresh.dataset) {
+    fresh.querySelector("footer").append(element("p", "note warn", "This has changed since you opened the page."));
+  }
+  card.replaceWith(fresh);
 }
 
-function showTrouble(text) {
-  const banner = document.getElementById("offline");
-  banner.textContent = text;
-  banner.hidden = !text;
-}
-
-async function watch() {
-  const queue = document.getElementById("queue");
-  let known = [...document.querySelectorAll("#queue [data-call]")].map((c) => c.dataset.call).join();
-  for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
-    try {
-      const response = await fetch("/waiting");
-      if (response.status === 401) {
-        showTrouble("Your session has ended. Reload the page to sign in again.");
-        continue;
+// Cards are only ever added at the end. One is replaced only if a decision on it would now differ.
+function mergeCards(list, page) {
+  const shown = new Map(cardsIn(list).map((card) => [card.dataset.call, card]));
+  for (const fresh of cardsIn(page)) {
+    const card = shown.get(fresh.dataset.call);
+    if (!card) {
+      list.querySelector("[data-nothing]")?.remove();
+      list.append(fresh);
+    } else if (card.dataset.stamp !== fresh.dataset.stamp) {
+      replaceCard(card, fresh);
+    } else {
+      for (const part of ["[data-standing]", "[data-allowance]"]) {
+        card.querySelector(part)?.replaceWith(fresh.querySelector(part));
       }
-      const { ids } = await response.json();
-      if (queue && ids.join() !== known) await showQueue(queue, ids);
-      known = ids.join();
-      showCount(ids.length);
-      showTrouble("");
-    } catch {
-      showTrouble("The gateway cannot be reached, so this page may be out of date.");
     }
   }
 }
 
-// A double click would be answered with "decided already".
+function mergeParts(page) {
+  for (const part of document.querySelectorAll("[data-live]")) {
+    const fresh = page.getElementById(part.id);
+    const isInUse = part.querySelector("details[open]") || part.contains(document.activeElement);
+    if (fresh && !isInUse && !fresh.isEqualNode(part)) part.replaceWith(fresh);
+  }
+}
+
+// If a change has moved the buttons, a click that was on its way must not land on another.
+function withoutSurprise(change) {
+  const tops = new Map([...main.querySelectorAll("button")].map((b) => [b, b.getBoundingClientRect().top]));
+  change();
+  for (const button of main.querySelectorAll("button")) {
+    if (tops.get(button) !== button.getBoundingClientRect().top) {
+      button.animate({ pointerEvents: ["none", "none"] }, SETTLE_MILLISECONDS);
+    }
+  }
+}
+
+async function freshPage() {
+  const response = await fetch(main.dataset.source, { redirect: "error", headers: { "X-Refresh": "1" } });
+  if (!response.ok) throw new Error(response.statusText);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  enhance(page);
+  return page;
+}
+
+function showFates(fates) {
+  for (const card of main.querySelectorAll("[data-call][data-waits]")) {
+    if (card.dataset.call in fates) markGone(card, fates[card.dataset.call]);
+  }
+  const form = main.querySelector("[data-editing]");
+  if (form && form.dataset.editing in fates) {
+    form.querySelector("[data-standing]").replaceChildren(element("span", "note warn", fates[form.dataset.editing]));
+    form.querySelector("button.primary")?.remove();
+  }
+}
+
+async function watch() {
+  let [known, refreshedAt] = [null, Date.now()];
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
+    try {
+      const shown = [...main.querySelectorAll("[data-waits], [data-editing]")].map((c) => c.dataset.call ?? c.dataset.editing);
+      const response = await fetch(`/waiting?shown=${shown.slice(-50).join("+")}`);
+      document.getElementById("signed-out").hidden = response.status !== 401;
+      document.getElementById("offline").hidden = true;
+      if (response.status === 401) continue;
+      const { ids, stamp, fates } = await response.json();
+      const isDue = !document.hidden && Date.now() - refreshedAt > REFRESH_MILLISECONDS;
+      const page = main.dataset.source && (stamp !== known || isDue) && (await freshPage());
+      if (page) [known, refreshedAt] = [stamp, Date.now()];
+      withoutSurprise(() => {
+        showFates(fates);
+        const list = main.querySelector("[data-cards]");
+        if (page && list) mergeCards(list, page);
+        if (page) mergeParts(page);
+      });
+      showCount(ids.length);
+    } catch {
+      document.getElementById("offline").hidden = false;
+    }
+  }
+}
+
+// While a form is on its way, a second press would be answered with "decided already".
 addEventListener("submit", (event) => {
   const form = event.target;
-  if (event.timeStamp - form.dataset.sentAt < 1000) event.preventDefault();
-  form.dataset.sentAt = event.timeStamp;
+  if (event.defaultPrevented) return;
+  if (event.timeStamp - form.dataset.sentAt < 10000) event.preventDefault();
+  else form.dataset.sentAt = event.timeStamp;
 });
 
+// A page that the browser has kept for Back may be old.
+addEventListener("pageshow", (event) => {
+  for (const form of document.forms) delete form.dataset.sentAt;
+  if (event.persisted && main.dataset.source) location.reload();
+});
+
+tellTheZone();
 enhance(document);
 if (document.getElementById("waiting")) watch();

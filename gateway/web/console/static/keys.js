@@ -1,0 +1,48 @@
+// Deciding by keyboard. No one key sends: `a` only goes to the Approve button, and Enter presses it.
+"use strict";
+
+const waiting = () => [...document.querySelectorAll("[data-call]:not(.gone)")];
+const current = () => document.activeElement.closest("[data-call]");
+
+function goTo(card) {
+  card?.focus({ preventScroll: true });
+  card?.scrollIntoView();
+}
+
+function step(by) {
+  const all = [...document.querySelectorAll("[data-call]")];
+  const ahead = current() ? (by > 0 ? all : all.reverse()).slice(all.indexOf(current()) + 1) : all;
+  const next = ahead.find((card) => waiting().includes(card));
+  if (next) goTo(next);
+  else if (by > 0) document.querySelector("[data-more]")?.focus();
+}
+
+function act(key) {
+  const place = current()?.getBoundingClientRect();
+  // A key acts only on a card that is on the screen. Otherwise it brings one there.
+  if (!place || place.bottom < 0 || place.top > innerHeight) return goTo(current() ?? waiting()[0]);
+  const target = current().querySelector(`[data-key="${key}"]`);
+  target?.closest("details")?.setAttribute("open", "");
+  if (key === "e") target?.click();
+  else target?.focus();
+}
+
+addEventListener("keydown", (event) => {
+  const key = event.key.toLowerCase();
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.matches("input, textarea, select")) {
+    if (key === "escape") current()?.focus();
+    return;
+  }
+  if (key === "j" || key === "k") step(key === "j" ? 1 : -1);
+  else if (["a", "e", "r"].includes(key) && !event.repeat) act(key);
+  else return;
+  event.preventDefault();
+});
+
+document.getElementById("keys")?.removeAttribute("hidden");
+// After a decision, the next card has the focus. The browser first goes to the address's #place.
+addEventListener("load", () => {
+  const next = document.querySelector("#place + [data-call], #queue > .note + [data-call]");
+  if (next && !current()) next.focus({ preventScroll: true });
+});
