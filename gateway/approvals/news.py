@@ -23,7 +23,7 @@ from gateway.upstream.listings import Listing, stored_with_a_problem
 from gateway.waking.states import states_with_an_address
 
 _REASONS = {
-    "commitment_mode": "a person approves every change under its mandate",
+    "commitment_mode": "its mandate has every change reviewed",
     "permission": "a person approves every call of that tool",
     "second_reply": "the message has another answer",
     "reply_only": "the message that it answers may not be genuine",

@@ -56,7 +56,7 @@ def test_a_proposal_is_told_on_arrival_and_before_it_expires(desk, news):
 def test_nothing_that_an_agent_or_a_customer_wrote_is_told(desk, news):
     desk.give(rules={"ask_if": ["refund"]})
     desk.propose(subject="SECRET", body="A SECRET refund", request_review="SECRET")
-    reasons = "a phrase of ask_if appears; the agent asked for a person"
+    reasons = "it has a word that the mandate asks a person about; the agent asked for a person"
     assert news() == [f"{WAITS}: {reasons}. {CONSOLE}/"]
 
 
@@ -114,7 +114,7 @@ def test_a_limit_that_refuses_a_call_is_told_though_some_of_it_is_left(desk, new
     desk.send()
     assert news() == []
     desk.send()
-    assert "has reached send_daily_max" in news()[0]
+    assert 'has reached "Mails sent"' in news()[0]
 
 
 def test_a_limit_that_an_approved_call_reaches_is_told(desk, news):
@@ -123,7 +123,7 @@ def test_a_limit_that_an_approved_call_reaches_is_told(desk, news):
     news()
     desk.approve(id)
     desk.work()
-    assert "has reached send_daily_max" in news()[0]
+    assert 'has reached "Mails sent"' in news()[0]
 
 
 def test_a_mandate_in_its_last_tenth_is_told_once_and_its_name_stays_text(desk, news):
@@ -192,7 +192,7 @@ def test_an_approved_call_that_waits_long_is_told_and_so_is_its_end(desk, news, 
     assert "was approved over 15 minutes ago, and has not gone" in news(60)[0]
 
     desk.revoke(mandate_id) if code == "PROPOSAL_EXPIRED" else desk.work(after=31 * DAY)
-    said = f"send_message by bot was approved, but did not go, and is not tried again ({code})."
+    said = "send_message by bot was approved, but did not go, and is not tried again."
     assert (news(), news(HOUR), news(2 * DAY)) == ([f"{said} {CONSOLE}/"], [], [])
 
 

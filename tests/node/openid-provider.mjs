@@ -7,7 +7,7 @@ const [port, redirectUri] = process.argv.slice(2);
 const accounts = new Map();
 const provider = new Provider(`http://localhost:${port}`, {
   clients: [{ client_id: "console", client_secret: "secret", redirect_uris: [redirectUri] }],
-  claims: { email: ["email", "email_verified"] },
+  claims: { email: ["email", "email_verified", "xms_edov"], openid: ["sub", "hd"] },
   pkce: { required: () => true },
   features: { devInteractions: { enabled: false } },
   findAccount: (_, sub) => ({ accountId: sub, claims: () => accounts.get(sub) }),

@@ -53,9 +53,15 @@ class Person(httpx.Client):
 
     def __init__(self, stack, name):
         super().__init__(base_url=stack.url, follow_redirects=True, **LOOPBACK)
-        link = sign_in_link(stack, name)
-        self.post(link, data={"csrf": csrf_token(self.get(link))})
+        self._stack, self._name = stack, name
+        self.sign_in()
+
+    def sign_in(self, **more):
+        """Gives the page that the link leads to."""
+        link = sign_in_link(self._stack, self._name)
+        landed = self.post(link, data={"csrf": csrf_token(self.get(link))} | more)
         self.csrf = csrf_token(self.get("/account"))
+        return landed
 
     def submit(self, path, fields=(), **more):
         return self.post(path, data={"csrf": self.csrf} | dict(fields) | more)

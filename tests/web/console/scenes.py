@@ -81,12 +81,17 @@ def busy_desk(stack):
     night = stack.add_agent("night-shift")
     stack.give("admin", [night.name], name="nights", commitment_mode="review", approval_timeout=1)
     lapsed(stack, proposed(night.send(subject="Your delivery date")))
+    weekend = stack.add_agent("weekend")
+    stack.give("admin", [weekend.name], name="weekends", commitment_mode="review")
+    unsent = proposed(weekend.send(subject="Your opening hours"))
+    stack.json("agent", "pause", weekend.name)
+    stack.json("approvals", "approve", unsent, "--as", "admin", "--yes")
     assert agent.call("list_messages").status == "ok"
     sent = reply(agent, inbox["order-status"], "Hello Ana,\n\nYour tent is on its way.")
     assert agent.send(to=["audit@stranger.example"]).status == "refused"
     proposal = proposed(reply(agent, inbox["refund"], REFUND))
     filer = stack.add_agent("filer")
-    stack.give("admin", [filer.name], name="filing", **FILING)
+    stack.give("dana", [filer.name], name="filing", **FILING)
     thanks = filer.call("close_message", id=inbox["size-exchange"]["id"], reason="It is settled.")
     assert thanks.status == "ok"
     calls = stack.json("calls", "list")
@@ -104,6 +109,7 @@ def busy_desk(stack):
         "account",
         "grants",
         "closed",
+        "never-sent",
     )
     paths = {name: f"/{name}" for name in listed} | {
         "proposal": f"/approvals/{proposal}",
@@ -113,6 +119,7 @@ def busy_desk(stack):
         "mandate-form": "/mandates/new",
         "mandate-review": f"{mandate}/renew",
         "agent": f"/agents/{agent_id}",
+        "user": f"/users/{stack.user('dana').id}",
         "refusal": "/activity/none",
     }
     return Desk(agent, proposal, paths)

@@ -7,14 +7,18 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from gateway.gate import proposals
+from gateway.mandates.signed import mandate_by_id
+from gateway.store.calls import records
 from gateway.store.calls.call import State
 from tests.processes import eventually
 from tests.stack import Agent
-from tests.web.console.browsers import Person, signed_in
+from tests.web.console.browsers import Person, fields_in, signed_in
 from tests.web.console.scenes import (
     HOSTED,
     MARKUP,
     call_record,
+    lose_outcome,
     proposed,
     reply,
     sent_with,
@@ -140,12 +144,16 @@ def test_of_two_tabs_the_first_decision_wins_and_the_second_is_told(browser, off
     first = signed_in(browser, office, agent.owner)
     second = first.context.new_page()
     second.goto("/approvals")
+    third = Person(office, agent.owner)
+    stale = fields_in(third.get("/approvals"), "/approve")
     press(first, "Approve")
-    expect(second.get_by_text("No longer waiting")).to_be_visible()
+    expect(second.get_by_role("article")).to_contain_text(
+        f"Approved by {agent.owner}. It has gone."
+    )
     expect(second).to_have_title("Approvals · HAP Gateway")
-    press(second, "Approve")
-    expect(second.get_by_role("alert")).to_contain_text(f"already (approve, by {agent.owner})")
-    assert agent.check(proposal).status == "ok"
+    expect(second.get_by_role("article").get_by_role("button")).to_have_count(0)
+    late = third.submit(f"/approvals/{proposal}/approve", stale)
+    assert f"already (approve, by {agent.owner})" in late.text
     assert len(sent_with(office, "Decided in two tabs")) == 1
 
 
@@ -179,7 +187,7 @@ def test_markup_and_hidden_characters_stay_visible_text_wherever_they_are_writte
     said = {"subject": MARKUP, "body": f"{MARKUP} 1\u202e00\u200b", "request_review": MARKUP}
     to = ['"{{7*7}} &lt;b&gt; \'" <eve@example.com>']
     html = {"from": "news@example.com", "to": "a@example.com", "html": MARKUP, "text": MARKUP}
-    proposals = [
+    made = [
         proposed(agent.send(to=to, cc=to, in_reply_to=message["id"], **said)),
         proposed(agent.send(in_reply_to=MARKUP)),
         proposed(hosted.call("send_email", **html, template={MARKUP: [MARKUP]})),
@@ -188,20 +196,20 @@ def test_markup_and_hidden_characters_stay_visible_text_wherever_they_are_writte
     assert "error" in agent.request("tools/call", {"name": MARKUP}).json()
     for refused in (agent.send(to=[MARKUP]), agent.send(**{MARKUP: 1})):
         assert refused.status == "refused"
-    last = page.locator(f'[data-call="{proposals[-1]}"]')
+    last = page.locator(f'[data-call="{made[-1]}"]')
     expect(last).to_contain_text(MARKUP)
-    first = page.locator(f'[data-call="{proposals[0]}"]')
+    first = page.locator(f'[data-call="{made[0]}"]')
     expect(first.locator(".text")).to_have_text(
         [f"Customer {MARKUP}⟨U+202E⟩", f"{MARKUP} 1⟨U+202E⟩00⟨U+200B⟩"]
     )
-    expect(page.locator(f'[data-call="{proposals[2]}"] .code')).to_have_text(MARKUP)
+    expect(page.locator(f'[data-call="{made[2]}"] .code')).to_have_text(MARKUP)
     assert page.locator(".planted").count() == 0
 
     # The browser's parser reads the other pages, which is quicker than loading each.
     owner = Person(office, agent.owner)
     calls = [c for c in office.json("calls", "list") if c["agent"] in (agent.name, hosted.name)]
     paths = ["/approvals", "/mandates", f"/mandates/{agent.mandate_id}/replace"]
-    answers = [owner.get(path) for path in (*paths, *(f"/approvals/{p}/edit" for p in proposals))]
+    answers = [owner.get(path) for path in (*paths, *(f"/approvals/{p}/edit" for p in made))]
     answers += [admin.get(f"/activity/{call['call_id']}") for call in calls]
     answers += [admin.get("/activity"), admin.get("/activity", params={"tool": MARKUP})]
     for answer in answers:
@@ -210,10 +218,10 @@ def test_markup_and_hidden_characters_stay_visible_text_wherever_they_are_writte
     assert complaints == []
     assert all(url.startswith(office.url) and "planted" not in url for url in fetched)
 
-    page.goto(f"/approvals/{proposals[0]}/edit")
+    page.goto(f"/approvals/{made[0]}/edit")
     page.get_by_label("Subject").fill("Plain")
     press(page, "Approve my version")
-    assert agent.check(proposals[0]).status == "ok"
+    assert agent.check(made[0]).status == "ok"
     assert [mail["subject"] for mail in sent_with(office, said["body"])] == ["Plain"]
 
 
@@ -229,3 +237,110 @@ def test_the_link_that_up_prints_signs_the_admin_in(browser, new_stack):
     press(page, "Sign in as admin")
     expect(page.get_by_role("heading", level=1)).to_have_text("Activity")
     assert page.goto(link).status == 401
+
+
+@pytest.mark.parametrize("has_javascript", [True, False])
+def test_a_double_click_sends_one_mail(browser, office, has_javascript):
+    agent = office.agent(commitment_mode="review")
+    ids = [proposed(agent.send(subject=f"Mail {number}")) for number in range(4)]
+    page = signed_in(
+        browser,
+        office,
+        agent.owner,
+        java_script_enabled=has_javascript,
+        viewport={"width": 1280, "height": 900},
+    )
+    for number, gap in enumerate((None, 250, 600)):
+        button = page.get_by_role("button", name="Approve").first
+        button.hover()  # which waits until it takes clicks
+        box = button.bounding_box()
+        page.mouse.click(box["x"] + 9, box["y"] + 9)
+        if gap:
+            page.wait_for_timeout(gap)
+            page.mouse.click(box["x"] + 9, box["y"] + 9)
+        expect(page.get_by_role("status")).to_contain_text(
+            f"Approved: ana@example.com · Mail {number}"
+        )
+        if gap:  # The next card's button has come to the very spot.
+            assert button.bounding_box() == box
+    assert state_of(office, ids[3]) is State.PENDING
+
+
+def test_enter_in_the_edit_form_sends_nothing(browser, office):
+    agent = office.agent(commitment_mode="review")
+    proposal = proposed(agent.send())
+    page, posts = signed_in(browser, office, agent.owner, java_script_enabled=False), []
+    page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
+    follow(page, "Edit")
+    page.get_by_label("Subject").fill("Half a thou")
+    page.keyboard.press("Enter")
+    page.keyboard.type("ght")
+    press(page, "Approve my version")
+    assert agent.check(proposal).status == "ok" and len(posts) == 1
+    assert call_record(office, proposal).request.arguments["subject"] == "Half a thought"
+
+
+def test_an_open_list_warns_of_a_second_answer_and_shows_a_returned_call_once(browser, office):
+    agent = office.agent(commitment_mode="review", scope=None, unrestricted_scope=True)
+    unknown = lose_outcome(office, proposed(agent.send()))
+    older, newer = (proposed(reply(agent, office.inbox["quote"], text)) for text in "AB")
+    page = signed_in(browser, office, agent.owner)
+    card = page.locator(f'[data-call="{older}"]')
+    card.get_by_text("Reject", exact=True).click()
+    card.get_by_label("Reason").fill("Half a thought")
+    office.json("approvals", "approve", newer, "--as", agent.owner, "--yes")
+    with office.database.write() as tx:
+        call = records.find(tx, unknown)
+        again = proposals.proposed(tx.now, mandate_by_id(tx, call.mandate_id), call.request)
+        records.save_transition(tx, call, State.PENDING, **again)
+    expect(card).to_contain_text("Another answer to this message has gone out.")
+    expect(card.get_by_label("Reason")).to_have_value("Half a thought")
+    expect(
+        page.locator(f'[data-call="{unknown}"]').get_by_role("button", name="Approve")
+    ).to_be_visible()
+    expect(page.get_by_role("article")).to_have_count(3)
+    expect(page.locator("#tallies")).to_contain_text("2 waiting for you")
+
+
+def test_a_lead_clears_the_queue_by_keyboard_and_no_one_key_sends(browser, office):
+    agent = office.agent(commitment_mode="review")
+    ids = [proposed(agent.send(subject=f"Mail {number}")) for number in range(12)]
+    page = signed_in(browser, office, agent.owner)
+
+    def keys(*pressed, left):
+        for key in pressed:
+            page.keyboard.press(key)
+        expect(page).to_have_title(f"({left}) Approvals · HAP Gateway")
+        expect(page.locator("article:focus")).to_be_visible()
+
+    page.wait_for_load_state()
+    keys("j", "Enter", "a", "a", "j", "r", "x", "Tab", "Enter", left=11)  # It skips the first.
+    for left in range(10, 0, -1):
+        keys("a", "Enter", left=left)
+    assert [state_of(office, id) for id in ids[:2]] == [State.PENDING, State.REJECTED]
+    assert {agent.check(id).status for id in ids[2:]} == {"ok"}
+    expect(page.get_by_role("article")).to_contain_text("Mail 0")
+
+
+def test_back_from_the_review_and_from_an_error_keeps_the_form_and_days_are_local(browser, office):
+    agent = office.agent()
+    page = signed_in(browser, office, agent.owner, timezone_id="Asia/Kolkata")
+    assert agent.send().status == "ok"
+    page.goto("/activity")
+    expect(page.locator(".chart-head")).to_contain_text(re.compile("Asia/(Kolkata|Calcutta)"))
+
+    page.goto(f"/mandates/new?agent={agent.name}")
+    typed = {"name": "second", "intent": "Help.", "ttl": "abc", "bounds.send_daily_max": "7"}
+    for name, value in typed.items():
+        page.locator(f'[name="{name}"]').fill(value)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Lasts")
+    page.get_by_label("Lasts", exact=True).fill("3d")
+    press(page, "Review before signing")
+    expect(page.get_by_text("3 days", exact=True).first).to_be_visible()
+    page.go_back()
+    page.go_forward()
+    page.go_back()
+    page.reload()
+    for name, value in (typed | {"ttl": "3d"}).items():
+        expect(page.locator(f'[name="{name}"]')).to_have_value(value)

@@ -1,8 +1,11 @@
 """Giving, renewing, replacing and revoking mandates."""
 
+import json
+import re
 import shutil
 
 import pytest
+from lxml import html
 
 from gateway.admin.mandates import apply_mandate
 from gateway.catalog.catalog import load_catalog
@@ -41,9 +44,10 @@ def test_what_people_type_is_read_as_they_mean_it(office, lead, agent):
     typed = {
         "bounds.send_daily_max": " 7 ",
         "bounds.read_daily_max": "",
-        "ttl": "1.5",
+        "ttl": "1,5",
+        "approval_timeout": "90m",
         "scope.allowed_domains": "Example.com, shop.example\r\n\r\n@third.example\r\n",
-        "rules.ask_if": 'refund, credit note\r\n"1,000 EUR"\r\n',
+        "rules.ask_if": 'refund, credit note\r\n"1,000 EUR"; lawyer;"a; b"\r\n',
     }
     review = lead.submit(NEW, filled(lead, agent, typed))
     assert "read_daily_max Warning: no limit" in words(review)
@@ -54,7 +58,8 @@ def test_what_people_type_is_read_as_they_mean_it(office, lead, agent):
         "shop.example",
         "third.example",
     }
-    assert terms.file.rules.ask_if == ("refund", "credit note", "1,000 EUR")
+    assert terms.file.rules.ask_if == ("refund", "credit note", "1,000 EUR", "lawyer", "a; b")
+    assert terms.file.approval_timeout == 5400
 
 
 @pytest.mark.parametrize(
@@ -64,7 +69,11 @@ def test_what_people_type_is_read_as_they_mean_it(office, lead, agent):
         ("bounds.send_daily_max", "1.000", "Mails sent : This must be a number"),
         ("bounds.recipient_max", "", "Recipients of one mail : This is missing"),
         ("scope.allowed_domains", "*.example.com", "wildcards do not exist"),
-        ("ttl", "9999", "Lasts : "),
+        ("bounds.send_daily_max", "2.5", "Mails sent : This must be a number with no point"),
+        ("ttl", "400", "Lasts : A mandate can last at most 365 days."),
+        ("ttl", "abc", "Lasts : Type a number, such as 30, and choose its unit beside it."),
+        ("approval_timeout", "1,000", "A proposal waits : Type a number"),
+        ("rules.own_details", "030 23125 900", "only works with “A mail with another customer"),
         ("intent", " ", "Intent : This must not be empty"),
     ],
 )
@@ -73,6 +82,9 @@ def test_an_error_names_its_field_and_keeps_all_that_was_typed(lead, agent, fiel
     response = lead.submit(NEW, form)
     assert response.status_code == 422 and said in words(response)
     assert fields_in(response) == form
+    assert not re.search(
+        r"\w_\w|@\d", html.fromstring(response.text).xpath("string(//*[@role='alert'])")
+    )
 
 
 def test_going_back_from_the_plain_words_loses_nothing(lead, agent):
@@ -90,7 +102,9 @@ def test_a_published_profile_gets_a_form_with_no_page_of_its_own(office, lead, a
     shutil.copy(shared / "data/hap/profiles/charge/0.5.profile.json", office.profiles)
     eventually(lambda: lead.get(NEW, params={"profile": "charge@0.5"}).is_success)
     form = filled(lead, agent, profile="charge@0.5")
-    bounds = {name: "12.5" for name in form if name.startswith("bounds.")}
+    bounds = {
+        name: "12" if "count" in name else "12.5" for name in form if name.startswith("bounds.")
+    }
     scope = {"scope.currency": "EUR", "scope.action_type": "charge"}
     terms = sign(office, lead, lead.submit(NEW, form | bounds | scope)).terms
     assert terms.bounds["amount_max"] == 12.5 and terms.scope["currency"] == "EUR"
@@ -160,7 +174,8 @@ def test_a_replay_shows_a_member_nothing_of_calls_under_anothers_mandate(office,
     agent = office.agent()
     agent.send(to=["private@example.com"])
     review = words(lead.submit(NEW, filled(lead, agent)))
-    assert "1 not listed" in review and "private@" not in review
+    assert "another user's mandate" in review
+    assert not re.search(f"{agent.owner}|'support'|private@|would have done", review)
 
 
 def test_only_its_owner_renews_a_mandate_and_an_admin_may_revoke_it(office, admin, lead):
@@ -207,3 +222,137 @@ def test_a_mandate_that_asks_for_every_approver_is_signed_and_decided_in_the_con
     assert f"{page}/approve" not in first.get(page).text
     second.submit(f"{page}/approve", fields_in(second.get(page), "approve"))
     assert agent.check(page.rpartition("/")[2]).status == "ok"
+
+
+def test_terms_that_undo_each_other_get_a_warning(office, lead, agent):
+    typed = {
+        "scope.allowed_domains": "example.com",
+        "rules.also_allowed": "team@example.com\nwarehouse.example",
+        "commitment_mode": "review_above_cap",
+        "above_cap_caps.recipient_max": "99",
+        "above_cap_approvers": "admin",
+    }
+    review = words(lead.submit(NEW, filled(lead, agent, typed)))
+    assert "shut out Warning: warehouse.example: “Recipients' domains” lacks it" in review
+    assert "The cap on “Recipients of one mail” asks no one" in review
+    assert "automatic up to “Recipients of one mail” 99" in review
+
+
+def test_tightening_or_revoking_names_the_mandate_that_still_lets_mail_through(office, tmp_path):
+    agent = office.agent()
+    assert agent.send(body="A refund").status == "ok"
+    second = f"second of {agent.name}"
+    file = tmp_path / "tight.json"
+    file.write_text(
+        json.dumps(mandate_file([agent.name], name="own", rules={"ask_if": ["refund"]}))
+    )
+    replayed = office.run("replay", file, "--as", office.user(second).name).stdout
+    assert f"{agent.owner}'s mandate 'support' would still let through" in replayed
+    assert "give the draft its name" not in replayed
+
+    own, person = office.give(second, [agent.name], name="own"), Person(office, second)
+    form = fields_in(person.get(f"/mandates/{own}/replace")) | {"rules.ask_if": "refund"}
+    review = words(person.submit(NEW, form))
+    assert f"{agent.owner}'s mandate 'support' allows" in review and "Allowed Asked" not in review
+    still = f"{agent.owner}'s mandate 'support' still lets {agent.name} work at email."
+    assert still in words(person.submit(f"/mandates/{own}/revoke"))
+    again = office.give(second, [agent.name], name="own")
+    assert still in office.run("mandate", "revoke", again, "--as", second).stdout
+
+
+def test_a_file_with_the_name_of_another_agents_mandate_says_who_loses_it(office, agent, tmp_path):
+    loser, file = office.agent(), tmp_path / "same.json"
+    file.write_text(json.dumps(mandate_file([agent.name])))
+    said = office.run("mandate", "apply", file, "--as", loser.owner, "--dry-run").stdout
+    assert f"{loser.name} loses its mandate." in " ".join(said.split())
+
+
+@pytest.mark.parametrize("ending", ["replaced", "revoked"])
+def test_a_page_that_was_left_open_signs_no_terms_that_have_ended(office, ending):
+    agent = office.agent()
+    owner, at = Person(office, agent.owner), f"/mandates/{agent.mandate_id}"
+    review, form = fields_in(owner.get(f"{at}/renew")), fields_in(owner.get(f"{at}/replace"))
+    if ending == "replaced":
+        office.give(agent.owner, [agent.name], commitment_mode="review")
+    else:
+        owner.submit(f"{at}/revoke")
+    for response in (
+        owner.get(f"{at}/renew"),
+        owner.submit(NEW, review, step="sign"),
+        owner.submit(NEW, form),
+    ):
+        assert response.status_code == 409 and f"was {ending}" in words(response)
+    assert "/renew" not in owner.get(at).text and agent.send().status != "ok"
+
+
+def test_one_reading_gives_one_signature(office, lead, agent):
+    review = lead.submit(NEW, filled(lead, agent))
+    lead.submit(f"/mandates/{sign(office, lead, review).id}/revoke")
+    assert "Nothing was signed" in words(lead.submit(NEW, fields_in(review), step="sign"))
+    assert "signed already" in words(lead.get(review.url))
+    assert agent.send().status == "refused"
+
+
+def test_a_tile_tells_of_its_agent_and_of_counts_that_it_shares(office):
+    agent = office.agent()
+    owner, loader = Person(office, agent.owner), office.add_agent()
+    office.give(agent.owner, [loader.name], name="setup", bounds={"send_daily_max": 0})
+    assert agent.send().status == "ok"
+    tiles = words(owner.get("/mandates"))
+    assert "1 used in 24 hours, under this mandate and setup together" in tiles
+    assert "of 0 left" not in tiles
+    office.json("agent", "pause", agent.name)
+    assert "Its agent is paused" in words(owner.get("/mandates"))
+    office.json("agent", "revoke", agent.name)
+    tiles = words(owner.get("/mandates"))
+    assert "Its agent is revoked" in tiles and "of 1,000 left" not in tiles
+
+
+def test_the_owner_is_told_when_no_one_is_left_to_decide_above_the_cap(office, admin):
+    fay = office.user("fay")
+    caps = {"above_cap_caps": {"recipient_max": 1}, "above_cap_approvers": ["fay"]}
+    agent = office.agent(commitment_mode="review_above_cap", **caps)
+    assert f"above the cap {agent.owner}'s support" in words(admin.get(f"/users/{fay.id}"))
+    admin.submit(f"/users/{fay.id}/remove")
+    owner = Person(office, agent.owner)
+    assert "No one can decide above the cap of your mandate" in words(owner.get("/activity"))
+    assert "no one can decide, since fay" in words(owner.get(f"/mandates/{agent.mandate_id}"))
+    proposal = agent.send(cc=["second@example.com"]).json["proposal_id"]
+    assert "It cannot be approved" in words(owner.get(f"/approvals/{proposal}"))
+
+
+def test_an_expired_mandate_has_a_banner_until_it_is_renewed(office, lead, agent):
+    draft = parse_draft(mandate_file([agent.name], ttl="30d"), load_catalog(None))
+    owner = office.user(f"lead of {agent.name}")
+    with office.database.write() as tx:
+        tx.now -= 31 * 86_400
+        apply_mandate(tx, draft, owner)
+    page = lead.get("/approvals")
+    assert "Your mandate support has expired." in words(page)
+    sign(office, lead, lead.get(html.fromstring(page.text).xpath("//a[.='Renew it']/@href")[0]))
+    assert "has expired" not in words(lead.get("/approvals"))
+
+
+def test_a_renewal_leads_to_the_newer_profile_and_the_text_stays(office):
+    agent = office.agent(intent="As it was", rules={"ask_if": ["refund"]})
+    owner = Person(office, agent.owner)
+    review = owner.get(f"/mandates/{agent.mandate_id}/renew")
+    [newer] = html.fromstring(review.text).xpath("//button[@name='switch']/@value")
+    form = fields_in(owner.submit(NEW, fields_in(review), switch=newer))
+    signed = sign(office, owner, owner.submit(NEW, form | {"bounds.file_daily_max": "5"}))
+    assert signed.grant.profile.id == newer == "hap-gateway/email@1.1"
+    assert (signed.terms.file.intent, signed.terms.file.rules.ask_if) == ("As it was", ("refund",))
+
+
+def test_a_mandates_page_says_how_its_proposals_fared_also_after_a_renewal(office):
+    agent = office.agent(commitment_mode="review")
+    owner, ids = Person(office, agent.owner), [agent.send().json["proposal_id"] for _ in range(5)]
+    for id, act in zip(ids, ("approve", "approve", "edit", "reject"), strict=False):
+        form = fields_in(owner.get(f"/approvals/{id}"), "/approve") | {"argument.body": "Better"}
+        owner.submit(f"/approvals/{id}/{act}", form)
+    assert [agent.check(id).status for id in ids[:3]] == ["ok"] * 3
+    renewed = sign(office, owner, owner.get(f"/mandates/{agent.mandate_id}/renew")).id
+    shown = words(owner.get(f"/mandates/{renewed}"))
+    assert "50 % of the 4" in shown
+    assert "Approved as written 2 Edited 1 Rejected 1 Still waiting 1" in shown
+    assert office.json("mandate", "show", renewed)["proposals"]["as_written"] == 2

@@ -8,7 +8,10 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from gateway.errors import Refusal
+from gateway.identity.openid import account_of
 from gateway.identity.users import add_user
+from gateway.settings import Settings
 from tests.conftest import ROOT, free_port
 from tests.stack import Stack
 from tests.web.console.browsers import LOOPBACK, words
@@ -73,7 +76,7 @@ def test_an_added_user_signs_in_with_a_browser_and_reaches_the_page_they_wanted(
     page.get_by_role("textbox").fill(claims("dana", email="Dana@Example.com"))
     page.get_by_role("button").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("dana")
-    expect(page.get_by_role("table")).to_contain_text("Company account")
+    expect(page.get_by_role("main")).to_contain_text("Company account")
 
 
 @pytest.mark.parametrize(
@@ -126,3 +129,58 @@ def test_wrong_settings_are_named_and_a_silent_provider_can_be_trusted(company):
     assert sign_in(company, claims("sam", email_verified=None)).status_code == 200
     company.env = before
     restart(company)
+
+
+def test_after_a_refusal_the_provider_is_asked_for_another_account(company):
+    add(company, "noor")
+    client, url = way_back(company, claims("private noor", email="noor@private.example"))
+    assert "Try another account" in words(client.get(url))
+    form = client.get("/openid/start?stay=on", follow_redirects=True)
+    assert form.history[1].url.params["prompt"] == "login" and "/interaction/" in form.url.path
+
+
+GOOGLE, ENTRA = "https://accounts.google.com", "https://login.microsoftonline.com/tenant/v2.0"
+
+
+@pytest.mark.parametrize(
+    ("issuer", "more", "settings", "outcome"),
+    [
+        (GOOGLE, {"email_verified": True, "hd": "example.com"}, {}, True),
+        (GOOGLE, {"email_verified": True}, {}, "is a private one"),
+        ("accounts.google.com", {"email_verified": True}, {}, "is a private one"),
+        (GOOGLE, {"email_verified": True, "hd": "other.example"}, {}, "belongs to 'other.example'"),
+        (GOOGLE, {"email_verified": True, "email": "dana@gmail.com"}, {}, True),
+        (
+            GOOGLE,
+            {"email_verified": True, "hd": "b.example"},
+            {"oidc_hosted_domains": "a.example, B.example"},
+            True,
+        ),
+        (
+            GOOGLE,
+            {"email_verified": True, "email": "d@gmail.com"},
+            {"oidc_hosted_domains": "a.example"},
+            "private",
+        ),
+        (ENTRA, {"xms_edov": True}, {}, True),
+        (ENTRA, {}, {}, False),
+        (ENTRA, {"xms_edov": False}, {"oidc_trust_email": True}, False),
+        (ENTRA, {"xms_edov": True, "email_verified": False}, {}, False),
+    ],
+)
+def test_google_and_entra_vouch_for_an_address_in_their_own_ways(issuer, more, settings, outcome):
+    said = {"iss": issuer, "sub": "1", "email": "dana@example.com"} | more
+    if isinstance(outcome, bool):
+        assert account_of(said, said, Settings(**settings)).verified is outcome
+    else:
+        with pytest.raises(Refusal, match=outcome):
+            account_of(said, said, Settings(**settings))
+
+
+def test_a_new_address_unties_a_user_and_entras_claim_lets_them_in(company):
+    add(company, "ira")
+    assert sign_in(company, claims("ira", email_verified=None, xms_edov=True)).status_code == 200
+    company.json("user", "edit", "ira", "--email", "new@example.com")
+    assert sign_in(company, claims("ira")).status_code == 401
+    assert "belongs to" in words(sign_in(company, claims("new", hd="other.example")))
+    assert sign_in(company, claims("new", hd="example.com")).status_code == 200

@@ -179,3 +179,61 @@ def test_failed_sign_ins_are_limited_and_cookies_are_secure_behind_https(new_sta
     good = client.get(link.removeprefix(public))
     assert good.status_code == 200
     assert re.match("__Host-.*; Secure", good.headers["set-cookie"])
+
+
+@pytest.mark.parametrize("got_the_first_answer", [False, True])
+def test_a_second_press_of_the_button_signs_in_too(office, got_the_first_answer):
+    name, client = f"hasty {got_the_first_answer}", stranger(office)
+    link = sign_in_link(office, name)
+    form = {"csrf": csrf_token(client.get(link))}
+    (client if got_the_first_answer else stranger(office, cookies=dict(client.cookies))).post(
+        link, data=form
+    )
+    assert client.post(link, data=form).status_code == 303
+    assert words(client.get("/account")).count("A link") == 1
+    client.post("/sign-out", data={"csrf": csrf_token(client.get("/account"))})
+    assert client.post(link, data=form).status_code == 401
+
+
+def test_each_device_is_named_and_can_stay_signed_in_for_30_days(office):
+    phone, laptop = Person(office, "traveller"), Person(office, "traveller")
+    phone.headers["User-Agent"] = (
+        "Mozilla/5.0 (iPhone; CPU iPhone OS 18_5 like Mac OS X) Safari/604.1"
+    )
+    landed = phone.sign_in(stay="on")
+    assert "Max-Age=2592000" in landed.history[0].headers["set-cookie"]
+    shown = words(laptop.get("/account"))
+    assert re.search(
+        "Safari on an iPhone .* A link in 30 days End .* in 12 hours This browser", shown
+    )
+    assert "in 12 hours" not in words(laptop.submit("/account/stay"))
+
+
+def test_a_user_is_edited_by_page_and_by_command_and_the_last_admin_stays(new_stack):
+    stack = new_stack()
+    stack.start_gateway()
+    admin = Person(stack, "admin")
+    own = f"/users/{stack.user('admin').id}"
+    assert "Added Siobhán O’Brien." in words(admin.submit("/users", name="Siobhán O’Brien"))
+    for wrong in ("@", "<x@example.com>", "a@b@example.com", "a@example.com, b@example.com"):
+        assert admin.submit(own, email=wrong, role="admin").status_code == 422
+    assert "a@example.com" in words(admin.submit(own, email=" A@example.com", role="admin"))
+    assert "is the last admin" in words(admin.submit(own, email="a@example.com", role="member"))
+    for argv in (("edit", "admin", "--member"), ("remove", "admin")):
+        assert "is the last admin" in stack.run("user", *argv).stderr
+    assert (
+        "that address already"
+        in stack.run("user", "edit", "Siobhán O’Brien", "--email", "a@example.com").stderr
+    )
+    assert stack.json("user", "edit", "Siobhán O’Brien", "--admin")["admin"]
+    demoted = stack.json("user", "edit", "admin", "--member")
+    assert (demoted["admin"], demoted["email"]) == (False, "a@example.com")
+    assert admin.get("/users").status_code == 403
+    assert stack.json("user", "edit", "admin", "--email", "")["email"] is None
+
+
+def test_an_unknown_address_gets_a_page_with_a_way_back(office, admin):
+    for client, way in ((admin, "Back to the console"), (stranger(office), "Sign in")):
+        response = client.get("/aprovals")
+        assert response.status_code == 404 and "no page at this address" in words(response)
+        assert way in words(response)

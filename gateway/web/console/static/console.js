@@ -128,16 +128,24 @@ function showFates(fates) {
   }
 }
 
+function showTrouble(...parts) {
+  const banner = document.getElementById("offline");
+  banner.replaceChildren(...parts);
+  banner.hidden = parts.length === 0;
+}
+
 async function watch() {
+  const signInLink = Object.assign(element("a", "", "Sign in again in a new tab"), { href: "/sign-in", target: "_blank" });
   let [known, refreshedAt] = [null, Date.now()];
   for (;;) {
     await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
     try {
       const shown = [...main.querySelectorAll("[data-waits], [data-editing]")].map((c) => c.dataset.call ?? c.dataset.editing);
       const response = await fetch(`/waiting?shown=${shown.slice(-50).join("+")}`);
-      document.getElementById("signed-out").hidden = response.status !== 401;
-      document.getElementById("offline").hidden = true;
-      if (response.status === 401) continue;
+      if (response.status === 401) {
+        showTrouble("Your session has ended. What you typed here stays. ", signInLink);
+        continue;
+      }
       const { ids, stamp, fates } = await response.json();
       const isDue = !document.hidden && Date.now() - refreshedAt > REFRESH_MILLISECONDS;
       const page = main.dataset.source && (stamp !== known || isDue) && (await freshPage());
@@ -149,8 +157,9 @@ async function watch() {
         if (page) mergeParts(page);
       });
       showCount(ids.length);
+      showTrouble();
     } catch {
-      document.getElementById("offline").hidden = false;
+      showTrouble("The gateway cannot be reached, so this page may be out of date.");
     }
   }
 }
