@@ -97,7 +97,7 @@ def test_an_unknown_outcome_is_told_once(desk, news):
 def test_a_daily_limit_is_told_once_a_day_when_it_is_reached(desk, news):
     desk.give(bounds={"send_daily_max": 2})
     told = [
-        'olga\'s mandate "support" for bot has reached send_daily_max: 2 in 24 hours. '
+        'olga\'s mandate "support" for bot has reached "Mails sent": 2 in 24 hours. '
         f"{CONSOLE}/mandates"
     ]
     for _ in range(2):

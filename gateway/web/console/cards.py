@@ -332,7 +332,12 @@ async def with_answered_message(app: App, shown: Card, seconds: float) -> Card:
         try:
             async with asyncio.timeout(seconds):
                 thing = await fetch_answered(app.connectors, tool, arguments)
-            return replace(shown, answered=answered_letter(thing, tool))
+            # With the message beside it, its id would only be noise.
+            own = shown.letter
+            if own and own.parties:
+                rest = {k: v for k, v in own.rest.items() if k != tool.rule.answers.argument}
+                own = own._replace(rest=rest)
+            return replace(shown, letter=own, answered=answered_letter(thing, tool))
         except LookUpFailed as error:
             problem = f"{str(error).partition('. ')[0]}."  # the advice that follows is for agents
         except TimeoutError:

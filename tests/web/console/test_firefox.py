@@ -1,4 +1,4 @@
-"""A lead's journey in Debian's Firefox: with JavaScript at a live mailbox, and without at the simulator."""
+"""A lead's journey in Debian's Firefox: at a live mailbox, and without JavaScript."""
 
 import os
 from contextlib import closing, suppress
@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 import pytest
 from selenium import webdriver
 from selenium.common import WebDriverException
-from selenium.webdriver import Keys
+from selenium.webdriver import Keys, Proxy
 
 from tests.conftest import program
 from tests.email_connector.live.servers import Dovecot, Office, letter
@@ -25,7 +25,7 @@ class Firefox:
         options.add_argument("-headless")
         options.set_preference("javascript.enabled", has_javascript)
         options.set_preference("fission.autostart", False)  # fewer processes to start
-        options.ignore_local_proxy_environment_variables()
+        options.proxy = Proxy({"proxyType": "DIRECT"})
         service = webdriver.FirefoxService(
             program("geckodriver"), env=os.environ | {"TZ": "America/Denver"}
         )
@@ -87,7 +87,7 @@ def test_a_lead_goes_from_an_empty_gateway_to_a_morning_of_decisions(
             f"{stack.url}/mcp",
         )
         lead.press("Give a mandate")
-        for label, text in {"Name": "support", "Intent": "Answer.", "Mails sent": "7"}.items():
+        for label, text in {"Name": "replies", "Intent": "Answer.", "Mails sent": "7"}.items():
             lead.fill(label, text)
         lead.press("Review before signing")
         lead.sees("at most 7 in 24 hours")
@@ -128,7 +128,7 @@ def test_a_lead_goes_from_an_empty_gateway_to_a_morning_of_decisions(
             )
             lead.sees("Friday.")
         lead.press("Mandates")
-        lead.press("support")
+        lead.press("replies")
         lead.sees("33 % of the 3")
     sent = (
         [m.get_body().get_content() for m in office.smtp.messages]

@@ -242,28 +242,27 @@ def test_the_link_that_up_prints_signs_the_admin_in(browser, new_stack):
 @pytest.mark.parametrize("has_javascript", [True, False])
 def test_a_double_click_sends_one_mail(browser, office, has_javascript):
     agent = office.agent(commitment_mode="review")
-    ids = [proposed(agent.send(subject=f"Mail {number}")) for number in range(4)]
-    page = signed_in(
-        browser,
-        office,
-        agent.owner,
-        java_script_enabled=has_javascript,
-        viewport={"width": 1280, "height": 900},
-    )
-    for number, gap in enumerate((None, 250, 600)):
-        button = page.get_by_role("button", name="Approve").first
-        button.hover()  # which waits until it takes clicks
-        box = button.bounding_box()
-        page.mouse.click(box["x"] + 9, box["y"] + 9)
-        if gap:
-            page.wait_for_timeout(gap)
-            page.mouse.click(box["x"] + 9, box["y"] + 9)
-        expect(page.get_by_role("status")).to_contain_text(
-            f"Approved: ana@example.com · Mail {number}"
-        )
-        if gap:  # The next card's button has come to the very spot.
-            assert button.bounding_box() == box
-    assert state_of(office, ids[3]) is State.PENDING
+    ids = [proposed(agent.send(subject=f"Mail {number}")) for number in range(3)]
+    page = signed_in(browser, office, agent.owner, java_script_enabled=has_javascript)
+    page.set_viewport_size({"width": 1280, "height": 2400})
+    button, status = page.get_by_role("button", name="Approve").first, page.get_by_role("status")
+    button.click()
+    expect(status).to_contain_text("Approved: ana@example.com · Mail 0")
+    expect(button).to_have_css("animation-duration", "0.9s")
+    button.hover()  # which waits until it takes clicks
+    box = button.bounding_box()
+    # The browser's clock is slowed, so that the second click is quick however busy the machine is.
+    clock = page.context.new_cdp_session(page)
+    clock.send("Animation.enable")
+    clock.send("Animation.setPlaybackRate", {"playbackRate": 0.02})
+    posts = []
+    page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
+    page.mouse.click(box["x"] + 9, box["y"] + 9)
+    expect(status).to_contain_text("Mail 1")
+    assert button.bounding_box() == box, "the next mail's button has come to the very spot"
+    page.mouse.click(box["x"] + 9, box["y"] + 9)
+    page.reload()
+    assert len(posts) == 1 and state_of(office, ids[2]) is State.PENDING
 
 
 def test_enter_in_the_edit_form_sends_nothing(browser, office):
@@ -283,7 +282,7 @@ def test_enter_in_the_edit_form_sends_nothing(browser, office):
 def test_an_open_list_warns_of_a_second_answer_and_shows_a_returned_call_once(browser, office):
     agent = office.agent(commitment_mode="review", scope=None, unrestricted_scope=True)
     unknown = lose_outcome(office, proposed(agent.send()))
-    older, newer = (proposed(reply(agent, office.inbox["quote"], text)) for text in "AB")
+    older, newer = (proposed(reply(agent, office.inbox["group-quote"], text)) for text in "AB")
     page = signed_in(browser, office, agent.owner)
     card = page.locator(f'[data-call="{older}"]')
     card.get_by_text("Reject", exact=True).click()

@@ -299,7 +299,7 @@ def test_a_tile_tells_of_its_agent_and_of_counts_that_it_shares(office):
     office.give(agent.owner, [loader.name], name="setup", bounds={"send_daily_max": 0})
     assert agent.send().status == "ok"
     tiles = words(owner.get("/mandates"))
-    assert "1 used in 24 hours, under this mandate and setup together" in tiles
+    assert "1 used in 24 hours, counted together with setup" in tiles
     assert "of 0 left" not in tiles
     office.json("agent", "pause", agent.name)
     assert "Its agent is paused" in words(owner.get("/mandates"))
