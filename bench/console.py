@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from sqlalchemy import select
@@ -49,6 +50,8 @@ def fill(stack: Stack, count: int, days: float) -> str:
                 at = start + days * DAY * number / count
                 copy = replace(call, id=new_id(), at=at, settled_at=at, agent_id=agent)
                 answers, proposed_at = call.answers and new_id(), call.proposed_at and at
+                if call.ticket_id and call.request.arguments and number % 3 == 0:  # It had waited.
+                    copy, proposed_at = replace(copy, decision="review", settled_at=at + 3600), at
                 records.add(
                     tx, replace(copy, mandate_id=mandate, answers=answers, proposed_at=proposed_at)
                 )
@@ -77,12 +80,21 @@ def measure(stack: Stack, paths: dict[str, str], member_name: str, times: int) -
         in_order = select(calls.c.id, calls.c.agent_id).order_by(calls.c.seq)
         early = tx.execute(in_order.offset(1000).limit(1)).one()
     mandate = next(m for m in stack.json("mandate", "list") if m["owner"] == member_name)
+    a_week_ago = datetime.now(UTC).date() - timedelta(7)
     pages = [
         *((name, admin, path) for name, path in paths.items() if name != "refusal"),
         ("activity, one agent", admin, f"/activity?agent={early.agent_id}"),
         ("activity, a tool never called", admin, "/activity?tool=clear_simulation"),
         ("activity, an outcome that none has", admin, "/activity?outcome=repeated"),
         ("activity, far back", admin, f"/activity?before={early.id}"),
+        ("activity, one day", admin, f"/activity?from={a_week_ago}&to={a_week_ago}"),
+        (
+            "activity, a subject that none has",
+            admin,
+            str(admin.submit("/activity", subject="zebra").url),
+        ),
+        ("member's mandate", member, f"/mandates/{mandate['mandate_id']}"),
+        ("member's never-sent", member, "/never-sent"),
         ("member's activity", member, "/activity"),
         (f"member's approvals, {WAITING} waiting", member, "/approvals"),
         (
