@@ -1,5 +1,7 @@
 """A user's own page: their devices, their passkeys and their time zone."""
 
+from urllib.parse import urlencode
+
 from starlette.responses import Response
 
 from gateway.admin import accounts
@@ -86,8 +88,16 @@ async def move_to_localhost(visit: Visit) -> Response:
     origin = require_relying_party(visit.url).origin
     if not is_loopback(visit.url):
         raise Refusal(Code.NOT_FOUND, f"Passkeys work at {origin}. Sign in there, and add it.")
-    link = await visit.write(lambda tx: new_link(tx, visit.user, origin, visit.user))
-    return visit.redirect(f"{link}?passkey=1")
+    session, hours = visit.session, visit.app.settings.session_hours
+    assert session
+
+    def work(tx: Transaction) -> str:
+        end_session(tx, session)  # or signing out over there would leave this one open
+        return new_link(tx, visit.user, origin, visit.user)
+
+    stays = session.expires_at - session.created_at > hours * 3600 + 60
+    moving = {"passkey": "stay" if stays else "1", "browser": visit.browser_id}
+    return visit.redirect(f"{await visit.write(work)}?{urlencode(moving)}")
 
 
 @pages.post("/account/passkeys/{id}/remove")

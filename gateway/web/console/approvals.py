@@ -106,11 +106,11 @@ async def waiting(visit: Visit) -> Response:
 
 
 def _reason(visit: Visit) -> Keeping:
-    return Keeping(f"/approvals/{visit.id}{_place_query(visit)}", f"reject {visit.id}", visit.id)
+    return Keeping(f"/approvals/{visit.id}", f"reject {visit.id}", visit.id)
 
 
 def _version(visit: Visit) -> Keeping:
-    return Keeping(f"/approvals/{visit.id}/edit{_place_query(visit)}", f"edit {visit.id}", visit.id)
+    return Keeping(f"/approvals/{visit.id}/edit", f"edit {visit.id}", visit.id)
 
 
 @pages.get("/approvals/{id}")
@@ -122,8 +122,7 @@ async def one(visit: Visit, error: Refusal | None = None) -> Response:
         card=shown,
         error=error and Refusal(error.code, in_plain_words(error.message, shown.profile)),
         reason=str(typed.get("reason", "")),
-        place=_place(visit),
-        way_back=_way_back(visit),
+        way_back=await _way_back(visit),
     )
 
 
@@ -146,8 +145,7 @@ async def edit(visit: Visit, error: Refusal | None = None) -> Response:
         has_changed=posted.get("version") not in (None, shown.call.request.version),
         error=error and Refusal(error.code, about_an_edit(error, shown.profile)),
         at_fault=error and box_at_fault(error, fields, typed, shown.profile),
-        place=_place(visit),
-        way_back=_way_back(visit),
+        way_back=await _way_back(visit),
     )
 
 
@@ -186,6 +184,7 @@ async def approve_edited(visit: Visit) -> Response:
 
 async def _approve(visit: Visit, arguments: dict[str, object] | None) -> Response:
     toolbox, knows = visit.app.toolbox, bool(visit.field("other_answer_seen"))
+    way_back = await _way_back(visit)
 
     def objection(tx: Transaction, waits: CallView) -> Refusal | None:
         return objection_to_a_yes(tx, toolbox, waits, knows_of_other_answer=knows)
@@ -207,15 +206,16 @@ async def _approve(visit: Visit, arguments: dict[str, object] | None) -> Respons
     )
     if seen.call.state is State.PENDING:
         notice = f"Your yes is recorded. It still waits for {seen.waits_for}."
-        return visit.redirect(_way_back(visit), notice, detail=shown.gist)
+        return visit.redirect(way_back, notice, detail=shown.gist)
     when = held_up or "Until it has gone, this page lists it as approved and not gone."
     notice = f"Approved: {shown.gist or seen.call.tool}. {when}"
-    return visit.redirect(_way_back(visit), notice, "warn" if held_up else "good")
+    return visit.redirect(way_back, notice, "warn" if held_up else "good")
 
 
 @pages.post("/approvals/{id}/reject", keeps=_reason)
 async def reject(visit: Visit) -> Response:
     shown, leave = await _card(visit), bool(visit.field("leave"))
+    way_back = await _way_back(visit)
     said = visit.field("reason"), visit.field("version"), _round(visit)
     try:
         await visit.write(lambda tx: decisions.reject(tx, visit.id, _by(visit), *said, leave=leave))
@@ -223,9 +223,7 @@ async def reject(visit: Visit) -> Response:
         return await one(visit, refusal)
     await visit.forget_typed(_reason(visit))
     yours = " The message is yours now: no agent answers it by itself." if leave else ""
-    return visit.redirect(
-        _way_back(visit), f"Rejected. Nothing was sent.{yours}", detail=shown.gist
-    )
+    return visit.redirect(way_back, f"Rejected. Nothing was sent.{yours}", detail=shown.gist)
 
 
 @pages.post("/approvals/{id}/reopen")
@@ -249,6 +247,7 @@ async def settle(visit: Visit) -> Response:
     await _card(visit)
     if (said := visit.field("outcome")) not in ("sent", "not_sent"):
         raise Refusal(Code.INVALID_INPUT, "Say whether it went through or not.", "outcome")
+    way_back = await _way_back(visit)
     try:
         seen = await visit.app.settlements.settle(
             visit.id, _by(visit), sent=said == "sent", ticket_id=visit.field("ticket_id")
@@ -256,7 +255,7 @@ async def settle(visit: Visit) -> Response:
     except Refusal as refusal:
         return await one(visit, refusal)
     outcome = "it went through" if said == "sent" else "it did not go through"
-    return visit.redirect(_way_back(visit), f"Settled: {outcome}. {next_step(seen)}".strip())
+    return visit.redirect(way_back, f"Settled: {outcome}. {next_step(seen)}".strip())
 
 
 async def _card(visit: Visit) -> Card:
@@ -285,17 +284,10 @@ def _number(text: str) -> int:
     return int(text) if text.isascii() and text.isdecimal() and len(text) < 9 else 0
 
 
-def _place(visit: Visit) -> int:
-    """Where in the queue the proposal stood. The next one stands there once it is decided."""
-    return _number(visit.field("place") or visit.query("place"))
-
-
-def _place_query(visit: Visit) -> str:
-    return f"?place={place}" if (place := _place(visit)) else ""
-
-
-def _way_back(visit: Visit) -> str:
-    place = _place(visit)
+async def _way_back(visit: Visit) -> str:
+    """To where the proposal stands in the queue. The next one stands there once it is decided."""
+    ids = await visit.read(lambda tx: queue_of(tx, visit.user).ids)
+    place = ids.index(visit.id) if visit.id in ids else 0
     return (
         f"/approvals?skip={place // _PER_PAGE * _PER_PAGE}&place={place}#place"
         if place

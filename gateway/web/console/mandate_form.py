@@ -158,7 +158,7 @@ def own_problems(form: FormData, profile: Profile) -> Iterator[Problem]:
         try:
             total = seconds(_duration(form, name))
         except ValueError:
-            yield Problem(name, "Type a number, such as 30, and choose its unit beside it.")
+            yield Problem(name, "Type a number above 0, such as 30, and choose its unit beside it.")
             continue
         if name == "ttl" and total > profile.ttl_max:
             yield Problem(
@@ -171,7 +171,7 @@ def own_problems(form: FormData, profile: Profile) -> Iterator[Problem]:
         "rules.replies_per_sender_daily",
     ):
         if not re.fullmatch(r"[0-9]{0,15}", str(form.get(name, "")).strip()):
-            yield Problem(name, "must be a number with no point or comma, such as 50.")
+            yield Problem(name, "must be a number with no point, comma or sign, such as 50.")
 
 
 def under(profile: Profile, fields: FormData) -> FormData:

@@ -138,6 +138,10 @@ class Visit:
         return Browser(*kept) if kept else None
 
     @property
+    def browser_id(self) -> str:
+        return browser.id if (browser := self.browser) else ""
+
+    @property
     def zone(self) -> tzinfo:
         """The reader's. The script sets the cookie, and so does the account page."""
         return zone_named(self.request.cookies.get(ZONE_COOKIE, "")) or UTC
@@ -169,7 +173,7 @@ class Visit:
 
     def _typed_key(self, what: Keeping) -> tuple[str, str]:
         browser = self.browser or Browser("", "", ())
-        name = self.app.database.vault.digest("typed", browser.id, what.name)
+        name = self.app.database.vault.digest("typed", self.browser_id, what.name)
         return self.user.id if self.session else browser.user_id, name
 
     async def read(self, work: Callable[[Transaction], T]) -> T:

@@ -78,13 +78,21 @@ def _enter(visit: Visit, user: User, secret: str, stays: bool) -> Response:
     if known is None or known.user_id != user.id:
         known = Browser(user.id, secrets.token_urlsafe(16), ())
     tokens = [*known.tokens[-2:], visit.token_of("session")]
-    visit.cookies.keep("browser", known._replace(tokens=tokens), _SECONDS_OF_A_BROWSER)
+    known = known._replace(id=visit.cookies.take("moved") or known.id, tokens=tokens)
+    visit.cookies.keep("browser", known, _SECONDS_OF_A_BROWSER)
     visit.cookies.drop("refused")
     return visit.redirect(visit.cookies.take("next") or "/")
 
 
+def _note_a_move(visit: Visit) -> None:
+    """From 127.0.0.1 to localhost. It is the same browser, and has to find what it typed there."""
+    if is_loopback(visit.url) and visit.query("browser"):
+        visit.cookies.keep("moved", visit.query("browser")[:64], _SECONDS_TO_SIGN_IN)
+
+
 @pages.get("/sign-in", "anyone")
 async def welcome(visit: Visit) -> Response:
+    _note_a_move(visit)
     wanted = local_path(visit.query("next"), "")
     if visit.session:
         return visit.redirect(wanted or "/")
@@ -101,6 +109,7 @@ async def offer_link(visit: Visit) -> Response:
         holder = await visit.read(lambda tx: link_holder(tx, visit.id))
     is_moving = bool(visit.query("passkey")) and is_loopback(visit.url)
     if is_moving:  # See `account.move_to_localhost`.
+        _note_a_move(visit)
         visit.cookies.keep("next", "/account?passkey=1", _SECONDS_TO_SIGN_IN)
     return await visit.render("sign_in.html", holder=holder, is_moving=is_moving)
 

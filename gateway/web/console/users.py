@@ -67,6 +67,7 @@ async def one(visit: Visit, error: Refusal | None = None) -> Response:
             "user": user,
             "ends": accounts.what_ends_with(tx, user),
             "passkeys": passkeys_of(tx, user),
+            "stamp": _stamp(tx, user),
         }
 
     return await visit.render("user.html", error=error, **await visit.read(load))
@@ -77,7 +78,9 @@ async def edit(visit: Visit) -> Response:
     email, admin = visit.field("email"), visit.field("role") == "admin"
     try:
         user = await visit.write(
-            lambda tx: accounts.edit_user(tx, _user(tx, visit), email, admin=admin, by=visit.user)
+            lambda tx: accounts.edit_user(
+                tx, _as_shown(tx, visit), email, admin=admin, by=visit.user
+            )
         )
     except Refusal as refusal:
         return await one(visit, refusal)
@@ -93,8 +96,28 @@ async def remove_passkeys(visit: Visit) -> Response:
 
 @pages.post("/users/{id}/remove", "admins")
 async def remove(visit: Visit) -> Response:
-    await visit.write(lambda tx: accounts.remove_user(tx, _user(tx, visit), visit.user))
+    try:
+        await visit.write(lambda tx: accounts.remove_user(tx, _as_shown(tx, visit), visit.user))
+    except Refusal as refusal:
+        return await one(visit, refusal)
     return visit.redirect("/users", "Removed. Their sessions and mandates have ended.")
+
+
+def _stamp(tx: Transaction, user: User) -> str:
+    """It changes with what the user's page says."""
+    return tx.vault.digest(str([user.email, user.admin, accounts.what_ends_with(tx, user)]))
+
+
+def _as_shown(tx: Transaction, visit: Visit) -> User:
+    """An old page must not undo a demotion, or end a mandate that it did not list."""
+    user = _user(tx, visit)
+    if visit.field("stamp") not in ("", _stamp(tx, user)):
+        message = (
+            f"Nothing was changed: {user.name}’s role, address or work has changed since you "
+            "opened this page. It now shows how things stand. Look, and try again."
+        )
+        raise Refusal(Code.INVALID_INPUT, message, "stamp")
+    return user
 
 
 def _user(tx: Transaction, visit: Visit) -> User:

@@ -35,7 +35,8 @@ _KEY_OR_QUOTE = re.compile(
     r"""(?<!\w)'[^']*'|"[^"]*"|(?:the rule )?\b([a-z]+(?:_[a-z]+)+|(?<=rule )relays)\b"""
 )
 _NOT_FOR_PEOPLE = re.compile(
-    r" \(in \w+\)| \(`[^)]*\)|, or with `[^`]*`|, and [\w/@.-]+ requires it\. Add it(?=\.)"
+    r" \(in \w+\)| in \w+(?= is not one address)"
+    r"| \(`[^)]*\)|, or with `[^`]*`|, and [\w/@.-]+ requires it\. Add it(?=\.)"
     r"|(?<=\. )(?:If you cannot answer|Leave (?:it|them|the message)|Ask the mandate's owner|Wait\b"
     r"|Make the call again|Do not send|Write (?:only|to)|Others need|Stay within|Give (?:it|one)"
     r"|Set \w+ to the id|Try again later|Read the thread again|Stop, until|Tell the operator)"
@@ -65,7 +66,7 @@ def in_plain_words(text: str, profile: Profile | None = None) -> str:
 def about_an_edit(refusal: Refusal, profile: Profile | None) -> str:
     """Why an approver's own version was refused. It is shown at the field."""
     message, bounds = refusal.message, profile.bounds if profile else {}
-    if re.search(r"is missing|should be non-empty|is too short|names no recipient", message):
+    if re.search(r"is missing|non-empty|is too short|names no recipient|gives no value", message):
         return "This cannot be empty. Fill it in."
     if refusal.code is Code.IDEMPOTENCY_MISMATCH:
         return "Another proposal or mail says exactly this. Change it, or decide that one."

@@ -321,6 +321,29 @@ def test_a_lead_clears_the_queue_by_keyboard_and_no_one_key_sends(browser, offic
     expect(page.get_by_role("article")).to_contain_text("Mail 0")
 
 
+def test_a_typed_reason_stays_and_never_turns_into_a_yes(browser, office):
+    agent = office.agent(commitment_mode="review")
+    ids = [proposed(agent.send(subject=f"Mail {number}")) for number in range(6)]
+    page = signed_in(browser, office, agent.owner)
+    page.wait_for_load_state()
+    page.keyboard.type("aa ja a day")  # stray words, on the page and then on a card
+    page.keyboard.press("Enter")
+    page.keyboard.type("jrNot this ")
+    office.json("approvals", "reject", ids[1], "--as", agent.owner)
+    office.json("approvals", "reject", ids[0], "--as", agent.owner)
+    expect(page.locator("article.gone")).to_have_count(2)
+    page.keyboard.type("again, Ana\n")
+    expect(page.locator("textarea:focus")).to_have_value("Not this ")
+
+    for typed in ("Escape", *"jrLater", "Escape", "j", "a", "Enter"):
+        page.keyboard.press(typed)
+    expect(page.get_by_role("status")).to_contain_text("Mail 3")
+    expect(page.locator("article:focus")).to_contain_text("Mail 4")
+    expect(page.locator("textarea:visible")).to_have_value("Later")
+    assert [state_of(office, ids[each]) for each in (2, 4, 5)] == [State.PENDING] * 3
+    assert [state_of(office, id) for id in ids[:2]] == [State.REJECTED] * 2
+
+
 def test_back_from_the_review_and_from_an_error_keeps_the_form_and_days_are_local(browser, office):
     agent = office.agent()
     page = signed_in(browser, office, agent.owner, timezone_id="Asia/Kolkata")

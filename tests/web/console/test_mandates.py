@@ -71,7 +71,7 @@ def test_what_people_type_is_read_as_they_mean_it(office, lead, agent):
         ("scope.allowed_domains", "*.example.com", "wildcards do not exist"),
         ("bounds.send_daily_max", "2.5", "Mails sent : This must be a number with no point"),
         ("ttl", "400", "Lasts : A mandate can last at most 365 days."),
-        ("ttl", "abc", "Lasts : Type a number, such as 30, and choose its unit beside it."),
+        ("ttl", "abc", "Lasts : Type a number above 0, such as 30, and choose its unit beside it."),
         ("approval_timeout", "1,000", "A proposal waits : Type a number"),
         ("rules.own_details", "030 23125 900", "only works with “A mail with another customer"),
         ("intent", " ", "Intent : This must not be empty"),

@@ -14,7 +14,8 @@ from playwright.sync_api import expect
 from gateway.identity.sessions import new_link
 from gateway.web.console.devices import relying_party
 from tests.conftest import free_port
-from tests.web.console.browsers import LOOPBACK, signed_in
+from tests.web.console.browsers import LOOPBACK, sign_in_link, signed_in
+from tests.web.console.scenes import proposed
 
 
 def with_authenticator(page):
@@ -63,6 +64,30 @@ def test_a_passkey_that_was_added_at_127_0_0_1_signs_in_the_next_morning(browser
     office.json("user", "sign-out", "early bird", "--passkeys")
     page.goto(f"http://localhost:{office.port}/sign-in?passkey=1")
     expect(page.get_by_role("alert")).to_contain_text("not known here, or was removed")
+    page.context.close()
+
+
+def test_the_move_to_localhost_takes_the_session_and_what_was_typed_along(browser, office):
+    agent = office.agent(commitment_mode="review")
+    editing = f"/approvals/{proposed(agent.send())}/edit"
+    page = with_authenticator(signed_in(browser, office, agent.owner))
+    page.goto("/account")
+    page.get_by_role("button", name="Stay signed in").click()
+    add_a_passkey(page)
+    expect(page.get_by_role("row").filter(has_text="A link")).to_contain_text("in 30 days")
+    page.get_by_role("button", name="Sign out").click()
+    page.goto(sign_in_link(office, agent.owner))
+    page.get_by_role("button", name="Sign in as").click()
+    page.goto("/account")
+    expect(page.get_by_role("row").filter(has_text="A link")).to_have_count(1)
+
+    page.goto(editing)
+    page.get_by_label("Subject").fill("Typed at 127.0.0.1")
+    office.json("user", "sign-out", agent.owner)
+    page.get_by_role("button", name="Approve my version").click()
+    page.get_by_role("button", name="Sign in with a passkey").click()
+    page.wait_for_url(f"http://localhost:*{editing}")
+    expect(page.get_by_label("Subject")).to_have_value("Typed at 127.0.0.1")
     page.context.close()
 
 

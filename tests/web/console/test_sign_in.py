@@ -12,7 +12,7 @@ from sqlalchemy import update
 from gateway.store.tables.identity import sessions, sign_in_links
 from gateway.web.console.pages import local_path
 from gateway.web.console.routes import PAGES
-from tests.web.console.browsers import LOOPBACK, Person, csrf_token, sign_in_link, words
+from tests.web.console.browsers import LOOPBACK, Person, csrf_token, fields_in, sign_in_link, words
 
 GUARDED = [page for page in PAGES if page.audience != "anyone"]
 
@@ -207,6 +207,26 @@ def test_each_device_is_named_and_can_stay_signed_in_for_30_days(office):
         "Safari on an iPhone .* A link in 30 days End .* in 12 hours This browser", shown
     )
     assert "in 12 hours" not in words(laptop.submit("/account/stay"))
+
+
+def test_an_old_page_of_a_user_neither_undoes_a_demotion_nor_ends_what_it_did_not_list(
+    office, admin
+):
+    at = f"/users/{office.user('demoted').id}"
+    office.json("user", "edit", "demoted", "--admin")
+    old = fields_in(admin.get(at), at) | {"email": "new@example.com"}
+    office.json("user", "edit", "demoted", "--member")
+    refused = admin.submit(at, old)
+    again = fields_in(refused, at)
+    assert "has changed since" in words(refused) and not office.user("demoted").admin
+    assert (again["email"], again["role"]) == (["new@example.com"], ["member"])
+    assert "Saved demoted." in words(admin.submit(at, again))
+
+    old = fields_in(admin.get(at), "/remove")
+    agent = office.agent(owner="demoted")
+    refused = admin.submit(f"{at}/remove", old)
+    assert agent.name in words(refused) and agent.send().status == "ok"
+    assert "Removed." in words(admin.submit(f"{at}/remove", fields_in(refused, "/remove")))
 
 
 def test_a_user_is_edited_by_page_and_by_command_and_the_last_admin_stays(new_stack):

@@ -45,31 +45,65 @@ function element(tag, className, textContent) {
   return Object.assign(document.createElement(tag), { className, textContent });
 }
 
+// If the focus fell out of a reason that someone is typing, their next letters would be shortcuts.
+// So the box outlasts any change of its card, and keeps the focus. Other focus goes to the card.
+function keepingTheReason(card, change) {
+  const box = card.querySelector("textarea");
+  const [isTyping, hasFocus] = [box === document.activeElement, card.contains(document.activeElement)];
+  const changed = change();
+  if (box && (box.value || isTyping)) {
+    const slot = changed.querySelector("textarea");
+    box.readOnly = !slot;
+    if (slot) {
+      slot.replaceWith(box);
+      box.closest("details").open = true;
+    } else {
+      const label = element("label", "field muted", "Your reason, which was not recorded");
+      label.append(box);
+      changed.querySelector("footer").append(label);
+    }
+  }
+  if (hasFocus) (isTyping ? box : changed).focus({ preventScroll: true });
+}
+
 // The card keeps its place and its height, so that no other card's button moves under the pointer.
 function markGone(card, fate) {
   const footer = card.querySelector("footer");
   if (!card.classList.contains("gone")) {
-    const reason = footer.querySelector("textarea")?.value;
     card.style.minHeight = `${card.getBoundingClientRect().height}px`;
     card.querySelector("[data-standing]").replaceChildren(element("span", "badge info", "No longer waiting"));
     card.classList.add("gone");
     card.dataset.stamp = "";
-    footer.replaceChildren(element("p", "", ""));
-    if (reason) footer.append(element("p", "muted lines", `Your reason, which was not recorded: ${reason}`));
+    keepingTheReason(card, () => {
+      footer.replaceChildren(element("p", "", ""));
+      return card;
+    });
   }
   footer.firstElementChild.textContent = fate;
 }
 
 function replaceCard(card, fresh) {
-  const reason = card.querySelector("textarea");
-  if (reason?.value && fresh.querySelector("textarea")) {
-    fresh.querySelector("textarea").value = reason.value;
-    fresh.querySelector("footer details").open = true;
-  }
   if ("waits" in fresh.dataset) {
     fresh.querySelector("footer").append(element("p", "note warn", "This has changed since you opened the page."));
   }
-  card.replaceWith(fresh);
+  keepingTheReason(card, () => {
+    card.replaceWith(fresh);
+    return fresh;
+  });
+}
+
+// A decision on one card loads the page again. The reasons on the others stay in this tab.
+function rememberReasons() {
+  const boxes = () => main.querySelectorAll("textarea[name=reason]");
+  for (const box of boxes()) {
+    box.value ||= sessionStorage.getItem(box.id) ?? "";
+    if (box.value) box.closest("details").open = true;
+  }
+  addEventListener("input", () => boxes().forEach((box) => sessionStorage.setItem(box.id, box.value)));
+  addEventListener("submit", ({ target }) => {
+    if (target.getAttribute("action") === "/sign-out") sessionStorage.clear();
+    if (target.elements.reason) sessionStorage.removeItem(target.elements.reason.id);
+  });
 }
 
 // Cards are only ever added at the end. One is replaced only if a decision on it would now differ.
@@ -181,3 +215,4 @@ addEventListener("pageshow", (event) => {
 tellTheZone();
 enhance(document);
 if (document.getElementById("waiting")) watch();
+rememberReasons();

@@ -3,6 +3,7 @@
 
 const waiting = () => [...document.querySelectorAll("[data-call]:not(.gone)")];
 const current = () => document.activeElement.closest("[data-call]");
+let offered = null; // the Approve button that `a` went to
 
 function goTo(card) {
   card?.focus({ preventScroll: true });
@@ -19,12 +20,13 @@ function step(by) {
 
 function act(key) {
   const place = current()?.getBoundingClientRect();
-  // A key acts only on a card that is on the screen. Otherwise it brings one there.
-  if (!place || place.bottom < 0 || place.top > innerHeight) return goTo(current() ?? waiting()[0]);
+  // A key acts only on the card that has the focus, and first brings it to the screen.
+  if (!place || place.bottom < 0 || place.top > innerHeight) return goTo(current());
   const target = current().querySelector(`[data-key="${key}"]`);
   target?.closest("details")?.setAttribute("open", "");
   if (key === "e") target?.click();
   else target?.focus();
+  offered = key === "a" ? target : null;
 }
 
 addEventListener("keydown", (event) => {
@@ -33,6 +35,11 @@ addEventListener("keydown", (event) => {
   if (event.target.matches("input, textarea, select")) {
     if (key === "escape") current()?.focus();
     return;
+  }
+  if (event.target === offered && key.length === 1 && key !== "a") {
+    // This is a word, and no yes. Its space would press the button.
+    event.preventDefault();
+    current().focus({ preventScroll: true });
   }
   if (key === "j" || key === "k") step(key === "j" ? 1 : -1);
   else if (["a", "e", "r"].includes(key) && !event.repeat) act(key);

@@ -15,6 +15,7 @@ function moveToItsHost() {
   }
   const query = new URLSearchParams(location.search);
   query.set("passkey", form.elements.stay?.checked ? "stay" : "1");
+  query.set("browser", form.dataset.browser);
   location.assign(`${form.dataset.origin}/sign-in?${query}`);
 }
 
@@ -47,7 +48,6 @@ if (form && window.PublicKeyCredential?.parseCreationOptionsFromJSON) {
   });
   const asked = new URLSearchParams(location.search).get("passkey");
   if (asked && location.origin === form.dataset.origin) {
-    if (asked === "stay" && form.elements.stay) form.elements.stay.checked = true;
     history.replaceState(null, "", location.pathname);
     usePasskey();
   }
