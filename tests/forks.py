@@ -43,10 +43,11 @@ def _become(argv, environment, cwd, files):
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(cwd)
+    text = {"encoding": environment.get("PYTHONIOENCODING", "utf-8"), "buffering": 1}
     for number, (name, mode) in enumerate([("stdin", "r"), ("stdout", "w"), ("stderr", "w")]):
         os.dup2(files[number].fileno(), number)
         files[number].close()
-        setattr(sys, name, os.fdopen(number, mode, buffering=1, encoding="utf-8", closefd=False))
+        setattr(sys, name, os.fdopen(number, mode, closefd=False, **text))
     sys.argv, sys.executable = argv, environment.get(STAND_IN, sys.executable)
     follow_machine_clock()
     if argv[0] in PROGRAMS:

@@ -112,6 +112,7 @@ MOVED: dict[str, list[str]] = {
     "web.console.sight": ["admin.permissions"],
     "web.console.signing": ["web.console.mandates"],
     "web.console.templating": ["web.console.frame"],
+    "web.console.users": ["web.console.account"],
     "web.console.visits": ["web.console.pages"],
     "web.endpoint": ["web.mcp_endpoint"],
     "web.metrics": ["web.monitoring"],

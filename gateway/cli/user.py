@@ -74,8 +74,8 @@ def link(name: str, as_json: AsJson = False) -> None:
 @app.command("sign-out")
 def sign_out(
     name: str,
-    passkeys: Annotated[bool, typer.Option("--passkeys", help="Remove those too.")] = False,
     as_json: AsJson = False,
+    passkeys: Annotated[bool, typer.Option("--passkeys", help="Remove those too.")] = False,
 ) -> None:
     """End a user's console sessions, unused sign-in links and connected clients."""
     with access.writing() as tx:

@@ -169,7 +169,7 @@ def test_a_yes_covers_only_the_colleagues_replies_that_its_giver_saw(office, ana
     shown = lead.get(page)
     assert "Since the proposal: 2 sent, 1 received." in words(shown)
     assert "We have sent it." in office.run("approvals", "show", page.rpartition("/")[2]).stdout
-    assert "Approved." in words(lead.post(f"{page}/approve", data=fields_in(shown, "approve")))
+    assert "Approved: " in words(lead.post(f"{page}/approve", data=fields_in(shown, "approve")))
     assert agent.check(page.rpartition("/")[2]).status == "ok"
 
 

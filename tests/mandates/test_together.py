@@ -60,6 +60,9 @@ def test_counts_that_are_shared_allow_the_most_and_those_of_others_add_up(desk):
 )
 def test_a_signer_is_told_when_another_mandate_defeats_a_tightening(desk, other, own, said):
     desk.give(owner="ali", name="wide", **other)
+    as_a_stranger = preview(desk, **own)
+    assert as_a_stranger["Also holds"].warning and "wide" not in str(as_a_stranger)
+    desk.give()
 
     line = preview(desk, **own)["Defeated"]
 

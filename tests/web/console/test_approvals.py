@@ -229,8 +229,10 @@ def test_a_decision_leads_back_to_its_place_in_the_queue(agent, owner):
     ],
 )
 def test_a_refused_edit_is_explained_at_its_field_in_a_persons_words(office, field, typed, said):
+    domain = office.inbox["refund"]["from_email"].partition("@")[2]
+    scope = None if typed else {"allowed_domains": [domain]}
     rules = {"reply_only": True, "also_allowed": ["team.example"]}
-    agent = office.agent(commitment_mode="review", scope=None, rules=rules)
+    agent = office.agent(commitment_mode="review", scope=scope, rules=rules)
     owner = Person(office, agent.owner)
     at = f"/approvals/{proposed(reply(agent, office.inbox['refund'], 'Hello'))}/edit"
     form = fields_in(owner.get(at))
