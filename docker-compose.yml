@@ -18,21 +18,40 @@ services:
     entrypoint: [sh, /deploy/secrets.sh, docker-entrypoint.sh]
     command: [postgres]
     environment:
+      PGDATA: /var/lib/postgresql/data
       POSTGRES_DB: hap
       POSTGRES_PASSWORD_FILE: /secrets/postgres/password
       PROGRAM_UID: "10001"
     volumes:
       - ./deploy/secrets.sh:/deploy/secrets.sh:ro
-      - ./deploy/init.sql:/docker-entrypoint-initdb.d/init.sql:ro
       - postgres-data:/var/lib/postgresql/data
       - postgres-secrets:/secrets/postgres
       - gateway-secrets:/secrets/gateway
       - simulator-secrets:/secrets/simulator
     healthcheck:
-      # Over TCP, which Postgres opens only after init.sql has run.
+      # Over TCP, which Postgres opens only once the image has set it up.
       test: [CMD, pg_isready, -h, 127.0.0.1, -p, "5432", -U, postgres]
       interval: 2s
       retries: 60
+
+  # Makes the programs' roles, shares profiles/ with the gateway, and ends.
+  setup:
+    image: postgres:17
+    entrypoint: [sh, /deploy/setup.sh]
+    command: []
+    tmpfs: [/var/lib/postgresql/data]
+    environment:
+      PGHOST: postgres
+      PGPORT: "5432"
+      PGUSER: postgres
+      PROGRAM_UID: "10001"
+    volumes:
+      - ./deploy:/deploy:ro
+      - ./profiles:/profiles
+      - postgres-secrets:/secrets/postgres:ro
+    depends_on:
+      postgres: {condition: service_healthy}
+    healthcheck: {disable: true} # its exit status says how it went
 
   simulator:
     <<: *program
@@ -69,7 +88,7 @@ services:
       - simulator-secrets:/secrets/simulator:ro
       - issuers:/var/lib/issuers:ro
     depends_on:
-      postgres: {condition: service_healthy}
+      setup: {condition: service_completed_successfully}
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8401/healthz')"]
       interval: 3s
@@ -107,21 +126,24 @@ services:
       HAP_DATA_DIR: /var/lib/hap
       HAP_PROFILES_DIR: /etc/hap/profiles
       HAP_PUBLIC_URL: ${HAP_PUBLIC_URL:-http://127.0.0.1:8400}
+      HAP_ALLOWED_ORIGINS: ${HAP_ALLOWED_ORIGINS:-}
       HAP_PUBLISH_ISSUERS_TO: /var/lib/issuers/issuers.txt
       HAP_CONNECTORS_ENV: /secrets/gateway/connectors.env
       HAP_MAILBOXES_FILE: /var/lib/mailboxes/mailboxes.json
       HAP_MAILBOXES_HOST: mailboxes
       HAP_RETENTION_DAYS: ${HAP_RETENTION_DAYS:-}
       EMAIL_MCP_URL: http://simulator:8401/mcp
+    working_dir: /var/lib/backups # where a command puts a file, such as a backup
     ports: ["127.0.0.1:8400:8400"]
     volumes:
-      - ./profiles:/etc/hap/profiles:ro
+      - ./profiles:/etc/hap/profiles
+      - backups:/var/lib/backups
       - gateway-data:/var/lib/hap
       - gateway-secrets:/secrets/gateway:ro
       - mailboxes-list:/var/lib/mailboxes
       - issuers:/var/lib/issuers
     depends_on:
-      postgres: {condition: service_healthy}
+      setup: {condition: service_completed_successfully}
       simulator: {condition: service_healthy}
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8400/readyz')"]
@@ -133,6 +155,7 @@ volumes:
   postgres-secrets:
   gateway-data:
   gateway-secrets:
+  backups:
   simulator-data:
   simulator-secrets:
   mailboxes-data:

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Makes the secrets on the first start, then runs its arguments. Each program mounts only its own.
+# Runs before Postgres: makes the secrets on the first start, then runs its arguments.
+# Each program mounts only its own secrets.
 set -eu
 
 random() { od -An -N24 -tx1 /dev/urandom | tr -d ' \n'; }
@@ -15,6 +16,16 @@ if [ ! -s /secrets/postgres/password ]; then
   random >/secrets/simulator/token
   echo "EMAIL_MCP_TOKEN=$(cat /secrets/simulator/token)" >/secrets/gateway/connectors.env
   random >/secrets/postgres/password
+fi
+
+# Postgres's image takes a half-made cluster for a finished one. Our database is the last thing that
+# it makes, and the first with an id of five digits. A cluster without one never held our data.
+if [ -n "${PGDATA:-}" ] && [ -e "$PGDATA/PG_VERSION" ]; then
+  databases=$(find -L "$PGDATA" -maxdepth 2 -path "$PGDATA/base/?????*" -o -path "$PGDATA/pg_tblspc/*")
+  if [ -z "$databases" ]; then
+    echo "The first start was interrupted, so Postgres is set up again."
+    find "$PGDATA" -mindepth 1 -delete
+  fi
 fi
 
 exec "$@"
