@@ -51,6 +51,12 @@ def _run(argv: list[str]) -> int | None:
     return status
 
 
+def _version(_: argparse.Namespace) -> None:
+    from importlib.metadata import version
+
+    print(f"email-mcp {version('hap-gateway')}")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="email-mcp",
@@ -58,6 +64,9 @@ def _parser() -> argparse.ArgumentParser:
         "With no command, it serves on stdio.",
     )
     parser.set_defaults(run=_stdio, mailbox=None)
+    parser.add_argument(
+        "--version", dest="run", action="store_const", const=_version, help="show the version"
+    )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     serve = commands.add_parser("serve", help="serve over HTTP, at /mcp")
     serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")

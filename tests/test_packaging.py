@@ -9,12 +9,18 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
+from importlib.metadata import packages_distributions, version
 
 import pytest
 
 from tests.conftest import ROOT, free_port, program
 from tests.processes import clean_environment
+
+README_TRIAL = re.search(
+    r"^\.venv/bin/hap-gateway trial run.*?[^\\]$", (ROOT / "README.md").read_text(), re.M | re.S
+)[0].replace("\\\n", "")
 
 
 def run(*argv, cwd, **more):
@@ -49,26 +55,49 @@ def installed(source, tmp_path):
     return home
 
 
-def test_the_readmes_trial_runs_when_installed_from_git(tmp_path):
-    home = installed(from_git, tmp_path)
-    for folder in ("profiles", "examples"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    typed = re.search(
-        r"^\.venv/bin/hap-gateway trial run.*?[^\\]$", (ROOT / "README.md").read_text(), re.M | re.S
-    )[0]
-    in_make = run("make", "-n", "-o", ".venv/.run", "trial", "ARGS=", cwd=ROOT)
-    assert " ".join(typed.split()) in " ".join(in_make.split())
-    said = run(*shlex.split(typed.replace("\\\n", "").replace(".venv", str(home))), cwd=tmp_path)
-    assert "10 of 10 cases passed" in said
-    assert "Save verdicts.json" in (tmp_path / "trial/report.html").read_text()
-    shutil.rmtree(home)
+@pytest.mark.parametrize("source", [from_a_wheel, from_git])
+def test_once_installed_both_programs_the_demo_and_the_readmes_trial_run(source, tmp_path):
+    home = installed(source, tmp_path)
+    for name in ("hap-gateway", "email-mcp"):
+        said = run(home / "bin" / name, "--version", cwd=tmp_path)
+        assert said == f"{name} {version('hap-gateway')}\n"
 
-
-def test_the_demo_runs_when_installed_from_a_wheel(tmp_path):
-    home = installed(from_a_wheel, tmp_path)
     dead_proxy = {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "", "NO_PROXY": ""}
     said = run(home / "bin/hap-gateway", "demo", cwd=tmp_path, **dead_proxy)
     refusals = "NOT_A_REPLY", "OTHER_CUSTOMER", "CUMULATIVE_LIMIT"
     for shown in (*refusals, "not sent twice", "pending", "verified"):
         assert shown in said
+
+    for folder in ("profiles", "examples"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    said = run(*shlex.split(README_TRIAL.replace(".venv", str(home))), cwd=tmp_path)
+    assert "10 of 10 cases passed" in said
+    assert "Save verdicts.json" in (tmp_path / "trial/report.html").read_text()
     shutil.rmtree(home)
+
+
+def test_make_trial_runs_the_readmes_command():
+    in_make = run("make", "-n", "-o", ".venv/.run", "trial", "ARGS=", cwd=ROOT)
+    assert " ".join(README_TRIAL.split()) in " ".join(in_make.replace("\\\n", "").split())
+
+
+def test_all_that_the_source_imports_is_declared():
+    def plain(name):
+        return re.match(r"[\w.-]+", name)[0].lower().replace("_", "-")
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared, ours = set(map(plain, project["dependencies"])), ("gateway", "email_connector")
+    lines = (
+        line.strip()
+        for package in ours
+        for path in (ROOT / package).rglob("*.py")
+        for line in path.read_text().splitlines()
+    )
+    imports = (
+        re.match(r"import (\w+)[\w.]*($| as )|from (\w+)\S* import ", line) for line in lines
+    )
+    imported = {found[1] or found[3] for found in imports if found}
+    makers = packages_distributions()
+    outside = imported - {*ours, *sys.stdlib_module_names}
+    assert "starlette" in outside
+    assert [name for name in outside if not declared & set(map(plain, makers[name]))] == []

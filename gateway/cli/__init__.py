@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -29,6 +30,14 @@ _MODULES = {
 }
 
 
+def _version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"hap-gateway {version('hap-gateway')}")
+        raise typer.Exit
+
+
 def build(command: str = "") -> typer.Typer:
     app = typer.Typer(
         name="hap-gateway",
@@ -38,6 +47,16 @@ def build(command: str = "") -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+
+    @app.callback()
+    def options(
+        _: Annotated[
+            bool,
+            typer.Option("--version", help="Show the version.", callback=_version, is_eager=True),
+        ] = False,
+    ) -> None:
+        """Options that come before a command."""
+
     for name in [name for name, offers in _MODULES.items() if command in offers] or _MODULES:
         app.add_typer(import_module(f"gateway.cli.{name}").app)
     return app
