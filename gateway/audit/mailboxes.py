@@ -116,8 +116,9 @@ class MailboxAudit:
 
     def _tools(self, origin: Origin) -> dict[str, str]:
         if origin.instance:
-            return {f"{origin.name}__{tool}": tool for tool in self._manifests[FIRST].tools}
-        manifest = self._manifests[origin.name]
+            manifest = self._manifests[FIRST].model_copy(update={"id": origin.name, "prefix": None})
+        else:
+            manifest = self._manifests[origin.name]
         return {manifest.exposed(tool): tool for tool in manifest.tools}
 
     def _is_mailbox(self, origin: Origin) -> bool:

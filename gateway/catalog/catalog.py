@@ -86,7 +86,8 @@ class Catalog:
         return replace(self, manifests={**self.manifests, **added}, mailboxes=fitting)
 
     def clash(self, mailbox: Mailbox) -> Clash | None:
-        tools = {f"{mailbox.name}__{tool}" for tool in self.manifests[FIRST].tools}
+        its_own = mailbox.manifest(self.manifests[FIRST], "localhost")
+        tools = set(map(its_own.exposed, its_own.tools))
         for id, path in self.manifest_files.items():
             manifest = self.manifests[id]
             if id.lower() == mailbox.name.lower():
@@ -143,8 +144,12 @@ def assemble(layers: Sequence[Layer]) -> tuple[Catalog, list[Invalid]]:
     owners = dict.fromkeys(OWN_TOOLS, "the gateway")
     for path, manifest in manifests.values():
         problems = list(profile_problems(manifest, known))
+        tools: dict[str, str] = {}
         for tool in manifest.tools:
             name = manifest.exposed(tool)
+            if (other := tools.setdefault(name, tool)) != tool:
+                message = f"gets the name {name!r}, as {other} does. Change exposedAs."
+                problems.append(Problem(f"tools.{tool}", message))
             if (owner := owners.setdefault(name, manifest.id)) != manifest.id:
                 message = f"gives the name {name!r}, which {owner} has too. Choose another prefix."
                 problems.append(Problem("prefix", message))

@@ -1,5 +1,6 @@
 """The keys of a manifest file, and what each means."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -21,6 +22,7 @@ from gateway.hap.profiles import Profile
 
 ATTACHMENTS = "attachments"
 """The argument, as HAP's profiles name it."""
+_NAME_FOR_MODELS = re.compile("[A-Za-z0-9_-]{1,64}")
 
 
 class HttpEndpoint(Document):
@@ -173,6 +175,8 @@ class ToolRule(_Part):
     category: Annotated[Literal["read", "write"], AnyCase]
     permission: Annotated[Literal["allow", "ask", "deny"], AnyCase] = "allow"
     """ask: a person decides, whatever the mandate's mode. deny: no agent gets the tool."""
+    exposed_as: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    """What agents see after the prefix, in place of the connector's own name for the tool."""
     only_under: Names = ()
     """The tool exists only under these profiles, and their later versions. Give their ids."""
     static_execution: dict[str, Constant] = Field(default_factory=dict)
@@ -356,4 +360,16 @@ class Manifest(_Part):
         return not self.details and any(not r.is_change and r.permission != "deny" for r in rules)
 
     def exposed(self, tool: str) -> str:
-        return (f"{self.id}__" if self.prefix is None else self.prefix) + tool
+        """The name under which agents see one of the connector's tools."""
+        name = rule.exposed_as if (rule := self.tools.get(tool)) else None
+        return (f"{self.id}__" if self.prefix is None else self.prefix) + (name or tool)
+
+    def name_problem(self, tool: str) -> str | None:
+        """Over one such name, a model's API refuses the whole request, with every other tool."""
+        if _NAME_FOR_MODELS.fullmatch(name := self.exposed(tool)):
+            return None
+        return (
+            f"Agents see it as {quote(name, 140)}, but models' APIs take only up to 64 letters, "
+            "digits, _ and -, and would refuse every request. Give the tool another name with "
+            "exposedAs, or change the manifest's prefix."
+        )

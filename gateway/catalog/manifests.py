@@ -68,7 +68,7 @@ __all__ = [
 OWN_TOOLS = ("my_mandates", "check_approval", "withdraw_proposal")
 # What only describes a tool, or tells more of what it reads. A change of these ends no proposal.
 _UNPINNED = {
-    *("pin", "acceptWarnings", "actionLabel", "hideUnlessAuthorized"),
+    *("pin", "acceptWarnings", "actionLabel", "hideUnlessAuthorized", "exposedAs"),
     *("thread", "openArgument", "waitArgument"),
 }
 _UNPINNED_OF_A_READ = {*_UNPINNED, "idArgument", "messages"}

@@ -111,6 +111,8 @@ def profile_warnings(
 def manifest_warnings(catalog: Catalog, manifests: Mapping[Path, Manifest]) -> Iterator[Finding]:
     for file, manifest in manifests.items():
         for name, rule in manifest.tools.items():
+            if rule.permission != "deny" and (problem := manifest.name_problem(name)):
+                yield from unaccepted(file, manifest, name, [("tool-name", "", problem)])
             if rule.is_change and rule.permission != "deny":
                 yield from unaccepted(file, manifest, name, _doubts(catalog, manifest, rule))
 

@@ -13,11 +13,11 @@ from typing import Any
 from referencing.exceptions import Unresolvable
 
 from gateway.catalog.manifests import ATTACHMENTS, Feed, ToolRule
-from gateway.errors import Code, Refusal, nearest, quote
-from gateway.gate.strict_json import read_json
+from gateway.errors import Code, Refusal, quote
+from gateway.gate.argument_types import as_declared
 from gateway.hap.bounds import is_amount
 from gateway.hap.canonical import Json, Value, Values, as_text
-from gateway.hap.schemas import schema_problems
+from gateway.hap.schemas import advice_on_key, schema_problems
 from gateway.hap.windows import EXACT, exact, plain
 from gateway.mandates.addresses import Address, read_address
 from gateway.policy.reads import value_at
@@ -25,9 +25,12 @@ from gateway.policy.snapshot import UNREAD, Arguments, ParsedCall
 from gateway.policy.tools import KEY, MOST_ATTACHMENTS, REVIEW, TICKET_ARGUMENTS, Tool
 from gateway.store.calls.call import AttachedFile, Reference, Request
 
+ADDED_BY_CLIENTS = ("toolCallId",)
+"""n8n puts this into every call. No model chose it, so it is dropped."""
 MAX_KEY_LENGTH = 256
 MAX_REASON_LENGTH = 10_000
 _LONGEST_REFERENCE = 1000
+_DROPPED = (*TICKET_ARGUMENTS, *ADDED_BY_CLIENTS)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _SOURCE_PART = re.compile(r"[^\s,:]+")
 _Pool = dict[tuple[str | None, Address | int], Value]
@@ -103,7 +106,7 @@ def _tidied(
     if not isinstance(given, dict):
         raise _invalid("arguments", "must be an object.")
     declared = tool.schema.get("properties", {})
-    values = {k: v for k, v in given.items() if k in declared or k not in TICKET_ARGUMENTS}
+    values = {k: v for k, v in given.items() if k in declared or k not in _DROPPED}
     key = reason = None
     if tool.rule.is_change:
         key = _own_text(values, KEY, MAX_KEY_LENGTH)
@@ -114,7 +117,11 @@ def _tidied(
     for name, value in list(values.items()):
         if name not in declared and (value is not None or name not in tool.declared):
             known = tool.shown["inputSchema"].get("properties", {})
-            raise _invalid(name[:80], f"is not an argument of {tool.name}. {nearest(name, known)}")
+            advice = advice_on_key(name, known)
+            raise _invalid(name[:80], f"is not an argument of {tool.name}. {advice}")
+        values[name] = value = as_declared(
+            value, tool.admitted.at(name), holds_addresses=name in tool.address_arguments
+        )
         answers_nothing = value == "" and tool.rule.answers and name == tool.rule.answers.argument
         names_documents = name == ATTACHMENTS and tool.rule.attaches
         is_empty = value is None or answers_nothing or (names_documents and value in ([], ""))
@@ -122,8 +129,6 @@ def _tidied(
             del values[name]
         elif names_documents and isinstance(value, dict | list):
             values[name] = _distinct_documents(value if isinstance(value, list) else [value])
-        elif isinstance(value, str):
-            values[name] = _as_list(value, declared[name], name in tool.address_arguments)
     return values, _read_addresses(tool, values, max_recipients), key, reason
 
 
@@ -142,7 +147,7 @@ def _require_schema(tool: Tool, values: Json) -> None:
     try:
         found = schema_problems(tool.validator, values, Code.INVALID_ARGUMENTS)
         problems = list(islice(found, 5))
-    except (Unresolvable, RecursionError):
+    except (Unresolvable, RecursionError, ValueError):  # the last for a key into a list
         message = (
             f"The schema of {tool.name} has a $ref that cannot be followed. Tell the operator."
         )
@@ -207,37 +212,6 @@ def _own_text(values: Json, name: str, limit: int) -> str | None:
     if value is not None and not (isinstance(value, str) and len(value) <= limit):
         raise _invalid(name, f"must be a string of at most {limit} characters, or be left out.")
     return (value or "").strip() or None
-
-
-def _as_list(text: str, schema: Any, holds_addresses: bool) -> Any:
-    """Where a list of strings is wanted, models often send a string."""
-    if not holds_addresses and isinstance(schema, dict) and schema.get("type") == "string":
-        return text
-    options = [schema]
-    if isinstance(schema, dict):
-        options = schema.get("anyOf") or schema.get("oneOf") or options
-    options = [option for option in options if isinstance(option, dict)]
-    lists = [
-        option
-        for option in options
-        if _has_type(option, "array") and _has_type(option.get("items"), "string")
-    ]
-    takes_string = any(_has_type(option, "string") for option in options)
-    if not lists or (takes_string and not holds_addresses):
-        return text
-    if text.lstrip().startswith("["):
-        with suppress(ValueError):
-            items, flaw = read_json(text, 2)
-            if not flaw and all(isinstance(item, str) for item in items):
-                return items
-    if takes_string:
-        return text
-    return [text] if text.strip() or not holds_addresses else []
-
-
-def _has_type(schema: Any, kind: str) -> bool:
-    declared = schema.get("type") if isinstance(schema, dict) else None
-    return declared == kind or (isinstance(declared, list) and kind in declared)
 
 
 def _read_addresses(tool: Tool, values: Json, limit: int) -> dict[str, list[Address]]:

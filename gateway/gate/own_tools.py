@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 from gateway.catalog.catalog import Catalog
 from gateway.errors import Code, Refusal, nearest
 from gateway.gate import proposals
+from gateway.gate.argument_types import as_declared
+from gateway.gate.arguments import ADDED_BY_CLIENTS
 from gateway.gate.quotas import Quotas
 from gateway.gate.responses import WITHDRAWN, answer, text_result
 from gateway.gate.threads import thread_mark
 from gateway.gate.toolbox import Toolbox
 from gateway.gate.turns import Turns
 from gateway.hap.canonical import Json
+from gateway.hap.schema_types import SchemaTypes
 from gateway.identity.agents import Agent, Caller, ThreadKey, confirm
 from gateway.mandates.signed import Mandate, allowances, mandates_of
 from gateway.policy.threads import standing_key_refusal
@@ -70,6 +73,7 @@ DEFINITIONS: dict[str, Json] = {
     },
 }
 
+_SECONDS = SchemaTypes(DEFINITIONS["check_approval"]["inputSchema"]).whole.at("wait_seconds")
 
 Response = Json | tuple[Call, float]
 """A tool result, or a proposal and how long to wait for it."""
@@ -198,13 +202,13 @@ def _require_declared(name: str, arguments: Any) -> None:
     declared = DEFINITIONS[name]["inputSchema"]["properties"]
     if not isinstance(arguments, dict):
         raise Refusal(Code.INVALID_ARGUMENTS, "arguments must be an object.", "arguments")
-    for key in (key[:80] for key in arguments if key not in declared):
+    for key in (key[:80] for key in arguments if key not in (*declared, *ADDED_BY_CLIENTS)):
         message = f"{key} is not an argument of {name}. {nearest(key, declared)}"
         raise Refusal(Code.INVALID_ARGUMENTS, message, key)
 
 
 def _wait_seconds(arguments: Json) -> float:
-    seconds = arguments.get("wait_seconds")
+    seconds = as_declared(arguments.get("wait_seconds"), _SECONDS, holds_addresses=False)
     if seconds is None:
         return DEFAULT_WAIT
     if type(seconds) not in (int, float) or seconds < 0:

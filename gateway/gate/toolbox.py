@@ -85,6 +85,8 @@ class Toolbox:
         for tool in self.tools.values():
             if tool.withheld and tool.withheld.code is Code.TOOL_CHANGED:
                 yield tool.withheld.message
+            elif not tool.withheld and (problem := tool.manifest.name_problem(tool.upstream_name)):
+                yield f"Connector {tool.connector} has a tool with a bad name. {problem}"
 
 
 class LiveTools:

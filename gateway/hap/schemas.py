@@ -1,6 +1,7 @@
 """JSON Schema's findings, as problems that a person or a model can act on."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from gateway.errors import Code, Problem, json_path, nearest, quote
 
 UNKNOWN_KEY = "is not a known key."
 
+_HIDDEN_RECIPIENTS = re.compile("bcc|blind|hidden.?(copy|recipient)", re.IGNORECASE)
 _NOTES = {"title", "description", "default", "examples"}
 _LIMITS = {
     "string": {"minLength": "min_length", "maxLength": "max_length"},
@@ -84,6 +86,18 @@ def schema_problems(validator: Validator, document: Any, code: Code) -> Iterator
             yield Problem(json_path([*error.absolute_path, *steps]), message, code)
 
 
+def advice_on_key(key: str, known: Collection[str]) -> str:
+    """For a key that is not known. An agent that is told of cc in place of bcc will use it."""
+    if not _HIDDEN_RECIPIENTS.search(key[:100]):
+        return nearest(key, known)
+    if hidden := [each for each in known if _HIDDEN_RECIPIENTS.search(each)]:
+        return nearest(key, hidden)
+    return (
+        "It cannot send hidden copies. Leave these addresses out altogether: anywhere else, every "
+        "recipient would see them."
+    )
+
+
 def _describe(error: ValidationError) -> Iterator[tuple[list[str], str]]:
     # jsonschema's own messages repeat the whole value, which may be a mail or a megabyte.
     wanted: Any = error.validator_value
@@ -95,7 +109,7 @@ def _describe(error: ValidationError) -> Iterator[tuple[list[str], str]]:
         case "additionalProperties" if "patternProperties" not in schema:
             known = schema.get("properties", {})
             for key in (key for key in found if key not in known):
-                yield [key[:80]], f"{UNKNOWN_KEY} {nearest(key, known)}"
+                yield [key[:80]], f"{UNKNOWN_KEY} {advice_on_key(key, known)}"
         case "type":
             kinds = " or ".join(wanted) if isinstance(wanted, list) else wanted
             yield [], f"must be of type {kinds}, not {quote(found)}."

@@ -23,8 +23,9 @@ from gateway.errors import Code, Refusal
 from gateway.hap.canonical import Json, sha256
 from gateway.hap.patterns import occurs, pattern_problem
 from gateway.hap.profiles import Profile
+from gateway.hap.schema_types import Admitted, SchemaTypes
 from gateway.hap.schemas import quick_test
-from gateway.upstream import replies
+from gateway.upstream import extensions, replies
 from gateway.upstream.listings import Listing
 
 TICKET_ARGUMENTS = ("ticket_id", "receipt_id")
@@ -182,7 +183,8 @@ class Tool:
         schema = self.schema
         if self.rule.is_change:
             schema = schema | {"properties": schema.get("properties", {}) | _ADDED}
-        shown = {**(self.definition or {}), "name": self.name, "inputSchema": schema}
+        shown = extensions.without(self.definition or {})
+        shown |= {"name": self.name, "inputSchema": schema}
         if self.mailbox:
             said = shown.get("description", "")
             shown["description"] = f"{said}\n\nThis is for the mailbox {self.mailbox}.".lstrip()
@@ -209,6 +211,11 @@ class Tool:
         return validator
 
     @cached_property
+    def admitted(self) -> Admitted:
+        """The types that its schema admits for each argument."""
+        return SchemaTypes(self.schema).whole
+
+    @cached_property
     def plainly_accepts(self) -> Callable[[Any], bool]:
         """Spares most calls the `validator`, which is slow."""
         return quick_test(self.schema)
@@ -221,7 +228,7 @@ class Tool:
             return Refusal(Code.TOOL_DENIED, message, "name")
         if self.definition is None:
             return None
-        problem = None
+        problem = extensions.why_unusable(self.definition)
         if self.rule.pin and self.rule.pin != definition_pin(self.definition):
             problem = "its description or schema has changed since the operator accepted it"
         else:

@@ -1,11 +1,13 @@
 """One MCP conversation with a connector, in whichever revision it speaks."""
 
+import asyncio
 import itertools
 import logging
 import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.metadata import version
+from time import monotonic
 from typing import Any
 
 from gateway.catalog.manifests import HttpEndpoint
@@ -14,7 +16,7 @@ from gateway.upstream.addresses import Address
 from gateway.upstream.http import HttpTransport
 from gateway.upstream.listings import sound_tools
 from gateway.upstream.messages import RESERVED_META, Message, is_number, member
-from gateway.upstream.replies import Answered, MaybeRun, NoAnswer, NotRun, Reply
+from gateway.upstream.replies import Answered, MaybeRun, NoAnswer, NotRun, Reply, TurnedDown
 from gateway.upstream.stdio import StdioTransport
 from gateway.upstream.tokens import Tokens
 
@@ -25,6 +27,7 @@ LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 MOST_PAGES = 1_000
 MOST_TOOLS = 10_000
 LIST_SECONDS = 10.0
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 0.5  # before a request is continued
 START_SECONDS = 60.0  # npx and uvx may first have to install the connector
 
 _CLIENT = {"name": "hap-gateway", "version": version("hap-gateway")}
@@ -83,6 +86,39 @@ class Link:
         seconds: float,
         on_progress: OnProgress | None = None,
     ) -> Reply:
+        deadline = monotonic() + seconds
+        answer = await self._exchange(method, params, seconds, on_progress)
+        if messages.state_to_continue(answer) is None:
+            return messages.reply_from(answer)
+        # The connector has begun. Whatever fails from here on is no proof that nothing ran.
+        try:
+            reply = await self._continue(answer, method, params, deadline, on_progress)
+        except NoAnswer as failure:
+            raise NoAnswer(replies.in_doubt(failure.reply)) from failure
+        return reply if isinstance(reply, Answered) else replies.in_doubt(reply)
+
+    async def _continue(
+        self,
+        answer: Message,
+        method: str,
+        params: dict[str, Any],
+        deadline: float,
+        on_progress: OnProgress | None,
+    ) -> Reply:
+        """Give the connector its own state back, in the same request, until it has a result."""
+        pause = FIRST_PAUSE_SECONDS
+        while (state := messages.state_to_continue(answer)) is not None:
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+            if (left := deadline - monotonic()) <= 0:
+                return MaybeRun(replies.TIMED_OUT, "it kept asking to be called again")
+            again = params | {"requestState": state}
+            answer = await self._exchange(method, again, left, on_progress)
+        return messages.reply_from(answer)
+
+    async def _exchange(
+        self, method: str, params: dict[str, Any], seconds: float, on_progress: OnProgress | None
+    ) -> Message:
         id = next(self._ids)
         meta = dict(params.get("_meta") or ())
         headers = self._version_header()
@@ -97,34 +133,44 @@ class Link:
             params = {**params, "_meta": meta}
         request = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
         listener = partial(self._heard, on_progress)
-        answer = await self._transport.exchange(request, headers, listener, seconds)
-        return messages.reply_from(answer)
+        return await self._transport.exchange(request, headers, listener, seconds)
 
     async def list_tools(self) -> tuple[tuple[dict[str, Any], ...], Any]:
         """The tools of every page, and the list's `_meta.hap`."""
         tools: dict[str, dict[str, Any]] = {}
         params: dict[str, Any] = {}
         hap = None
+        followed = set[str]()
         for _ in range(MOST_PAGES):
-            reply = await self.request("tools/list", params, LIST_SECONDS)
-            if not isinstance(reply, Answered):
-                raise NoAnswer(reply)
-            page, cursor = reply.result.get("tools"), reply.result.get("nextCursor")
+            result = await self._page(params)
+            page, cursor = result.get("tools"), result.get("nextCursor")
             if not isinstance(page, list):
                 raise NoAnswer(MaybeRun(replies.MALFORMED, "its tool list is malformed"))
             for tool in page:
                 if isinstance(member(tool, "name"), str):
                     tools.setdefault(tool["name"], tool)
-            hap = hap or member(reply.result, "_meta", "hap")
-            if cursor is None:
+            hap = hap or member(result, "_meta", "hap")
+            # MCP says that "" is a cursor, but some servers mean the end by it. Asked for that
+            # page, they start again, and so give a cursor that was followed already.
+            is_circle = repr(cursor) in followed
+            if cursor is None or (is_circle and repr("") in followed):
                 if tools != self._listed:
                     self._learn(tools)
                 return self._tools, hap
-            if cursor == params.get("cursor") or len(tools) > MOST_TOOLS:
+            if is_circle or len(tools) > MOST_TOOLS:
                 break
+            followed.add(repr(cursor))
             params = {"cursor": cursor}
         detail = f"its tool list does not end within {MOST_PAGES} pages and {MOST_TOOLS} tools"
         raise NoAnswer(MaybeRun(replies.MALFORMED, detail))
+
+    async def _page(self, params: dict[str, Any]) -> dict[str, Any]:
+        reply = await self.request("tools/list", params, LIST_SECONDS)
+        if isinstance(reply, Answered):
+            return reply.result
+        if params.get("cursor") == "" and isinstance(reply, TurnedDown):
+            return {"tools": []}  # it meant the end of the list, and knows no such page
+        raise NoAnswer(reply)
 
     def _learn(self, tools: dict[str, dict[str, Any]]) -> None:
         self._listed, self._tools = tools, sound_tools(tools.values())

@@ -110,6 +110,14 @@ def blames_result(answer: Message) -> bool:
     return "tools/call result" in words or "Output validation error" in words
 
 
+def state_to_continue(answer: Message) -> str | None:
+    """Set where a connector asks for no input, but only to be sent its `requestState` again."""
+    match answer.get("result"):
+        case {"resultType": "input_required", "requestState": str(state), **more}:
+            return None if more.get("inputRequests") or answer.get("error") else state
+    return None
+
+
 def reply_from(answer: Message) -> Reply:
     result, error = answer.get("result"), answer.get("error")
     if isinstance(result, dict) and error is None:

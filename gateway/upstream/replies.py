@@ -56,6 +56,11 @@ OVERSIZE = "the connector's answer was larger than the gateway accepts"
 SESSION_ENDED = "the connector ended its session"
 
 
+def in_doubt(reply: NotRun | MaybeRun) -> MaybeRun:
+    """The same failure, for a request of which an earlier part has reached the connector."""
+    return MaybeRun(reply.reason, reply.detail, reply.words if isinstance(reply, MaybeRun) else "")
+
+
 class NoAnswer(Exception):
     """A request ended without a JSON-RPC answer, so the connector's state is in doubt."""
 

@@ -17,6 +17,7 @@ from tests.processes import Process, clean_environment
 from tests.stack import mandate_file
 
 MANIFEST, PROFILE = shipped("email.manifest.json"), shipped("email.profile.json")
+DENIED = {"permission": "deny"}
 SEND = "tools.send_message"
 
 
@@ -199,3 +200,18 @@ def test_connect_holds_a_manifest_against_the_connectors_own_tools(run, new_stac
         "no-such-tool",
     }
     assert "Did you mean 'subject'?" in found["no-such-argument:subjct"]
+
+
+@pytest.mark.parametrize(
+    ("name", "prefix"), [("orders.find", None), ("f" * 59, None), ("find", "shop.")]
+)
+def test_a_name_that_models_cannot_use_is_a_warning_until_it_is_changed(tmp_path, name, prefix):
+    read = {"category": "read", "boundField": "read_access", "requiredValue": "unlimited"}
+    manifest = {"id": "shop", "profile": "email", "mcp": {"url": "http://127.0.0.1:1/mcp"}}
+    given = manifest | {"prefix": prefix, "tools": {name: read, "no.one": read | DENIED}}
+    assert warnings(tmp_path, given) == {("0", f"tools.{name}", "tool-name")}
+
+    renamed = {name: read | {"exposedAs": "f" * 58}}
+    assert warnings(tmp_path, manifest | {"tools": renamed}) == set()
+    twice = manifest | {"tools": renamed | {"f" * 58: read}}
+    assert warnings(tmp_path, twice) == {("0", f"tools.{'f' * 58}", "INVALID_FILE")}

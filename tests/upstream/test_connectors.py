@@ -2,12 +2,13 @@ import asyncio
 import json
 
 import pytest
+from aiohttp import web
 
 from gateway.catalog.manifests import HttpEndpoint
 from gateway.upstream import replies
 from gateway.upstream.connector import CHANGED
 from gateway.upstream.listings import stored_listings
-from gateway.upstream.replies import Answered, NotRun
+from gateway.upstream.replies import Answered, MaybeRun, NotRun
 from tests.upstream.conftest import until
 from tests.upstream.scripted import DONE, Scripted, error, result, stream
 
@@ -104,6 +105,61 @@ async def test_an_empty_cursor_is_a_cursor(connect, server):
     }
     server.on["tools/list"] = lambda m, _: result(m, pages[m["params"].get("cursor")])
     assert names((await connect(mail=server.endpoint)).listings["mail"]) == ["b", "a"]
+
+
+@pytest.mark.parametrize("length", [1, 3])
+@pytest.mark.parametrize("to_an_empty_cursor", ["starts again", "refuses", "gives nothing"])
+async def test_an_empty_cursor_may_also_mean_the_end(connect, server, length, to_an_empty_cursor):
+    def page(message, _):
+        cursor = message["params"].get("cursor")
+        if cursor == "" and to_an_empty_cursor == "refuses":
+            return error(message, -32602, "Invalid cursor")
+        if cursor == "" and to_an_empty_cursor == "gives nothing":
+            return result(message, {"tools": [], "nextCursor": ""})
+        place = int(cursor or 0)
+        following = str(place + 1) if place + 1 < length else ""
+        return result(message, {"tools": [{"name": f"t{place}"}], "nextCursor": following})
+
+    server.on["tools/list"] = page
+    connectors = await connect(mail=server.endpoint)
+    assert names(connectors.listings["mail"]) == [f"t{place}" for place in range(length)]
+    assert await connectors.call("mail", "t0", {}) == Answered(DONE)
+
+
+def continued(message, state="s", **more):
+    return result(message, {"resultType": "input_required", "requestState": state} | more)
+
+
+async def test_a_call_is_continued_with_the_connectors_own_state(connect, server):
+    def answer(message, _):
+        state = message["params"].get("requestState")
+        if state == "":
+            return result(message)
+        return continued(message, "" if state else " Grüße\n", inputRequests={})
+
+    server.on["tools/call"] = answer
+    connectors = await connect(mail=server.endpoint)
+    assert await connectors.call("mail", "send", {"to": "ana"}) == Answered(DONE)
+    assert [call.pop("requestState", None) for call in server.calls] == [None, " Grüße\n", ""]
+    assert server.calls == [{"name": "send", "arguments": {"to": "ana"}}] * 3
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        lambda m: error(m, -32602, "The state has expired."),
+        lambda m: error(m, -32000, data={"retryAfter": 0}),
+        lambda m: web.Response(status=429, headers={"Retry-After": "0"}),
+        lambda m: continued(m, inputRequests={"name": {"method": "elicitation/create"}}),
+        continued,
+    ],
+    ids=["refused", "over budget", "429", "a question", "for ever"],
+)
+async def test_once_a_call_has_begun_no_failure_proves_that_it_did_not_run(connect, server, then):
+    server.on["tools/call"] = lambda m, _: (then if "requestState" in m["params"] else continued)(m)
+    connectors = await connect(mail=server.endpoint, connector_timeout=1)
+    assert type(await connectors.call("mail", "send", {})) is MaybeRun
+    assert ["requestState" in call for call in server.calls].count(False) == 1
 
 
 async def test_a_tool_that_could_not_be_passed_on_is_mended_or_left_out(connect, server):

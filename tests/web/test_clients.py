@@ -57,6 +57,21 @@ def test_an_sdk_client_reads_replies_is_refused_and_waits_for_a_person(stack, co
     )
 
 
+def test_a_call_as_n8n_or_a_small_model_writes_it_is_the_plain_call(stack):
+    agent = stack.agent(commitment_mode="review")
+    plain = agent.call("list_messages", limit=2, unanswered=True).json
+    listed = agent.call("list_messages", limit="2", unanswered="true", toolCallId="call_1").json
+    assert listed == plain and len(plain) == 2
+    assert agent.call("my_mandates", toolCallId="call_2").status == "ok"
+
+    same = mail()
+    first, retry = (agent.send(**same, toolCallId=id).json for id in ("call_3", "call_4"))
+    waited = agent.call("check_approval", proposal_id=first["proposal_id"], wait_seconds="0.1")
+    assert (retry["proposal_id"], waited.status) == (first["proposal_id"], "pending")
+    assert stack.json("approvals", "show", first["proposal_id"])["arguments"] == same
+    agent.call("withdraw_proposal", proposal_id=first["proposal_id"])
+
+
 def test_haps_own_library_verifies_a_ticket_and_its_content_hash(stack, node):
     args = mail(cc=["Zoë <zoe@example.com>"], subject="Gru\u0308ße 😀", body="One \r\nTwo\n\n")
     ticket_id = stack.agent().call("send_message", **args).hap["ticket_id"]
