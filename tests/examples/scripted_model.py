@@ -19,10 +19,11 @@ def reply_to(message, body, **changes):
 
 
 @contextmanager
-def scripted_model(script, *, in_words=lambda chat: False):
+def scripted_model(script, *, in_words=lambda chat: False, read=json.loads):
     """`script(message, chat)` gives send_message's arguments (a dict or raw text), or None to stop.
     For another tool it gives a pair of the tool's name and its arguments. Where
-    `in_words(chat)` holds, it gives the text of the model's answer.
+    `in_words(chat)` holds, it gives the text of the model's answer. `read` makes `message` of the
+    chat's second turn.
 
     Yields `url`, for OPENAI_BASE_URL, and the `requests` that it was sent.
     """
@@ -36,7 +37,7 @@ def scripted_model(script, *, in_words=lambda chat: False):
                 return
             requests.append(request | {"authorization": self.headers["Authorization"]})
             chat = request["messages"]
-            arguments = script(json.loads(chat[1]["content"]), chat)
+            arguments = script(read(chat[1]["content"]), chat)
             turn = {"role": "assistant", "content": "I leave this to a person."}
             if in_words(chat):
                 turn["content"] = arguments
@@ -48,7 +49,11 @@ def scripted_model(script, *, in_words=lambda chat: False):
                 function = {"name": name, "arguments": text}
                 call = {"id": f"call-{len(chat)}", "type": "function", "function": function}
                 turn = {"role": "assistant", "content": None, "tool_calls": [call]}
-            body = json.dumps({"choices": [{"index": 0, "message": turn}]}).encode()
+            why = "tool_calls" if "tool_calls" in turn else "stop"
+            answer = {"id": f"chat-{len(chat)}", "object": "chat.completion", "created": 1}
+            answer |= {"model": "scripted", "choices": [{"index": 0, "message": turn}]}
+            answer["choices"][0]["finish_reason"] = why
+            body = json.dumps(answer).encode()
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
