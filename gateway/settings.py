@@ -96,6 +96,8 @@ class Settings(BaseSettings):
     stay_signed_in_days: int = Field(30, ge=0, le=365)
     connector_client_secret: SecretStr | None = None
     access_token_seconds: PositiveInt = 3600
+    refresh_grace_seconds: int = Field(3600, ge=1, le=86_400)
+    client_document_hosts: str = "public"
     thread_key_seconds: int = Field(900, ge=1, le=86_400)
 
     lease_seconds: PositiveFloat = 6

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from authlib.oauth2.rfc6749 import OAuth2Error
 from sqlalchemy import and_, select
@@ -9,6 +10,7 @@ from sqlalchemy import and_, select
 from gateway.admin.permissions import grants_for, may_grant, require_may_grant
 from gateway.admin.wake_ups import suspend_addresses_beyond_reach
 from gateway.errors import Code, Refusal, quote
+from gateway.identity.oauth.clients import LOOPBACK, described_by
 from gateway.identity.oauth.grants import ClientGrant, destination_of, end_grants
 from gateway.identity.oauth.server import Request, Server
 from gateway.identity.teams import all_teams
@@ -23,10 +25,18 @@ Parameters = Sequence[tuple[str, str]]
 class Question(NamedTuple):
     client_name: str
     redirect_uri: str
+    described_by: str | None = None
+    """The host of the client's metadata document, if it has one."""
 
     @property
     def destination(self) -> str:
         return destination_of(self.redirect_uri)
+
+    @property
+    def goes_to_this_computer(self) -> bool:
+        """Any program there can then pass for the client that a document describes."""
+        parts = urlsplit(self.redirect_uri)
+        return parts.scheme != "https" or parts.hostname in LOOPBACK
 
 
 class Unanswerable(Refusal):
@@ -49,7 +59,7 @@ def question(server: Server, parameters: Parameters, user: User) -> Question:
     except OAuth2Error as error:
         raise Unanswerable(server, error) from None
     assert flow.redirect_uri
-    return Question(flow.client.name, flow.redirect_uri)
+    return Question(flow.client.name, flow.redirect_uri, described_by(flow.client.id))
 
 
 def answer(server: Server, parameters: Parameters, user: User, agent_id: str | None) -> str:

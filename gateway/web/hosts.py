@@ -1,8 +1,12 @@
-"""Host and Origin checks, which keep a web page from reaching the gateway by DNS rebinding."""
+"""Host and Origin checks, which keep a web page from reaching the gateway by DNS rebinding.
+
+A page whose origin passes may use /mcp, with a key or a token like any other client.
+"""
 
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -54,6 +58,24 @@ class KnownHosts:
                 message = f"The origin {quote(origin)} is refused. Add it to HAP_ALLOWED_ORIGINS."
                 return _refused(403, "Origin", message)
         return None
+
+
+def open_to_known_origins(endpoint: ASGIApp) -> ASGIApp:
+    """CORS for an endpoint that reads no cookie. `KnownHosts` has refused every other origin."""
+    for_pages = CORSMiddleware(
+        endpoint,
+        allow_origins=["*"],
+        allow_methods=["GET", "POST", "DELETE"],
+        allow_headers=["*"],
+        allow_private_network=True,
+        expose_headers=["WWW-Authenticate", "Retry-After"],
+    )
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        is_from_a_page = b"origin" in dict(scope["headers"])
+        await (for_pages if is_from_a_page else endpoint)(scope, receive, send)
+
+    return serve
 
 
 def _refused(status: int, field: str, message: str) -> JSONResponse:

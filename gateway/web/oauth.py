@@ -17,6 +17,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from gateway.admin.client_documents import document_hosts
 from gateway.app import App
 from gateway.errors import Code, Refusal
 from gateway.identity.oauth import clients, grants, registration, server
@@ -28,7 +29,11 @@ LARGEST_REQUEST = 16 * 1024
 _RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 # These routes read no cookie, so a client that runs in a web page may call them from anywhere.
 _ANY_ORIGIN = Middleware(
-    CORSMiddleware, allow_origins=["*"], allow_methods=["GET", "POST"], allow_headers=["*"]
+    CORSMiddleware,
+    allow_origins=["*"],
+    allow_methods=["GET", "POST"],
+    allow_headers=["*"],
+    allow_private_network=True,
 )
 
 
@@ -84,6 +89,7 @@ class _Endpoints:
                 "token_endpoint_auth_methods_supported": AUTH_METHODS,
                 "revocation_endpoint_auth_methods_supported": AUTH_METHODS,
                 "authorization_response_iss_parameter_supported": True,
+                "client_id_metadata_document_supported": bool(document_hosts(self._settings)),
             }
         )
 
@@ -121,9 +127,10 @@ class _Endpoints:
         )
         if agent_id and (wait := self._requests.take(agent_id)):
             raise _limited("token requests a second", "HAP_AGENT_CALLS_PER_SECOND", wait)
+        seconds = self._settings.access_token_seconds, self._settings.refresh_grace_seconds
         # A stranger's request changes nothing, so it must not get to take the write lock.
         reply = await (self._database.write_async if agent_id else self._database.read_async)(
-            lambda tx: step(Server(tx, self._url, self._settings.access_token_seconds), asked)
+            lambda tx: step(Server(tx, self._url, *seconds), asked)
         )
         # Only failures are slowed: clients behind one proxy must not lock each other out.
         address = request.client.host if request.client else ""

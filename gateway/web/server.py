@@ -28,7 +28,7 @@ from gateway.settings import Settings
 from gateway.store import disk
 from gateway.store.database import Database
 from gateway.web.console.routes import not_found, page_routes
-from gateway.web.hosts import KnownHosts
+from gateway.web.hosts import KnownHosts, open_to_known_origins
 from gateway.web.mcp_endpoint import McpEndpoint
 from gateway.web.monitoring import SHARED_FOLDER, health_routes, metrics_route
 from gateway.web.oauth import oauth_server_routes
@@ -108,7 +108,7 @@ def _use_one_heap() -> None:
 
 def asgi_app(app: App, sdk: SdkRoute, url: str) -> ASGIApp:
     """`url` is where people and agents reach the gateway, with no slash at its end."""
-    mcp = McpEndpoint(app, sdk, url)
+    mcp = open_to_known_origins(McpEndpoint(app, sdk, url))
     monitoring = *health_routes(app), metrics_route(app)
     routes = [*monitoring, *oauth_server_routes(app, url), *page_routes(app, url)]
     pages = Starlette(routes=routes, exception_handlers={404: not_found(app, url)})

@@ -124,6 +124,24 @@ def test_a_late_racer_gets_the_newest_refresh_token_and_a_later_one_ends_the_gra
     assert world.admits(world.key)
 
 
+def test_two_windows_that_share_a_sign_in_both_go_on_for_days(world):
+    windows = [world.exchange(world.code())] * 2
+    for _ in range(48):
+        for place, minutes in enumerate((40, 20)):
+            world.now += 60 * minutes
+            windows[place] = world.refresh(windows[place])
+            assert world.admits(windows[place]["access_token"])
+
+
+def test_a_token_that_is_very_many_refreshes_behind_ends_the_grant_within_the_grace(world):
+    first = newest = world.exchange(world.code())
+    for _ in range(grants.MOST_REFRESHES_BEHIND):
+        newest = world.refresh(newest)
+    assert world.refresh(first)["refresh_token"] == newest["refresh_token"]
+    newest = world.refresh(newest)
+    assert world.refresh(first)["error"] == world.refresh(newest)["error"] == "invalid_grant"
+
+
 def test_signing_in_and_refreshing_leave_every_cache_alone(world):
     with world.database.view() as before:
         pass

@@ -13,9 +13,9 @@ from queue import SimpleQueue
 import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client
-from mcp.client.oauth import BearerAuth, BrowserAuth, ClientCredentialsAuth
+from mcp.client.oauth import BearerAuth, BrowserAuth, ClientCredentialsAuth, ServerSettings
 
-from tests.conftest import ROOT
+from tests.conftest import ROOT, free_port
 from tests.stack import Result
 
 
@@ -56,7 +56,7 @@ def typescript_client(node, url, key=None, name=None, on_open=None):
 
 
 @contextmanager
-def python_client(mode, url, key=None, name=None, on_open=None):
+def python_client(mode, url, key=None, name=None, on_open=None, document=None):
     heard = SimpleQueue()
 
     async def open_url(page):
@@ -69,6 +69,12 @@ def python_client(mode, url, key=None, name=None, on_open=None):
         issuer = url.removesuffix("/mcp")
         auth = ClientCredentialsAuth(
             url, issuer=issuer, client_id=name, client_secret=key, scopes=[]
+        )
+    elif document:
+        back = f"http://127.0.0.1:{free_port()}/callback"
+        fixed = {url: ServerSettings(redirect_uri=back, allow_fixed_redirect_uri=True)}
+        auth = BrowserAuth(
+            "Desk App", open_url=open_url, client_metadata_url=document, server_settings=fixed
         )
     else:
         auth = BearerAuth(key) if key else BrowserAuth("Python SDK", open_url=open_url)

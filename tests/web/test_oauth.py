@@ -15,7 +15,6 @@ import pytest
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from sqlalchemy import update
 
-from gateway.identity.oauth.grants import RACE_SECONDS
 from gateway.store.tables.identity import oauth_refresh_tokens
 from gateway.web.oauth import LARGEST_REQUEST
 from tests.conftest import ROOT, free_port, program
@@ -23,6 +22,7 @@ from tests.processes import eventually
 from tests.stack import Agent, Stack
 from tests.web.console.browsers import Person
 
+GRACE_SECONDS = 300
 CALLBACK = "https://app.example.com/back"
 http = httpx.Client(trust_env=False, timeout=60)
 
@@ -230,7 +230,7 @@ def test_a_reused_code_ends_the_grant_if_it_comes_with_the_verifier(stack, app):
 
 
 def test_replicas_spend_a_code_once_agree_on_a_race_and_all_see_a_reuse(database_url, new_stack):
-    stack, port = new_stack(database_url), free_port()
+    stack, port = new_stack(database_url, HAP_REFRESH_GRACE_SECONDS=GRACE_SECONDS), free_port()
     stack.start_gateway()
     stack.env["HAP_PUBLIC_URL"] = stack.url
     stack.start_gateway(port=port)
@@ -245,7 +245,7 @@ def test_replicas_spend_a_code_once_agree_on_a_race_and_all_see_a_reuse(database
     assert {status_of(stack, held, url) for held in racers for url in urls[:2]} == {200}
 
     with stack.database.write() as tx:
-        earlier = oauth_refresh_tokens.c.spent_at - RACE_SECONDS - 1
+        earlier = oauth_refresh_tokens.c.spent_at - GRACE_SECONDS - 1
         tx.execute(update(oauth_refresh_tokens).values(spent_at=earlier))
     assert error_of(app.refresh(first)) == (400, "invalid_grant")
     assert {status_of(stack, held, url) for held in racers for url in urls[:2]} == {401}

@@ -72,6 +72,11 @@ class Client(ClientMixin):
         return grant_type == "client_credentials" if self.agent_id else grant_type in CODE_FLOW
 
 
+def described_by(client_id: str) -> str | None:
+    """The host of the client's metadata document. None for a client that registered itself."""
+    return urlsplit(client_id).netloc if client_id.startswith("https://") else None
+
+
 def _comparable(uri: str) -> str:
     """RFC 8252, 7.3: an app on the user's own machine listens on whichever port is free."""
     for host in LOOPBACK:

@@ -10,13 +10,17 @@ from sqlalchemy import ColumnElement, delete, insert, select, union_all, update
 from gateway.identity.agents import FROM_KEY, Agent, agent_by_id, digest_of
 from gateway.identity.oauth.clients import Client
 from gateway.identity.users import User, all_users
+from gateway.settings import Settings
 from gateway.store.database import Transaction, new_id
 from gateway.store.tables.identity import credentials, oauth_clients, oauth_grants
 from gateway.store.tables.identity import oauth_refresh_tokens as refresh_tokens
 
 CODE_SECONDS = 300
 IDLE_SECONDS = 30 * 86400
-RACE_SECONDS = 10
+RACE_SECONDS: int = Settings.model_fields["refresh_grace_seconds"].default
+"""How long a spent refresh token still works, since two windows of a client share their tokens."""
+MOST_REFRESHES_BEHIND = 100
+"""Finding a token's newest successor takes a step for each refresh since, under the write lock."""
 
 
 @dataclass(frozen=True)
@@ -165,10 +169,17 @@ def grant_of_access_token(tx: Transaction, token: str) -> ClientGrant | None:
     return next(iter(grants_where(tx, oauth_grants.c.id.in_(holder))), None)
 
 
-def is_reused(tx: Transaction, token: str) -> bool:
-    stored = select(refresh_tokens.c.spent_at).where(refresh_tokens.c.digest == digest_of(token))
-    spent_at: float | None = tx.execute(stored).scalar()
-    return spent_at is not None and tx.now > spent_at + RACE_SECONDS
+def is_reused(tx: Transaction, token: str, grace_seconds: int = RACE_SECONDS) -> bool:
+    """Whether it was spent so long ago that someone else must have a copy of it."""
+    tokens = refresh_tokens.c
+    row = tx.execute(select(refresh_tokens).where(tokens.digest == digest_of(token))).first()
+    if row is None or row.spent_at is None:
+        return False
+    since = select(tokens.digest).where(
+        tokens.grant_id == row.grant_id, tokens.spent_at >= row.spent_at
+    )
+    is_far_behind = tx.execute(since.offset(MOST_REFRESHES_BEHIND).limit(1)).first() is not None
+    return is_far_behind or bool(tx.now > row.spent_at + grace_seconds)
 
 
 def agent_behind(tx: Transaction, presented: list[str]) -> str | None:

@@ -1,4 +1,4 @@
-"""What a client that registers itself (RFC 7591) may ask for, and how often."""
+"""Storing a client: what one may ask for, and how often they may register (RFC 7591)."""
 
 import math
 from ipaddress import IPv6Address, IPv6Network, ip_address
@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from authlib.common.security import is_secure_transport
 from mcp.server.auth.provider import RegistrationError
 from mcp.shared.auth import OAuthClientInformationFull
-from sqlalchemy import insert, select
+from sqlalchemy import insert, select, update
 
 from gateway.errors import Code, Refusal, quote
 from gateway.identity.agents import digest_of
@@ -95,14 +95,26 @@ def add_client(
     tx: Transaction, client: OAuthClientInformationFull, per_hour: int, network: str = ""
 ) -> None:
     require_room(tx, per_hour, network)
+    store_client(tx, client, tx.vault.digest(network))
+
+
+def store_client(
+    tx: Transaction, client: OAuthClientInformationFull, registered_from: str | None = None
+) -> None:
+    """One that is known by its document may be stored already. It then keeps its grants."""
     name = "".join(c if c.isprintable() else " " for c in client.client_name or "")
-    row = {
-        "id": client.client_id,
+    described = {
         "name": " ".join(name.split())[:LONGEST_NAME] or "A client with no name",
         "redirect_uris": [str(uri) for uri in client.redirect_uris or ()],
+    }
+    known = update(oauth_clients).where(oauth_clients.c.id == client.client_id)
+    if tx.execute(known.values(described)).rowcount:
+        return
+    row = {
+        "id": client.client_id,
         "secret_digest": client.client_secret and digest_of(client.client_secret),
         "created_at": tx.now,
         "expires_at": tx.now + UNCLAIMED_SECONDS,
-        "registered_from": tx.vault.digest(network),
+        "registered_from": registered_from,
     }
-    tx.execute(insert(oauth_clients), row)
+    tx.execute(insert(oauth_clients), row | described)

@@ -70,9 +70,16 @@ class Request(rfc6749.OAuth2Request[Client, User]):
 
 
 class Server(rfc6749.AuthorizationServer[Client, User, Reply]):
-    def __init__(self, tx: Transaction, url: str, access_token_seconds: int) -> None:
+    def __init__(
+        self,
+        tx: Transaction,
+        url: str,
+        access_token_seconds: int,
+        grace_seconds: int = grants.RACE_SECONDS,
+    ) -> None:
         super().__init__()
         self.tx, self.url, self._seconds = tx, url, access_token_seconds
+        self.grace_seconds = grace_seconds
         self.register_grant(_CodeFlow, [_Pkce()])
         self.register_grant(_Refresh)
         self.register_grant(_ClientCredentials)
@@ -102,7 +109,7 @@ class Server(rfc6749.AuthorizationServer[Client, User, Reply]):
         return issued
 
     def save_token(self, token: dict[str, Any], request: Any) -> None:
-        """`_issue` has."""
+        """`_issue` has stored the tokens already."""
 
     def send_signal(self, name: str, *args: Any, **kwargs: Any) -> None:
         """Nothing listens."""
@@ -177,7 +184,8 @@ class _Refresh(rfc6749.RefreshTokenGrant[Client, User, ClientGrant]):
         raise InvalidGrantError("The 'refresh_token' is unknown or has ended. Sign in again.")
 
     def authenticate_user(self, refresh_token: ClientGrant) -> User:
-        if grants.is_reused(self.server.tx, self.request.form["refresh_token"]):
+        token = self.request.form["refresh_token"]
+        if grants.is_reused(self.server.tx, token, self.server.grace_seconds):
             which = oauth_grants.c.id == refresh_token.id
             end_grants(self.server.tx, which, "refresh_token_reused")
             raise InvalidGrantError(

@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 from gateway.admin import accounts, client_grants, wake_ups
 from gateway.admin.addresses import client_configurations
+from gateway.admin.client_documents import DocumentRefused, learn_client
 from gateway.admin.client_grants import revoke_grant
 from gateway.admin.permissions import agents_in_charge, grantable_agents, grants_for
 from gateway.admin.summaries import agent_summary
@@ -170,6 +171,11 @@ def _powers(tx: Transaction, agent_id: str) -> list[str]:
 
 @pages.get("/oauth/authorize")
 async def ask(visit: Visit) -> Response:
+    client_id = visit.request.query_params.get("client_id", "")
+    try:
+        await learn_client(visit.app.database, visit.app.settings, client_id)
+    except DocumentRefused as wrong:
+        return await visit.render("consent_refused.html", error=wrong)
     return await _consent_page(visit)
 
 
