@@ -97,7 +97,8 @@ async def waiting(visit: Visit) -> Response:
                 gone = card(tx, toolbox, user, call_in_sight(tx, user, id))
                 fates[id] = gone.fate or f"It now waits for {gone.seen.waits_for}."
         theirs = {*queue.ids, *queue.unsent, *queue.of_teams}
-        states = [row[:2] + row[-3:-1] for row in records.summaries(tx) if row.id in theirs]
+        rows = (row for row in records.summaries(tx) if row.id in theirs)
+        states = [(row.id, row.state, row.proposed_at, row.expires_at) for row in rows]
         outages = [id for id, listing in toolbox.listings.items() if not listing.healthy]
         stamp = tx.vault.digest(str([states, outages, queue.for_others, tx.epoch, tx.held]))
         return {"ids": queue.ids, "stamp": stamp, "fates": fates}
