@@ -1,4 +1,4 @@
-# `docker compose up` prints the example agent's key on its first start. See docs/deployment.md.
+# `docker compose up` prints the example agent's key on its first start. See docs/reference/deployment.md.
 name: hap-gateway
 
 x-program: &program
@@ -94,7 +94,7 @@ services:
       interval: 3s
       retries: 40
 
-  # Runs each mailbox that `hap-gateway mailbox add` makes. See docs/mailboxes.md.
+  # Runs each mailbox that `hap-gateway mailbox add` makes. See docs/reference/mailboxes.md.
   mailboxes:
     <<: *program
     command: [hap-gateway, mailbox, run, --host, 0.0.0.0]

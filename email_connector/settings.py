@@ -1,4 +1,4 @@
-"""Settings, from the environment. docs/simulator.md lists them."""
+"""Settings, from the environment. docs/reference/simulator.md lists them."""
 
 import math
 import re

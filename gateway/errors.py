@@ -41,7 +41,7 @@ class Code(StrEnum):
     PROPOSAL_WITHDRAWN = auto()
     PROPOSAL_MISMATCH = auto()
 
-    # The gateway's own. docs/reference.md explains each.
+    # The gateway's own. docs/reference/calls.md explains each.
     UNAUTHENTICATED = auto()
     AGENT_PAUSED = auto()
     MANDATE_SUSPENDED = auto()

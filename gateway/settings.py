@@ -1,4 +1,4 @@
-"""Settings, from the environment. docs/reference.md lists them."""
+"""Settings, from the environment. docs/reference/calls.md lists them."""
 
 import os
 from collections.abc import Mapping

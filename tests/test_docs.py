@@ -12,8 +12,8 @@ from gateway.settings import Settings
 from tests.conftest import ROOT
 from tests.stack import Agent
 
-PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
-REFERENCE = (ROOT / "docs/reference.md").read_text()
+PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
+REFERENCE = (ROOT / "docs/reference/calls.md").read_text()
 
 
 def test_the_readmes_mandate_and_commands_work(new_stack):
@@ -29,7 +29,7 @@ def test_the_readmes_mandate_and_commands_work(new_stack):
 
 
 def test_the_mandates_and_commands_that_keep_customers_apart_work(new_stack):
-    stack, page = new_stack(), (ROOT / "docs/customers.md").read_text()
+    stack, page = new_stack(), (ROOT / "docs/reference/customers.md").read_text()
     stack.start_simulator()
     stack.start_gateway("--example")
     for name, text in re.findall(r"`([\w-]+\.json)`[^`]*```json\n(.*?)```", page, re.S):

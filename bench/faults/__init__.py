@@ -1,1 +1,1 @@
-"""The fault run: python -m bench.faults. docs/faults.md describes it."""
+"""The fault run: python -m bench.faults. docs/design/faults.md describes it."""

@@ -1,1 +1,1 @@
-"""`make bench`: the gateway beside other proxies. docs/performance.md has the method."""
+"""`make bench`: the gateway beside other proxies. docs/design/benchmarks.md has the method."""

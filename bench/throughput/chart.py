@@ -1,4 +1,4 @@
-"""The chart of docs/performance.md."""
+"""The chart of docs/design/benchmarks.md."""
 
 from collections.abc import Mapping
 from html import escape

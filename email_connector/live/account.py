@@ -1,4 +1,4 @@
-"""The live mailbox's settings. docs/going-live.md lists them."""
+"""The live mailbox's settings. docs/reference/live-mail.md lists them."""
 
 import ssl
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""What the large providers document of themselves. docs/going-live.md names the pages."""
+"""What the large providers document of themselves. docs/reference/live-mail.md names the pages."""
 
 from dataclasses import dataclass, field
 

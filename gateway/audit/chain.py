@@ -1,4 +1,4 @@
-"""The format of the evidence, which docs/audit.md describes. It touches no database.
+"""The format of the evidence, which docs/reference/audit.md describes. It touches no database.
 
 An entry is hashed as the bytes of its line, so sealing never parses or canonicalises one.
 """

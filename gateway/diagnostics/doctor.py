@@ -179,7 +179,7 @@ def _keys(tx: Transaction, settings: Settings) -> Iterator[Diagnosis]:
 
 def _records(tx: Transaction) -> Iterator[Diagnosis]:
     if tx.held:
-        message = "Changes are held after a restore. See docs/backup.md for how to resume."
+        message = "Changes are held after a restore. See docs/guides/backup.md for how to resume."
         yield Diagnosis("calls", "warning", message)
     if unknown := len(records.summaries(tx, [State.UNKNOWN])):
         message = f"{unknown} have an unknown outcome. See `hap-gateway calls list --unknown`."

@@ -1,4 +1,4 @@
-"""What is allowed. `decide` has every check, in order, and docs/allowed.md says it in words.
+"""What is allowed. `decide` has every check, in order, and docs/design/allowed.md says it in words.
 
 Live calls, approvals, edits, retries, `explain` and `replay` all call it, each with the snapshot
 that it has gathered. Outside it, a call is stopped only in these ways:

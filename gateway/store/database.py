@@ -1,7 +1,7 @@
 """The database as the rest of the gateway uses it: read freely, and write under locks.
 
 `Database.write` keeps every other writer out, unless it is told which locks are enough.
-docs/architecture.md says why that makes counts, the duplicate guard and revocation exact.
+docs/design/architecture.md says why that makes counts, the duplicate guard and revocation exact.
 """
 
 import asyncio

@@ -183,7 +183,7 @@ def test_only_a_request_with_a_progress_token_is_held_for_the_decision(stack, ag
 
 
 def test_the_commands_of_the_guide_work(new_stack):
-    guide = (ROOT / "docs/approvals.md").read_text()
+    guide = (ROOT / "docs/reference/approvals.md").read_text()
     commands = [shlex.split(c, comments=True) for c in re.findall("^hap-gateway (.*)", guide, re.M)]
     with Mailbox(settles=False) as mailbox:
         stack = new_stack(EMAIL_MCP_URL=mailbox.url, EDITOR="sed -i s/order/parcel/")

@@ -1,4 +1,4 @@
-"""docs/attachments.md as a reader follows it, and a finished mail over real SMTP."""
+"""docs/reference/attachments.md as a reader follows it, and a finished mail over real SMTP."""
 
 import base64
 import json
@@ -30,7 +30,7 @@ def test_the_guides_commands_send_a_label_and_hold_another_customers(new_stack):
     (stack.folder / "examples").symlink_to(ROOT / "examples")
     for name in ("HAP_PROFILES_DIR", "HAP_TRUSTED_ISSUERS", "EMAIL_MCP_URL", "EMAIL_MCP_TOKEN"):
         del stack.env[name]
-    guide = (ROOT / "docs/attachments.md").read_text("utf-8")
+    guide = (ROOT / "docs/reference/attachments.md").read_text("utf-8")
     start, *steps = re.findall(r"```sh\n(.*?)```", guide, re.S)
     exports, _, up = start.rpartition("hap-gateway ")
 

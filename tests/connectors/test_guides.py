@@ -32,10 +32,10 @@ def follow(stack, guide):
 def test_the_guide_to_connectors_ends_with_the_crm_up(node_stack, customers_profile):
     (node_stack.folder / "connectors").mkdir()
     shutil.copy(customers_profile, node_stack.folder / "connectors/customers.profile.json")
-    printed = follow(node_stack, "connectors.md")
+    printed = follow(node_stack, "reference/connectors.md")
     assert re.search(r"^crm +up +- +13 +0$", printed["connector list"], re.MULTILINE)
 
 
 def test_the_guide_to_hosted_email_ends_with_a_mail_that_needs_a_yes(new_stack, hosted):
-    printed = follow(new_stack(HOSTED_EMAIL_URL=hosted.url), "hosted-email.md")
+    printed = follow(new_stack(HOSTED_EMAIL_URL=hosted.url), "guides/hosted-email.md")
     assert "review" in printed["explain --agent"].lower()

@@ -1,4 +1,4 @@
-"""docs/operating.md, followed as a reader would, and the examples of docs/files.md."""
+"""The guide to changing the rules, followed as a reader would, and the files' examples."""
 
 import json
 import re
@@ -26,7 +26,7 @@ def test_the_guide_does_what_it_says(stack):
     for message in (inbox["order-status"], inbox["complaint"]):
         assert agent.send(to=[message["from_email"]], in_reply_to=message["id"]).status == "ok"
     assert agent.send(to=["stock@warehouse.example"]).status == "refused"
-    guide, printed = (ROOT / "docs/operating.md").read_text(), ""
+    guide, printed = (ROOT / "docs/reference/diagnostics.md").read_text(), ""
 
     for prose, language, block in re.findall(r"(.*?)```(\w+)\n(.*?)```", guide, re.DOTALL):
         if language == "json":
@@ -48,7 +48,7 @@ def test_the_guide_does_what_it_says(stack):
 
 
 def test_the_reference_has_sound_examples_and_every_key_of_a_mandate(tmp_path):
-    page = (ROOT / "docs/files.md").read_text()
+    page = (ROOT / "docs/reference/files.md").read_text()
     mandate, profile, _ = map(json.loads, re.findall(r"```json\n(.*?)```", page, re.DOTALL))
     checked = check_files(
         [saved(tmp_path / "a.json", mandate), saved(tmp_path / "b.json", profile)], None

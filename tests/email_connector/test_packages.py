@@ -44,7 +44,7 @@ def test_a_wrong_package_is_refused_by_its_field(path, value, message):
 
 
 def test_the_package_in_the_manual_is_valid():
-    manual = (ROOT / "docs/simulator.md").read_text("utf-8")
+    manual = (ROOT / "docs/reference/simulator.md").read_text("utf-8")
     shown = manual.partition("```json")[2].partition("```")[0]
     assert [case.id for case in packages.parse(json.loads(shown)).cases] == ["order-status"]
 

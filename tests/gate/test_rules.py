@@ -157,7 +157,7 @@ def test_an_agent_reads_its_rules(desk):
 
 
 def test_the_recipes_do_what_the_guide_says(stack):
-    guide = (ROOT / "docs/rules.md").read_text()
+    guide = (ROOT / "docs/reference/rules.md").read_text()
     recipes = re.findall(r"```json\n({.*?)```", guide, re.DOTALL)
     commands = re.findall(r"```sh\nhap-gateway (.*?)\n```", guide)
     stack.user("admin")

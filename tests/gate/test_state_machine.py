@@ -305,7 +305,7 @@ def test_no_order_of_events_sends_without_a_ticket_twice_or_past_a_bound():
 
 
 def test_the_diagram_in_the_docs_is_the_table_of_states():
-    guide = (ROOT / "docs/approvals.md").read_text()
+    guide = (ROOT / "docs/reference/approvals.md").read_text()
     drawn = guide.partition("stateDiagram-v2\n")[2].partition("```")[0].replace("[*]", "new")
     assert sorted(map(str.strip, drawn.splitlines())) == sorted(
         f"{before} --> {after}: {why}" for (before, after), why in TRANSITIONS.items()

@@ -166,7 +166,7 @@ def test_a_mailbox_that_has_been_live_keeps_its_address_under_a_mandate(company)
 
 
 def test_the_guides_commands_work_and_are_in_a_log_without_addresses(company):
-    guide = (ROOT / "docs/mailboxes.md").read_text().replace("\\\n", "")
+    guide = (ROOT / "docs/reference/mailboxes.md").read_text().replace("\\\n", "")
     for line in re.findall(r"^hap-gateway (mailbox .*)$", guide, re.M):
         assert (ran := company.run(*shlex.split(line))).returncode == 0, ran.stderr
     log = export_of(company)

@@ -392,6 +392,6 @@ def test_the_page_of_the_docs_names_the_codes_of_these_cases_in_their_order():
     def first_mentions(text):
         return list(dict.fromkeys(re.findall(r"\b[A-Z]+(?:_[A-Z]+)+\b", text)))
 
-    page = (ROOT / "docs/allowed.md").read_text().partition("## The checks")[2]
+    page = (ROOT / "docs/design/allowed.md").read_text().partition("## The checks")[2]
     codes = first_mentions(" ".join(expected for _, expected in CASES.values()))
     assert [code for code in first_mentions(page) if code in codes] == codes

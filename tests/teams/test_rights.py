@@ -345,7 +345,7 @@ def test_whatever_teams_do_the_log_verifies_and_a_list_shows_just_what_may_be_se
 
 
 def test_the_guides_commands_work(new_stack):
-    stack, guide = new_stack(), (ROOT / "docs/teams.md").read_text()
+    stack, guide = new_stack(), (ROOT / "docs/reference/teams.md").read_text()
     stack.user("admin"), stack.user("dana"), stack.user("omar"), stack.add_agent("collector")
     stack.json("mailbox", "add", "billing", "--from", "billing@example.com")
     (stack.folder / "invoices.json").write_text(re.search(r"```json\n(.*?)```", guide, re.S)[1])

@@ -19,7 +19,7 @@ from tests.processes import clean_environment, eventually
 from tests.waking.receivers import TERMS, arrive, receiving, state
 from tests.web.console.browsers import Person, words
 
-GUIDE = (ROOT / "docs/wake-ups.md").read_text()
+GUIDE = (ROOT / "docs/reference/wake-ups.md").read_text()
 
 
 @pytest.fixture(scope="module", autouse=True)

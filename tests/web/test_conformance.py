@@ -109,7 +109,7 @@ def test_an_output_schema_that_an_older_revision_forbids_costs_no_tool(agent):
 
 
 def test_the_docs_name_every_scenario_that_is_left_out():
-    section = (ROOT / "docs/clients.md").read_text().partition("## Conformance")[2]
+    section = (ROOT / "docs/reference/clients.md").read_text().partition("## Conformance")[2]
     named = re.findall(r"`([a-z][a-z0-9*-]+)`", section)
     for scenario in [*chain(*map(scenarios_left_out, REVISIONS)), *UNSCORED_AND_LEFT_OUT]:
         assert any(fnmatch(scenario, pattern) for pattern in named), scenario

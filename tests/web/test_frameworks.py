@@ -15,7 +15,7 @@ from tests.stack import Stack, mail
 RECIPES = dict(
     re.findall(
         r"^## ([^\n]+)\n(?:(?!^## ).)*?^```python\n(.*?)^```",
-        (ROOT / "docs/frameworks.md").read_text(),
+        (ROOT / "docs/guides/frameworks.md").read_text(),
         re.M | re.S,
     )
 )

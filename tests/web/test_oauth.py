@@ -424,7 +424,9 @@ def test_the_commands_and_code_in_the_guide_work(stack):
     program("curl")
     app = App(stack)
     held, grant_id = app.sign_in(), stack.json("grant", "list")[0]["grant_id"]
-    guide = (ROOT / "docs/clients.md").read_text().replace("http://127.0.0.1:8400", stack.url)
+    guide = (
+        (ROOT / "docs/reference/clients.md").read_text().replace("http://127.0.0.1:8400", stack.url)
+    )
     guide = guide.replace("GRANT_ID", grant_id).replace("helpdesk", app.agent.name)
     runners = {"python": [sys.executable, "-c"], "sh": ["bash", "-ec"]}
     environment = stack.env | {"HAP_AGENT_KEY": app.agent.key, "no_proxy": "127.0.0.1"}

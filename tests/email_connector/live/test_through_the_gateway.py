@@ -14,7 +14,7 @@ from tests.forks import python
 from tests.processes import eventually
 from tests.shell import shell
 
-GUIDE = (ROOT / "docs/going-live.md").read_text("utf-8")
+GUIDE = (ROOT / "docs/reference/live-mail.md").read_text("utf-8")
 
 
 @pytest.fixture

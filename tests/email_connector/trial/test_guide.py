@@ -25,7 +25,7 @@ def generous_unless_told(message, chat):
 
 @pytest.mark.long
 def test_the_guides_commands_lead_from_old_mail_to_a_verdict_and_a_comparison(new_stack):
-    guide = (ROOT / "docs/trial.md").read_text()
+    guide = (ROOT / "docs/guides/trial.md").read_text()
     blocks = re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)
     importing, first, again, second, judged, starting, *by_hand = blocks
     stack = new_stack()

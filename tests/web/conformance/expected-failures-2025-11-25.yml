@@ -1,4 +1,4 @@
-# What the gateway leaves out on purpose. docs/clients.md lists the same.
+# What the gateway leaves out on purpose. docs/reference/clients.md lists the same.
 server:
   # Resources. A mandate covers tool calls, so a resource would be a read that nobody allowed.
   - resources-list

@@ -5,7 +5,9 @@ from tests.conftest import ROOT
 
 
 def test_the_commands_in_the_guide_work(office):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/console.md").read_text(), re.DOTALL)
+    blocks = re.findall(
+        r"```sh\n(.*?)```", (ROOT / "docs/reference/console.md").read_text(), re.DOTALL
+    )
     commands = [shlex.split(line) for block in blocks for line in block.splitlines()]
     assert commands
     for _, *argv in commands:
