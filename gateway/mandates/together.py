@@ -79,34 +79,39 @@ def _covers(draft: Draft, manifest: Manifest) -> bool:
     return draft.covers(manifest) and draft.profile.answers_to(manifest.profile)
 
 
-def _usable(draft: Draft, manifests: Sequence[Manifest]) -> list[ToolRule]:
+def _usable(draft: Draft, manifests: Sequence[Manifest]) -> list[tuple[str, ToolRule]]:
     return [
-        rule
+        (name, rule)
         for manifest in manifests
-        for rule in manifest.under(draft.profile).tools.values()
+        for name, rule in manifest.under(draft.profile).tools.items()
         if rule.permission != "deny"
         and (not rule.bound_field or draft.bounds.get(rule.bound_field) == rule.required_value)
     ]
 
 
 def _reads(held: Sequence[Held], manifests: Sequence[Manifest]) -> Iterator[tuple[str, bool]]:
-    days = []
+    windows, without_window = [], {}
     for draft in (each.terms for each in held):
-        for read in (rule.read for rule in _usable(draft, manifests) if not rule.is_change):
-            if read and read.count_bound and draft.bounds.get(read.count_bound) == 0:
+        for name, rule in _usable(draft, manifests):
+            read = rule.read
+            if rule.is_change or (read and draft.bounds.get(read.count_bound or "") == 0):
                 continue
-            window = draft.bounds.get(read.age_bound) if read and read.age_bound else math.inf
-            days += [] if window is None else [float(window)]
-    if days:
-        age = "of any age" if max(days) == math.inf else f"up to {max(days):g} days old"
-        yield f"Read: what is {age}.", False
+            if not read or not read.age_bound:
+                without_window[name] = None
+            elif (days := draft.bounds.get(read.age_bound)) is not None:
+                windows.append(float(days))
+    if windows:
+        others = f", and whatever {' or '.join(without_window)} gives" if without_window else ""
+        yield f"Read: what is up to {max(windows):g} days old{others}.", False
+    elif without_window:
+        yield "Read: what is of any age.", False
 
 
 def _changes(held: Sequence[Held], manifests: Sequence[Manifest]) -> Iterator[tuple[str, bool]]:
     alone: dict[str, list[Held]] = defaultdict(list)
     asking: dict[str, list[Held]] = defaultdict(list)
     for each in held:
-        rules = [rule for rule in _usable(each.terms, manifests) if rule.is_change]
+        rules = [rule for _, rule in _usable(each.terms, manifests) if rule.is_change]
         for action in filter(each.terms.allows, dict.fromkeys(r.action_type for r in rules)):
             is_free = any(r.action_type == action and r.permission == "allow" for r in rules)
             mode = each.terms.file.commitment_mode

@@ -47,6 +47,16 @@ def test_counts_that_are_shared_allow_the_most_and_those_of_others_add_up(desk):
     assert defeats and all(line.warning for line in defeats)
 
 
+def test_a_tool_with_no_read_window_does_not_hide_the_window_of_the_mail(desk):
+    desk.give(profile="hap-gateway/email@1.1")
+
+    with desk.database.view() as tx:
+        [may] = agent_summary(tx, agent_named(tx, "bot").id, None, desk.app.catalog.current)
+
+    said = "Read: what is up to 30 days old, and whatever list_documents gives."
+    assert said in may.text.splitlines()
+
+
 @pytest.mark.parametrize(
     ("other", "own", "said"),
     [
