@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo trial test test-released check bench faults
+.PHONY: run demo trial test test-released check docs bench faults
 
 run: .venv/.run
 	$(BIN)/hap-gateway up --example $(ARGS)
@@ -24,6 +24,9 @@ check: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/python -m docs.generate
 
 bench: .venv/.dev
 	$(BIN)/python -m bench.throughput $(ARGS)

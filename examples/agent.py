@@ -3,8 +3,8 @@
     export HAP_AGENT_KEY=…  OPENAI_BASE_URL=…  OPENAI_API_KEY=…
     python examples/agent.py --model NAME
 
-With `--listen PORT` it needs no key of its own. It waits for wake-ups (docs/guides/wake-ups.md), and
-starts afresh for each, with the key that the wake-up brings. Set HAP_WAKE_SECRET for that.
+With `--listen PORT` it needs no key of its own. It waits for wake-ups, and starts afresh for each,
+with the key that the wake-up brings. Set HAP_WAKE_SECRET for that (docs/guides/wake-ups.md).
 
 It holds no rule about what may be sent: the gateway decides, and the agent reads its answers.
 """

@@ -57,7 +57,7 @@ SaveTo = Annotated[
 def list_calls(
     unknown: Annotated[bool, typer.Option("--unknown", help="Only those to settle.")] = False,
     agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=100_000)] = 100,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many at most.")] = 100,
     as_json: AsJson = False,
     closed: Annotated[
         bool,

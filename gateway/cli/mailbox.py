@@ -264,7 +264,7 @@ def remove(name: Name, yes: Yes = False, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def run(host: str = "127.0.0.1") -> None:
+def run(host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1") -> None:
     """Run every added mailbox, beside `serve`. It needs the gateway's list, not its database."""
     settings = access.settings()
     configure_logging(settings.log_level)

@@ -46,7 +46,8 @@ app = typer.Typer()
 HOST = "127.0.0.1"
 _GATEWAY_ONLY = ("HAP_", "APPROVAL_")
 
-Port = Annotated[int, typer.Option(min=1, max=65535)]
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The gateway's port.")]
+ConnectorPort = Annotated[int, typer.Option(min=1, max=65535, help="The first mailbox's port.")]
 Example = Annotated[
     bool,
     typer.Option("--example", help="On the first start, make an agent, a mandate and an inbox."),
@@ -54,7 +55,9 @@ Example = Annotated[
 
 
 @app.command()
-def up(example: Example = False, port: Port = DEFAULT_PORT, connector_port: Port = 8401) -> None:
+def up(
+    example: Example = False, port: Port = DEFAULT_PORT, connector_port: ConnectorPort = 8401
+) -> None:
     """Run the gateway and every mailbox, on loopback."""
     settings = access.settings()
     require_usable_webhook(settings)
@@ -83,9 +86,9 @@ def up(example: Example = False, port: Port = DEFAULT_PORT, connector_port: Port
 
 @app.command()
 def serve(
-    host: str = HOST,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = HOST,
     port: Port = DEFAULT_PORT,
-    workers: Annotated[int, typer.Option(min=1, max=64, help="Processes.")] = 1,
+    workers: Annotated[int, typer.Option(min=1, max=64, help="How many processes.")] = 1,
     example: Example = False,
 ) -> None:
     """Run the gateway alone."""

@@ -21,8 +21,11 @@ from gateway.store.database import Transaction
 
 app = typer.Typer(name="team", help="Users who share agents and connectors.", no_args_is_help=True)
 
-AgentName = Annotated[str | None, typer.Option("--agent", metavar="NAME")]
-ConnectorId = Annotated[str | None, typer.Option("--connector", metavar="ID")]
+AgentName = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="The agent.")]
+ConnectorId = Annotated[
+    str | None,
+    typer.Option("--connector", metavar="ID", help="Or the connector, such as a mailbox."),
+]
 
 
 def _json(tx: Transaction, team: Team) -> dict[str, Any]:

@@ -128,7 +128,7 @@ class Gate:
             return _unavailable(request)
 
     async def _pass(self, request: ToolCall) -> tuple[Call, Json | None]:
-        """The steps of "One call's way" in docs/design/architecture.md. Step 1 is the web edge's."""
+        """Steps 2 to 9 of "One call's way" in docs/design/architecture.md."""
         with telemetry.observed_call(request.trace) as observed:
             found = await self._find(request)  # 2. find the tool
             with self._minding_what_is_stored(found.call.id):

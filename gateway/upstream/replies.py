@@ -18,7 +18,8 @@ class NotRun:
     """The request did not run, and never will.
 
     It never left, or it was refused in one of the three ways that are defined to come before any
-    work: its credentials, its session or the budget. docs/reference/connectors.md says what these assume.
+    work: its credentials, its session or the budget. docs/reference/connectors.md says what these
+    assume.
     """
 
     reason: str
