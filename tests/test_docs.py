@@ -1,19 +1,17 @@
-"""The README works as written, and the reference leaves nothing out."""
+"""The README and the quick start work as written, and the manual's pages fit together."""
 
 import re
 import shlex
 
 import pytest
-from typer.main import get_command
 
-from gateway.cli import build
-from gateway.errors import Code
-from gateway.settings import Settings
+from docs import generate
 from tests.conftest import ROOT
+from tests.shell import shell
 from tests.stack import Agent
 
-PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
-REFERENCE = (ROOT / "docs/reference/calls.md").read_text()
+DOCS = ROOT / "docs"
+PAGES = [*ROOT.glob("*.md"), *DOCS.rglob("*.md")]
 
 
 def test_the_readmes_mandate_and_commands_work(new_stack):
@@ -28,32 +26,29 @@ def test_the_readmes_mandate_and_commands_work(new_stack):
     assert agent.call("list_messages").json
 
 
-def test_the_mandates_and_commands_that_keep_customers_apart_work(new_stack):
-    stack, page = new_stack(), (ROOT / "docs/reference/customers.md").read_text()
+def test_the_quick_start_shows_what_its_commands_print(new_stack):
+    stack, page = new_stack(), (DOCS / "start/quick-start.md").read_text()
     stack.start_simulator()
     stack.start_gateway("--example")
-    for name, text in re.findall(r"`([\w-]+\.json)`[^`]*```json\n(.*?)```", page, re.S):
-        (stack.folder / name).write_text(text)
-    lines = re.findall(r"^hap-gateway (.*)$", page, re.M)
-    runs = [stack.run(*shlex.split(line), input="yes\n") for line in lines]
-    assert [ran.returncode for ran in runs] == [0] * 4, runs
-    assert "has the rule one_thread" in runs[1].stdout and "own details" in runs[3].stdout
+    steps = re.findall(r"```sh\n(hap-gateway .*?)```\s+```text\n(.*?)```", page, re.S)
+    assert len(steps) == 3
+    for commands, shown in steps:
+        printed = " ".join(shell(stack, commands).split())
+        for part in re.split("[…\n]", shown):
+            assert " ".join(part.split()) in printed
 
 
-def test_the_reference_has_every_setting_command_and_code_of_ours():
-    fields = Settings.model_fields.items()
-    settings = [field.validation_alias or f"HAP_{name.upper()}" for name, field in fields]
-    codes = list(Code)[list(Code).index(Code.UNAUTHENTICATED) :]
-    commands = get_command(build()).commands
-    names = [
-        *commands,
-        *(sub for group in commands.values() for sub in getattr(group, "commands", ())),
-    ]
-    quoted = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`\n]+)`", REFERENCE))))
-    assert {*settings, *codes, *names} - quoted == set()
+@pytest.mark.parametrize("page", generate.PAGES)
+def test_the_generated_reference_is_that_of_todays_code(page):
+    assert (generate.REFERENCE / page).read_text() == generate.up_to_date(page), "Run `make docs`."
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manuals_first_page_leads_to_every_other():
+    listed = set(re.findall(r"\]\(([^)#]+)", (DOCS / "README.md").read_text()))
+    assert {str(page.relative_to(DOCS)) for page in DOCS.glob("*/*.md")} - listed == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_between_pages_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         target = page.parent / path if path else page
