@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from gateway.catalog.catalog import SHIPPED
 from tests.approvals.desk import DAY, HOUR, refusal
 from tests.conftest import ROOT, free_port
 
@@ -157,16 +158,19 @@ def test_an_agent_reads_its_rules(desk):
 
 
 def test_the_recipes_do_what_the_guide_says(stack):
-    guide = (ROOT / "docs/reference/rules.md").read_text()
+    guide = (ROOT / "docs/guides/mandates.md").read_text()
     recipes = re.findall(r"```json\n({.*?)```", guide, re.DOTALL)
-    commands = re.findall(r"```sh\nhap-gateway (.*?)\n```", guide)
+    commands = re.findall(r"```sh\nhap-gateway (mandate apply .*?)\n```", guide)
     stack.user("admin")
     cases, agent = stack.load(), stack.add_agent("helpdesk")
+    stack.json("mandate", "apply", SHIPPED / "desk.mandate.json", "--as", "admin", "--yes")
+    assert "admin's mandate 'support'" in stack.run("agent", "show", "helpdesk").stdout
     outcomes = []
     for recipe, command, case in zip(recipes, commands, ["order-status", "rechnung"], strict=True):
         (stack.folder / command.split()[2]).write_text(recipe)
         ran = stack.run(*command.split(), input="yes\n")
         assert ran.returncode == 0 and json.loads(recipe)["intent"] in ran.stdout, ran.stderr
+        assert "It replaces your mandate 'support'" in ran.stdout
         reply = {"to": [sender(agent, cases[case])], "in_reply_to": cases[case]["id"]}
         refund = {"to": [sender(agent, cases["refund"])], "in_reply_to": cases["refund"]["id"]}
         calls = [reply, reply, refund | {"body": f"A refund, {case}."}, reply | {"cc": [STRANGER]}]
