@@ -9,12 +9,14 @@ from tests.conftest import ROOT
 from tests.connectors.conftest import EXAMPLES, in_a_browser
 
 
-def follow(stack, guide):
-    """Runs the guide's commands, and gives what each of the gateway's printed."""
+def follow(stack, *pages):
+    """Runs the pages' commands, and gives what each of the gateway's printed."""
     (stack.folder / "examples").symlink_to(EXAMPLES)
+    (stack.folder / "connectors").mkdir(exist_ok=True)
     stack.user("admin")
     del stack.env["HAP_PROFILES_DIR"]
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / guide).read_text(), re.DOTALL)
+    text = "".join((ROOT / "docs" / page).read_text() for page in pages)
+    blocks = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
     printed = {}
     for line in "".join(blocks).replace("\\\n", "").splitlines():
         program, *words = shlex.split(line.replace("$PWD", str(stack.folder)))
@@ -32,7 +34,7 @@ def follow(stack, guide):
 def test_the_guide_to_connectors_ends_with_the_crm_up(node_stack, customers_profile):
     (node_stack.folder / "connectors").mkdir()
     shutil.copy(customers_profile, node_stack.folder / "connectors/customers.profile.json")
-    printed = follow(node_stack, "reference/connectors.md")
+    printed = follow(node_stack, "guides/connectors.md", "reference/connectors.md")
     assert re.search(r"^crm +up +- +13 +0$", printed["connector list"], re.MULTILINE)
 
 
