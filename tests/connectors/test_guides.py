@@ -12,7 +12,7 @@ from tests.connectors.conftest import EXAMPLES, in_a_browser
 def follow(stack, *pages):
     """Runs the pages' commands, and gives what each of the gateway's printed."""
     (stack.folder / "examples").symlink_to(EXAMPLES)
-    (stack.folder / "connectors").mkdir(exist_ok=True)
+    (stack.folder / "rules").mkdir(exist_ok=True)
     stack.user("admin")
     del stack.env["HAP_PROFILES_DIR"]
     text = "".join((ROOT / "docs" / page).read_text() for page in pages)
@@ -32,9 +32,10 @@ def follow(stack, *pages):
 
 
 def test_the_guide_to_connectors_ends_with_the_crm_up(node_stack, customers_profile):
-    (node_stack.folder / "connectors").mkdir()
-    shutil.copy(customers_profile, node_stack.folder / "connectors/customers.profile.json")
+    (node_stack.folder / "rules").mkdir()
+    shutil.copy(customers_profile, node_stack.folder / "rules/customers.profile.json")
     printed = follow(node_stack, "guides/connectors.md", "reference/connectors.md")
+    assert printed["check rules/crm.manifest.json"].strip() == "No problems in 1 manifest."
     assert re.search(r"^crm +up +- +13 +0$", printed["connector list"], re.MULTILINE)
 
 
