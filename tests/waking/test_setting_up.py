@@ -16,10 +16,11 @@ from tests.conftest import ROOT, free_port
 from tests.examples.scripted_model import reply_to, scripted_model
 from tests.forks import python
 from tests.processes import clean_environment, eventually
+from tests.shell import shell
 from tests.waking.receivers import TERMS, arrive, receiving, state
 from tests.web.console.browsers import Person, words
 
-GUIDE = (ROOT / "docs/reference/wake-ups.md").read_text()
+GUIDE = (ROOT / "docs/guides/wake-ups.md").read_text()
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -121,6 +122,8 @@ def test_the_guides_receiver_starts_afresh_for_each_wake_up_and_mends_a_rejected
                 reason = "--reason", "Say sorry.", "--as", agent.owner
                 office.json("approvals", "reject", waiting["proposal_id"], *reason)
                 [sent] = eventually(office.sent)
+                delivered = shell(office, re.search(r"printf .*\nemail-mcp .*", GUIDE)[0]).strip()
+                eventually(lambda: delivered in json.dumps(office.json("approvals", "list")))
                 statuses = [
                     post(port, secret, "repeated"),
                     post(port, secret, "repeated"),

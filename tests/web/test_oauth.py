@@ -19,6 +19,7 @@ from gateway.store.tables.identity import oauth_refresh_tokens
 from gateway.web.oauth import LARGEST_REQUEST
 from tests.conftest import ROOT, free_port, program
 from tests.processes import eventually
+from tests.shell import shell
 from tests.stack import Agent, Stack
 from tests.web.console.browsers import Person
 
@@ -424,15 +425,17 @@ def test_the_commands_and_code_in_the_guide_work(stack):
     program("curl")
     app = App(stack)
     held, grant_id = app.sign_in(), stack.json("grant", "list")[0]["grant_id"]
-    guide = (
-        (ROOT / "docs/reference/clients.md").read_text().replace("http://127.0.0.1:8400", stack.url)
-    )
+    pages = "docs/guides/connect-an-agent.md", "docs/reference/clients.md"
+    guide = "".join((ROOT / page).read_text() for page in pages)
+    guide = guide.replace("http://127.0.0.1:8400", stack.url)
     guide = guide.replace("GRANT_ID", grant_id).replace("helpdesk", app.agent.name)
     runners = {"python": [sys.executable, "-c"], "sh": ["bash", "-ec"]}
-    environment = stack.env | {"HAP_AGENT_KEY": app.agent.key, "no_proxy": "127.0.0.1"}
+    (_, new_key), *blocks = re.findall(r"```(python|sh)\n(.+?)```", guide, re.DOTALL)
+    key = shell(stack, new_key + 'echo "$HAP_AGENT_KEY"').strip()
+    environment = stack.env | {"HAP_AGENT_KEY": key, "no_proxy": "127.0.0.1"}
     mandates, grants, token = (
         subprocess.check_output([*runners[language], code], env=environment, text=True)
-        for language, code in re.findall(r"```(python|sh)\n(.+?)```", guide, re.DOTALL)
+        for language, code in blocks
     )
     assert "Answer questions about orders." in mandates
     assert grant_id in grants and app.is_signed_out(held)

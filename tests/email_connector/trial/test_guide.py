@@ -26,7 +26,9 @@ def generous_unless_told(message, chat):
 @pytest.mark.long
 def test_the_guides_commands_lead_from_old_mail_to_a_verdict_and_a_comparison(new_stack):
     guide = (ROOT / "docs/guides/trial.md").read_text()
-    blocks = re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)
+    reference = (ROOT / "docs/reference/trial.md").read_text()
+    blocks = re.findall(r"```sh\n(.*?)```", guide + reference, re.DOTALL)
+    _, *shown = re.findall(r"```text\n(.*?)```", guide, re.DOTALL)
     importing, first, again, second, judged, starting, *by_hand = blocks
     stack = new_stack()
     for name in ("EMAIL_MCP_URL", "EMAIL_MCP_TOKEN", "HAP_TRUSTED_ISSUERS"):
@@ -42,11 +44,11 @@ def test_the_guides_commands_lead_from_old_mail_to_a_verdict_and_a_comparison(ne
     with scripted_model(generous_unless_told, in_words=is_judging) as model:
         typed = {"OPENAI_BASE_URL": model.url, "MODEL": "m", "HAP_PUBLIC_URL": stack.url}
         said = shell(stack, importing + first, **typed)
-        assert said == re.search(r"```text\n(.*?)```", guide, re.DOTALL)[1]
+        assert said == shown[0]
         verdicts = {"verdicts": [{"case": "c3", "verdict": "bad"}]}
         (stack.folder / "first/verdicts.json").write_text(json.dumps(verdicts))
-        assert "3 of 4 cases passed" in shell(stack, again, **typed)
-        shell(stack, second + judged, **typed)
+        for block, excerpt in zip((again, second, judged), shown[1:], strict=True):
+            assert excerpt.strip("…\n") in shell(stack, block, **typed)
         eventually(lambda: "Agent key" in up.stdout or up.poll() is not None, 60)
         assert [ticket["action"] for ticket in stack.json("tickets", "list")] == ["load_simulation"]
         said = shell(stack, "".join(by_hand), **typed)
