@@ -1,4 +1,4 @@
-"""docs/reference/attachments.md as a reader follows it, and a finished mail over real SMTP."""
+"""docs/guides/attachments.md as a reader follows it, and a finished mail over real SMTP."""
 
 import base64
 import json
@@ -30,16 +30,16 @@ def test_the_guides_commands_send_a_label_and_hold_another_customers(new_stack):
     (stack.folder / "examples").symlink_to(ROOT / "examples")
     for name in ("HAP_PROFILES_DIR", "HAP_TRUSTED_ISSUERS", "EMAIL_MCP_URL", "EMAIL_MCP_TOKEN"):
         del stack.env[name]
-    guide = (ROOT / "docs/reference/attachments.md").read_text("utf-8")
+    guide = (ROOT / "docs/guides/attachments.md").read_text("utf-8")
     start, *steps = re.findall(r"```sh\n(.*?)```", guide, re.S)
     exports, _, up = start.rpartition("hap-gateway ")
 
-    exported = shell(stack, exports + "env -0 -u PATH").split("\0")
+    exported = shell(stack, exports + "env -0 -u PATH", HOME=str(stack.folder)).split("\0")
     stack.env |= dict(each.split("=", 1) for each in exported if each)
     ports = "--port", stack.port, "--connector-port", stack.connector_port
     running = stack.healthy(stack.spawn("hap-gateway", *up.split(), *ports), stack.port)
     eventually(lambda: "helpdesk" in running.stdout)
-    _, explained = (shell(stack, step) for step in steps)
+    *_, explained = (shell(stack, step) for step in steps)
     assert "does not belong to 'mei.tanaka@post.example'" in explained
     (sent,) = stack.export()["sent"]
     assert sent["attachments"][0]["filename"] == "Return label 48077.pdf"

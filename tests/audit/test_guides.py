@@ -1,4 +1,4 @@
-"""The commands of the guides to the audit log and to backups, as a reader would type them."""
+"""The commands of the guides to evidence, backups and upgrades, as a reader would type them."""
 
 import re
 import shlex
@@ -25,6 +25,8 @@ def follow(stack, guide):
 def test_the_guides_to_evidence_and_backups_can_be_followed(stack):
     agent = stack.agent()
     agent.send()
+    assert "entry,time,kind" in follow(stack, "guides/audit.md")
     assert "signs from now on" in follow(stack, "reference/audit.md")
     assert "forwarded again" in follow(stack, "guides/backup.md")
+    assert "It answers." in follow(stack, "guides/upgrading.md")
     assert agent.send().status == "ok"
