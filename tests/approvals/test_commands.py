@@ -182,9 +182,29 @@ def test_only_a_request_with_a_progress_token_is_held_for_the_decision(stack, ag
     assert last["result"]["_meta"]["hap"]["ticket_id"] == agent.check(id).hap["ticket_id"]
 
 
-def test_the_commands_of_the_guide_work(new_stack):
-    guide = (ROOT / "docs/reference/approvals.md").read_text()
-    commands = [shlex.split(c, comments=True) for c in re.findall("^hap-gateway (.*)", guide, re.M)]
+def commands_of(*guides):
+    text = "".join((ROOT / "docs/guides" / guide).read_text() for guide in guides)
+    lines = re.findall("^ *hap-gateway (.*)", text.replace("\\\n", ""), re.M)
+    return [shlex.split(line) for line in lines]
+
+
+def test_the_guides_make_a_proposal_to_practise_on_and_erase_its_customer(new_stack):
+    stack = new_stack()
+    stack.start_simulator()
+    stack.start_gateway("--example")
+    find, answer, *_ = commands_of("approvals.md")
+    [message] = json.loads(stack.run(*find).stdout)
+    ran = stack.run(*(word.replace("MESSAGE_ID", message["id"]) for word in answer))
+    assert json.loads(ran.stderr)["status"] == "pending"
+
+    search, erase = commands_of("erasing.md")
+    assert "pending" in stack.run(*search).stdout
+    assert "Erased:" in stack.run(*erase, input="yes\n").stdout
+    assert "There are no such calls." in stack.run(*search).stdout
+
+
+def test_the_guides_commands_decide_settle_and_reopen(new_stack):
+    commands = [c for c in commands_of("approvals.md", "unsent-mail.md") if c[0] != "call"]
     with Mailbox(settles=False) as mailbox:
         stack = new_stack(EMAIL_MCP_URL=mailbox.url, EDITOR="sed -i s/order/parcel/")
         stack.start_gateway()
@@ -208,12 +228,12 @@ def test_the_commands_of_the_guide_work(new_stack):
     assert states == [
         "show pending",
         "approve executed",
+        "approve executed",
+        "approve executed",
         "reject rejected",
-        "reopen pending",
-        "approve executed",
-        "approve executed",
         "settle executed",
         "settle failed",
+        "reopen pending",
     ]
     subjects = [call["arguments"]["subject"] for call in mailbox.sent]
     assert {"Your parcel", "About your order"} < set(subjects)
