@@ -6,7 +6,7 @@ registration. So no stranger can make the gateway fetch anything, and tokens nee
 
 import asyncio
 import socket
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from urllib.parse import unquote, urlsplit
 
 import aiohttp
@@ -45,13 +45,29 @@ def document_hosts(settings: Settings) -> set[str]:
     return set(settings.client_document_hosts.lower().replace(",", " ").split()) - {"none"}
 
 
-async def learn_client(database: Database, settings: Settings, client_id: str) -> None:
-    """Does nothing for a client that has registered itself."""
+def allowed_document(settings: Settings, query: Iterable[tuple[str, str]]) -> str | None:
+    """The id of a consent request's client, if that is a document's address. Its host is checked.
+
+    Empty values are passed over, as the OAuth server does. That server refuses two different ids.
+    """
+    client_id = next((value for name, value in query if name == "client_id" and value), "")
     if "://" not in client_id:
-        return
-    url = checked_id(client_id)
-    client = client_in(client_id, await _fetch(client_id, url, document_hosts(settings)))
-    await database.write_async(lambda tx: registration.store_client(tx, client))
+        return None
+    host, hosts = checked_id(client_id).raw_host or "", document_hosts(settings)
+    if host not in hosts and ANY_PUBLIC_HOST not in hosts:
+        raise DocumentRefused(client_id, "is on a host that is not allowed", _add_host(host))
+    return client_id
+
+
+def _add_host(host: str) -> str:
+    return f"If it is to be trusted, ask the operator to add {host} to {SETTING}."
+
+
+async def learn_client(database: Database, settings: Settings, client_id: str) -> None:
+    """Fetches and stores the document of an id that `allowed_document` gave."""
+    document = await _fetch(client_id, checked_id(client_id), document_hosts(settings))
+    client, redirect_uris = client_in(client_id, document)
+    await database.write_async(lambda tx: registration.store_client(tx, client, redirect_uris))
 
 
 def checked_id(client_id: str) -> URL:
@@ -74,15 +90,13 @@ def checked_id(client_id: str) -> URL:
 
 def may_fetch_from(host: str, addresses: Collection[str], hosts: Collection[str]) -> bool:
     """Only a host that the operator has named may have a private address."""
-    allowed = {Reach.PUBLIC, Reach.PRIVATE} if host in hosts else {Reach.PUBLIC}
+    is_named = host in hosts and host != ANY_PUBLIC_HOST
+    allowed = {Reach.PUBLIC, Reach.PRIVATE} if is_named else {Reach.PUBLIC}
     return all(reach_of(address) in allowed for address in addresses)
 
 
 async def _fetch(client_id: str, url: URL, hosts: Collection[str]) -> bytes:
     host = url.raw_host or ""
-    add_it = f"If it is to be trusted, ask the operator to add {host} to {SETTING}."
-    if host not in hosts and ANY_PUBLIC_HOST not in hosts:
-        raise DocumentRefused(client_id, "is on a host that is not allowed", add_it)
     try:
         async with asyncio.timeout(FETCH_SECONDS):
             found = await asyncio.get_running_loop().getaddrinfo(
@@ -90,7 +104,8 @@ async def _fetch(client_id: str, url: URL, hosts: Collection[str]) -> bytes:
             )
             addresses = list(dict.fromkeys(str(each[4][0]) for each in found))
             if not may_fetch_from(host, addresses, hosts):
-                raise DocumentRefused(client_id, "is at an address that is not public", add_it)
+                problem = "is at an address that is not public"
+                raise DocumentRefused(client_id, problem, _add_host(host))
             for address in addresses[:-1]:
                 try:
                     return await _get(client_id, url, address)
@@ -135,7 +150,8 @@ async def _get(client_id: str, url: URL, address: str) -> bytes:
     raise DocumentRefused(client_id, f"is larger than {LARGEST_DOCUMENT:,} bytes")
 
 
-def client_in(client_id: str, data: bytes) -> OAuthClientInformationFull:
+def client_in(client_id: str, data: bytes) -> tuple[OAuthClientInformationFull, list[str]]:
+    """With its redirect URIs as they are written: such a client is never told another spelling."""
     if (document := decode(data)) is None:
         raise DocumentRefused(client_id, "is no JSON object")
     if document.get("client_id") != client_id:
@@ -151,8 +167,9 @@ def client_in(client_id: str, data: bytes) -> OAuthClientInformationFull:
             {key: document.get(key) for key in ("client_id", "client_name", "redirect_uris")}
         )
         registration.check_redirect_uris(client)
+        registration.check_spellings(document["redirect_uris"])
     except ValidationError:
         raise DocumentRefused(client_id, "has a wrong client_name or redirect_uris") from None
     except RegistrationError as error:
         raise DocumentRefused(client_id, "is wrong", str(error.error_description)) from None
-    return client
+    return client, document["redirect_uris"]

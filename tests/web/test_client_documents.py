@@ -124,6 +124,7 @@ def test_the_page_names_the_documents_host_and_follows_the_document(documents, a
         ({"client_secret": "shared"}, "has a secret"),
         ({"token_endpoint_auth_method": "private_key_jwt"}, "token_endpoint_auth_method"),
         ({"redirect_uris": ["javascript:alert(1)"]}, "cannot be used"),
+        ({"redirect_uris": ["https://app.example.com\\.other.example/"]}, "cannot be used"),
         ({"redirect_uris": None}, "redirect_uris"),
         ({"client_name": 7}, "client_name"),
     ],
@@ -134,6 +135,40 @@ def test_a_flawed_document_lets_no_client_in(documents, app, flaw, said):
     assert said in page and "Tell the client" not in page
     assert "location" not in app.allow().headers
     assert not any("elsewhere" in each for each in documents.asked)
+
+
+def test_a_second_and_empty_id_does_not_spare_the_client_its_fetch(documents, app):
+    assert "Described by" in consent_page(app, documents.publish("gone.json"))
+    documents.publish("gone.json", status=404)
+    assert "status 404" in app.owner.get(app.page() + "&client_id=").text
+
+
+def test_a_host_that_is_no_longer_allowed_gets_no_new_grant(stack, documents, app):
+    assert "Described by" in consent_page(app, documents.publish("removed.json"))
+
+    def restart(hosts):
+        stack.gateway.stop()
+        stack.env["HAP_CLIENT_DOCUMENT_HOSTS"] = hosts
+        stack.start_gateway(fresh=True)
+
+    before = stack.env["HAP_CLIENT_DOCUMENT_HOSTS"]
+    restart("none")
+    try:
+        answer = app.allow()
+        assert "location" not in answer.headers and "not allowed" in answer.text
+    finally:
+        restart(before)
+
+
+def test_a_documents_redirect_uri_must_be_sent_and_is_matched_as_it_is_written(documents, app):
+    written = "https://App.example.com:443/cb"
+    consent_page(app, documents.publish("spelt.json", redirect_uris=[written]))
+    assert app.allow(redirect_uri=written).headers["location"].startswith(written + "?")
+    assert "location" not in app.allow(redirect_uri=None).headers
+
+
+def test_the_word_for_any_public_host_names_no_host():
+    assert not may_fetch_from("public", ["10.0.0.5"], {"public"})
 
 
 def test_neither_a_stranger_nor_a_private_address_causes_a_request(documents, app):

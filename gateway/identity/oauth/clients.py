@@ -50,7 +50,9 @@ class Client(ClientMixin):
         return self.id
 
     def get_default_redirect_uri(self) -> str | None:
-        return self.redirect_uris[0] if len(self.redirect_uris) == 1 else None
+        """A document can change between the consent page and the yes, so it has no default."""
+        has_one = len(self.redirect_uris) == 1 and not described_by(self.id)
+        return self.redirect_uris[0] if has_one else None
 
     def get_allowed_scope(self, scope: str | None) -> str:
         """Mandates say what an agent may do, so there are no OAuth scopes."""

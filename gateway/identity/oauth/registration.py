@@ -1,6 +1,7 @@
 """Storing a client: what one may ask for, and how often they may register (RFC 7591)."""
 
 import math
+from collections.abc import Iterable
 from ipaddress import IPv6Address, IPv6Network, ip_address
 from urllib.parse import urlsplit
 
@@ -71,6 +72,10 @@ def check_redirect_uris(client: OAuthClientInformationFull) -> None:
     if not 0 < len(uris) <= MOST_REDIRECT_URIS:
         message = f"redirect_uris must list 1 to {MOST_REDIRECT_URIS} addresses."
         raise RegistrationError("invalid_redirect_uri", message)
+    check_spellings(uris)
+
+
+def check_spellings(uris: Iterable[str]) -> None:
     for uri in uris:
         if not _may_receive_codes(uri):
             message = (
@@ -86,7 +91,8 @@ def _may_receive_codes(uri: str) -> bool:
         parts = urlsplit(uri)
     except ValueError:
         return False
-    if len(uri) > LONGEST_REDIRECT_URI or "#" in uri or "@" in parts.netloc:
+    is_plain = uri.isascii() and uri.isprintable() and not set(" #\\") & set(uri)
+    if len(uri) > LONGEST_REDIRECT_URI or not is_plain or "@" in parts.netloc:
         return False
     return is_secure_transport(uri) if parts.scheme == "http" else parts.scheme not in _NO_APP
 
@@ -95,17 +101,21 @@ def add_client(
     tx: Transaction, client: OAuthClientInformationFull, per_hour: int, network: str = ""
 ) -> None:
     require_room(tx, per_hour, network)
-    store_client(tx, client, tx.vault.digest(network))
+    uris = [str(uri) for uri in client.redirect_uris or ()]
+    store_client(tx, client, uris, tx.vault.digest(network))
 
 
 def store_client(
-    tx: Transaction, client: OAuthClientInformationFull, registered_from: str | None = None
+    tx: Transaction,
+    client: OAuthClientInformationFull,
+    redirect_uris: list[str],
+    registered_from: str | None = None,
 ) -> None:
     """One that is known by its document may be stored already. It then keeps its grants."""
     name = "".join(c if c.isprintable() else " " for c in client.client_name or "")
     described = {
         "name": " ".join(name.split())[:LONGEST_NAME] or "A client with no name",
-        "redirect_uris": [str(uri) for uri in client.redirect_uris or ()],
+        "redirect_uris": redirect_uris,
     }
     known = update(oauth_clients).where(oauth_clients.c.id == client.client_id)
     if tx.execute(known.values(described)).rowcount:

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from gateway.admin import accounts, client_grants, wake_ups
 from gateway.admin.addresses import client_configurations
-from gateway.admin.client_documents import DocumentRefused, learn_client
+from gateway.admin.client_documents import DocumentRefused, allowed_document, learn_client
 from gateway.admin.client_grants import revoke_grant
 from gateway.admin.permissions import agents_in_charge, grantable_agents, grants_for
 from gateway.admin.summaries import agent_summary
@@ -171,9 +171,10 @@ def _powers(tx: Transaction, agent_id: str) -> list[str]:
 
 @pages.get("/oauth/authorize")
 async def ask(visit: Visit) -> Response:
-    client_id = visit.request.query_params.get("client_id", "")
+    settings, parameters = visit.app.settings, visit.request.query_params.multi_items()
     try:
-        await learn_client(visit.app.database, visit.app.settings, client_id)
+        if client_id := allowed_document(settings, parameters):
+            await learn_client(visit.app.database, settings, client_id)
     except DocumentRefused as wrong:
         return await visit.render("consent_refused.html", error=wrong)
     return await _consent_page(visit)
@@ -199,6 +200,10 @@ async def _consent_page(visit: Visit, error: Refusal | None = None) -> Response:
 )
 async def answer(visit: Visit) -> Response:
     parameters = visit.request.query_params.multi_items()
+    try:
+        allowed_document(visit.app.settings, parameters)
+    except DocumentRefused as wrong:
+        return await visit.render("consent_refused.html", error=wrong)
     agent_id = visit.field("agent") if visit.field("decision") == "allow" else None
     if agent_id == "":
         message = "Choose the agent that this client is to act as."
