@@ -36,7 +36,12 @@ def put_away(
     agent_id: str | None = None,
 ) -> list[CallView]:
     """Newest first. With no `user`, as for whoever can run commands, everyone's."""
-    tools = [tool.name for tool in toolbox.tools.values() if tool.rule.effect in _PUTTING_AWAY]
+    tools = {
+        name
+        for tool in toolbox.tools.values()
+        if tool.rule.effect in _PUTTING_AWAY
+        for name in (tool.name, tool.manifest.action(tool.upstream_name))  # before a renaming
+    }
     theirs = replace(calls_in_sight(tx, user), agent_id=agent_id, joined=None)
     span = tx.now - REVIEWED_DAYS * DAY, min(before, tx.latest + DAY)
     ids = remarks.put_away(tx, tools, theirs, span, limit)

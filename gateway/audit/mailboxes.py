@@ -31,9 +31,7 @@ def origin_of(record: Record, manifests: Mapping[str, Manifest]) -> Origin:
         return Origin(record.mailbox.name, record.mailbox.instance)
     spent = (each for each in record.spent_tickets if each.ticket and each.state != "void")
     actions = {str(each.ticket and each.ticket.get("action")) for each in spent}
-    fitting = (
-        id for id, each in manifests.items() if actions <= set(map(each.exposed, each.tools))
-    )
+    fitting = (id for id, each in manifests.items() if actions <= set(map(each.action, each.tools)))
     return Origin(next(fitting, FIRST) if actions else FIRST)
 
 
@@ -47,7 +45,7 @@ class MailboxAudit:
         entries: Iterable[Json],
     ) -> None:
         self._manifests = manifests
-        self._in_files = {m.exposed(tool): id for id, m in manifests.items() for tool in m.tools}
+        self._in_files = {m.action(tool): id for id, m in manifests.items() for tool in m.tools}
         # After a restore, the log may not know of a mailbox that was added later than the backup.
         self._latest = {origin.name: origin for origin, _ in records if origin.instance}
         self._present = set(self._latest.values())
@@ -119,7 +117,7 @@ class MailboxAudit:
             manifest = self._manifests[FIRST].model_copy(update={"id": origin.name, "prefix": None})
         else:
             manifest = self._manifests[origin.name]
-        return {manifest.exposed(tool): tool for tool in manifest.tools}
+        return {manifest.action(tool): tool for tool in manifest.tools}
 
     def _is_mailbox(self, origin: Origin) -> bool:
         return bool(origin.instance) or set(self._tools(origin).values()) >= _TOOLS_OF_A_MAILBOX

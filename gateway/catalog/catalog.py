@@ -145,14 +145,16 @@ def assemble(layers: Sequence[Layer]) -> tuple[Catalog, list[Invalid]]:
     for path, manifest in manifests.values():
         problems = list(profile_problems(manifest, known))
         tools: dict[str, str] = {}
-        for tool in manifest.tools:
+        for tool, rule in manifest.tools.items():
             name = manifest.exposed(tool)
             if (other := tools.setdefault(name, tool)) != tool:
                 message = f"gets the name {name!r}, as {other} does. Change exposedAs."
                 problems.append(Problem(f"tools.{tool}", message))
-            if (owner := owners.setdefault(name, manifest.id)) != manifest.id:
-                message = f"gives the name {name!r}, which {owner} has too. Choose another prefix."
-                problems.append(Problem("prefix", message))
+            signed = manifest.action(tool) if rule.is_change else name
+            for taken in dict.fromkeys((name, signed)):
+                if (owner := owners.setdefault(taken, manifest.id)) != manifest.id:
+                    message = f"gives the name {taken!r}, which {owner} has too."
+                    problems.append(Problem("prefix", f"{message} Choose another prefix."))
         if problems:
             errors.append(Invalid(problems, str(path)))
     catalog = Catalog(

@@ -362,7 +362,14 @@ class Manifest(_Part):
     def exposed(self, tool: str) -> str:
         """The name under which agents see one of the connector's tools."""
         name = rule.exposed_as if (rule := self.tools.get(tool)) else None
-        return (f"{self.id}__" if self.prefix is None else self.prefix) + (name or tool)
+        return self.action(name or tool)
+
+    def action(self, tool: str) -> str:
+        """The name under which tickets sign a tool. `exposedAs` does not change it.
+
+        The connector checks it against the tool's own name, and audits read it years later.
+        """
+        return (f"{self.id}__" if self.prefix is None else self.prefix) + tool
 
     def name_problem(self, tool: str) -> str | None:
         """Over one such name, a model's API refuses the whole request, with every other tool."""

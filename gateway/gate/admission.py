@@ -252,7 +252,7 @@ def issue_ticket(
     request = TicketRequest(
         mandate_id=grant.id,
         bounds_hash=grant.bounds_hash,
-        action=tool.name,
+        action=tool.manifest.action(tool.upstream_name),
         action_type=action_type,
         context={"action_type": action_type, **numbers},
         content_hash=content_hash(mandate, tool, arguments),

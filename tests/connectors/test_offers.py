@@ -9,7 +9,7 @@ import pytest
 from tests.conftest import ROOT, free_port
 from tests.gate.email_tools import send_tool
 from tests.processes import listening
-from tests.stack import Stack
+from tests.stack import Stack, eventually, mail
 
 CHANGE = {"category": "write", "staticExecution": {"action_type": "delete"}}
 
@@ -31,6 +31,27 @@ def test_a_renamed_tool_is_offered_and_called_by_its_new_name(stack):
     agent = stack.agent()
     assert "shop__orders.find" not in agent.tools() and "shop__find_orders" in agent.tools()
     assert agent.call("shop__find_orders")["content"][0]["text"] == "orders.find 0"
+
+
+def test_renaming_a_mailboxs_tools_keeps_them_working_and_their_records_whole(new_stack):
+    stack = new_stack()
+    stack.start()
+    first, second, *_ = (message["id"] for message in stack.load().values())
+    agent = stack.agent(profile="hap-gateway/email@1.1")
+    assert agent.call("close_message", id=first, reason="Done.").status == "ok"
+    assert agent.send().status == "ok"
+
+    manifest = json.loads((ROOT / "profiles/email.manifest.json").read_text())
+    manifest["tools"]["close_message"]["exposedAs"] = "archive"
+    manifest["tools"]["send_message"]["exposedAs"] = "send_mail"
+    (stack.profiles / "email.manifest.json").write_text(json.dumps(manifest))
+    eventually(lambda: "archive" in agent.tools())
+
+    assert agent.call("archive", id=second, reason="Done.").status == "ok"
+    assert agent.call("send_mail", **mail()).status == "ok"
+    assert len(stack.json("calls", "list", "--closed")) == 2
+    (stack.folder / "record.json").write_text(json.dumps(stack.export()))
+    assert stack.run("audit", "reconcile", "record.json").returncode == 0
 
 
 def test_a_change_that_its_connector_does_in_steps_has_one_ticket(stack):
