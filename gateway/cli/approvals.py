@@ -34,6 +34,7 @@ from gateway.cli.terminal import (
     table,
 )
 from gateway.errors import Code, Refusal
+from gateway.gate.arguments import read_arguments
 from gateway.gate.look_ups import LookUpFailed
 from gateway.hap.canonical import Json
 from gateway.identity.users import user_named
@@ -132,9 +133,17 @@ def approve(
     async def assigned(parts: App) -> Json:
         return assignments(changes or (), parts.toolbox.tools.get(call.tool), settings)
 
+    async def mended(parts: App, edited: Json) -> Json:
+        """What would be forwarded. An edit that cannot be read is refused at the approval."""
+        if tool := parts.toolbox.tools.get(call.tool):
+            with suppress(Refusal):
+                return read_arguments(tool, edited, settings.max_recipients).values
+        return edited
+
     def confirm(edited: Json) -> CallView:
         if edit or changes:
-            say(f"As edited:\n\n{arguments_shown(edited)}\n", aside=as_json)
+            forwarded = access.with_app(lambda parts: mended(parts, edited))
+            say(f"As edited:\n\n{arguments_shown(forwarded)}\n", aside=as_json)
         if not yes:
             require_yes("Approve this?", "Nothing was approved.")
         saw, replies = call.request.version, thread.colleagues_replies

@@ -16,7 +16,7 @@ from gateway.upstream.addresses import Address
 from gateway.upstream.http import HttpTransport
 from gateway.upstream.listings import sound_tools
 from gateway.upstream.messages import RESERVED_META, Message, is_number, member
-from gateway.upstream.replies import Answered, MaybeRun, NoAnswer, NotRun, Reply, TurnedDown
+from gateway.upstream.replies import Answered, MaybeRun, NoAnswer, NotRun, Reply
 from gateway.upstream.stdio import StdioTransport
 from gateway.upstream.tokens import Tokens
 
@@ -168,7 +168,11 @@ class Link:
         reply = await self.request("tools/list", params, LIST_SECONDS)
         if isinstance(reply, Answered):
             return reply.result
-        if params.get("cursor") == "" and isinstance(reply, TurnedDown):
+        if (
+            params.get("cursor") == ""
+            and isinstance(reply, MaybeRun)
+            and reply.reason != replies.MALFORMED
+        ):
             return {"tools": []}  # it meant the end of the list, and knows no such page
         raise NoAnswer(reply)
 

@@ -72,6 +72,14 @@ def test_approve_takes_only_yes(stack, agent):
     assert "decided already" in again.stderr and "Type yes" not in again.stderr
 
 
+def test_an_edit_in_the_terminal_is_shown_as_it_will_be_forwarded(stack, agent):
+    proposal = propose(agent)
+    edit = ("--set", "cc=bo@example.com", "--set", "toolCallId=q", "--yes")
+    shown = stack.run("approvals", "approve", proposal, "--as", agent.owner, *edit).stdout
+    edited = shown.partition("As edited")[2]
+    assert 'cc       ["bo@example.com"]' in edited and "toolCallId" not in edited
+
+
 def test_watch_puts_before_a_person_what_is_theirs_and_takes_only_yes(stack, agent):
     others = propose(stack.agent(commitment_mode="review"))
     ids = [propose(agent) for _ in range(6)]

@@ -62,7 +62,9 @@ def test_an_undeclared_argument_is_refused_with_the_nearest_name():
     assert error.field == "subjet" and "'subject'" in error.message
 
 
-@pytest.mark.parametrize("name", ["bcc", "BCC", "bcc_to", "blind_cc", "toBcc"])
+@pytest.mark.parametrize(
+    "name", ["bcc", "BCC", "bcc_to", "blind_cc", "toBcc", "b_cc", "b-cc", "cci"]
+)
 @pytest.mark.parametrize("tool", [SEND, send_tool(bcc=TEXTS)], ids=["none", "blocked"])
 def test_a_hidden_recipient_is_never_pointed_to_an_open_field(tool, name):
     message = refusal(tool, **{name: ["bo@example.com"]}).message.partition(". ")[2]
@@ -105,6 +107,12 @@ TREE = {"type": "object", "properties": {"n": INTEGER, "next": ELSEWHERE, "text"
         (TEXTS, "urgent", ["urgent"]),
         ({"anyOf": [TEXTS, NULL]}, '["a", "b"]', ["a", "b"]),
         ({"type": "array", "items": {"$ref": "#/properties/body"}}, "10", ["10"]),
+        ({"type": "array", "items": {"anyOf": [TEXT, INTEGER]}}, "[1, 2]", [1, 2]),
+        ({"type": "array", "items": {"anyOf": [TEXT, TREE]}}, '[{"n": 1}]', [{"n": 1}]),
+        ({"anyOf": [BOOLEAN, TEXTS]}, "false", False),
+        ({"anyOf": [INTEGER, TEXTS]}, "10", 10),
+        ({"anyOf": [INTEGER, TEXTS]}, "ten", ["ten"]),
+        (TEXTS, "[1]", ["[1]"]),
         # A string that the schema admits is meant as one.
         (TEXT, "10", "10"),
         ({}, "true", "true"),

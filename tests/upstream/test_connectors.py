@@ -108,13 +108,13 @@ async def test_an_empty_cursor_is_a_cursor(connect, server):
 
 
 @pytest.mark.parametrize("length", [1, 3])
-@pytest.mark.parametrize("to_an_empty_cursor", ["starts again", "refuses", "gives nothing"])
+@pytest.mark.parametrize("to_an_empty_cursor", ["starts again", -32602, -32603, -32000, "nothing"])
 async def test_an_empty_cursor_may_also_mean_the_end(connect, server, length, to_an_empty_cursor):
     def page(message, _):
         cursor = message["params"].get("cursor")
-        if cursor == "" and to_an_empty_cursor == "refuses":
-            return error(message, -32602, "Invalid cursor")
-        if cursor == "" and to_an_empty_cursor == "gives nothing":
+        if cursor == "" and isinstance(to_an_empty_cursor, int):
+            return error(message, to_an_empty_cursor, "Invalid cursor")
+        if cursor == "" and to_an_empty_cursor == "nothing":
             return result(message, {"tools": [], "nextCursor": ""})
         place = int(cursor or 0)
         following = str(place + 1) if place + 1 < length else ""
