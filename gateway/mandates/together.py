@@ -18,6 +18,8 @@ from gateway.upstream.listings import Listing
 
 _VERBS = {"file": "Close or file", "setup": "Load or clear test data"}
 """Action types whose names say little to a person."""
+_SENDERS = "allowed_senders"
+"""The scope field of the hosted email profile whose addresses are not recipients."""
 
 
 class Held(NamedTuple):
@@ -90,7 +92,8 @@ def _usable(draft: Draft, manifests: Sequence[Manifest]) -> list[tuple[str, Tool
 
 
 def _reads(held: Sequence[Held], manifests: Sequence[Manifest]) -> Iterator[tuple[str, bool]]:
-    windows, without_window = [], {}
+    windows: list[float] = []
+    without_window: dict[str, None] = {}
     for draft in (each.terms for each in held):
         for name, rule in _usable(draft, manifests):
             read = rule.read
@@ -155,7 +158,11 @@ def _how_many(held: Sequence[Held], action: str, by_itself: bool) -> str:
 def _to_whom(held: Sequence[Held], action: str) -> str:
     ways = []
     for draft in (each.terms for each in held):
-        fields = [field for field in draft.profile.scope.values() if action in field.required_for]
+        fields = [
+            field
+            for field in draft.profile.scope.values()
+            if action in field.required_for and field.name != _SENDERS
+        ]
         if not any(field.format in ("email", "domain") for field in fields):
             return ""
         values = [(field, draft.scope[field.name]) for field in fields if field.name in draft.scope]

@@ -89,7 +89,9 @@ def replay_mandates(
     drafted = [with_the_draft(period) if period.mandate.id in ids else period for period in past]
     notes: tuple[str, ...] = ()
     if len(versions) > 1:
-        notes += (f"The draft stands in for {len(versions)} versions of {draft.file.name!r}.",)
+        notes += (
+            f"Your draft was used in place of {len(versions)} versions of {draft.file.name!r}.",
+        )
     return ReplayMandates(_named(tx, (*agents, *versions[0].parties.agents)), past, drafted, notes)
 
 

@@ -7,8 +7,11 @@ import pytest
 
 from gateway.admin.mandates import preview_mandate, unchanged_mandate
 from gateway.admin.summaries import agent_summary
+from gateway.catalog.catalog import load_catalog
 from gateway.identity.agents import agent_named
 from gateway.mandates.drafts import parse_draft
+from gateway.mandates.together import Held, powers
+from tests.conftest import ROOT
 from tests.stack import mandate_file
 
 REVIEW = {"commitment_mode": "review"}
@@ -45,6 +48,14 @@ def test_counts_that_are_shared_allow_the_most_and_those_of_others_add_up(desk):
         "Send, with a person's yes: up to 9,999 in 24 hours, to anyone.",
     ]
     assert defeats and all(line.warning for line in defeats)
+
+
+def test_an_allowed_sender_is_not_shown_as_a_recipient():
+    folder = ROOT / "examples/hosted-email"
+    catalog = load_catalog(folder)
+    draft = parse_draft(json.loads((folder / "outreach.mandate.json").read_text()), catalog)
+    [(_, may, _)] = powers([Held(draft, "olga", "")], [catalog.manifests["hosted"]], {})
+    assert "to example.com, example.org" in may and "support@" not in may
 
 
 def test_a_tool_with_no_read_window_does_not_hide_the_window_of_the_mail(desk):
