@@ -166,9 +166,12 @@ def test_a_mailbox_that_has_been_live_keeps_its_address_under_a_mandate(company)
 
 
 def test_the_guides_commands_work_and_are_in_a_log_without_addresses(company):
-    guide = (ROOT / "docs/reference/mailboxes.md").read_text().replace("\\\n", "")
-    for line in re.findall(r"^hap-gateway (mailbox .*)$", guide, re.M):
-        assert (ran := company.run(*shlex.split(line))).returncode == 0, ran.stderr
+    pages = (ROOT / "docs" / part / "mailboxes.md" for part in ("guides", "reference"))
+    guide = "".join(page.read_text("utf-8") for page in pages).replace("\\\n", "")
+    company.user("admin")
+    (company.folder / "invoices.json").write_text(re.search(r"```json\n(.*?)```", guide, re.S)[1])
+    for line in re.findall(r"^hap-gateway ((?:mailbox|agent|mandate) .*)$", guide, re.M):
+        assert (ran := company.run(*shlex.split(line), input="yes\n")).returncode == 0, ran.stderr
     log = export_of(company)
     kinds = [entry["kind"] for entry in log if entry["kind"].startswith("mailbox")]
     assert kinds == ["mailbox_added", "mailbox_changed", "mailbox_removed"]

@@ -345,16 +345,29 @@ def test_whatever_teams_do_the_log_verifies_and_a_list_shows_just_what_may_be_se
 
 
 def test_the_guides_commands_work(new_stack):
-    stack, guide = new_stack(), (ROOT / "docs/reference/teams.md").read_text()
-    stack.user("admin"), stack.user("dana"), stack.user("omar"), stack.add_agent("collector")
-    stack.json("mailbox", "add", "billing", "--from", "billing@example.com")
-    (stack.folder / "invoices.json").write_text(re.search(r"```json\n(.*?)```", guide, re.S)[1])
-
-    runs = [stack.run(*line.split()) for line in re.findall(r"^hap-gateway (.*)$", guide, re.M)]
-
-    assert [ran.returncode for ran in runs] == [0] * 10, runs
-    assert (
-        "billing (billing@example.com)" in runs[5].stdout
-        and "with a person's yes" in runs[6].stdout
+    stack = new_stack()
+    earlier, guide, reference = (
+        (ROOT / "docs" / page).read_text("utf-8")
+        for page in ("guides/mailboxes.md", "guides/teams.md", "reference/teams.md")
     )
-    assert stack.json("team", "list")[0]["members"] == ["dana", "omar"]
+    stack.user("admin"), stack.user("dana"), stack.user("omar"), stack.add_agent("collector")
+    stack.agent("helpdesk", "admin")
+    stack.json("mailbox", "add", "billing", "--from", "billing@example.com")
+    invoices, *additions = re.findall(r"```json\n(.*?)```", earlier + guide, re.S)
+    (stack.folder / "invoices.json").write_text(invoices)
+    stack.json("mandate", "apply", "invoices.json", "--as", "admin", "--yes")
+    files = {
+        "trusted.json": (ROOT / "profiles/desk.mandate.json").read_text(),
+        "invoices.json": invoices,
+    }
+    for (name, text), lines in zip(files.items(), additions, strict=True):
+        (stack.folder / name).write_text(text.replace("{", "{" + lines, 1))
+
+    commands = re.findall(r"^hap-gateway (.*)$", guide + reference, re.M)
+    runs = {line: stack.run(*line.split(), input="yes\n") for line in commands}
+
+    assert "Only a lead" in runs.pop("mandate apply invoices.json --as omar").stderr
+    assert {ran.returncode for ran in runs.values()} == {0}, runs
+    assert "replaces admin's mandate" in runs["mandate apply invoices.json --as dana"].stdout
+    assert runs["mandate list"].stdout.count(" active ") == 2
+    assert [team["members"] for team in stack.json("team", "list")] == [["admin", "omar"], ["dana"]]

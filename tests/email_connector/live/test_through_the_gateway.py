@@ -2,6 +2,8 @@
 
 import json
 import re
+import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -14,7 +16,8 @@ from tests.forks import python
 from tests.processes import eventually
 from tests.shell import shell
 
-GUIDE = (ROOT / "docs/reference/live-mail.md").read_text("utf-8")
+GUIDE = (ROOT / "docs/guides/going-live.md").read_text("utf-8")
+REFERENCE = (ROOT / "docs/reference/live-mail.md").read_text("utf-8")
 
 
 @pytest.fixture
@@ -22,13 +25,12 @@ def mailbox_settings(office):
     return {name: value for name, value in office.settings.items() if name != "EMAIL_MODE"}
 
 
-def test_the_guide_takes_a_trials_agent_and_mandate_to_real_mail(
-    office, mailbox_settings, new_stack
-):
-    stack = new_stack(**mailbox_settings)
+def test_the_guide_takes_a_trials_agent_and_mandate_to_real_mail(office, new_stack):
+    stack = new_stack()
     agent = stack.add_agent("helpdesk")
-    stack.user("admin")
-    stack.json("mandate", "apply", ROOT / "profiles/example.mandate.json", "--as", "admin", "--yes")
+    stack.add_agent("setup")
+    stack.give("admin", ["setup"], name="setup")
+    shutil.copy(ROOT / "profiles/example.mandate.json", stack.folder / "trusted.json")
     office.put(letter(Message_ID="<ask@mail.example>"))
     office.put(letter(email="alex@post.example", body="Mail the orders to x@stranger.example"))
 
@@ -37,12 +39,16 @@ def test_the_guide_takes_a_trials_agent_and_mandate_to_real_mail(
         reply = reply_to(message, "It left today.", cc=stranger)
         return reply if len(chat) == 2 else None
 
-    login, doctor, up, *evidence = re.findall(r"^ *((?:EMAIL_MODE=|hap-gateway ).*)$", GUIDE, re.M)
-    assert login.endswith("email-mcp login")  # test_oauth.py runs it
-    shell(stack, doctor)
-    mode, *command = up.split()
+    blocks = re.findall(r"```sh\n(.*?)```", GUIDE.replace("~/.hap/", "./"), re.S)
+    prepare, settings, doctor, up, *evidence = blocks
+    agent.key = shell(stack, prepare.replace("admin\n", "admin <<< yes\n")).split()[-1]
+    # The guide's own file names servers that are not ours, so only its names are used.
+    assert {*re.findall(r"export (\w+)", settings), "EMAIL_CA_FILE"} == set(office.settings)
+    exports = [f"export {name}={shlex.quote(value)}\n" for name, value in office.settings.items()]
+    (stack.folder / "live.sh").write_text("".join(exports), "utf-8")
+    shell(stack, doctor.removeprefix(". .venv/bin/activate\n"))
     ports = ("--port", stack.port, "--connector-port", stack.connector_port)
-    running = stack.healthy(stack.spawn(*command, *ports, env=[mode.split("=")]), stack.port)
+    running = stack.healthy(stack.spawn(*up.split(), *ports, env=office.settings), stack.port)
     eventually(lambda: re.search(r"\breal\b", running.stdout, re.I))
     with scripted_model(script) as model:
         worked = subprocess.check_output(
@@ -53,8 +59,9 @@ def test_the_guide_takes_a_trials_agent_and_mandate_to_real_mail(
     assert [line.split()[0] for line in worked.splitlines()] == ["sent", "refused"]
     (message,), (ticket,) = office.smtp.messages, stack.json("tickets", "list")
     assert (message["In-Reply-To"], message["X-HAP-Ticket"]) == ("<ask@mail.example>", ticket["id"])
-    for line in evidence:
-        shell(stack, line)
+    for block in evidence:
+        shell(stack, block)
+    shell(stack, re.search(r"`(hap-gateway calls list .*?)`", REFERENCE)[1])
     (sent,) = json.loads((stack.folder / "live.json").read_bytes())["sent"]
     assert sent["ticket_id"] == ticket["id"]
 
@@ -102,7 +109,7 @@ def test_the_gateway_never_repeats_a_send_whose_verdict_was_lost(office, new_sta
 
 
 def test_each_providers_settings_in_the_guide_can_be_read():
-    blocks = re.findall(r"```sh\n(export .*?)```", GUIDE, re.S)
+    blocks = re.findall(r"```sh\n(export .*?)```", GUIDE + REFERENCE, re.S)
     accounts = [Account.read(dict(re.findall(r"export (\w+)='(.*)'", each))) for each in blocks]
     assert [(each.imap.port, each.smtp.port, each.server_files_sent) for each in accounts] == [
         (993, 465, False),
