@@ -25,6 +25,7 @@ from gateway.cli import access
 from gateway.cli.example import AGENT, MadeExample, make_example
 from gateway.cli.terminal import say
 from gateway.errors import Code, Refusal
+from gateway.identity.agents import all_agents
 from gateway.identity.sessions import LINK_MINUTES, new_link
 from gateway.identity.users import current_users
 from gateway.settings import Settings, require_usable_webhook
@@ -196,7 +197,8 @@ async def _greet(parts: App, url: str, example: bool, *, logged: bool = False) -
             say(f"             {line}")
         say(f"  Console    {way_in}")
         if made is None:
-            way = f"key {AGENT}` replaces that agent's" if example else "add NAME` makes one"
+            has_it = example and any(each.name == AGENT for each in all_agents(tx))
+            way = f"key {AGENT}` replaces that agent's" if has_it else "add NAME` makes one"
             say(f"  Agent key  `hap-gateway agent {way}\n")
             return
         say(f"  Agent key  {made.key}  (the agent {AGENT}; shown only now)\n")
