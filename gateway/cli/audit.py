@@ -186,6 +186,11 @@ def _report(audit: MailboxAudit, allow_failed: bool, as_json: bool) -> int:
         tallies.append({**where, **tally})
         said = ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in tally.items() if n)
         lines.append(f"Tickets{f' of {name}' * named}: {said or 'none'}.")
+        if tally["other_mode"]:
+            lines.append(
+                "Those of the other mode were not compared. For live mail, export with "
+                "EMAIL_MODE=live. For the simulator's, export without it."
+            )
     agree = f"The tickets and {', '.join(names) if named else 'the mailbox'} agree."
     header = (*["mailbox"] * named, "finding", "ticket", "what")
     listed = table(header, (list(each.values()) for each in wrong), agree)

@@ -87,7 +87,8 @@ def test_a_proposal_made_against_the_simulator_is_never_sent_live(
     for body, status in ((record["sent"][0]["body"], 0), ("Another text", 1)):
         record["sent"][0]["body"] = body
         (stack.folder / "live.json").write_text(json.dumps(record))
-        assert stack.run("audit", "reconcile", "live.json").returncode == status
+        reconciled = stack.run("audit", "reconcile", "live.json")
+        assert reconciled.returncode == status and "were not compared" in reconciled.stdout
 
 
 def test_the_gateway_never_repeats_a_send_whose_verdict_was_lost(office, new_stack):
