@@ -37,7 +37,10 @@ _MEANINGS = {
 
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
-    """Check settings, keys, database, connectors and mandates, and say how to mend each."""
+    """Check settings, keys, database, connectors and mandates, and say how to mend each.
+
+    An error exits 1, and a warning does not.
+    """
     logging.getLogger("gateway").addHandler(logging.NullHandler())
     findings = asyncio.run(examine(access.settings()))
     text = labelled((f"{each.status:7}  {each.subject}", each.message) for each in findings)
