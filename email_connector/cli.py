@@ -164,7 +164,14 @@ def _doctor(options: argparse.Namespace) -> int:
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a letter of a folder's name
         sys.stdout.reconfigure(errors="backslashreplace")
-    return 0 if doctor(account) else 1
+    if doctor(account):
+        return 0
+    if found := added.find(options.mailbox, os.environ):
+        print(
+            f"{found.name} takes no EMAIL_ setting from your shell. Change one with "
+            f"`hap-gateway mailbox edit {found.name} --set NAME=VALUE`."
+        )
+    return 1
 
 
 def _live_account(command: str, mailbox: str | None) -> "Account":

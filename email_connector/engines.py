@@ -103,7 +103,7 @@ class Sqlite:
     def connect(self) -> sqlite3.Connection:
         if not self._path.exists():
             self._path.touch(mode=0o600)
-        connection = sqlite3.connect(self._path, LOCK_WAIT_SECONDS, isolation_level=None)
+        connection = sqlite3.connect(self._path, timeout=LOCK_WAIT_SECONDS, isolation_level=None)
         connection.row_factory = lambda cursor, values: {
             column[0]: value for column, value in zip(cursor.description, values, strict=True)
         }

@@ -5,7 +5,7 @@ import gc
 import json
 import re
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, FileType
+from argparse import ArgumentParser, ArgumentTypeError
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, nullcontext
@@ -207,13 +207,23 @@ def _import_parser() -> ArgumentParser:
     add("--keep-attachments", action="store_true", help="also with renaming, which skips them")
     add(
         "--renamed",
-        type=FileType("w", encoding="utf-8", errors="replace"),
+        type=_opened_to_write,
         metavar="FILE",
         help="list all that was renamed there, and not on stderr; it has the real names",
     )
     add("--limit", type=_count, metavar="N", help="only the newest N cases")
     add("--since", type=_day, metavar="YYYY-MM-DD", help="only requests from this day (UTC) on")
     return parser
+
+
+def _opened_to_write(typed: str) -> TextIO:
+    """It is opened at once, so that a wrong path is not found only after a long import."""
+    if typed == "-":
+        return sys.stdout
+    try:
+        return Path(typed).open("w", encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise ArgumentTypeError(f"{typed!r} cannot be written: {error.strerror}.") from None
 
 
 def _domains(typed: str) -> list[str]:

@@ -144,7 +144,8 @@ def reconcile(
     for name in audit.unmatched:
         say(
             f"NOT RECONCILED: no ticket of {name} could be matched, since its record is older than "
-            "they are, or of the other mode. Export it again, in the mode in which they were used.",
+            "they are, or of the other mode. Export it again, in the mode in which they were used. "
+            "A live mailbox that has sent nothing yet has nothing to match.",
             aside=as_json,
         )
     if wrong:
@@ -188,10 +189,12 @@ def _report(audit: MailboxAudit, allow_failed: bool, as_json: bool) -> int:
         lines.append(f"Tickets{f' of {name}' * named}: {said or 'none'}.")
         if tally["other_mode"]:
             lines.append(
-                "Those of the other mode were not compared. For live mail, export with "
-                "EMAIL_MODE=live. For the simulator's, export without it."
+                "Those of the other mode were not compared: a record has either live mail "
+                "(`EMAIL_MODE=live email-mcp export`) or simulated mail."
             )
     agree = f"The tickets and {', '.join(names) if named else 'the mailbox'} agree."
+    if audit.unmatched.keys() >= set(names):
+        agree = "No ticket could be compared."
     header = (*["mailbox"] * named, "finding", "ticket", "what")
     listed = table(header, (list(each.values()) for each in wrong), agree)
     more = {"mailboxes": tallies, "without_record": audit.without_record} if named else {}

@@ -158,7 +158,7 @@ def add(
     _point_out_misspellings(changes)
     kind = "LIVE: its mail is real" if mailbox.is_live else "simulated"
     lines = [
-        f"Added {mailbox.name}, {kind}. Its tools are {mailbox.name}__…, and `up` runs it.",
+        f"Added {mailbox.name}, {kind}. Its tools are {mailbox.name}__…, and it needs no restart.",
         f'No mandate covers it yet. Give one with "connectors": ["{mailbox.name}"].',
         *_next_steps(settings, mailbox),
     ]

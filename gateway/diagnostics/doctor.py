@@ -267,6 +267,9 @@ def _connectors(toolbox: Toolbox, cannot_start: Mapping[str, str]) -> Iterator[D
             yield Diagnosis(subject, "error", f"Run `hap-gateway connector login {listing.id}`.")
         elif listing.outages:
             message = f"It answers, but a server behind it fails. {listing.problem}"
+            if added:
+                edit = f"hap-gateway mailbox edit {listing.id} --set NAME=VALUE"
+                message += f" To change one of its settings, run `{edit}`."
             yield Diagnosis(subject, "error", message)
         elif listing.up:
             mode = {"live": " Its mail is real.", "simulation": " It is simulated."}

@@ -9,7 +9,10 @@ from gateway.store.calls import records
 from gateway.store.calls.call import WAITING, Call, Changes, Outcome, Request, State
 from gateway.store.database import Transaction
 
-CONNECTOR_CHANGED = "The connector, or the tool's mapping, changed after the call was made."
+CONNECTOR_CHANGED = (
+    "The connector, or the tool's mapping, changed after the call was made, as when a mailbox goes "
+    "live."
+)
 
 
 def code_of(request: Request) -> Code:

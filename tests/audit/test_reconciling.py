@@ -157,3 +157,4 @@ def test_a_record_that_can_match_no_ticket_does_not_pass_for_all(office, changed
     found = json.loads(ran.stdout)
     assert (ran.returncode, found["discrepancies"], [*found["unmatched"]]) == (1, [], ["email"])
     assert "NOT RECONCILED: no ticket of email" in ran.stderr
+    assert "agree" not in office.run("audit", "reconcile", "empty.json").stdout

@@ -201,6 +201,9 @@ def test_a_mailbox_goes_live_under_its_mandates_with_no_restart(company, dovecot
         assert (message["From"], message["X-HAP-Ticket"]) == ("orders@outdoor.example", ticket)
         assert company.email_mcp("doctor", "--mailbox", "orders").returncode == 0
         said = json.loads(company.run("doctor", "--json").stdout)
+        company.json("mailbox", "edit", "orders", "--set", "EMAIL_CA_FILE=")
+        untrusted = company.email_mcp("doctor", "--mailbox", "orders")
+        assert untrusted.returncode == 1 and "mailbox edit orders --set" in untrusted.stdout
         company.json("mailbox", "remove", "orders")
     about = [f"{each['subject']}: {each['message']}" for each in said]
     for start, text in [

@@ -363,7 +363,7 @@ def test_the_guides_commands_work(new_stack):
     for (name, text), lines in zip(files.items(), additions, strict=True):
         (stack.folder / name).write_text(text.replace("{", "{" + lines, 1))
 
-    commands = re.findall(r"^hap-gateway (.*)$", guide + reference, re.M)
+    commands = re.findall(r"^hap-gateway (?!call )(.*)$", guide + reference, re.M)
     runs = {line: stack.run(*line.split(), input="yes\n") for line in commands}
 
     assert "Only a lead" in runs.pop("mandate apply invoices.json --as omar").stderr

@@ -70,7 +70,7 @@ def _for_everyone(tx: Transaction, toolbox: Toolbox, user: User) -> Iterator[Ban
         for id, listing in toolbox.listings.items()
         if listing.mode == "live" and may_know_of(tx, user, id)
     ]:
-        text = f"What goes through the connector {', '.join(live)} reaches real people."
+        text = f"What goes through {' or '.join(live)} reaches real people."
         yield Banner("live", "Live: mail is real.", text)
     if tx.held:
         text = "A backup was restored. Nothing is sent until an operator resumes them."
