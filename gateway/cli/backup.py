@@ -11,6 +11,7 @@ from gateway.audit.reconciling import read_record
 from gateway.audit.sealing import seal
 from gateway.backup import restoring
 from gateway.backup.files import write_backup
+from gateway.catalog.mailboxes import FIRST, current_mailboxes
 from gateway.cli import access
 from gateway.cli.terminal import AsJson, emit
 from gateway.errors import Code, Refusal
@@ -52,13 +53,18 @@ def restore(
     """Load a backup, and hold all changes until `backup resume`."""
     done = restoring.restore(access.settings(), file, replace=replace)
     at = timestamp(done.backup_at)
+    with access.reading() as tx:
+        added = [mailbox.name for mailbox in current_mailboxes(tx)]
+    exports = "".join(f"email-mcp export --mailbox {name} > {name}.record.json; " for name in added)
+    more_records = "".join(f" --record {name}.record.json" for name in added)
     text = (
         f"Restored to {at}. No change is forwarded until you resume.\n\n"
         "1. Revoke again any mandate, agent, key or user that was revoked since then.\n"
         "   Repeat each change to a team or a mailbox since then.\n"
         f"2. Settle the calls that had not ended ({done.unknown}): "
         "hap-gateway calls list --unknown\n"
-        "3. email-mcp export > record.json; hap-gateway backup resume --record record.json"
+        f"3. email-mcp export > record.json; {exports}"
+        f"hap-gateway backup resume --record record.json{more_records}"
     )
     if done.new_issuer:
         text += (
@@ -89,6 +95,8 @@ def resume(
         ties.tie_mandates(tx, catalog)
         tied = ties.ties_since_the_restore(tx)
         said = [ties.said(tx, mandate) for mandate in tied]
+    given = {each.mailbox.name if each.mailbox else FIRST for each in mailboxes}
+    missing = [name for name in (FIRST, *catalog.mailboxes) if name not in given]
     text = "Changes are forwarded again. " + (
         f"Tickets recovered from the record{'s' * (len(mailboxes) > 1)}: {recovered}."
         if record
@@ -96,6 +104,12 @@ def resume(
         "backup. You can still run this again with one."
     )
     found: dict[str, object] = {"held": False, "recovered_tickets": recovered}
+    if record and missing:
+        text += (
+            f"\nNo record was given for {', '.join(missing)}, so an agent's retry there could "
+            "repeat mail that was sent after the backup. Run this again with each one's record."
+        )
+        found["without_record"] = missing
     if tied:
         text += (
             "\n\nThe backup did not say which connectors these mandates cover. Replace any that "

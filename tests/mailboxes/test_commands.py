@@ -185,7 +185,10 @@ def test_a_backup_has_the_mailboxes(with_billing, new_company):
         HAP_DATA_KEY=(with_billing.settings.data_dir / "data.key").read_text().strip()
     )
     other.env["HAP_DATA_DIR"] = str(other.folder / "empty")
-    other.json("backup", "restore", file)
+    assert "--record billing.record.json" in other.run("backup", "restore", file).stdout
+    empty = {"mode": "simulation", "exported_at": "2026-01-01T00:00:00Z", "sent": [], "changes": []}
+    (other.folder / "first.json").write_text(json.dumps(empty | {"refusals": []}))
+    assert other.json("backup", "resume", "--record", "first.json")["without_record"] == ["billing"]
     [before], [after] = (each.json("mailbox", "list") for each in (with_billing, other))
     assert (after["instance"], after["port"]) == (before["instance"], 8500)
 
