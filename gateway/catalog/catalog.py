@@ -87,12 +87,14 @@ class Catalog:
 
     def clash(self, mailbox: Mailbox) -> Clash | None:
         its_own = mailbox.manifest(self.manifests[FIRST], "localhost")
-        tools = set(map(its_own.exposed, its_own.tools))
+        tools = {name for tool in its_own.tools for name in its_own.names_of(tool)}
         for id, path in self.manifest_files.items():
             manifest = self.manifests[id]
             if id.lower() == mailbox.name.lower():
                 return Clash(path, f"the id {id}", mailbox.name)
-            if same := tools.intersection(map(manifest.exposed, manifest.tools)):
+            if same := tools & {
+                name for tool in manifest.tools for name in manifest.names_of(tool)
+            }:
                 return Clash(path, f"the tool {min(same)}", mailbox.name)
         return None
 
@@ -145,13 +147,12 @@ def assemble(layers: Sequence[Layer]) -> tuple[Catalog, list[Invalid]]:
     for path, manifest in manifests.values():
         problems = list(profile_problems(manifest, known))
         tools: dict[str, str] = {}
-        for tool, rule in manifest.tools.items():
+        for tool in manifest.tools:
             name = manifest.exposed(tool)
             if (other := tools.setdefault(name, tool)) != tool:
                 message = f"gets the name {name!r}, as {other} does. Change exposedAs."
                 problems.append(Problem(f"tools.{tool}", message))
-            signed = manifest.action(tool) if rule.is_change else name
-            for taken in dict.fromkeys((name, signed)):
+            for taken in sorted(manifest.names_of(tool)):
                 if (owner := owners.setdefault(taken, manifest.id)) != manifest.id:
                     message = f"gives the name {taken!r}, which {owner} has too."
                     problems.append(Problem("prefix", f"{message} Choose another prefix."))

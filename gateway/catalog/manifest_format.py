@@ -371,6 +371,10 @@ class Manifest(_Part):
         """
         return (f"{self.id}__" if self.prefix is None else self.prefix) + tool
 
+    def names_of(self, tool: str) -> set[str]:
+        """The names that no other connector's tool may have. Only a change gets a ticket."""
+        return {self.exposed(tool), *([self.action(tool)] if self.tools[tool].is_change else [])}
+
     def name_problem(self, tool: str) -> str | None:
         """Over one such name, a model's API refuses the whole request, with every other tool."""
         if _NAME_FOR_MODELS.fullmatch(name := self.exposed(tool)):

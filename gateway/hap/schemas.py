@@ -13,9 +13,7 @@ from gateway.errors import Code, Problem, json_path, nearest, quote
 
 UNKNOWN_KEY = "is not a known key."
 
-_HIDDEN_RECIPIENTS = re.compile(
-    "b[_ -]?cc|^cc[io]$|^blind|(blind|hidden).?(c|recipient)", re.IGNORECASE
-)
+_HIDDEN_RECIPIENTS = re.compile("b[_ -]?cc|^cc[io]$|blind|hidden.?(c|recipient)", re.IGNORECASE)
 _NOTES = {"title", "description", "default", "examples"}
 _LIMITS = {
     "string": {"minLength": "min_length", "maxLength": "max_length"},

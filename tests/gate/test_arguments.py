@@ -63,7 +63,7 @@ def test_an_undeclared_argument_is_refused_with_the_nearest_name():
 
 
 @pytest.mark.parametrize(
-    "name", ["bcc", "BCC", "bcc_to", "blind_cc", "toBcc", "b_cc", "b-cc", "cci"]
+    "name", ["bcc", "BCC", "bcc_to", "blind_cc", "toBcc", "b_cc", "b-cc", "cci", "cc_blind"]
 )
 @pytest.mark.parametrize("tool", [SEND, send_tool(bcc=TEXTS)], ids=["none", "blocked"])
 def test_a_hidden_recipient_is_never_pointed_to_an_open_field(tool, name):

@@ -207,6 +207,20 @@ def test_a_mailbox_is_mapped_by_the_operators_manifest_and_no_file_takes_its_nam
     assert "as the mailbox billing does" in with_billing.run("check", rival).stderr
 
 
+@pytest.mark.parametrize(
+    ("prefix", "said"), [("billing__", "as the mailbox billing does"), ("", "has too")]
+)
+def test_renaming_does_not_let_two_tools_be_signed_under_one_name(with_billing, prefix, said):
+    manifest = json.loads((SHIPPED / "email.manifest.json").read_bytes())
+    for name, rule in manifest["tools"].items():
+        rule["exposedAs"] = f"other_{name}"
+    rival = with_billing.profiles / "rival.manifest.json"
+    rival.write_text(json.dumps(manifest | {"id": "rival", "prefix": prefix}))
+
+    checked = with_billing.run("check", rival)
+    assert checked.returncode == 1 and said in checked.stderr
+
+
 def test_check_holds_each_mandate_against_the_connectors_that_it_covers(with_billing):
     def warnings(*mandates, options=()):
         files = [with_billing.folder / f"{n}.json" for n, _ in enumerate(mandates)]

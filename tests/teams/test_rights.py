@@ -369,5 +369,7 @@ def test_the_guides_commands_work(new_stack):
     assert "Only a lead" in runs.pop("mandate apply invoices.json --as omar").stderr
     assert {ran.returncode for ran in runs.values()} == {0}, runs
     assert "replaces admin's mandate" in runs["mandate apply invoices.json --as dana"].stdout
+    assert "billing (billing@example.com)" in runs["mandate apply invoices.json --as dana"].stdout
+    assert "with a person's yes" in stack.run("agent", "show", "collector").stdout
     assert runs["mandate list"].stdout.count(" active ") == 2
     assert [team["members"] for team in stack.json("team", "list")] == [["admin", "omar"], ["dana"]]
