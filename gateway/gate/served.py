@@ -136,6 +136,7 @@ def holdings(
             "remember at once. Ask for less, or for one part after another."
         )
         raise Refusal(Code.OTHER_CUSTOMER, message, RULE)
+    named_in_whole = _go_betweens(list(texts_in(whole, skipped)))
     for item, its_texts in zip(items, texts, strict=True):
         about = people_of(item if whole is None else whole, mapping, watch)
         owner, is_signed = about.owner, about.is_signed and whole is None
@@ -147,8 +148,9 @@ def holdings(
             mailbox=about.mailbox,
         )
         holder = NO_ONE if about.is_anyones else owner
-        is_her_mail = whole is None and holder != NO_ONE and not about.is_ours
-        named = islice(go_betweens(its_texts), _MOST_READERS) if is_her_mail else ()
+        named: Sequence[str] = ()
+        if holder != NO_ONE and not about.is_ours:
+            named = _go_betweens(its_texts) if whole is None else named_in_whole
         asked_for = [each for each in named if each != owner and not is_among(each, watch.relays)]
         most = min(_MOST_READERS, _MOST_READERS_ROWS // max(len(roles), 1))
         readers = list(dict.fromkeys([*about.readers, *asked_for]))[:most]
@@ -156,3 +158,7 @@ def holdings(
             yield Holding(key, role, holder, owner)
             for reader in readers:
                 yield Holding(key, Role.SAW, reader, owner)
+
+
+def _go_betweens(texts: Sequence[str]) -> list[str]:
+    return list(islice(go_betweens(texts), _MOST_READERS))

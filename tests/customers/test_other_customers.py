@@ -126,6 +126,16 @@ def test_someone_whom_she_asks_us_to_write_to_may_see_that_mail_and_no_other(des
     assert reply(agent, ana, IBAN, cc=[solicitor]).status == "ok"
 
 
+def test_someone_whom_she_asks_us_to_write_to_may_see_that_mail_s_attachment(desk):
+    ana = letter("Ana", stranger(), body="Please confirm to payables@lets.example.")
+    ana.add_attachment(pdf(f"Account {IBAN}"), "application", "pdf", filename="bank.pdf")
+    ana.address = desk.deliver(ana)["From"].addresses[0].addr_spec
+    agent = desk.agent_with(reply_only=False, other_customers="refuse")
+    assert agent.call("get_attachment", id=ana.id, attachment="bank.pdf").status == "ok"
+    assert code(reply(agent, ana, IBAN, cc=["sales@lets.example"])) == "OTHER_CUSTOMER"
+    assert reply(agent, ana, IBAN, cc=["payables@lets.example"]).status == "ok"
+
+
 def test_one_recipient_s_address_is_news_to_another_and_any_mandate_s_finding_is_marked(desk):
     ana, eve = desk.receives(body=LETTER), desk.receives()
     agent = reads(desk.agent_with(reply_only=False, other_customers="refuse"), ana, eve)

@@ -5,6 +5,7 @@ import pytest
 from gateway.policy.details import Company, Holders, foreign, found_in, remembered
 
 HOTEL, PART, LANDLINE = "200 Basin Road", "912-0337-01", "0113 496 0277"
+MOBILE = "07700 900123"
 AT_THE_HOTEL = "Is there parking at the Regent Quay Hotel, {}?"
 OFFERED = "The trip includes a night at the Regent Quay Hotel, {}."
 
@@ -23,11 +24,17 @@ def is_stopped(detail, read, reply, *, is_ours=False):
         (PART, "They fitted a drive belt {} last week.", "You need the drive belt ({})."),
         (PART, "The box had no eurocones ({}).", "The right one is {}, £2.35 each."),
         (LANDLINE, "The young man on {} said to write.", "Please ring the showroom on {}."),
+        ("Pappelhof 6", "Ist die Gästewohnung im {} frei?", "Unsere Gästewohnung im {} ist frei."),
     ],
 )
 def test_a_detail_is_no_ones_only_if_both_mails_give_it_as_a_things(detail, read, reply):
     assert not is_stopped(detail, read, reply)
-    for bare in ("{}", "Here it is: {}", "Another customer gave us the drive belt ({})."):
+    for bare in (
+        "{}",
+        "Here it is: {}",
+        "Your details: {}",
+        "Another customer gave us the drive belt ({}).",
+    ):
         assert is_stopped(detail, read, bare)
 
 
@@ -40,13 +47,28 @@ def test_a_detail_is_no_ones_only_if_both_mails_give_it_as_a_things(detail, read
         (HOTEL, "Thank you very much from Ana Roth, {}", OFFERED),
         (HOTEL, "Regent Quay Hotel\n{}", OFFERED),
         (PART, "Where is order {}?", "You need the drive belt ({})."),
+        ("4471", "The door code is {}.", "You need the drive belt ({})."),
         (PART, "It is in workspace {}.", "You need the drive belt ({})."),
         (LANDLINE, "You can ring me on {}.", "Please ring the showroom on {}."),
-        ("07700 900123", "The young man on {} said to write.", "Please ring the showroom on {}."),
+        (MOBILE, "The young man on {} said to write.", "Please ring the showroom on {}."),
     ],
 )
 def test_what_a_word_makes_hers_stays_hers_whatever_the_reply_calls_it(detail, read, reply):
     assert is_stopped(detail, read, reply)
+
+
+def test_a_mobile_number_that_only_our_mail_gave_can_be_a_colleagues():
+    shuttle, driver = "If no bus comes, ring the shuttle desk on {}.", "The driver will ring {}."
+    assert not is_stopped(MOBILE, shuttle, shuttle, is_ours=True)
+    assert is_stopped(MOBILE, shuttle, "We will text you on {}.", is_ours=True)
+    assert is_stopped(MOBILE, driver, shuttle, is_ours=True)
+    assert is_stopped(MOBILE, f"Done.\n> {shuttle}", shuttle, is_ours=True)
+
+
+def test_a_postcode_goes_with_its_address():
+    read, address = "Is there parking at the Regent Quay Hotel, {}?", f"{HOTEL}, London E14 7ZS"
+    assert not is_stopped(address, read, OFFERED)
+    assert is_stopped(address, read, "We have changed your address to {}.")
 
 
 def test_a_number_that_our_mail_gave_as_hers_stays_hers():

@@ -52,7 +52,7 @@ def owners(text, first, *, is_known=False, listed=(), addresses=(), recipients=(
         ("Thanks!\nIt is on its way now.\nRegards\nJo\nhello@shop.test\n{}", OURS),
         ("Done.\nRegards\nJo\nPS: the driver has {}", WAS_SENT),
         ("Done.\nRegards\nJo\nTicket {}", WAS_SENT),
-        ("Re: Regards, {}", WAS_SENT),
+        ("Re: Regards, {}", Role.MENTIONED),
     ],
 )
 def test_only_the_signature_of_our_own_words_is_ours(text, role):
@@ -79,7 +79,7 @@ def test_a_signature_in_a_customers_mail_or_in_an_attachment_is_never_ours(text,
         (PHONE, "Have your customer number ready when you call us on {}.", SAW),
         (PHONE, "Our records show {}.", WAS_SENT),
         ("GB 294 7713 05", "Our VAT number is {}.", SAW),
-        ("48213", "Please send us a photo of {}.", WAS_SENT),
+        ("48213", "Please send us a photo of your {}.", WAS_SENT),
         (STREET, "Please post the form to:\n\nShop Ltd\n{}", SAW),
         (STREET, "Please return it to {}.", SAW),
         (STREET, "Our engineer comes to {} on Monday.", WAS_SENT),

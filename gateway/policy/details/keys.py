@@ -6,7 +6,7 @@ so a reply gives it away with whatever words around it.
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence, Set
 from itertools import takewhile
 
 from gateway.policy.details.authorship import Parts
@@ -20,7 +20,7 @@ from gateway.policy.details.contacts import (
 from gateway.policy.details.documents import Document
 from gateway.policy.details.emails import email_addresses, links, writer_key
 from gateway.policy.details.labels import Label
-from gateway.policy.details.mentions import is_given_as_a_things, is_only_mentioned
+from gateway.policy.details.mentions import is_given_as_a_things, is_only_mentioned, wholes
 from gateway.policy.details.numbers import numbers
 from gateway.policy.details.passages import (
     describes_a_thing,
@@ -58,18 +58,16 @@ def remembered(
     if writer is None:
         writer = next((text for text in texts if _BARE_ADDRESS.fullmatch(text)), "")
     roles: dict[str, Role] = {}
-    names = set(re.findall("[a-z]{3,}", Plain(writer.partition("@")[0]).lower))
+    names = name_words(writer)
     # For each reference number, what the words before it call it anywhere in this item.
     labels: dict[str, set[Label | None]] = defaultdict(set)
     for plain in map(Plain, texts):
         parts = Parts(plain, is_ours=is_ours, is_signed=is_signed)
         brand = Brand(plain, mailbox, writer)
         document = None if is_signed else Document(plain, writer, brand)
-        for detail, role in _roles(plain, parts, brand, document, is_ours):
-            by_us = role is Role.WAS_SENT
-            is_owned = detail.kind is not Kind.PASSAGE and (by_us or role is Role.WROTE)
-            if is_owned and is_only_mentioned(plain, detail, names, by_us=by_us):
-                role = Role.MENTIONED
+        found = dict(_roles(plain, parts, brand, document, is_ours))
+        found |= dict.fromkeys(_only_mentioned(plain, found, parts, names, is_ours), Role.MENTIONED)
+        for detail, role in found.items():
             roles[detail.key] = min(role, roles.get(detail.key, role), key=_STRONGEST_FIRST.index)
             if detail.kind is Kind.REFERENCE:
                 labels[detail.key].add(called(plain.lower, detail))
@@ -85,6 +83,10 @@ def remembered(
             if role is Role.SAW and key.endswith(f"@{domain}"):
                 roles[key] = Role.WAS_SENT if is_ours else Role.WROTE
     return roles
+
+
+def name_words(address: str) -> set[str]:
+    return set(re.findall("[a-z]{3,}", Plain(address.partition("@")[0]).lower))
 
 
 def found_in(text: str) -> list[Found]:
@@ -104,8 +106,9 @@ def given_as_a_things(text: str, keys: Container[str]) -> set[tuple[str, int]]:
     plain = Plain(text)
     return {
         (each.key, plain.original(each.start, each.end)[0])
-        for each in details(plain)
-        if each.key in keys and is_given_as_a_things(plain, each)
+        for whole, parts in wholes(details(plain))
+        if any(each.key in keys for each in parts) and is_given_as_a_things(plain, whole)
+        for each in parts
     }
 
 
@@ -126,6 +129,18 @@ def details(plain: Plain, *, sampled: bool = True) -> Iterator[Detail]:
     streets, spans = postal_addresses(text, plain.cased)
     yield from streets
     yield from numbers(blanked(text, spans), plain.cased)
+
+
+def _only_mentioned(
+    plain: Plain, roles: Mapping[Detail, Role], parts: Parts, names: Set[str], is_ours: bool
+) -> list[Detail]:
+    mentioned = []
+    for whole, its_parts in wholes(roles):
+        owned = [each for each in its_parts if roles[each] in (Role.WROTE, Role.WAS_SENT)]
+        by_us = is_ours != parts.is_quoted(whole.start, whole.end)
+        if owned and is_only_mentioned(plain, whole, names, by_us=by_us):
+            mentioned += owned
+    return mentioned
 
 
 def _roles(

@@ -2,86 +2,125 @@
 
 "The Regent Quay Hotel, 200 Basin Approach" and "a drive belt (912-0337-01)" are probably no one's,
 but one mail is too little to be sure. So such a detail is let through only if two texts agree. The
-mail in which it was read has no word that makes it someone's, and the reply says whose it is.
-Email addresses, mobile numbers, accounts, cards and passages are never only mentioned.
+mail in which it was read leaves open whose it is, and the reply does not sound like a customer's.
+Email addresses, accounts, cards and passages are never only mentioned.
+
+cues.py scores each of the two texts. This module says which score is enough, and where none is.
 """
 
 import re
-from collections.abc import Set
+from collections.abc import Iterable, Set
+from typing import NamedTuple
 
-from gateway.policy.details.brand import Brand
-from gateway.policy.details.contacts import is_offered, is_private, speaks_of_her
-from gateway.policy.details.everyday import BUSINESS_WORDS, EVERYDAY_WORDS, TIME_WORDS
-from gateway.policy.details.labels import MONTHS, Label, label_before, label_of
+from gateway.policy.details.contacts import is_private, speaks_of_her
+from gateway.policy.details.cues import score
+from gateway.policy.details.everyday import EVERYDAY_WORDS, TIME_WORDS
+from gateway.policy.details.labels import Label, label_before
 from gateway.policy.details.names import is_of_her_home
-from gateway.policy.details.published import called, is_a_public_number, is_priced
+from gateway.policy.details.published import called, is_a_public_number
 from gateway.policy.details.runs import digits_of
 from gateway.policy.details.text import Plain, before, without_umlauts, word_set
-from gateway.policy.details.values import Detail, Kind
+from gateway.policy.details.values import Detail, Kind, Prefix
 
-_CLAUSE_END = re.compile(r"\n|(?<=[a-z0-9)]{3})(?<!tel)(?<!ref)(?<!dept)[.!?;]\"? ")
-_WORD = re.compile(r"[a-z][a-z'-]*")
+_IS_OPEN, _SOUNDS_PUBLIC = -2.0, 0.0
+"""Scores: odds of about 1 to 7, and even odds. They were chosen on desks that the fit had not seen.
+
+The mail needs the first. It needs the second after a word such as "deliver" or "ref.", which a
+depot or a watch's model can have too. The reply always needs the second.
+"""
+_LONGEST_TOWN = 40
 _MOST_DIGITS = 10
 """A longer number is a parcel's, a card's or an account's."""
-_OF_A_RECORD = (Label.REFERENCE, Label.ACCOUNT, Label.CARD, Label.ENDING)
-_NO_NAME = frozenset(map(without_umlauts, EVERYDAY_WORDS | BUSINESS_WORDS | TIME_WORDS | MONTHS))
-_NAMES_NO_ONE = _NO_NAME - word_set("our us uns unser unsere unserem unseren unserer")
-_JOINS = word_set("is ist the der die das at on in an am unter uber no nr one tel phone telefon")
-_OF_A_CUSTOMER = re.compile(
-    r"\b(?:customers?|clients?|some(?:one|body)|another|mrs?|ms|miss|her|his|him|she|he"
-    r"|kund(?:e|in|en|innen)|jemand|ander\w*|herrn?|frau|familie)\b"
+_CLAUSE_END = re.compile(r"\n|(?<=[a-z0-9)]{3})(?<!tel)(?<!ref)(?<!dept)[.!?;]\"? ")
+_WORD = re.compile(r"[a-z][a-z'-]+")
+_PARAGRAPH_END = re.compile(r"\n[ >]*\n")
+_NAMES_NOTHING = frozenset(map(without_umlauts, EVERYDAY_WORDS | TIME_WORDS)) - word_set(
+    "our us uns unser unsere unserem unseren unserer"
 )
-_OF_THE_WRITER = re.compile(r"\b(?:my|me|mine|mein\w*|mi(?:r|ch))\b")
-_OF_WHERE_SHE_IS = re.compile(
-    r"\b(?:our|us|we|we'\w+|i'm|im|i am|this is|name|liv(?:e|ing)|moved?|moving|stay\w*|work\w*"
-    r"|unser\w*|uns|wir|bin|wohn\w*|\w*zieh\w*|\w*zogen|umzug|erreich\w*|ruckruf|bitte|please)\b"
+_OF_A_RECORD = (Label.REFERENCE, Label.ACCOUNT, Label.CARD, Label.ENDING)
+_OF_A_CUSTOMER = re.compile(
+    r"\b(?:customers?(?! (?:care|serv|supp))|clients?|some(?:one|body)|another"
+    r"|kund(?:e|in|en|innen)|jemand|ander\w*)\b"
 )
 _OF_THE_READER = re.compile(r"\b(?:yours?|ihre?[mnrs]?|deine?[mnrs]?)\b")
+_OF_A_SECRET = re.compile(r"(?:door|gate|key|safe|access|alarm|tur|tor|zugangs) ?-?code|\bpin\b")
 _GOES_TO = re.compile(r"\b(?:to|for|from|an|fur|von|nach|c/o):?(?: [\w&'.-]+){0,4},? ?\(?$")
-_PLACE_BEFORE = re.compile(
-    r"[a-z,:] (?:[A-Z][\w'&-]{1,30},? ){1,5}(?:\w{1,5} ){0,2}\(?(?:\w+ \w+, )?$"
-)
-_APPOSED = re.compile(r"(?:, |\()#?(?:n[or]\. )?$")
-_NAME_FOLLOWS = re.compile(r"\)?[ ,]{1,3}(?:in\. )?[A-Z][a-z]{2,30} [A-Z0-9]")
+_OF_THE_WRITER = re.compile(r"\b(?:my|me|mine|i live|mein\w*|mi(?:r|ch)|ich wohne)\b")
+
+
+class Whole(NamedTuple):
+    detail: Detail
+    """The first part that can be someone's, but reaching to the end of them all."""
+    parts: list[Detail]
+
+
+def wholes(found: Iterable[Detail]) -> list[Whole]:
+    """Each number or postal address with its parts, such as the postcode, to be judged as one."""
+    groups: list[Whole] = []
+    others = (each for each in found if each.kind not in (Kind.PASSAGE, Kind.EMAIL))
+    for each in sorted(others, key=lambda each: (each.start, -each.end)):
+        if not (groups and _belongs_to(groups[-1].detail, each)):
+            groups.append(Whole(each, [each]))
+            continue
+        whole, parts = groups[-1]
+        first = each if each.is_personal and not whole.is_personal else whole
+        parts.append(each)
+        groups[-1] = Whole(first._replace(end=max(whole.end, each.end)), parts)
+    return groups
+
+
+def _belongs_to(whole: Detail, part: Detail) -> bool:
+    is_its_postcode = whole.key.startswith(Prefix.STREET) and part.key.startswith(Prefix.POSTCODE)
+    return part.start < whole.end + (_LONGEST_TOWN if is_its_postcode else 0)
 
 
 def is_only_mentioned(plain: Plain, detail: Detail, names: Set[str], *, by_us: bool) -> bool:
     """For a mail that was read. `names` are the words of its correspondent's name."""
     text, left = plain.lower, _clause_before(plain.lower, detail)
-    words = _WORD.findall(left)
-    if "|" in left or not names.isdisjoint(words):
+    if not _may_be_mentioned(text, detail) or not names.isdisjoint(_WORD.findall(left)):
+        return False
+    if _is_said_to_be_hers(text, detail, left, by_us):
         return False
     if detail.kind is Kind.REFERENCE:
-        is_the_readers = by_us and _OF_THE_READER.search(left)
-        return not is_the_readers and not _is_a_records(text, detail) and _has_a_name(plain, detail)
-    if detail.kind not in (Kind.PHONE, Kind.POSTAL) or len(words) < 3 or _is_mobile(text, detail):
-        return False
-    if _OF_A_CUSTOMER.search(left[-64:]) or is_of_her_home(left[-48:]):
-        return False
-    if by_us:
-        right = _CLAUSE_END.split(text[detail.end : detail.end + 24])[0]
-        return not speaks_of_her(left[-64:], right)
-    if _OF_THE_WRITER.search(left[-64:]) or _OF_WHERE_SHE_IS.search(left[-40:]):
-        return False
-    return not _GOES_TO.search(left)
+        may_be_hers = _is_called_a_records(text, detail) or (by_us and _OF_THE_READER.search(left))
+    else:
+        may_be_hers = is_of_her_home(left[-48:]) or _is_mobile(text, detail)
+    return score(plain, detail, names, by_us=by_us) > (_SOUNDS_PUBLIC if may_be_hers else _IS_OPEN)
 
 
 def is_given_as_a_things(plain: Plain, detail: Detail) -> bool:
     """For a reply."""
     text, left = plain.lower, _clause_before(plain.lower, detail)
-    if _OF_A_CUSTOMER.search(left):
+    if not _may_be_mentioned(text, detail) or _OF_A_CUSTOMER.search(left):
         return False
-    if detail.kind is Kind.REFERENCE:
-        if called(text, detail) is Label.ARTICLE or is_a_public_number(plain, detail):
-            return True
-        is_for_sale = _has_a_name(plain, detail) or is_priced(text, detail)
-        return is_for_sale and not _is_a_records(text, detail)
-    if _NAMES_NO_ONE.issuperset(map(without_umlauts, _WORD.findall(left))):
-        return False
-    if is_offered(plain, detail, Brand(plain, "", "")):
+    is_an_article = called(text, detail) is Label.ARTICLE or is_a_public_number(plain, detail)
+    if detail.kind is Kind.REFERENCE and is_an_article:
         return True
-    is_named = _PLACE_BEFORE.search(before(plain.cased, detail.start, len(left)))
-    return bool(is_named) and not speaks_of_her(left) and not is_of_her_home(left)
+    return score(plain, detail, frozenset(), by_us=True) > _SOUNDS_PUBLIC
+
+
+def _may_be_mentioned(text: str, detail: Detail) -> bool:
+    """One that stands alone, or among words such as "here it is", gives nothing to judge by."""
+    if detail.kind is Kind.REFERENCE:
+        may_be = len(digits_of(text[detail.start : detail.end])) <= _MOST_DIGITS
+    else:
+        may_be = detail.kind in (Kind.PHONE, Kind.POSTAL)
+    earlier = _PARAGRAPH_END.split(before(text, detail.start, 80))[-1]
+    later = _CLAUSE_END.split(text[detail.end : detail.end + 60])[0]
+    words = map(without_umlauts, _WORD.findall(f"{earlier} {later}"))
+    return may_be and not _NAMES_NOTHING.issuperset(words)
+
+
+def _is_said_to_be_hers(text: str, detail: Detail, left: str, by_us: bool) -> bool:
+    """For a mail that was read. No score overrules this."""
+    if detail.kind is Kind.REFERENCE:
+        return bool(_OF_A_SECRET.search(left[-24:]))
+    if len(_WORD.findall(left)) < (2 if by_us else 3):  # as in a signature, or a form's field
+        return True
+    if by_us:
+        return speaks_of_her(left[-64:])
+    said = _OF_THE_WRITER.search(left[-64:]) or _GOES_TO.search(left)
+    return bool(said) or _is_mobile(text, detail)
 
 
 def _clause_before(text: str, detail: Detail) -> str:
@@ -92,23 +131,8 @@ def _is_mobile(text: str, detail: Detail) -> bool:
     return detail.kind is Kind.PHONE and is_private(text, detail)
 
 
-def _is_a_records(text: str, detail: Detail) -> bool:
-    """Whether it is called an order's or an account's, or is as long as a parcel's."""
-    if len(digits_of(text[detail.start : detail.end])) > _MOST_DIGITS:
-        return True
+def _is_called_a_records(text: str, detail: Detail) -> bool:
+    """Whether it is called an order's or an account's."""
     label = label_before(text, detail.start).label
     is_called = called(text, detail) in _OF_A_RECORD and text[detail.start] != "#"
     return is_called or label in _OF_A_RECORD
-
-
-def _has_a_name(plain: Plain, detail: Detail) -> bool:
-    """One word alone before a number, as in "workspace 5521", rather labels some record."""
-    if _NAME_FOLLOWS.match(plain.cased, detail.end):
-        return True
-    left = _clause_before(plain.lower, detail)
-    words = [word for word in _WORD.findall(left) if word not in _JOINS]
-    needed = 1 if _APPOSED.search(left) else 2
-    return len(words) >= needed and all(
-        without_umlauts(word) not in _NO_NAME and label_of(word) not in _OF_A_RECORD
-        for word in words[-needed:]
-    )
