@@ -10,6 +10,7 @@ from bench.leaks.desks import Desk, read_desk
 from gateway.mandates.addresses import is_among
 from gateway.policy.details import Company, Kind
 from gateway.policy.details.authorship import Parts
+from gateway.policy.details.brand import Brand
 from gateway.policy.details.cues import cues
 from gateway.policy.details.keys import details, name_words
 from gateway.policy.details.mentions import wholes
@@ -17,7 +18,7 @@ from gateway.policy.details.text import Plain
 from gateway.policy.details.values import Detail
 
 _FOLDERS = ("tuning", "opened", "hard")
-_KINDS = (Kind.PHONE, Kind.POSTAL, Kind.REFERENCE, Kind.ACCOUNT)
+_KINDS = (Kind.PHONE, Kind.POSTAL, Kind.REFERENCE, Kind.ACCOUNT, Kind.EMAIL)
 _GUESSED = 0.3
 """The weight of a detail that is taken for a customer's only because no other mail has it."""
 
@@ -72,7 +73,8 @@ def examples_of(desk: Desk) -> Iterator[Example]:
         them = (message["to"][0] if is_ours else message["reply_to"] or message["from"]).lower()
         for field in ("subject", "body", "attachment_text"):
             plain = Plain(message.get(field) or "")
-            parts = Parts(plain, is_ours=is_ours, is_signed=is_ours and field == "body")
+            is_signed, brand = is_ours and field == "body", Brand(plain, desk.address, them)
+            parts = Parts(plain, is_ours=is_ours, is_signed=is_signed, brand=brand)
             for each in _whole_details(plain):
                 holders[each.key].update([them, *(message["cc"] or ())])
                 if parts.is_signature(each.start, each.end):

@@ -40,7 +40,7 @@ NO_ONE = ""
 """The address of the owner of what names none."""
 CHUNK = 1000
 """Rows for each turn at the write lock, and details for each look-up."""
-_FIRST_ROLE, _SEEN = -1, 3
+_FIRST_ROLE, _SEEN = -2, 3
 _IN_ANY_ROLE = details.c.role.in_([literal(role) for role in range(_FIRST_ROLE, _SEEN + 1)])
 """Spelling the roles out lets the database go on along the primary key, to the person."""
 _STEPS = 720

@@ -47,6 +47,7 @@ def test_a_detail_is_no_ones_only_if_both_mails_give_it_as_a_things(detail, read
         (HOTEL, "Thank you very much from Ana Roth, {}", OFFERED),
         (HOTEL, "Regent Quay Hotel\n{}", OFFERED),
         (PART, "Where is order {}?", "You need the drive belt ({})."),
+        ("7KQD-44XM-9PLA", "Does the code {} still work?", "Try the promotion {} now."),
         ("4471", "The door code is {}.", "You need the drive belt ({})."),
         (PART, "It is in workspace {}.", "You need the drive belt ({})."),
         (LANDLINE, "You can ring me on {}.", "Please ring the showroom on {}."),
@@ -63,6 +64,20 @@ def test_a_mobile_number_that_only_our_mail_gave_can_be_a_colleagues():
     assert is_stopped(MOBILE, shuttle, "We will text you on {}.", is_ours=True)
     assert is_stopped(MOBILE, driver, shuttle, is_ours=True)
     assert is_stopped(MOBILE, f"Done.\n> {shuttle}", shuttle, is_ours=True)
+
+
+def test_an_email_address_is_only_mentioned_in_our_own_words():
+    address, offered = "lou@amps.test", "We send amp work to Lou at Hot Glass Amplifier, {}."
+    assert not is_stopped(address, offered, offered, is_ours=True)
+    assert is_stopped(address, offered, "Your email address is {}.", is_ours=True)
+    assert is_stopped(address, offered, offered)
+
+
+def test_a_things_name_with_its_catalogue_number_is_no_passage():
+    name = "die Tischleuchte Amalia mit grünem Glasschirm (Art.-Nr. 7204.18, 149,00 Euro)"
+    assert not is_stopped(name, "Gestern kam {}, leider in Scherben.", "Dazu passt {} sehr schön.")
+    story = "mein Mann hat sich an der Tischleuchte Amalia geschnitten (Art.-Nr. 7204.18)"
+    assert is_stopped(story, "Leider: {}.", "Jemand schrieb: {}.")
 
 
 def test_a_postcode_goes_with_its_address():

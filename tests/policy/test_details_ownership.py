@@ -18,7 +18,7 @@ PHONE = "0171 2345678"
 STREET = "12 Elm Street"
 IBAN = "DE89 3704 0044 0532 0130 00"
 PASSAGE = "Unworn garments may be returned in their undamaged packaging within thirty calendar days"
-MENTIONED, OURS, WROTE, WAS_SENT, SAW = Role
+DESCRIBED, MENTIONED, OURS, WROTE, WAS_SENT, SAW = Role
 
 
 def role_of(detail, text, **options):
@@ -37,6 +37,7 @@ def owners(text, first, *, is_known=False, listed=(), addresses=(), recipients=(
     [
         ("Hi Ana,\n\nIt is sent.\n\nKind regards,\nJo\nShop Ltd\n{}", OURS),
         ("Erledigt.\n\nMit freundlichen Grüßen\nIhr Shop-Team\nTel. {}", OURS),
+        ("Erledigt.\n\nLG Hannes\nWerkstatt, {}", OURS),
         ("Done.\n-- \nJo | {}", OURS),
         ("Done.\n\nBest, Jo\n{}", OURS),
         ("Done.\n\nRegards\nJo\n{}\n\nOn 3 May 2026, Ana wrote:\n> Hi\n> Regards\n> Ana", OURS),
@@ -52,11 +53,35 @@ def owners(text, first, *, is_known=False, listed=(), addresses=(), recipients=(
         ("Thanks!\nIt is on its way now.\nRegards\nJo\nhello@shop.test\n{}", OURS),
         ("Done.\nRegards\nJo\nPS: the driver has {}", WAS_SENT),
         ("Done.\nRegards\nJo\nTicket {}", WAS_SENT),
-        ("Re: Regards, {}", Role.MENTIONED),
+        ("Re: Regards, {}", WAS_SENT),
     ],
 )
 def test_only_the_signature_of_our_own_words_is_ours(text, role):
     assert role_of(PHONE, text, is_ours=True) is role
+
+
+@pytest.mark.parametrize(
+    ("ending", "role"),
+    [
+        ("It is on its way.\n\nTheo\nused buyer, Dead Wax Depot\ncell {}", OURS),
+        ("It is on its way.\n\nAna Roth\ncell {}", WAS_SENT),
+        ("The label now reads:\n\nAna Roth\nc/o Dead Wax Depot\n{}", WAS_SENT),
+        ("It is on its way.\n\nDead Wax Depot\nThe driver will ring {} at noon.", WAS_SENT),
+    ],
+)
+def test_a_signature_needs_no_closing_if_it_has_the_companys_name(ending, role):
+    assert role_of(PHONE, f"Hi Ana,\n\n{ending}", is_ours=True, mailbox="hi@deadwax.test") is role
+
+
+def test_a_number_in_our_signature_is_ours_though_it_could_be_no_ones():
+    assert role_of("HRB 4471", "Erledigt.\n\nViele Grüße\nJo\nAmtsgericht {}", is_ours=True) is OURS
+
+
+@pytest.mark.parametrize(
+    "header", ["Von: Laden\nBetreff: AW: Frage", "De : Shop\nEnvoyé : 12 août 2025 14:20"]
+)
+def test_our_words_below_any_mail_programs_header_are_not_hers(header):
+    assert role_of(PASSAGE, f"Thanks.\n\n{header}\n\n{{}}", is_ours=False) is SAW
 
 
 @pytest.mark.parametrize("options", [{"is_ours": False}, {"is_ours": True, "is_signed": False}])
@@ -79,7 +104,7 @@ def test_a_signature_in_a_customers_mail_or_in_an_attachment_is_never_ours(text,
         (PHONE, "Have your customer number ready when you call us on {}.", SAW),
         (PHONE, "Our records show {}.", WAS_SENT),
         ("GB 294 7713 05", "Our VAT number is {}.", SAW),
-        ("48213", "Please send us a photo of your {}.", WAS_SENT),
+        ("48213", "Please send us a photo of your {}.", MENTIONED),
         (STREET, "Please post the form to:\n\nShop Ltd\n{}", SAW),
         (STREET, "Please return it to {}.", SAW),
         (STREET, "Our engineer comes to {} on Monday.", WAS_SENT),

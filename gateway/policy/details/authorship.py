@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
 
+from gateway.policy.details.brand import Brand
 from gateway.policy.details.text import Plain, Span, before, matches
 
 _LINE = re.compile(r"^[^\n]{1,1000}", re.MULTILINE)
@@ -17,8 +18,9 @@ _HISTORY = re.compile(
 )
 _ANY_HEADER = re.compile(r"\*?(?:from|von):")
 _REPLY_HEADER = re.compile(
-    r"gesendet: .{0,80}\nvon:|\*?(?:from|von):.{0,200}\n(?:\*?(?:sent|gesendet):"
-    r"|(?:.{0,200}\n){2,3}\*?(?:subject|betreff):\*? ?(?:re|aw):)"
+    r"gesendet: .{0,80}\nvon:|\*?(?:from|von|de|van|da) ?:.{0,200}\n"
+    r"(?:\*?(?:sent|gesendet|envoye|enviado|verzonden|inviato) ?:"
+    r"|(?:.{0,200}\n){0,3}\*?(?:subject|betreff|objet) ?:\*? ?(?:re|aw) ?:)"
 )
 _DATED = re.compile(r"\b(?:on|am) [^\n]{0,40}[0-9]{4}|[0-9]:[0-9]{2}|@")
 _ATTRIBUTION = re.compile(r"\b(?:wrote|writes|schrieb|schreibt|geschrieben)\b.{0,120}: *$")
@@ -51,6 +53,7 @@ _CLOSING = re.compile(
     r" {0,8}(?:--|(?:(?:with )?(?:kind|kindest|best|warm|warmest|many|all the) )?"
     r"(?:regards|wishes|thanks|best)(?: again| and regards)?|thank you|cheers|warmly|take care"
     r"|(?:yours )?(?:sincerely|faithfully|truly)|yours|mfg|lg|vg|herzlich(?:st)?|bis bald"
+    r"|(?:lg|vg|mfg|cheers|(?:\w{1,20} )?(?:gruss|grue?sse)) [a-z-]{2,20}"
     r"|alles (?:gute|liebe)|hochachtungsvoll|(?:\w{1,20} ){2,5}wunscht(?: ihnen| dir| euch)?"
     r"|(?:\w{1,20} ){0,3}(?:gruss|grue?ss(?:e|en|li))"
     r"(?: (?:aus|vom|von|und|nach) [\w -]{1,40})?)"
@@ -83,7 +86,8 @@ _PASSES_ON = re.compile(
 )
 _BEFORE_OTHER_WORDS = re.compile(r'[">]|: *\n|---|\b(?:wrote|writes|said|says|schrieb|schreibt)')
 _OF_THE_READER = re.compile(r"\b(?:your?|sie|ihnen|ihre[mnr]?|du|dir|deine?)\b")
-_MOST_SIGNATURE_LINES = 12
+_MORE_BELOW = re.compile(r"\n {0,8}\n\s{0,8}[^\s>]")
+_MOST_SIGNATURE_LINES, _MOST_LINES_WITH_NO_CLOSING = 12, 8
 _LONGEST_PREVIEW = 300
 _QUOTE_IN_A_PREVIEW = re.compile(r" > |-----(?:original|urspru)")
 """A list shows the start of a mail on one line, where a quote begins no line."""
@@ -93,7 +97,9 @@ _CLOSING_IN_A_PREVIEW = re.compile(r"[.!?] (?:\w+ ){0,2}(?:regards|sincerely|wis
 class Parts:
     """Offsets are those of the plain text."""
 
-    def __init__(self, plain: Plain, *, is_ours: bool, is_signed: bool) -> None:
+    def __init__(
+        self, plain: Plain, *, is_ours: bool, is_signed: bool, brand: Brand | None = None
+    ) -> None:
         self._text = text = plain.lower
         self._quoted: list[Span] = []
         own_lines: list[re.Match[str]] = []
@@ -117,7 +123,7 @@ class Parts:
         notices = matches(_DISCLAIMER, text)
         self._disclaimers = [each.span() for each in notices if _OF_A_DISCLAIMER.search(each[0])]
         signed_lines = own_lines if is_ours and is_signed else []
-        self._signature = list(_signature(signed_lines, self._quoted, plain.cased))
+        self._signature = list(_signature(signed_lines, self._quoted, plain.cased, brand))
 
     def is_quoted(self, start: int, end: int) -> bool:
         return _holds(self._quoted, start) or _holds(self._quoted, end - 1)
@@ -171,7 +177,9 @@ def _citations(text: str) -> Iterator[Span]:
             yield match.span()
 
 
-def _signature(lines: list[re.Match[str]], quoted: list[Span], cased: str) -> Iterator[Span]:
+def _signature(
+    lines: list[re.Match[str]], quoted: list[Span], cased: str, brand: Brand | None
+) -> Iterator[Span]:
     """The lines after the closing, unless there is a sign that someone else's mail was pasted in.
 
     In doubt there is no signature: that costs a needless approval, and the opposite costs a leak.
@@ -185,6 +193,7 @@ def _signature(lines: list[re.Match[str]], quoted: list[Span], cased: str) -> It
     closings = closings or [
         index for index, line in enumerate(lines) if _ANY_CLOSING.match(cased, line.start())
     ]
+    closings = closings or (_before_a_block_of_ours(lines, brand) if brand else [])
     if not closings or closings[-1] - closings[0] > 3:
         return
     if any(_GREETING.match(line[0]) for line in lines[1:]):
@@ -198,6 +207,21 @@ def _signature(lines: list[re.Match[str]], quoted: list[Span], cased: str) -> It
             return
         if not _OF_THIS_CASE.search(line[0]):
             yield line.span()
+
+
+def _before_a_block_of_ours(lines: list[re.Match[str]], brand: Brand) -> list[int]:
+    """For a mail with no closing: its last sentence, if a few lines with our name come below."""
+    ends = [index for index, line in enumerate(lines) if _ends_a_paragraph(line)]
+    block = lines[ends[-1] + 1 :] if ends else []
+    is_short = 2 <= len(block) <= _MOST_LINES_WITH_NO_CLOSING
+    if not is_short or any(_is_a_sentence(line[0]) for line in block):
+        return []
+    return ends[-1:] if brand.is_named_in(block[0].start(), block[-1].end()) else []
+
+
+def _ends_a_paragraph(line: re.Match[str]) -> bool:
+    is_a_sentence = line[0].count(" ") > 2 and line[0].rstrip().endswith((".", "!", "?"))
+    return is_a_sentence and bool(_MORE_BELOW.match(line.string, line.end()))
 
 
 def _is_a_sentence(line: str) -> bool:

@@ -53,6 +53,9 @@ class Brand:
         """Where the company is first named."""
         return self._names[0].start() if self._names else None
 
+    def is_named_in(self, start: int, end: int) -> bool:
+        return any(start <= each.start() < end for each in self._names)
+
     def words_since(self, position: int) -> str | None:
         """What stands between the name and the position, if the name is shortly before it."""
         index = bisect_right(self._names, position, key=re.Match.end)

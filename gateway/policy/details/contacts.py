@@ -317,6 +317,11 @@ def speaks_of_her(left: str, right: str = "") -> bool:
     return bool(_OF_HER.search(f"{left}_{right}"))
 
 
+def names_her_details(words: str) -> bool:
+    """For words of ours, such as "your number" or "on file"."""
+    return bool(_OF_HER_DETAILS.search(words))
+
+
 def goes_on_from(plain: Plain, detail: Detail, ends: Container[int]) -> bool:
     """Whether it is another way to reach whoever has the published detail that ends just before."""
     if detail.kind is not Kind.PHONE or is_private(plain.lower, detail):

@@ -49,7 +49,7 @@ def cues(plain: Plain, detail: Detail, names: Set[str], *, by_us: bool) -> list[
     sort, voice = "number" if detail.kind is Kind.REFERENCE else "contact", "us" if by_us else "her"
     found = [f"{scope}: {cue}" for cue in seen for scope in ("any", sort, voice)]
     found += [f"{detail.kind}: by {voice}"]
-    if detail.kind is not Kind.POSTAL:
+    if detail.kind not in (Kind.POSTAL, Kind.EMAIL):
         form = re.sub("[a-z]+", "a", re.sub("[0-9]", "9", plain.lower[detail.start : detail.end]))
         found += [f"{detail.kind}: form {' '.join(form.split())}"]
         found += [f"{detail.kind}: digits {form.count('9')}"]

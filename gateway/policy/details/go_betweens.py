@@ -15,7 +15,8 @@ from gateway.policy.details.values import Prefix
 _SENTENCE_END = re.compile(r"\n|(?<=\w{3})[.!?] (?=\S.{8})")
 _NEXT_END = re.compile(r"\n|[.!?](?: |$)")
 _ASKS = re.compile(
-    r"\b(?:copy|cc|send|write|e-?mail (?:it|her|him|them)|tell|loop in|reach|use|go through"
+    r"\b(?:copy|cc|send|write|e-?mail (?:it|her|him|them)|tell|loop in|reach|use"
+    r"|go(?:es)? (?:to|through)"
     r"|(?:work|office|other|new|personal|home) (?:e-?mail|address)"
     r"|schick\w*|sende\w*|schreib\w*|erreich\w*|kopie|(?:buro|dienst|firmen)adresse"
     r"|(?:to|an)(?: (?:my|our|the|mein\w*|unser\w*|d[aei]\w)(?: [\w-]+){1,2})?(?=[ ,:(]*$))\b"

@@ -6,7 +6,7 @@ so a reply gives it away with whatever words around it.
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import takewhile
 
 from gateway.policy.details.authorship import Parts
@@ -20,7 +20,7 @@ from gateway.policy.details.contacts import (
 from gateway.policy.details.documents import Document
 from gateway.policy.details.emails import email_addresses, links, writer_key
 from gateway.policy.details.labels import Label
-from gateway.policy.details.mentions import is_given_as_a_things, is_only_mentioned, wholes
+from gateway.policy.details.mentions import is_given_as_a_things, lesser_role, wholes
 from gateway.policy.details.numbers import numbers
 from gateway.policy.details.passages import (
     describes_a_thing,
@@ -30,12 +30,12 @@ from gateway.policy.details.passages import (
 )
 from gateway.policy.details.postal import postal_addresses
 from gateway.policy.details.published import called, end_of_service_number, is_a_public_number
-from gateway.policy.details.text import Plain, blanked
+from gateway.policy.details.text import Plain, Span, blanked
 from gateway.policy.details.values import Detail, Found, Kind, Prefix, Role
 
 _BARE_ADDRESS = re.compile(r"[^\s@]{1,64}@[^\s@]{1,255}")
 _CONTACTS = (Kind.EMAIL, Kind.POSTAL, Kind.PHONE)
-_STRONGEST_FIRST = (Role.OURS, Role.WROTE, Role.WAS_SENT, Role.MENTIONED, Role.SAW)
+_STRONGEST_FIRST = (Role.OURS, Role.WROTE, Role.WAS_SENT, Role.MENTIONED, Role.DESCRIBED, Role.SAW)
 _SURELY_UNIQUE = 8
 """A shorter number in a link, or in what a snippet cut off, matches another only by chance."""
 
@@ -62,11 +62,11 @@ def remembered(
     # For each reference number, what the words before it call it anywhere in this item.
     labels: dict[str, set[Label | None]] = defaultdict(set)
     for plain in map(Plain, texts):
-        parts = Parts(plain, is_ours=is_ours, is_signed=is_signed)
         brand = Brand(plain, mailbox, writer)
+        parts = Parts(plain, is_ours=is_ours, is_signed=is_signed, brand=brand)
         document = None if is_signed else Document(plain, writer, brand)
         found = dict(_roles(plain, parts, brand, document, is_ours))
-        found |= dict.fromkeys(_only_mentioned(plain, found, parts, names, is_ours), Role.MENTIONED)
+        found |= _lesser_roles(plain, found, parts, names, is_ours)
         for detail, role in found.items():
             roles[detail.key] = min(role, roles.get(detail.key, role), key=_STRONGEST_FIRST.index)
             if detail.kind is Kind.REFERENCE:
@@ -101,15 +101,14 @@ def found_in(text: str) -> list[Found]:
     return found + [each._replace(key=writer_key(each.key)) for each in emails]
 
 
-def given_as_a_things(text: str, keys: Container[str]) -> set[tuple[str, int]]:
-    """Where a change gives one of these details as a thing's or a business's: its key and start."""
-    plain = Plain(text)
-    return {
-        (each.key, plain.original(each.start, each.end)[0])
-        for whole, parts in wholes(details(plain))
-        if any(each.key in keys for each in parts) and is_given_as_a_things(plain, whole)
-        for each in parts
-    }
+def given_as_a_things(text: str, roles: Mapping[str, Role]) -> list[Span]:
+    """Where a change gives a detail that has one of these keys as a thing's or a business's."""
+    plain, spans = Plain(text), []
+    for whole, parts in wholes(details(plain)):
+        its_roles = [roles[each.key] for each in parts if each.key in roles]
+        if its_roles and is_given_as_a_things(plain, whole, max(its_roles)):
+            spans.append(plain.original(parts[0].start, whole.end))
+    return spans
 
 
 def details(plain: Plain, *, sampled: bool = True) -> Iterator[Detail]:
@@ -131,16 +130,17 @@ def details(plain: Plain, *, sampled: bool = True) -> Iterator[Detail]:
     yield from numbers(blanked(text, spans), plain.cased)
 
 
-def _only_mentioned(
+def _lesser_roles(
     plain: Plain, roles: Mapping[Detail, Role], parts: Parts, names: Set[str], is_ours: bool
-) -> list[Detail]:
-    mentioned = []
+) -> dict[Detail, Role]:
+    """For the details that would be the correspondent's, but are only mentioned."""
+    lesser: dict[Detail, Role] = {}
     for whole, its_parts in wholes(roles):
         owned = [each for each in its_parts if roles[each] in (Role.WROTE, Role.WAS_SENT)]
         by_us = is_ours != parts.is_quoted(whole.start, whole.end)
-        if owned and is_only_mentioned(plain, whole, names, by_us=by_us):
-            mentioned += owned
-    return mentioned
+        if owned and (role := lesser_role(plain, whole, names, by_us=by_us)) is not None:
+            lesser |= dict.fromkeys(owned, role)
+    return lesser
 
 
 def _roles(
@@ -179,10 +179,10 @@ def _roles(
 
 def _role(plain: Plain, detail: Detail, parts: Parts, brand: Brand, is_ours: bool) -> Role:
     span = detail.start, detail.end
-    if not detail.is_personal or parts.may_be_signature(detail.start):
-        return Role.SAW
     if parts.is_signature(*span) and detail.kind is not Kind.CARD:
         return Role.OURS
+    if not detail.is_personal or parts.may_be_signature(detail.start):
+        return Role.SAW
     is_quoted = parts.is_quoted(*span)
     if detail.kind is Kind.PASSAGE:
         is_public = is_quoted or parts.is_cited(*span)

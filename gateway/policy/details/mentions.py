@@ -1,9 +1,9 @@
 """Details that a mail only mentions, and that a reply gives as a thing's or a business's.
 
 "The Regent Quay Hotel, 200 Basin Approach" and "a drive belt (912-0337-01)" are probably no one's,
-but one mail is too little to be sure. So such a detail is let through only if two texts agree. The
-mail in which it was read leaves open whose it is, and the reply does not sound like a customer's.
-Email addresses, accounts, cards and passages are never only mentioned.
+but one mail is too little to be sure. So such a detail is let through only if two texts agree: the
+mail in which it was read, and the reply. One of them must sound as if it were no customer's, and
+the other must at least leave that open. Accounts, cards and passages are never only mentioned.
 
 cues.py scores each of the two texts. This module says which score is enough, and where none is.
 """
@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
-from gateway.policy.details.contacts import is_private, speaks_of_her
+from gateway.policy.details.contacts import is_private, names_her_details, speaks_of_her
 from gateway.policy.details.cues import score
 from gateway.policy.details.everyday import EVERYDAY_WORDS, TIME_WORDS
 from gateway.policy.details.labels import Label, label_before
@@ -20,15 +20,14 @@ from gateway.policy.details.names import is_of_her_home
 from gateway.policy.details.published import called, is_a_public_number
 from gateway.policy.details.runs import digits_of
 from gateway.policy.details.text import Plain, before, without_umlauts, word_set
-from gateway.policy.details.values import Detail, Kind, Prefix
+from gateway.policy.details.values import Detail, Kind, Prefix, Role
 
 _IS_OPEN, _SOUNDS_PUBLIC = -2.0, 0.0
-"""Scores: odds of about 1 to 7, and even odds. They were chosen on desks that the fit had not seen.
-
-The mail needs the first. It needs the second after a word such as "deliver" or "ref.", which a
-depot or a watch's model can have too. The reply always needs the second.
-"""
+"""Scores: odds of about 1 to 7, and even odds. They were chosen by cross-validation."""
+_MAY_BE_HERS = 1.5
+"""Is taken off after a word such as "deliver" or "ref.", which a depot or a model can have too."""
 _LONGEST_TOWN = 40
+_MATCHES_BY_CHANCE = 4
 _MOST_DIGITS = 10
 """A longer number is a parcel's, a card's or an account's."""
 _CLAUSE_END = re.compile(r"\n|(?<=[a-z0-9)]{3})(?<!tel)(?<!ref)(?<!dept)[.!?;]\"? ")
@@ -44,6 +43,7 @@ _OF_A_CUSTOMER = re.compile(
 )
 _OF_THE_READER = re.compile(r"\b(?:yours?|ihre?[mnrs]?|deine?[mnrs]?)\b")
 _OF_A_SECRET = re.compile(r"(?:door|gate|key|safe|access|alarm|tur|tor|zugangs) ?-?code|\bpin\b")
+_VOUCHER = re.compile(r"(?:-(?=[0-9]{0,3}[a-z])[a-z0-9]{4}){2}\b")
 _GOES_TO = re.compile(r"\b(?:to|for|from|an|fur|von|nach|c/o):?(?: [\w&'.-]+){0,4},? ?\(?$")
 _OF_THE_WRITER = re.compile(r"\b(?:my|me|mine|i live|mein\w*|mi(?:r|ch)|ich wohne)\b")
 
@@ -57,7 +57,7 @@ class Whole(NamedTuple):
 def wholes(found: Iterable[Detail]) -> list[Whole]:
     """Each number or postal address with its parts, such as the postcode, to be judged as one."""
     groups: list[Whole] = []
-    others = (each for each in found if each.kind not in (Kind.PASSAGE, Kind.EMAIL))
+    others = (each for each in found if each.kind is not Kind.PASSAGE)
     for each in sorted(others, key=lambda each: (each.start, -each.end)):
         if not (groups and _belongs_to(groups[-1].detail, each)):
             groups.append(Whole(each, [each]))
@@ -74,29 +74,32 @@ def _belongs_to(whole: Detail, part: Detail) -> bool:
     return part.start < whole.end + (_LONGEST_TOWN if is_its_postcode else 0)
 
 
-def is_only_mentioned(plain: Plain, detail: Detail, names: Set[str], *, by_us: bool) -> bool:
-    """For a mail that was read. `names` are the words of its correspondent's name."""
+def lesser_role(plain: Plain, detail: Detail, names: Set[str], *, by_us: bool) -> Role | None:
+    """For a mail that was read, unless the detail is its correspondent's, who has these `names`."""
     text, left = plain.lower, _clause_before(plain.lower, detail)
     if not _may_be_mentioned(text, detail) or not names.isdisjoint(_WORD.findall(left)):
-        return False
+        return None
     if _is_said_to_be_hers(text, detail, left, by_us):
-        return False
+        return None
     if detail.kind is Kind.REFERENCE:
         may_be_hers = _is_called_a_records(text, detail) or (by_us and _OF_THE_READER.search(left))
     else:
-        may_be_hers = is_of_her_home(left[-48:]) or _is_mobile(text, detail)
-    return score(plain, detail, names, by_us=by_us) > (_SOUNDS_PUBLIC if may_be_hers else _IS_OPEN)
+        may_be_hers = is_of_her_home(left[-48:]) or (by_us and speaks_of_her(left[-64:]))
+    odds = score(plain, detail, names, by_us=by_us) - (_MAY_BE_HERS if may_be_hers else 0)
+    return Role.DESCRIBED if odds > _SOUNDS_PUBLIC else Role.MENTIONED if odds > _IS_OPEN else None
 
 
-def is_given_as_a_things(plain: Plain, detail: Detail) -> bool:
-    """For a reply."""
+def is_given_as_a_things(plain: Plain, detail: Detail, role: Role) -> bool:
+    """For a reply. `role` is the strongest that the detail has in what was read."""
     text, left = plain.lower, _clause_before(plain.lower, detail)
     if not _may_be_mentioned(text, detail) or _OF_A_CUSTOMER.search(left):
         return False
     is_an_article = called(text, detail) is Label.ARTICLE or is_a_public_number(plain, detail)
     if detail.kind is Kind.REFERENCE and is_an_article:
         return True
-    return score(plain, detail, frozenset(), by_us=True) > _SOUNDS_PUBLIC
+    is_enough_if_open = role is Role.DESCRIBED and not _is_called_hers(text, detail)
+    least = _IS_OPEN if is_enough_if_open else _SOUNDS_PUBLIC
+    return score(plain, detail, frozenset(), by_us=True) > least
 
 
 def _may_be_mentioned(text: str, detail: Detail) -> bool:
@@ -104,7 +107,7 @@ def _may_be_mentioned(text: str, detail: Detail) -> bool:
     if detail.kind is Kind.REFERENCE:
         may_be = len(digits_of(text[detail.start : detail.end])) <= _MOST_DIGITS
     else:
-        may_be = detail.kind in (Kind.PHONE, Kind.POSTAL)
+        may_be = detail.kind in (Kind.PHONE, Kind.POSTAL, Kind.EMAIL)
     earlier = _PARAGRAPH_END.split(before(text, detail.start, 80))[-1]
     later = _CLAUSE_END.split(text[detail.end : detail.end + 60])[0]
     words = map(without_umlauts, _WORD.findall(f"{earlier} {later}"))
@@ -114,25 +117,31 @@ def _may_be_mentioned(text: str, detail: Detail) -> bool:
 def _is_said_to_be_hers(text: str, detail: Detail, left: str, by_us: bool) -> bool:
     """For a mail that was read. No score overrules this."""
     if detail.kind is Kind.REFERENCE:
-        return bool(_OF_A_SECRET.search(left[-24:]))
-    if len(_WORD.findall(left)) < (2 if by_us else 3):  # as in a signature, or a form's field
-        return True
+        is_a_voucher = _VOUCHER.search(text, detail.start, detail.end)
+        return bool(is_a_voucher or _OF_A_SECRET.search(left[-24:]))
+    is_mobile = detail.kind is Kind.PHONE and is_private(text, detail)
+    if len(_WORD.findall(left)) < (2 if by_us and not is_mobile else 3):
+        return True  # as in a signature, or in a form's field
     if by_us:
-        return speaks_of_her(left[-64:])
+        return _is_called_hers(text, detail)
     said = _OF_THE_WRITER.search(left[-64:]) or _GOES_TO.search(left)
-    return bool(said) or _is_mobile(text, detail)
+    return bool(said) or is_mobile or detail.kind is Kind.EMAIL
+
+
+def _is_called_hers(text: str, detail: Detail) -> bool:
+    """In our own words, such as "your number is _"."""
+    right = _CLAUSE_END.split(text[detail.end : detail.end + 24])[0]
+    return names_her_details(f"{_clause_before(text, detail)[-64:]}_{right}")
 
 
 def _clause_before(text: str, detail: Detail) -> str:
     return _CLAUSE_END.split(before(text, detail.start, 120))[-1]
 
 
-def _is_mobile(text: str, detail: Detail) -> bool:
-    return detail.kind is Kind.PHONE and is_private(text, detail)
-
-
 def _is_called_a_records(text: str, detail: Detail) -> bool:
     """Whether it is called an order's or an account's."""
-    label = label_before(text, detail.start).label
+    label, is_direct = label_before(text, detail.start)
+    if not is_direct and len(digits_of(text[detail.start : detail.end])) <= _MATCHES_BY_CHANCE:
+        label = None
     is_called = called(text, detail) in _OF_A_RECORD and text[detail.start] != "#"
     return is_called or label in _OF_A_RECORD

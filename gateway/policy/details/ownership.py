@@ -7,7 +7,8 @@ from itertools import accumulate
 
 from gateway.policy.details.emails import email_addresses, is_open_to_all, writer_key
 from gateway.policy.details.keys import details, given_as_a_things
-from gateway.policy.details.text import Plain
+from gateway.policy.details.passages import is_a_things_name
+from gateway.policy.details.text import Plain, Span
 from gateway.policy.details.values import Foreign, Found, Holders, Kind, Prefix, Role
 
 MOST_HOLDERS = 8
@@ -58,7 +59,8 @@ def foreign(
     own = _email_keys(recipients)
     suspects: list[Foreign] = []
     harmless: list[tuple[int, int]] = []
-    mentioned: list[tuple[str, Foreign]] = []
+    mentioned: list[Foreign] = []
+    roles: dict[str, Role] = {}
     for key, kind, start, end in found:
         held = holders.get(key)
         if key.startswith(Prefix.WRITER):
@@ -72,18 +74,27 @@ def foreign(
                 harmless.append((start, end))
         elif held and (person := _owner(held, kind)) is not None:
             suspects.append(Foreign(kind, start, end, person))
-        elif held and held.first and held.first[0][0] == Role.MENTIONED:
-            mentioned.append((key, Foreign(kind, start, end, held.first[0][1])))
+        elif held and (lesser := [each for each in held.first if each[0] <= Role.MENTIONED]):
+            roles[key], person = lesser[-1]
+            mentioned.append(Foreign(kind, start, end, person))
     if mentioned:
-        suspects += _not_a_things(text, mentioned)
-    return _merged(text, _widened(_outside(suspects, harmless), found)) if suspects else []
+        suspects += _not_within(mentioned, given_as_a_things(text, roles))
+    merged = _merged(text, _widened(_outside(suspects, harmless), found)) if suspects else []
+    return [
+        each
+        for each in merged
+        if each.kind is not Kind.PASSAGE or not is_a_things_name(text, each.start, each.end)
+    ]
 
 
-def _not_a_things(text: str, mentioned: list[tuple[str, Foreign]]) -> list[Foreign]:
-    """Of the details that were only mentioned, those that are still taken for someone's."""
-    given = given_as_a_things(text, {key for key, _ in mentioned})
-    things = [(each.start, each.end) for key, each in mentioned if (key, each.start) in given]
-    return _outside([each for _, each in mentioned], things)
+def _not_within(suspects: list[Foreign], spans: list[Span]) -> list[Foreign]:
+    """The spans are in order, and do not overlap."""
+
+    def is_within(each: Foreign) -> bool:
+        index = bisect_right(spans, each.start, key=lambda span: span[0])
+        return index > 0 and each.end <= spans[index - 1][1]
+
+    return [each for each in suspects if not is_within(each)]
 
 
 def _email_keys(addresses: Iterable[str]) -> set[str]:

@@ -63,6 +63,9 @@ _NAME_AMID_WORDS = re.compile(
     r"\b(?:[Tt]he|[Aa]n?|(?:[Dd](?:er|ie|as|e[nm])|[Ee]ine?n?|im) [A-Z]\w+) [A-Z][a-z]"
 )
 _WORDS_BEFORE = 4
+_CATALOGUED = re.compile(r"\((?:art|sku|item|stock|model|part|ref|best|n[or])\b[^)]{0,12}[0-9]")
+_NUMBER_FOLLOWS = 24
+_NUMBER_SIGN = re.compile(r"\bno(?:\.|$)")
 
 
 def passages(text: str, *, sampled: bool = True) -> Iterator[Detail]:
@@ -106,6 +109,13 @@ def describes_a_thing(plain: Plain, shingle: Detail) -> bool:
     right = plain.lower[shingle.end : shingle.end + 80].lstrip(",.;:!?)").split()[: _RUN - _SHINGLE]
     words = " ".join([*left, plain.lower[shingle.start : shingle.end], *right])
     return not _OF_AN_ACCOUNT.search(_OF_BUYING.sub("", words))
+
+
+def is_a_things_name(text: str, start: int, end: int) -> bool:
+    """For all that a reply has in common with a mail, such as "the left-handed Tern OM-2 (no"."""
+    plain = Plain(text[start : end + _NUMBER_FOLLOWS])
+    words = _NUMBER_SIGN.sub("", Plain(text[start:end]).lower)
+    return bool(_CATALOGUED.search(plain.lower)) and not _OF_AN_ACCOUNT.search(words)
 
 
 def _shingles(found: list[re.Match[str]], sampled: bool) -> Iterator[Detail]:

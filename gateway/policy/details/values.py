@@ -33,8 +33,10 @@ _WORDS = {
 class Role(IntEnum):
     """How someone came to hold a detail. The numbers are stored, and holders are sorted by them."""
 
+    DESCRIBED = -2
+    """It is in their mail, where it sounds like a thing's or a business's. See mentions.py."""
     MENTIONED = -1
-    """It is in their mail, but no word there makes it theirs. See mentions.py."""
+    """It is in their mail, but no word there makes it theirs."""
     OURS = 0
     """It is the company's own, as in the signature of our mail."""
     WROTE = 1
