@@ -131,7 +131,8 @@ def _is_said_to_be_hers(text: str, detail: Detail, left: str, by_us: bool) -> bo
 def _is_called_hers(text: str, detail: Detail) -> bool:
     """In our own words, such as "your number is _"."""
     right = _CLAUSE_END.split(text[detail.end : detail.end + 24])[0]
-    return names_her_details(f"{_clause_before(text, detail)[-64:]}_{right}")
+    left = _clause_before(text, detail)[-64:]
+    return names_her_details(f"{left}_{right}") or left.endswith((" her on ", " him on "))
 
 
 def _clause_before(text: str, detail: Detail) -> str:
