@@ -23,6 +23,7 @@ from sqlalchemy import (
     delete,
     func,
     literal,
+    or_,
     select,
     tuple_,
 )
@@ -40,9 +41,9 @@ NO_ONE = ""
 """The address of the owner of what names none."""
 CHUNK = 1000
 """Rows for each turn at the write lock, and details for each look-up."""
-_FIRST_ROLE, _SEEN = -2, 3
-_IN_ANY_ROLE = details.c.role.in_([literal(role) for role in range(_FIRST_ROLE, _SEEN + 1)])
-"""Spelling the roles out lets the database go on along the primary key, to the person."""
+_SEEN = 3
+_ROLES = range(-2, _SEEN + 1)
+"""Spelling them out lets the database go on along the primary key, to the person."""
 _STEPS = 720
 """A row's end is rounded up to this part of its life, so that reading it again seldom writes."""
 
@@ -165,7 +166,9 @@ def _lookup(most: int) -> Lookup:
     in_order = select(c.role, c.person, c.source).where(same).order_by(c.role, c.person)
     role, person, source = in_order.limit(most).correlate(digests).subquery("first").c
     holder = cast(role, Text) + " " + cast(person, Text) + " " + cast(source, Text)
-    holds_it = is_there(same, _IN_ANY_ROLE, c.person == people.c.value)
+    # Given a list of roles here, Postgres would read past every holder to find the person.
+    theirs = same, c.person == people.c.value
+    holds_it = or_(*(is_there(c.role == literal(each), *theirs) for each in reversed(_ROLES)))
     query = select(
         digests.c.value,
         select(_Joined(holder)).scalar_subquery(),
@@ -245,7 +248,7 @@ def forget_sources(tx: Transaction, ids: Collection[int]) -> None:
     """With the copies of those details in what is no one's, such as a note to a colleague."""
     c, theirs = details.c, details.alias().c
     copied = c.digest.in_(select(theirs.digest).where(theirs.source.in_(ids)))
-    no_ones = _IN_ANY_ROLE, c.person == person_digest(tx.vault, NO_ONE)
+    no_ones = c.role.in_(_ROLES), c.person == person_digest(tx.vault, NO_ONE)
     tx.execute(delete(details).where(copied, *no_ones))
     tx.execute(delete(details).where(c.source.in_(ids)))
     tx.execute(delete(correspondents).where(correspondents.c.id.in_(ids)))

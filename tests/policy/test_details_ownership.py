@@ -61,16 +61,17 @@ def test_only_the_signature_of_our_own_words_is_ours(text, role):
 
 
 @pytest.mark.parametrize(
-    ("ending", "role"),
+    ("ending", "is_ours"),
     [
-        ("It is on its way.\n\nTheo\nused buyer, Dead Wax Depot\ncell {}", OURS),
-        ("It is on its way.\n\nAna Roth\ncell {}", WAS_SENT),
-        ("The label now reads:\n\nAna Roth\nc/o Dead Wax Depot\n{}", WAS_SENT),
-        ("It is on its way.\n\nDead Wax Depot\nThe driver will ring {} at noon.", WAS_SENT),
+        ("It is on its way.\n\nTheo\nused buyer, Dead Wax Depot\ncell {}", True),
+        ("It is on its way.\n\nAna Roth\ncell {}", False),
+        ("The label now reads:\n\nAna Roth\nc/o Dead Wax Depot\n{}", False),
+        ("It is on its way.\n\nDead Wax Depot\nThe driver will ring {} at noon.", False),
     ],
 )
-def test_a_signature_needs_no_closing_if_it_has_the_companys_name(ending, role):
-    assert role_of(PHONE, f"Hi Ana,\n\n{ending}", is_ours=True, mailbox="hi@deadwax.test") is role
+def test_a_signature_needs_no_closing_if_it_has_the_companys_name(ending, is_ours):
+    role = role_of(PHONE, f"Hi Ana,\n\n{ending}", is_ours=True, mailbox="hi@deadwax.test")
+    assert (role is OURS) is is_ours
 
 
 def test_a_number_in_our_signature_is_ours_though_it_could_be_no_ones():

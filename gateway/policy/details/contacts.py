@@ -334,7 +334,12 @@ def _is_the_writers(plain: Plain, detail: Detail, sentence: str) -> bool:
     """In our mail "call me" is a colleague's, unless a customer's words may have been pasted in."""
     if not _CALL_ME.search(sentence) or is_private(plain.lower, detail):
         return False
-    return detail.start <= _LONGEST_LETTER and is_one_letter(plain.lower[: detail.start])
+    return is_in_our_letter(plain.lower, detail)
+
+
+def is_in_our_letter(text: str, detail: Detail) -> bool:
+    """For our own mail: whether nothing before the detail may have been pasted in."""
+    return detail.start <= _LONGEST_LETTER and is_one_letter(text[: detail.start])
 
 
 def _sentence(text: str, detail: Detail) -> tuple[str, str]:

@@ -12,7 +12,12 @@ import re
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
-from gateway.policy.details.contacts import is_private, names_her_details, speaks_of_her
+from gateway.policy.details.contacts import (
+    is_in_our_letter,
+    is_private,
+    names_her_details,
+    speaks_of_her,
+)
 from gateway.policy.details.cues import score
 from gateway.policy.details.everyday import EVERYDAY_WORDS, TIME_WORDS
 from gateway.policy.details.labels import Label, label_before
@@ -121,7 +126,8 @@ def _is_said_to_be_hers(text: str, detail: Detail, left: str, by_us: bool) -> bo
         return bool(is_a_voucher or _OF_A_SECRET.search(left[-24:]))
     is_mobile = detail.kind is Kind.PHONE and is_private(text, detail)
     if len(_WORD.findall(left)) < (2 if by_us and not is_mobile else 3):
-        return True  # as in a signature, or in a form's field
+        # It is in a form's field or a signature, which only in a letter of ours may be ours.
+        return not (by_us and is_in_our_letter(text, detail))
     if by_us:
         return _is_called_hers(text, detail)
     said = _OF_THE_WRITER.search(left[-64:]) or _GOES_TO.search(left)
