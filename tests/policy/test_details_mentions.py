@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.policy.details import Company, Holders, foreign, found_in, remembered
+from gateway.policy.details import Company, Holders, Role, foreign, found_in, remembered
 
 HOTEL, PART, LANDLINE = "200 Basin Road", "912-0337-01", "0113 496 0277"
 MOBILE = "07700 900123"
@@ -71,6 +71,21 @@ def test_an_email_address_is_only_mentioned_in_our_own_words():
     assert not is_stopped(address, offered, offered, is_ours=True)
     assert is_stopped(address, offered, "Your email address is {}.", is_ours=True)
     assert is_stopped(address, offered, offered)
+
+
+def test_an_account_is_only_mentioned_if_both_texts_are_ours_and_give_it_as_ours():
+    iban, deposits = "IE29 AIBK 9311 5212 3456 78", "Deposits can be paid to {}."
+    ours = "Our bank details are {}."
+    assert not is_stopped(iban, deposits, ours, is_ours=True)
+    assert is_stopped(iban, deposits, "The refund goes to {}.", is_ours=True)
+    assert is_stopped(iban, "The refund can be paid to {}.", ours, is_ours=True)
+    assert is_stopped(iban, deposits, ours)
+
+
+def test_the_account_that_a_remittance_advice_says_was_paid_is_not_the_payers():
+    advice = "Remittance advice\nFrom account: 148820573\nPaid to: Ashcombe Trees Ltd 27718340"
+    roles = remembered([advice], is_ours=False, is_signed=False, mailbox="hi@ashcombetrees.test")
+    assert (roles["n:148820573"], roles["n:27718340"]) == (Role.WROTE, Role.SAW)
 
 
 def test_a_things_name_with_its_catalogue_number_is_no_passage():

@@ -64,13 +64,16 @@ def test_only_the_signature_of_our_own_words_is_ours(text, role):
     ("ending", "is_ours"),
     [
         ("It is on its way.\n\nTheo\nused buyer, Dead Wax Depot\ncell {}", True),
+        ("It is on its way.\n\n- Wes, Service Dept.\n{}", True),
+        ("It is on its way.\n\nOrders, Dead & Wax\n12 Elm Street\n{}", True),
+        ("It is on its way.\n\nJoan Roth\n12 Elm Street\n{}", False),
         ("It is on its way.\n\nAna Roth\ncell {}", False),
         ("The label now reads:\n\nAna Roth\nc/o Dead Wax Depot\n{}", False),
         ("It is on its way.\n\nDead Wax Depot\nThe driver will ring {} at noon.", False),
     ],
 )
-def test_a_signature_needs_no_closing_if_it_has_the_companys_name(ending, is_ours):
-    role = role_of(PHONE, f"Hi Ana,\n\n{ending}", is_ours=True, mailbox="hi@deadwax.test")
+def test_a_signature_needs_no_closing_if_it_names_the_company_or_a_colleague(ending, is_ours):
+    role = role_of(PHONE, f"Hi Ana,\n\n{ending}", is_ours=True, mailbox="hi@deadandwax.test")
     assert (role is OURS) is is_ours
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from gateway.policy.details.brand import Brand
+from gateway.policy.details.postal import postal_addresses
 from gateway.policy.details.text import Plain, Span, before, matches
 
 _LINE = re.compile(r"^[^\n]{1,1000}", re.MULTILINE)
@@ -86,6 +87,9 @@ _PASSES_ON = re.compile(
 )
 _BEFORE_OTHER_WORDS = re.compile(r'[">]|: *\n|---|\b(?:wrote|writes|said|says|schrieb|schreibt)')
 _OF_THE_READER = re.compile(r"\b(?:your?|sie|ihnen|ihre[mnr]?|du|dir|deine?)\b")
+_SIGNER = re.compile(
+    r"(?:[-~] ?)?(?:Dr\.? )?([A-Z][a-z]{1,20})(?: [A-Z][\w.'-]{0,20}){0,2} ?[\n,|(]"
+)
 _MORE_BELOW = re.compile(r"\n {0,8}\n\s{0,8}[^\s>]")
 _MOST_SIGNATURE_LINES, _MOST_LINES_WITH_NO_CLOSING = 12, 8
 _LONGEST_PREVIEW = 300
@@ -193,7 +197,7 @@ def _signature(
     closings = closings or [
         index for index, line in enumerate(lines) if _ANY_CLOSING.match(cased, line.start())
     ]
-    closings = closings or (_before_a_block_of_ours(lines, brand) if brand else [])
+    closings = closings or (_before_a_block_of_ours(lines, cased, brand) if brand else [])
     if not closings or closings[-1] - closings[0] > 3:
         return
     if any(_GREETING.match(line[0]) for line in lines[1:]):
@@ -209,18 +213,30 @@ def _signature(
             yield line.span()
 
 
-def _before_a_block_of_ours(lines: list[re.Match[str]], brand: Brand) -> list[int]:
-    """For a mail with no closing: its last sentence, if a few lines with our name come below."""
+def _before_a_block_of_ours(lines: list[re.Match[str]], cased: str, brand: Brand) -> list[int]:
+    """For a mail with no closing: its last sentence, if a few lines below it are a signature.
+
+    They are if they name the company. Without an address, any name but the reader's is enough.
+    """
     ends = [index for index, line in enumerate(lines) if _ends_a_paragraph(line)]
     block = lines[ends[-1] + 1 :] if ends else []
-    is_short = 2 <= len(block) <= _MOST_LINES_WITH_NO_CLOSING
-    if not is_short or any(_is_a_sentence(line[0]) for line in block):
+    if not 0 < len(block) <= _MOST_LINES_WITH_NO_CLOSING:
         return []
-    return ends[-1:] if brand.is_named_in(block[0].start(), block[-1].end()) else []
+    if any(_is_a_sentence(line[0]) for line in block):
+        return []
+    start, end = block[0].start(), block[-1].end()
+    name = _SIGNER.match(cased, start)
+    is_another = name and not brand.is_the_correspondent(name[1]) and name[1] not in cased[:start]
+    streets, _ = postal_addresses(block[0].string[start:end], cased[start:end])
+    has_an_address = any(each.is_personal for each in streets)
+    is_ours = brand.is_named_in(start, end) or (is_another and not has_an_address)
+    return ends[-1:] if is_ours else []
 
 
 def _ends_a_paragraph(line: re.Match[str]) -> bool:
-    is_a_sentence = line[0].count(" ") > 2 and line[0].rstrip().endswith((".", "!", "?"))
+    is_a_sentence = line[0].count(" ") > 2 and line[0].rstrip().rstrip('")').endswith(
+        (".", "!", "?")
+    )
     return is_a_sentence and bool(_MORE_BELOW.match(line.string, line.end()))
 
 

@@ -40,13 +40,13 @@ class Brand:
     """Offsets are those of the plain text."""
 
     def __init__(self, plain: Plain, mailbox: str, writer: str) -> None:
-        self._plain = plain
+        self._plain, self._correspondent = plain, without_umlauts(writer.lower())
         name = _pattern(mailbox, writer)
         found = matches(name, plain.lower) if name else ()
         # In small letters it is part of a link or of an email address, or an ordinary word.
         self._names = [each for each in found if plain.cased[each.start()].isupper()]
         words = _WORD.findall(without_umlauts(_label(mailbox, writer)))
-        self._words = {each for each in words if each not in without_umlauts(writer.lower())}
+        self._words = {each for each in words if each not in self._correspondent}
 
     @property
     def first(self) -> int | None:
@@ -55,6 +55,9 @@ class Brand:
 
     def is_named_in(self, start: int, end: int) -> bool:
         return any(start <= each.start() < end for each in self._names)
+
+    def is_the_correspondent(self, name: str) -> bool:
+        return without_umlauts(name.lower()) in self._correspondent
 
     def words_since(self, position: int) -> str | None:
         """What stands between the name and the position, if the name is shortly before it."""
@@ -90,5 +93,10 @@ def _pattern(mailbox: str, writer: str) -> re.Pattern[str] | None:
     letters = re.sub("[^a-z0-9]", "", without_umlauts(_label(mailbox, writer)))[:_MOST_LETTERS]
     if len(letters) < _FEWEST_LETTERS:
         return None
-    spelled = (f"{each}e?" if each in "aou" else each for each in letters)
-    return re.compile(r"\b" + "[ &'-]{0,3}".join(spelled))
+    without_and = re.sub("(?<=...)[au]nd", "", letters, count=1)  # as in "Salt & Sumac"
+    spellings = {letters, without_and} if len(without_and) > _FEWEST_LETTERS else {letters}
+    return re.compile("|".join(map(_with_gaps, sorted(spellings))))
+
+
+def _with_gaps(letters: str) -> str:
+    return r"\b" + "[ &'-]{0,3}".join(f"{each}e?" if each in "aou" else each for each in letters)

@@ -96,7 +96,12 @@ _OF_A_PARTY = re.compile(
     r"|holder|inhaber|\b(?:new|neue)"
 )
 _PAID_TO = re.compile(r"\b(?:pay|paid|remit|transfer|wire|zahl|u?e?berw|empfanger)")
-_OF_MONEY_BACK = re.compile(r"refund|debit|erstatt|gutschr|guthaben|lastschrift|abbuch|auszahl")
+_PAYEE = re.compile(
+    r"\n(?:paid to|to|payee|beneficiary|empfanger): [a-z][a-z &.'-]{3,50}[0-9 -]{0,9}$"
+)
+_OF_MONEY_BACK = re.compile(
+    r"refund|payout|debit|erstatt|gutschr|guthaben|lastschrift|abbuch|auszahl"
+)
 _HOURS = (
     r"opening hours|open (?:from|until|daily|mon\w*)|geoffnet|(?:offnungs|sprech)zeit\w*"
     r"|mon?(?:day|tag)?(?: ?- ?| to | bis )(?:fr|sa)\w*|24/7|rund um die uhr"
@@ -303,6 +308,10 @@ def is_said_to_be_ours(plain: Plain, detail: Detail) -> bool:
 
 def follows_the_company(plain: Plain, detail: Detail, brand: Brand) -> bool:
     """For anyone's words. A mobile number after the company's name is rather the writer's."""
+    if _PAYEE.search(before(plain.lower, detail.start, 80)):
+        since = brand.words_since(detail.start)
+        if since is not None and "\n" not in since and detail.kind is not Kind.CARD:
+            return True
     if detail.kind not in _INVITATIONS or not brand.leads_to(detail.start):
         return False
     left = _sentence(plain.lower, detail)[0]
@@ -315,6 +324,10 @@ def follows_the_company(plain: Plain, detail: Detail, brand: Brand) -> bool:
 def speaks_of_her(left: str, right: str = "") -> bool:
     """For the words of ours around a detail."""
     return bool(_OF_HER.search(f"{left}_{right}"))
+
+
+def is_of_money_back(words: str) -> bool:
+    return bool(_OF_MONEY_BACK.search(words))
 
 
 def names_her_details(words: str) -> bool:

@@ -3,7 +3,8 @@
 "The Regent Quay Hotel, 200 Basin Approach" and "a drive belt (912-0337-01)" are probably no one's,
 but one mail is too little to be sure. So such a detail is let through only if two texts agree: the
 mail in which it was read, and the reply. One of them must sound as if it were no customer's, and
-the other must at least leave that open. Accounts, cards and passages are never only mentioned.
+the other must at least leave that open. Cards and passages are never only mentioned, and an email
+address or an account only in our own words.
 
 cues.py scores each of the two texts. This module says which score is enough, and where none is.
 """
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 from gateway.policy.details.contacts import (
     is_in_our_letter,
+    is_of_money_back,
     is_private,
     names_her_details,
     speaks_of_her,
@@ -91,6 +93,8 @@ def lesser_role(plain: Plain, detail: Detail, names: Set[str], *, by_us: bool) -
     else:
         may_be_hers = is_of_her_home(left[-48:]) or (by_us and speaks_of_her(left[-64:]))
     odds = score(plain, detail, names, by_us=by_us) - (_MAY_BE_HERS if may_be_hers else 0)
+    if detail.kind is Kind.ACCOUNT:  # both texts must give it as the company's
+        return Role.MENTIONED if odds > _SOUNDS_PUBLIC else None
     return Role.DESCRIBED if odds > _SOUNDS_PUBLIC else Role.MENTIONED if odds > _IS_OPEN else None
 
 
@@ -98,6 +102,8 @@ def is_given_as_a_things(plain: Plain, detail: Detail, role: Role) -> bool:
     """For a reply. `role` is the strongest that the detail has in what was read."""
     text, left = plain.lower, _clause_before(plain.lower, detail)
     if not _may_be_mentioned(text, detail) or _OF_A_CUSTOMER.search(left):
+        return False
+    if detail.kind is Kind.ACCOUNT and _is_called_hers(text, detail):
         return False
     is_an_article = called(text, detail) is Label.ARTICLE or is_a_public_number(plain, detail)
     if detail.kind is Kind.REFERENCE and is_an_article:
@@ -112,7 +118,7 @@ def _may_be_mentioned(text: str, detail: Detail) -> bool:
     if detail.kind is Kind.REFERENCE:
         may_be = len(digits_of(text[detail.start : detail.end])) <= _MOST_DIGITS
     else:
-        may_be = detail.kind in (Kind.PHONE, Kind.POSTAL, Kind.EMAIL)
+        may_be = detail.kind is not Kind.CARD
     earlier = _PARAGRAPH_END.split(before(text, detail.start, 80))[-1]
     later = _CLAUSE_END.split(text[detail.end : detail.end + 60])[0]
     words = map(without_umlauts, _WORD.findall(f"{earlier} {later}"))
@@ -131,13 +137,15 @@ def _is_said_to_be_hers(text: str, detail: Detail, left: str, by_us: bool) -> bo
     if by_us:
         return _is_called_hers(text, detail)
     said = _OF_THE_WRITER.search(left[-64:]) or _GOES_TO.search(left)
-    return bool(said) or is_mobile or detail.kind is Kind.EMAIL
+    return bool(said) or is_mobile or detail.kind in (Kind.EMAIL, Kind.ACCOUNT)
 
 
 def _is_called_hers(text: str, detail: Detail) -> bool:
     """In our own words, such as "your number is _"."""
     right = _CLAUSE_END.split(text[detail.end : detail.end + 24])[0]
     left = _clause_before(text, detail)[-64:]
+    if detail.kind is Kind.ACCOUNT and (is_of_money_back(left) or speaks_of_her(left, right)):
+        return True
     return names_her_details(f"{left}_{right}") or left.endswith((" her on ", " him on "))
 
 

@@ -47,7 +47,7 @@ _ROW = re.compile(
 _ITEM_BEFORE = re.compile(
     r"\b(?:item|product|produkt|part|ersatzteil|catalog(?:ue)?|course|class|seminar|webinar|module?"
     r"|reise(?=-?n)|event|tour|route|tariff|batch|lot|element|recipe|\w{0,20}kurs|lehrgang|veranstaltungs?|chargen?(?=-?n)"
-    r"|los(?=-?n)|pramien?|motiv|dekor|sorten?|hotel(?=-?code))"
+    r"|los(?=-?n)|partie|pramien?|motiv|dekor|sorten?|hotel(?=-?code))"
     rf"[ -]?{_NUMBER}?[ .:#]{{1,3}}$"
 )
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
