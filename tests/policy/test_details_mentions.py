@@ -74,12 +74,12 @@ def test_an_email_address_is_only_mentioned_in_our_own_words():
 
 
 def test_an_account_is_only_mentioned_if_both_texts_are_ours_and_give_it_as_ours():
-    iban, deposits = "IE29 AIBK 9311 5212 3456 78", "Deposits can be paid to {}."
+    iban, form = "IE29 AIBK 9311 5212 3456 78", "Supplier form: Tansy Ltd, IBAN {}"
     ours = "Our bank details are {}."
-    assert not is_stopped(iban, deposits, ours, is_ours=True)
-    assert is_stopped(iban, deposits, "The refund goes to {}.", is_ours=True)
+    assert not is_stopped(iban, form, ours, is_ours=True)
+    assert is_stopped(iban, form, "The refund goes to {}.", is_ours=True)
     assert is_stopped(iban, "The refund can be paid to {}.", ours, is_ours=True)
-    assert is_stopped(iban, deposits, ours)
+    assert is_stopped(iban, form, ours)
 
 
 def test_the_account_that_a_remittance_advice_says_was_paid_is_not_the_payers():
@@ -93,6 +93,14 @@ def test_a_things_name_with_its_catalogue_number_is_no_passage():
     assert not is_stopped(name, "Gestern kam {}, leider in Scherben.", "Dazu passt {} sehr schön.")
     story = "mein Mann hat sich an der Tischleuchte Amalia geschnitten (Art.-Nr. 7204.18)"
     assert is_stopped(story, "Leider: {}.", "Jemand schrieb: {}.")
+
+
+def test_a_short_code_with_no_label_is_watched_unless_it_sounds_like_a_models():
+    reply = "I have logged your return as {}."
+    assert is_stopped(
+        "LP-3391", "Nothing yet, but I have logged it for you as {}.", reply, is_ours=True
+    )
+    assert not is_stopped("LP-3391", "The model {} is in stock.", reply, is_ours=True)
 
 
 def test_a_postcode_goes_with_its_address():

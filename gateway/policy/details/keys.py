@@ -20,7 +20,12 @@ from gateway.policy.details.contacts import (
 from gateway.policy.details.documents import Document
 from gateway.policy.details.emails import email_addresses, links, writer_key
 from gateway.policy.details.labels import Label
-from gateway.policy.details.mentions import is_given_as_a_things, lesser_role, wholes
+from gateway.policy.details.mentions import (
+    is_given_as_a_things,
+    doubtful_role,
+    may_be_a_records,
+    wholes,
+)
 from gateway.policy.details.numbers import numbers
 from gateway.policy.details.passages import (
     describes_a_thing,
@@ -66,7 +71,7 @@ def remembered(
         parts = Parts(plain, is_ours=is_ours, is_signed=is_signed, brand=brand)
         document = None if is_signed else Document(plain, writer, brand)
         found = dict(_roles(plain, parts, brand, document, is_ours))
-        found |= _lesser_roles(plain, found, parts, names, is_ours)
+        found |= _doubtful_roles(plain, found, parts, names, is_ours)
         for detail, role in found.items():
             roles[detail.key] = min(role, roles.get(detail.key, role), key=_STRONGEST_FIRST.index)
             if detail.kind is Kind.REFERENCE:
@@ -130,17 +135,19 @@ def details(plain: Plain, *, sampled: bool = True) -> Iterator[Detail]:
     yield from numbers(blanked(text, spans), plain.cased)
 
 
-def _lesser_roles(
+def _doubtful_roles(
     plain: Plain, roles: Mapping[Detail, Role], parts: Parts, names: Set[str], is_ours: bool
 ) -> dict[Detail, Role]:
-    """For the details that would be the correspondent's, but are only mentioned."""
-    lesser: dict[Detail, Role] = {}
+    """For the details that are neither surely the correspondent's nor surely no one's."""
+    doubtful: dict[Detail, Role] = {}
     for whole, its_parts in wholes(roles):
         owned = [each for each in its_parts if roles[each] in (Role.WROTE, Role.WAS_SENT)]
         by_us = is_ours != parts.is_quoted(whole.start, whole.end)
-        if owned and (role := lesser_role(plain, whole, names, by_us=by_us)) is not None:
-            lesser |= dict.fromkeys(owned, role)
-    return lesser
+        if owned and (role := doubtful_role(plain, whole, names, by_us=by_us)) is not None:
+            doubtful |= dict.fromkeys(owned, role)
+        elif roles[its_parts[0]] is Role.SAW and may_be_a_records(plain, whole, names, by_us=by_us):
+            doubtful[its_parts[0]] = Role.MENTIONED
+    return doubtful
 
 
 def _roles(

@@ -51,6 +51,7 @@ _OF_A_CUSTOMER = re.compile(
 _OF_THE_READER = re.compile(r"\b(?:yours?|ihre?[mnrs]?|deine?[mnrs]?)\b")
 _OF_A_SECRET = re.compile(r"(?:door|gate|key|safe|access|alarm|tur|tor|zugangs) ?-?code|\bpin\b")
 _VOUCHER = re.compile(r"(?:-(?=[0-9]{0,3}[a-z])[a-z0-9]{4}){2}\b")
+_SHORT_CODE = re.compile(r"[a-z]{2,4}-[a-z0-9]{4,8}")
 _GOES_TO = re.compile(r"\b(?:to|for|from|an|fur|von|nach|c/o):?(?: [\w&'.-]+){0,4},? ?\(?$")
 _OF_THE_WRITER = re.compile(r"\b(?:my|me|mine|i live|mein\w*|mi(?:r|ch)|ich wohne)\b")
 
@@ -81,7 +82,7 @@ def _belongs_to(whole: Detail, part: Detail) -> bool:
     return part.start < whole.end + (_LONGEST_TOWN if is_its_postcode else 0)
 
 
-def lesser_role(plain: Plain, detail: Detail, names: Set[str], *, by_us: bool) -> Role | None:
+def doubtful_role(plain: Plain, detail: Detail, names: Set[str], *, by_us: bool) -> Role | None:
     """For a mail that was read, unless the detail is its correspondent's, who has these `names`."""
     text, left = plain.lower, _clause_before(plain.lower, detail)
     if not _may_be_mentioned(text, detail) or not names.isdisjoint(_WORD.findall(left)):
@@ -96,6 +97,15 @@ def lesser_role(plain: Plain, detail: Detail, names: Set[str], *, by_us: bool) -
     if detail.kind is Kind.ACCOUNT:  # both texts must give it as the company's
         return Role.MENTIONED if odds > _SOUNDS_PUBLIC else None
     return Role.DESCRIBED if odds > _SOUNDS_PUBLIC else Role.MENTIONED if odds > _IS_OPEN else None
+
+
+def may_be_a_records(plain: Plain, detail: Detail, names: Set[str], *, by_us: bool) -> bool:
+    """For a short code with no label, such as QU-7736, which by its form could be a model's."""
+    text = plain.lower
+    if detail.is_personal or not _SHORT_CODE.fullmatch(text, detail.start, detail.end):
+        return False
+    is_a_things = called(text, detail) in (Label.ARTICLE, Label.PUBLIC)
+    return not is_a_things and score(plain, detail, names, by_us=by_us) < _SOUNDS_PUBLIC
 
 
 def is_given_as_a_things(plain: Plain, detail: Detail, role: Role) -> bool:

@@ -74,8 +74,8 @@ def foreign(
                 harmless.append((start, end))
         elif held and (person := _owner(held, kind)) is not None:
             suspects.append(Foreign(kind, start, end, person))
-        elif held and (lesser := [each for each in held.first if each[0] <= Role.MENTIONED]):
-            roles[key], person = lesser[-1]
+        elif held and (doubtful := [each for each in held.first if each[0] <= Role.MENTIONED]):
+            roles[key], person = doubtful[-1]
             mentioned.append(Foreign(kind, start, end, person))
     if mentioned:
         suspects += _not_within(mentioned, given_as_a_things(text, roles))
