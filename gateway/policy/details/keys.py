@@ -21,8 +21,8 @@ from gateway.policy.details.documents import Document
 from gateway.policy.details.emails import email_addresses, links, writer_key
 from gateway.policy.details.labels import Label
 from gateway.policy.details.mentions import (
-    is_given_as_a_things,
     doubtful_role,
+    is_given_as_a_things,
     may_be_a_records,
     wholes,
 )

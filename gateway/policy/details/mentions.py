@@ -51,7 +51,7 @@ _OF_A_CUSTOMER = re.compile(
 _OF_THE_READER = re.compile(r"\b(?:yours?|ihre?[mnrs]?|deine?[mnrs]?)\b")
 _OF_A_SECRET = re.compile(r"(?:door|gate|key|safe|access|alarm|tur|tor|zugangs) ?-?code|\bpin\b")
 _VOUCHER = re.compile(r"(?:-(?=[0-9]{0,3}[a-z])[a-z0-9]{4}){2}\b")
-_SHORT_CODE = re.compile(r"[a-z]{2,4}-[a-z0-9]{4,8}")
+_SHORT_CODE = re.compile(r"[a-z]{2,4}-[0-9]{4,5}")
 _GOES_TO = re.compile(r"\b(?:to|for|from|an|fur|von|nach|c/o):?(?: [\w&'.-]+){0,4},? ?\(?$")
 _OF_THE_WRITER = re.compile(r"\b(?:my|me|mine|i live|mein\w*|mi(?:r|ch)|ich wohne)\b")
 
