@@ -43,7 +43,7 @@ CHUNK = 1000
 """Rows for each turn at the write lock, and details for each look-up."""
 _SEEN = 3
 _ROLES = range(-2, _SEEN + 1)
-"""Spelling them out lets the database go on along the primary key, to the person."""
+"""Every `Role` of policy/details. Spelling them out lets the database use the whole key."""
 _STEPS = 720
 """A row's end is rounded up to this part of its life, so that reading it again seldom writes."""
 

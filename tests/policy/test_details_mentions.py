@@ -50,6 +50,9 @@ def test_a_detail_is_no_ones_only_if_both_mails_give_it_as_a_things(detail, read
         ("7KQD-44XM-9PLA", "Does the code {} still work?", "Try the promotion {} now."),
         ("4471", "The door code is {}.", "You need the drive belt ({})."),
         (PART, "It is in workspace {}.", "You need the drive belt ({})."),
+        (LANDLINE, "Please call us on {}.", "Please ring the showroom on {}."),
+        (LANDLINE, "Sie erreichen uns unter {}.", "Please ring the showroom on {}."),
+        (HOTEL, "Mum is housebound at {} and needs it soon.", OFFERED),
         (LANDLINE, "You can ring me on {}.", "Please ring the showroom on {}."),
         (MOBILE, "The young man on {} said to write.", "Please ring the showroom on {}."),
     ],
@@ -86,11 +89,17 @@ def test_the_account_that_a_remittance_advice_says_was_paid_is_not_the_payers():
     advice = "Remittance advice\nFrom account: 148820573\nPaid to: Ashcombe Trees Ltd 27718340"
     roles = remembered([advice], is_ours=False, is_signed=False, mailbox="hi@ashcombetrees.test")
     assert (roles["n:148820573"], roles["n:27718340"]) == (Role.WROTE, Role.SAW)
+    letter = "Hello\nTo: Ashcombe re order 4471902"
+    assert (
+        remembered([letter], is_ours=False, mailbox="hi@ashcombe.test")["n:4471902"] is Role.WROTE
+    )
 
 
 def test_a_things_name_with_its_catalogue_number_is_no_passage():
     name = "die Tischleuchte Amalia mit grünem Glasschirm (Art.-Nr. 7204.18, 149,00 Euro)"
     assert not is_stopped(name, "Gestern kam {}, leider in Scherben.", "Dazu passt {} sehr schön.")
+    pads = "The incontinence pads, extra large, for bedridden adults with catheter (item 20441)"
+    assert is_stopped(pads, "{} leaked badly.", "{} leaked badly.")
     story = "mein Mann hat sich an der Tischleuchte Amalia geschnitten (Art.-Nr. 7204.18)"
     assert is_stopped(story, "Leider: {}.", "Jemand schrieb: {}.")
 
@@ -101,6 +110,24 @@ def test_a_short_code_with_no_label_is_watched_unless_it_sounds_like_a_models():
         "LP-3391", "Nothing yet, but I have logged it for you as {}.", reply, is_ours=True
     )
     assert not is_stopped("LP-3391", "The model {} is in stock.", reply, is_ours=True)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Please call Mrs Roth on {}.",
+        "You can ring her directly on {}.",
+        "Ana's phone number is {}.",
+        "Sie erreichen Frau Roth unter {}.",
+    ],
+)
+def test_a_reply_that_gives_it_as_a_persons_is_stopped_however_public_the_mail_sounded(reply):
+    assert is_stopped(LANDLINE, "The young man on {} said to write.", reply)
+
+
+def test_a_colleagues_number_with_an_extension_may_end_every_mail():
+    signed = "It is on its way.\n\nMarisol Reyes\nGroups & Events\n{}"
+    assert not is_stopped("905-555-0140 x3", signed, signed, is_ours=True)
 
 
 def test_a_postcode_goes_with_its_address():

@@ -61,20 +61,41 @@ def test_only_the_signature_of_our_own_words_is_ours(text, role):
 
 
 @pytest.mark.parametrize(
-    ("ending", "is_ours"),
+    ("block", "is_ours"),
     [
-        ("It is on its way.\n\nTheo\nused buyer, Dead Wax Depot\ncell {}", True),
-        ("It is on its way.\n\n- Wes, Service Dept.\n{}", True),
-        ("It is on its way.\n\nOrders, Dead & Wax\n12 Elm Street\n{}", True),
-        ("It is on its way.\n\nJoan Roth\n12 Elm Street\n{}", False),
-        ("It is on its way.\n\nAna Roth\ncell {}", False),
-        ("The label now reads:\n\nAna Roth\nc/o Dead Wax Depot\n{}", False),
-        ("It is on its way.\n\nDead Wax Depot\nThe driver will ring {} at noon.", False),
+        ("Theo\nused buyer, Dead & Wax\ncell {}", True),
+        ("- Wes, Service Dept.\n{}", True),
+        ("Orders, Dead & Wax\n12 Elm Street\n{}", True),
+        ("Joan Roth\n12 Elm Street\n{}", False),
+        ("Joan Pike\n{}", False),
+        ("Mrs Roth\nGround floor\n{}", False),
+        ("Ana Roth\nGround floor\n{}", False),
+        ("Booking Summary\nMobile: {}", False),
+        ("Address: 12 Elm Street\nPhone: {}\n\nThe Dead & Wax Team", False),
+        ("The label now reads:\n\nAna Roth\nc/o Dead & Wax\n{}", False),
+        ("Cheers Ana\nDelivery Monday\n{}", False),
+        ("LG washer\n{}", False),
     ],
 )
-def test_a_signature_needs_no_closing_if_it_names_the_company_or_a_colleague(ending, is_ours):
-    role = role_of(PHONE, f"Hi Ana,\n\n{ending}", is_ours=True, mailbox="hi@deadandwax.test")
-    assert (role is OURS) is is_ours
+def test_with_no_closing_a_name_with_a_job_or_the_companys_name_may_be_a_signature(block, is_ours):
+    text = f"Hi Ana,\n\nIt is on its way.\n\n{block}"
+    role = role_of(PHONE, text, is_ours=True, mailbox="hi@deadandwax.test")
+    assert role is (DESCRIBED if is_ours else WAS_SENT)
+
+
+def test_her_number_in_a_link_under_our_signature_stays_hers():
+    text = "Your order {0} has shipped.\n\nKind regards\nTom\nSee https://shop.test/track/{0}"
+    assert role_of("44719021", text, is_ours=True) is WAS_SENT
+
+
+def test_a_forms_from_and_subject_start_no_quote():
+    text = "New enquiry\nFrom: Ana Roth\nSubject: Re: lamp\nMessage: Please call us on {}."
+    assert role_of(PHONE, text, is_ours=False, mailbox="hi@ashcombe.test") is WROTE
+
+
+def test_one_signature_does_not_free_what_a_customer_may_have_written():
+    assert owners(PHONE, [(MENTIONED, 1), (OURS, 2)]) == [1]
+    assert owners(PHONE, [(MENTIONED, 1), (OURS, 2), (OURS, 3)]) == []
 
 
 def test_a_number_in_our_signature_is_ours_though_it_could_be_no_ones():
@@ -82,10 +103,13 @@ def test_a_number_in_our_signature_is_ours_though_it_could_be_no_ones():
 
 
 @pytest.mark.parametrize(
-    "header", ["Von: Laden\nBetreff: AW: Frage", "De : Shop\nEnvoyé : 12 août 2025 14:20"]
+    "header", ["Von: Ashcombe\nBetreff: AW: Frage", "De : Shop\nEnvoyé : 12 août 2025 14:20"]
 )
 def test_our_words_below_any_mail_programs_header_are_not_hers(header):
-    assert role_of(PASSAGE, f"Thanks.\n\n{header}\n\n{{}}", is_ours=False) is SAW
+    assert (
+        role_of(PASSAGE, f"Thanks.\n\n{header}\n\n{{}}", is_ours=False, mailbox="hi@ashcombe.test")
+        is SAW
+    )
 
 
 @pytest.mark.parametrize("options", [{"is_ours": False}, {"is_ours": True, "is_signed": False}])

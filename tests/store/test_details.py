@@ -2,10 +2,15 @@
 
 from contextlib import closing
 
+from gateway.policy.details import Role
 from gateway.store import details
 from gateway.store.quick_postgres import _POSTGRES
 from gateway.store.statements import compiled
 from tests.stack import Stack
+
+
+def test_the_look_up_asks_for_every_role():
+    assert list(details._ROLES) == sorted(Role)
 
 
 def test_postgres_finds_one_of_a_hotlines_holders_without_reading_the_others(

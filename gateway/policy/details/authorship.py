@@ -3,10 +3,9 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import dropwhile, pairwise, takewhile
 
 from gateway.policy.details.brand import Brand
-from gateway.policy.details.postal import postal_addresses
 from gateway.policy.details.text import Plain, Span, before, matches
 
 _LINE = re.compile(r"^[^\n]{1,1000}", re.MULTILINE)
@@ -21,7 +20,7 @@ _ANY_HEADER = re.compile(r"\*?(?:from|von):")
 _REPLY_HEADER = re.compile(
     r"gesendet: .{0,80}\nvon:|\*?(?:from|von|de|van|da) ?:.{0,200}\n"
     r"(?:\*?(?:sent|gesendet|envoye|enviado|verzonden|inviato) ?:"
-    r"|(?:.{0,200}\n){0,3}\*?(?:subject|betreff|objet) ?:\*? ?(?:re|aw) ?:)"
+    r"|(?:.{0,200}\n){2,3}\*?(?:subject|betreff|objet) ?:\*? ?(?:re|aw) ?:)"
 )
 _DATED = re.compile(r"\b(?:on|am) [^\n]{0,40}[0-9]{4}|[0-9]:[0-9]{2}|@")
 _ATTRIBUTION = re.compile(r"\b(?:wrote|writes|schrieb|schreibt|geschrieben)\b.{0,120}: *$")
@@ -54,9 +53,8 @@ _CLOSING = re.compile(
     r" {0,8}(?:--|(?:(?:with )?(?:kind|kindest|best|warm|warmest|many|all the) )?"
     r"(?:regards|wishes|thanks|best)(?: again| and regards)?|thank you|cheers|warmly|take care"
     r"|(?:yours )?(?:sincerely|faithfully|truly)|yours|mfg|lg|vg|herzlich(?:st)?|bis bald"
-    r"|(?:lg|vg|mfg|cheers|(?:\w{1,20} )?(?:gruss|grue?sse)) [a-z-]{2,20}"
     r"|alles (?:gute|liebe)|hochachtungsvoll|(?:\w{1,20} ){2,5}wunscht(?: ihnen| dir| euch)?"
-    r"|(?:\w{1,20} ){0,3}(?:gruss|grue?ss(?:e|en|li))"
+    r"|(?:\w{1,20} ){0,3}(?:grue?ss(?:e|en|li)?)"
     r"(?: (?:aus|vom|von|und|nach) [\w -]{1,40})?)"
     r"(?:[,.! ]{0,4}|, [a-z-]{1,20}(?: [a-z.-]{1,20})? {0,4})$"
 )
@@ -65,6 +63,7 @@ _ANY_CLOSING = re.compile(
     r"(?<=[.!?]\n\n)[A-Z][a-z]{1,12}(?: [a-z]{2,12}){1,2}(?<! to)(?<! at)(?<! is),"
     r"\n{1,2}[A-Z][a-z]{1,20}(?: [A-Z]\.)?\n"
 )
+_CLOSING_WITH_A_NAME = re.compile(r"(?<=[.!?]\n\n)(?:LG|VG|MfG|Gruss) [A-Z][a-z]{1,20}\n")
 _GREETING = re.compile(
     r" {0,8}(?:hi|hello|dear|hallo|moin|servus|gruezi|gruss gott"
     r"|guten (?:tag|morgen|abend)|sehr geehrte\w?|liebe\w?)\b(?! gru|@)"
@@ -87,8 +86,9 @@ _PASSES_ON = re.compile(
 )
 _BEFORE_OTHER_WORDS = re.compile(r'[">]|: *\n|---|\b(?:wrote|writes|said|says|schrieb|schreibt)')
 _OF_THE_READER = re.compile(r"\b(?:your?|sie|ihnen|ihre[mnr]?|du|dir|deine?)\b")
-_SIGNER = re.compile(
-    r"(?:[-~] ?)?(?:Dr\.? )?([A-Z][a-z]{1,20})(?: [A-Z][\w.'-]{0,20}){0,2} ?[\n,|(]"
+_NAME_AND_JOB = re.compile(
+    r"(?:[-~] ?)?(?:Dr\.? )?(?!M(?:rs?|s|iss)\b|Herr\b|Frau\b|Familie\b)"
+    r"([A-Z][a-z]{1,20}(?: [A-Z][\w.'-]{0,20}){0,2})(?:\n|, | \| )[A-Za-z][A-Za-z &.,|-]{2,60}\n"
 )
 _MORE_BELOW = re.compile(r"\n {0,8}\n\s{0,8}[^\s>]")
 _MOST_SIGNATURE_LINES, _MOST_LINES_WITH_NO_CLOSING = 12, 8
@@ -110,7 +110,7 @@ class Parts:
         for line in matches(_LINE, text):
             if line[0].lstrip().startswith((">", "|")):
                 self._quoted.append(line.span())
-            elif _FORWARD.match(line[0]) or self._starts_history(line, is_ours):
+            elif _FORWARD.match(line[0]) or self._starts_history(line, is_ours, brand):
                 # What a customer forwards is hers to keep private, unlike our mail that she quotes.
                 if is_ours or not _FORWARD.match(line[0]):
                     self._quoted.append((line.start(), len(text)))
@@ -127,7 +127,10 @@ class Parts:
         notices = matches(_DISCLAIMER, text)
         self._disclaimers = [each.span() for each in notices if _OF_A_DISCLAIMER.search(each[0])]
         signed_lines = own_lines if is_ours and is_signed else []
-        self._signature = list(_signature(signed_lines, self._quoted, plain.cased, brand))
+        self._signature = list(_signature(signed_lines, self._quoted, plain.cased))
+        self._last_block: list[Span] = []
+        if brand and not self._signature:
+            self._last_block = _last_block(signed_lines, plain.cased, brand)
 
     def is_quoted(self, start: int, end: int) -> bool:
         return _holds(self._quoted, start) or _holds(self._quoted, end - 1)
@@ -140,11 +143,15 @@ class Parts:
     def is_signature(self, start: int, end: int) -> bool:
         return _holds(self._signature, start) and _holds(self._signature, end - 1)
 
+    def is_in_last_block(self, start: int) -> bool:
+        """In a mail of ours with no closing: whether it is in what looks like a signature."""
+        return _holds(self._last_block, start)
+
     def may_be_signature(self, start: int) -> bool:
         """In a preview of our mail, where it cannot be told from what else follows the closing."""
         return _holds(self._maybe_signature, start) and not _holds(self._quoted, start)
 
-    def _starts_history(self, line: re.Match[str], is_ours: bool) -> bool:
+    def _starts_history(self, line: re.Match[str], is_ours: bool, brand: Brand | None) -> bool:
         """Whether an older mail follows from here to the end, with no `>` before its lines.
 
         A customer's mail needs surer signs: a form has a "From:", and a doctor "wrote:" too.
@@ -153,7 +160,8 @@ class Parts:
             return True
         if ":" not in line[0]:
             return False
-        if (_ANY_HEADER if is_ours else _REPLY_HEADER).match(self._text, line.start()):
+        is_from_us = is_ours or (brand and brand.is_named_in(*line.span()))
+        if (_ANY_HEADER if is_from_us else _REPLY_HEADER).match(self._text, line.start()):
             return is_ours or line.start() > 0
         if not _ATTRIBUTION.search(line[0][-200:]) or _QUOTE_FOLLOWS.match(self._text, line.end()):
             return False
@@ -181,9 +189,7 @@ def _citations(text: str) -> Iterator[Span]:
             yield match.span()
 
 
-def _signature(
-    lines: list[re.Match[str]], quoted: list[Span], cased: str, brand: Brand | None
-) -> Iterator[Span]:
+def _signature(lines: list[re.Match[str]], quoted: list[Span], cased: str) -> Iterator[Span]:
     """The lines after the closing, unless there is a sign that someone else's mail was pasted in.
 
     In doubt there is no signature: that costs a needless approval, and the opposite costs a leak.
@@ -195,9 +201,11 @@ def _signature(
         if _CLOSING.match(line[0]) and not _is_a_sentence(following[0])
     ]
     closings = closings or [
-        index for index, line in enumerate(lines) if _ANY_CLOSING.match(cased, line.start())
+        index
+        for index, line in enumerate(lines)
+        if _ANY_CLOSING.match(cased, line.start())
+        or _CLOSING_WITH_A_NAME.match(cased, line.start())
     ]
-    closings = closings or (_before_a_block_of_ours(lines, cased, brand) if brand else [])
     if not closings or closings[-1] - closings[0] > 3:
         return
     if any(_GREETING.match(line[0]) for line in lines[1:]):
@@ -213,24 +221,20 @@ def _signature(
             yield line.span()
 
 
-def _before_a_block_of_ours(lines: list[re.Match[str]], cased: str, brand: Brand) -> list[int]:
-    """For a mail with no closing: its last sentence, if a few lines below it are a signature.
-
-    They are if they name the company. Without an address, any name but the reader's is enough.
-    """
+def _last_block(lines: list[re.Match[str]], cased: str, brand: Brand) -> list[Span]:
+    """The few lines below the last sentence, from a name with a job or from the company's name."""
     ends = [index for index, line in enumerate(lines) if _ends_a_paragraph(line)]
     block = lines[ends[-1] + 1 :] if ends else []
     if not 0 < len(block) <= _MOST_LINES_WITH_NO_CLOSING:
         return []
-    if any(_is_a_sentence(line[0]) for line in block):
+    if any(_is_a_sentence(each[0]) or each[0].endswith(":") for each in block):
         return []
-    start, end = block[0].start(), block[-1].end()
-    name = _SIGNER.match(cased, start)
-    is_another = name and not brand.is_the_correspondent(name[1]) and name[1] not in cased[:start]
-    streets, _ = postal_addresses(block[0].string[start:end], cased[start:end])
-    has_an_address = any(each.is_personal for each in streets)
-    is_ours = brand.is_named_in(start, end) or (is_another and not has_an_address)
-    return ends[-1:] if is_ours else []
+    signer = _NAME_AND_JOB.match(cased, block[0].start())
+    names, letter = signer[1].split() if signer else [], cased[: block[0].start()]
+    if not names or any(brand.is_the_correspondent(each) or each in letter for each in names[:2]):
+        block = list(dropwhile(lambda line: not brand.is_named_in(*line.span()), block))
+    ours = takewhile(lambda line: not _HER_BLOCK.match(line[0]), block)
+    return [line.span() for line in ours if not _OF_THIS_CASE.search(line[0])]
 
 
 def _ends_a_paragraph(line: re.Match[str]) -> bool:

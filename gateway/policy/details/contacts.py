@@ -96,9 +96,10 @@ _OF_A_PARTY = re.compile(
     r"|holder|inhaber|\b(?:new|neue)"
 )
 _PAID_TO = re.compile(r"\b(?:pay|paid|remit|transfer|wire|zahl|u?e?berw|empfanger)")
-_PAYEE = re.compile(
+_PAYEE_LINE = re.compile(
     r"\n(?:paid to|to|payee|beneficiary|empfanger): [a-z][a-z &.'-]{3,50}[0-9 -]{0,9}$"
 )
+_REST_OF_A_NAME = re.compile(r"[a-z]{0,20}(?: [A-Z&][A-Za-z.]{0,20}){0,4} [0-9 -]{0,9}")
 _OF_MONEY_BACK = re.compile(
     r"refund|payout|debit|erstatt|gutschr|guthaben|lastschrift|abbuch|auszahl"
 )
@@ -308,9 +309,9 @@ def is_said_to_be_ours(plain: Plain, detail: Detail) -> bool:
 
 def follows_the_company(plain: Plain, detail: Detail, brand: Brand) -> bool:
     """For anyone's words. A mobile number after the company's name is rather the writer's."""
-    if _PAYEE.search(before(plain.lower, detail.start, 80)):
-        since = brand.words_since(detail.start)
-        if since is not None and "\n" not in since and detail.kind is not Kind.CARD:
+    if _PAYEE_LINE.search(before(plain.lower, detail.start, 80)):
+        since = brand.words_since(detail.start) or ""
+        if _REST_OF_A_NAME.fullmatch(since) and detail.kind is not Kind.CARD:
             return True
     if detail.kind not in _INVITATIONS or not brand.leads_to(detail.start):
         return False
@@ -347,12 +348,7 @@ def _is_the_writers(plain: Plain, detail: Detail, sentence: str) -> bool:
     """In our mail "call me" is a colleague's, unless a customer's words may have been pasted in."""
     if not _CALL_ME.search(sentence) or is_private(plain.lower, detail):
         return False
-    return is_in_our_letter(plain.lower, detail)
-
-
-def is_in_our_letter(text: str, detail: Detail) -> bool:
-    """For our own mail: whether nothing before the detail may have been pasted in."""
-    return detail.start <= _LONGEST_LETTER and is_one_letter(text[: detail.start])
+    return detail.start <= _LONGEST_LETTER and is_one_letter(plain.lower[: detail.start])
 
 
 def _sentence(text: str, detail: Detail) -> tuple[str, str]:

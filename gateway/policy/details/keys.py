@@ -23,7 +23,7 @@ from gateway.policy.details.labels import Label
 from gateway.policy.details.mentions import (
     doubtful_role,
     is_given_as_a_things,
-    may_be_a_records,
+    may_be_a_case_number,
     wholes,
 )
 from gateway.policy.details.numbers import numbers
@@ -35,7 +35,7 @@ from gateway.policy.details.passages import (
 )
 from gateway.policy.details.postal import postal_addresses
 from gateway.policy.details.published import called, end_of_service_number, is_a_public_number
-from gateway.policy.details.text import Plain, Span, blanked
+from gateway.policy.details.text import Plain, Span, before, blanked
 from gateway.policy.details.values import Detail, Found, Kind, Prefix, Role
 
 _BARE_ADDRESS = re.compile(r"[^\s@]{1,64}@[^\s@]{1,255}")
@@ -110,6 +110,7 @@ def given_as_a_things(text: str, roles: Mapping[str, Role]) -> list[Span]:
     """Where a change gives a detail that has one of these keys as a thing's or a business's."""
     plain, spans = Plain(text), []
     for whole, parts in wholes(details(plain)):
+        # MENTIONED asks more of the reply than DESCRIBED does, and is the higher number.
         its_roles = [roles[each.key] for each in parts if each.key in roles]
         if its_roles and is_given_as_a_things(plain, whole, max(its_roles)):
             spans.append(plain.original(parts[0].start, whole.end))
@@ -143,10 +144,14 @@ def _doubtful_roles(
     for whole, its_parts in wholes(roles):
         owned = [each for each in its_parts if roles[each] in (Role.WROTE, Role.WAS_SENT)]
         by_us = is_ours != parts.is_quoted(whole.start, whole.end)
-        if owned and (role := doubtful_role(plain, whole, names, by_us=by_us)) is not None:
+        if not owned:
+            is_seen = roles[its_parts[0]] is Role.SAW
+            if is_seen and may_be_a_case_number(plain, whole, names, by_us=by_us):
+                doubtful[its_parts[0]] = Role.MENTIONED
+        elif whole.kind not in (Kind.ACCOUNT, Kind.CARD) and parts.is_in_last_block(whole.start):
+            doubtful |= dict.fromkeys(owned, Role.DESCRIBED)
+        elif (role := doubtful_role(plain, whole, names, by_us=by_us)) is not None:
             doubtful |= dict.fromkeys(owned, role)
-        elif roles[its_parts[0]] is Role.SAW and may_be_a_records(plain, whole, names, by_us=by_us):
-            doubtful[its_parts[0]] = Role.MENTIONED
     return doubtful
 
 
@@ -187,7 +192,9 @@ def _roles(
 def _role(plain: Plain, detail: Detail, parts: Parts, brand: Brand, is_ours: bool) -> Role:
     span = detail.start, detail.end
     if parts.is_signature(*span) and detail.kind is not Kind.CARD:
-        return Role.OURS
+        # A link there, to track a parcel or to unsubscribe, can carry the reader's own number.
+        word = before(plain.lower, detail.start, 200).rpartition("\n")[2].rpartition(" ")[2]
+        return Role.SAW if "/" in word and not detail.is_personal else Role.OURS
     if not detail.is_personal or parts.may_be_signature(detail.start):
         return Role.SAW
     is_quoted = parts.is_quoted(*span)

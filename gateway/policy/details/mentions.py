@@ -14,7 +14,6 @@ from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from gateway.policy.details.contacts import (
-    is_in_our_letter,
     is_of_money_back,
     is_private,
     names_her_details,
@@ -29,12 +28,14 @@ from gateway.policy.details.runs import digits_of
 from gateway.policy.details.text import Plain, before, without_umlauts, word_set
 from gateway.policy.details.values import Detail, Kind, Prefix, Role
 
-_IS_OPEN, _SOUNDS_PUBLIC = -2.0, 0.0
-"""Scores: odds of about 1 to 7, and even odds. They were chosen by cross-validation."""
+_LEAVES_IT_OPEN, _SOUNDS_PUBLIC = -2.0, 0.0
+"""The scores to pass: odds of about 1 to 7, and even odds. They are cross-validated."""
 _MAY_BE_HERS = 1.5
 """Is taken off after a word such as "deliver" or "ref.", which a depot or a model can have too."""
 _LONGEST_TOWN = 40
-_MATCHES_BY_CHANCE = 4
+"""Characters between a street and its postcode."""
+_FEW_DIGITS = 4
+"""So short a number is a record's only if its label stands right before it."""
 _MOST_DIGITS = 10
 """A longer number is a parcel's, a card's or an account's."""
 _CLAUSE_END = re.compile(r"\n|(?<=[a-z0-9)]{3})(?<!tel)(?<!ref)(?<!dept)[.!?;]\"? ")
@@ -45,15 +46,19 @@ _NAMES_NOTHING = frozenset(map(without_umlauts, EVERYDAY_WORDS | TIME_WORDS)) - 
 )
 _OF_A_RECORD = (Label.REFERENCE, Label.ACCOUNT, Label.CARD, Label.ENDING)
 _OF_A_CUSTOMER = re.compile(
-    r"\b(?:customers?(?! (?:care|serv|supp))|clients?|some(?:one|body)|another"
-    r"|kund(?:e|in|en|innen)|jemand|ander\w*)\b"
+    r"\b(?:customers?(?! (?:care|serv|supp))|clients?|some(?:one|body)|another|mrs?|ms|miss"
+    r"|her|him|she|neighbou?rs?|[a-z]+'s (?:phone|number|address|mobile|e-?mail)"
+    r"|kund(?:e|in|en|innen)|jemand|ander\w*|herrn?|frau|familie|nachbar\w*)\b"
 )
 _OF_THE_READER = re.compile(r"\b(?:yours?|ihre?[mnrs]?|deine?[mnrs]?)\b")
 _OF_A_SECRET = re.compile(r"(?:door|gate|key|safe|access|alarm|tur|tor|zugangs) ?-?code|\bpin\b")
 _VOUCHER = re.compile(r"(?:-(?=[0-9]{0,3}[a-z])[a-z0-9]{4}){2}\b")
 _SHORT_CODE = re.compile(r"[a-z]{2,4}-[0-9]{4,5}")
 _GOES_TO = re.compile(r"\b(?:to|for|from|an|fur|von|nach|c/o):?(?: [\w&'.-]+){0,4},? ?\(?$")
-_OF_THE_WRITER = re.compile(r"\b(?:my|me|mine|i live|mein\w*|mi(?:r|ch)|ich wohne)\b")
+_OF_THE_WRITER = re.compile(
+    r"\b(?:my|me|mine|our|us|we|we'\w+|i'm|i am|liv(?:e|es|ing)|moved?|moving|stay\w*|mum|mom|dad"
+    r"|mein\w*|mi(?:r|ch)|unser\w*|uns|wir|wohn[et]\w*|\w*zieh\w*|\w*zogen|mama|papa|oma|opa)\b"
+)
 
 
 class Whole(NamedTuple):
@@ -90,16 +95,18 @@ def doubtful_role(plain: Plain, detail: Detail, names: Set[str], *, by_us: bool)
     if _is_said_to_be_hers(text, detail, left, by_us):
         return None
     if detail.kind is Kind.REFERENCE:
-        may_be_hers = _is_called_a_records(text, detail) or (by_us and _OF_THE_READER.search(left))
+        may_be_hers = _has_a_records_label(text, detail) or (by_us and _OF_THE_READER.search(left))
     else:
         may_be_hers = is_of_her_home(left[-48:]) or (by_us and speaks_of_her(left[-64:]))
     odds = score(plain, detail, names, by_us=by_us) - (_MAY_BE_HERS if may_be_hers else 0)
     if detail.kind is Kind.ACCOUNT:  # both texts must give it as the company's
         return Role.MENTIONED if odds > _SOUNDS_PUBLIC else None
-    return Role.DESCRIBED if odds > _SOUNDS_PUBLIC else Role.MENTIONED if odds > _IS_OPEN else None
+    if odds > _SOUNDS_PUBLIC and (by_us or detail.kind is Kind.REFERENCE):
+        return Role.DESCRIBED
+    return Role.MENTIONED if odds > _LEAVES_IT_OPEN else None
 
 
-def may_be_a_records(plain: Plain, detail: Detail, names: Set[str], *, by_us: bool) -> bool:
+def may_be_a_case_number(plain: Plain, detail: Detail, names: Set[str], *, by_us: bool) -> bool:
     """For a short code with no label, such as QU-7736, which by its form could be a model's."""
     text = plain.lower
     if detail.is_personal or not _SHORT_CODE.fullmatch(text, detail.start, detail.end):
@@ -119,14 +126,15 @@ def is_given_as_a_things(plain: Plain, detail: Detail, role: Role) -> bool:
     if detail.kind is Kind.REFERENCE and is_an_article:
         return True
     is_enough_if_open = role is Role.DESCRIBED and not _is_called_hers(text, detail)
-    least = _IS_OPEN if is_enough_if_open else _SOUNDS_PUBLIC
+    least = _LEAVES_IT_OPEN if is_enough_if_open else _SOUNDS_PUBLIC
     return score(plain, detail, frozenset(), by_us=True) > least
 
 
 def _may_be_mentioned(text: str, detail: Detail) -> bool:
     """One that stands alone, or among words such as "here it is", gives nothing to judge by."""
     if detail.kind is Kind.REFERENCE:
-        may_be = len(digits_of(text[detail.start : detail.end])) <= _MOST_DIGITS
+        number = text[detail.start : detail.end].partition(" x")[0]  # without a phone's extension
+        may_be = len(digits_of(number)) <= _MOST_DIGITS
     else:
         may_be = detail.kind is not Kind.CARD
     earlier = _PARAGRAPH_END.split(before(text, detail.start, 80))[-1]
@@ -142,8 +150,7 @@ def _is_said_to_be_hers(text: str, detail: Detail, left: str, by_us: bool) -> bo
         return bool(is_a_voucher or _OF_A_SECRET.search(left[-24:]))
     is_mobile = detail.kind is Kind.PHONE and is_private(text, detail)
     if len(_WORD.findall(left)) < (2 if by_us and not is_mobile else 3):
-        # It is in a form's field or a signature, which only in a letter of ours may be ours.
-        return not (by_us and is_in_our_letter(text, detail))
+        return True  # as in a signature, or in a form's field
     if by_us:
         return _is_called_hers(text, detail)
     said = _OF_THE_WRITER.search(left[-64:]) or _GOES_TO.search(left)
@@ -163,10 +170,10 @@ def _clause_before(text: str, detail: Detail) -> str:
     return _CLAUSE_END.split(before(text, detail.start, 120))[-1]
 
 
-def _is_called_a_records(text: str, detail: Detail) -> bool:
+def _has_a_records_label(text: str, detail: Detail) -> bool:
     """Whether it is called an order's or an account's."""
     label, is_direct = label_before(text, detail.start)
-    if not is_direct and len(digits_of(text[detail.start : detail.end])) <= _MATCHES_BY_CHANCE:
+    if not is_direct and len(digits_of(text[detail.start : detail.end])) <= _FEW_DIGITS:
         label = None
     is_called = called(text, detail) in _OF_A_RECORD and text[detail.start] != "#"
     return is_called or label in _OF_A_RECORD

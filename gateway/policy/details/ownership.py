@@ -75,7 +75,7 @@ def foreign(
         elif held and (person := _owner(held, kind)) is not None:
             suspects.append(Foreign(kind, start, end, person))
         elif held and (doubtful := [each for each in held.first if each[0] <= Role.MENTIONED]):
-            roles[key], person = doubtful[-1]
+            roles[key], person = max(doubtful)
             mentioned.append(Foreign(kind, start, end, person))
     if mentioned:
         suspects += _not_within(mentioned, given_as_a_things(text, roles))
@@ -108,7 +108,8 @@ def _is_free(held: Holders, kind: Kind) -> bool:
     is_written = kind is not Kind.PASSAGE and any(role == Role.WROTE for role, _ in held.first)
     signed_to = {person for role, person in held.first if role == Role.OURS}
     # A stranger can have one reply to her end in someone's number. A true signature goes to others.
-    if len(signed_to) >= (2 if is_written else 1):
+    may_be_written = is_written or any(role == Role.MENTIONED for role, _ in held.first)
+    if len(signed_to) >= (2 if may_be_written else 1):
         return True
     people = {person for role, person in held.first if role != Role.SAW} - {NO_CUSTOMER}
     return len(people) >= (_MANY_FOR_A_WRITTEN_DETAIL if is_written else _MANY)

@@ -115,7 +115,8 @@ def is_a_things_name(text: str, start: int, end: int) -> bool:
     """For all that a reply has in common with a mail, such as "the left-handed Tern OM-2 (no"."""
     plain = Plain(text[start : end + _NUMBER_FOLLOWS])
     words = _NUMBER_SIGN.sub("", Plain(text[start:end]).lower)
-    return bool(_CATALOGUED.search(plain.lower)) and not _OF_AN_ACCOUNT.search(words)
+    is_short = len(words.split()) <= _RUN
+    return is_short and bool(_CATALOGUED.search(plain.lower)) and not _OF_AN_ACCOUNT.search(words)
 
 
 def _shingles(found: list[re.Match[str]], sampled: bool) -> Iterator[Detail]:
