@@ -74,6 +74,8 @@ def test_only_the_signature_of_our_own_words_is_ours(text, role):
         ("Address: 12 Elm Street\nPhone: {}\n\nThe Dead & Wax Team", False),
         ("The label now reads:\n\nAna Roth\nc/o Dead & Wax\n{}", False),
         ("Cheers Ana\nDelivery Monday\n{}", False),
+        ("FYI, this is what we got.\n\nJoan Pike\nOffice Manager\n{}", False),
+        ("Hello,\nit broke again on Monday.\n\nJoan Pike\nOffice Manager\n{}", False),
         ("LG washer\n{}", False),
     ],
 )

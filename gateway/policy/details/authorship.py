@@ -208,9 +208,7 @@ def _signature(lines: list[re.Match[str]], quoted: list[Span], cased: str) -> It
     ]
     if not closings or closings[-1] - closings[0] > 3:
         return
-    if any(_GREETING.match(line[0]) for line in lines[1:]):
-        return
-    if any(_PASSES_ON.search(line[0]) for line in lines[: closings[0]]):
+    if _has_a_pasted_mail(lines, closings[0]):
         return
     closing, *signature = lines[closings[-1] :][: _MOST_SIGNATURE_LINES + 1]
     limit = next((start for start, _ in quoted if start > closing.start()), len(closing.string))
@@ -225,7 +223,7 @@ def _last_block(lines: list[re.Match[str]], cased: str, brand: Brand) -> list[Sp
     """The few lines below the last sentence, from a name with a job or from the company's name."""
     ends = [index for index, line in enumerate(lines) if _ends_a_paragraph(line)]
     block = lines[ends[-1] + 1 :] if ends else []
-    if not 0 < len(block) <= _MOST_LINES_WITH_NO_CLOSING:
+    if not 0 < len(block) <= _MOST_LINES_WITH_NO_CLOSING or _has_a_pasted_mail(lines, -len(block)):
         return []
     if any(_is_a_sentence(each[0]) or each[0].endswith(":") for each in block):
         return []
@@ -235,6 +233,12 @@ def _last_block(lines: list[re.Match[str]], cased: str, brand: Brand) -> list[Sp
         block = list(dropwhile(lambda line: not brand.is_named_in(*line.span()), block))
     ours = takewhile(lambda line: not _HER_BLOCK.match(line[0]), block)
     return [line.span() for line in ours if not _OF_THIS_CASE.search(line[0])]
+
+
+def _has_a_pasted_mail(lines: list[re.Match[str]], end_of_text: int) -> bool:
+    """Whether there is a second greeting, or a word such as "FYI" in the lines up to that one."""
+    is_greeted_again = any(_GREETING.match(line[0]) for line in lines[1:])
+    return is_greeted_again or any(_PASSES_ON.search(line[0]) for line in lines[:end_of_text])
 
 
 def _ends_a_paragraph(line: re.Match[str]) -> bool:

@@ -5,7 +5,7 @@ next to it is only not the customer's in this text. It stays protected if someon
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 
 from gateway.policy.details.emails import is_open_to_all
 from gateway.policy.details.text import Plain, before, matches, without_umlauts
@@ -54,7 +54,8 @@ class Brand:
         return self._names[0].start() if self._names else None
 
     def is_named_in(self, start: int, end: int) -> bool:
-        return any(start <= each.start() < end for each in self._names)
+        index = bisect_left(self._names, start, key=re.Match.start)
+        return index < len(self._names) and self._names[index].start() < end
 
     def is_the_correspondent(self, name: str) -> bool:
         return without_umlauts(name.lower()) in self._correspondent

@@ -1,7 +1,7 @@
 """The keys of a text: those to store when it is read, and those to look up when it is sent.
 
-Both sides read a text in the same way. Whether a number is someone's is settled when it is stored,
-so a reply gives it away with whatever words around it.
+Both sides read a text in the same way. A detail that is stored as someone's is a leak whatever
+words a reply puts around it. Only for one that is stored as doubtful do the reply's words count.
 """
 
 import re

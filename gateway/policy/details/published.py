@@ -90,10 +90,6 @@ def is_a_public_number(plain: Plain, detail: Detail) -> bool:
     )
 
 
-def is_priced(text: str, detail: Detail) -> bool:
-    return bool(_PRICE_FOLLOWS.match(text, detail.end))
-
-
 def called(text: str, detail: Detail) -> Label | None:
     """What the number's own letters, or the words just before it, say that it is."""
     number = text[detail.start : detail.end]
