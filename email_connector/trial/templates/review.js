@@ -116,7 +116,11 @@ addEventListener("keydown", (event) => {
     // Only a case on the screen is marked. Otherwise the key brings it there.
     const place = cases[current]?.getBoundingClientRect();
     if (place && place.bottom > 0 && place.top < innerHeight) onTheCase[key](cases[current]);
-    else go(current);
+    else {
+      go(current);
+      // A note follows at once, and its letters must not mark cases.
+      if (key === "b" || key === "n") toNote(cases[current]);
+    }
   } else return;
   event.preventDefault();
 });

@@ -20,7 +20,10 @@ LOOPBACK = {"trust_env": False, "timeout": 60, "verify": False}
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        # A scroll that is still under way would carry the page off from under a test's next key.
+        browser = playwright.chromium.launch(
+            executable_path=program("chromium"), args=["--disable-smooth-scrolling"]
+        )
         yield browser
         browser.close()
 
@@ -30,6 +33,14 @@ def browser():
     """For one module: while it lasts, Playwright's event loop keeps any other off this thread."""
     with chromium() as started:
         yield started
+
+
+@pytest.fixture
+def pages_closed(browser):
+    """An open page goes on polling, also after its test."""
+    yield
+    for context in browser.contexts:
+        context.close()
 
 
 def sign_in_link(stack, name):

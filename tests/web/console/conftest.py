@@ -7,10 +7,10 @@ from gateway.catalog.catalog import SHIPPED
 from tests.connectors.conftest import sign_in, with_hosted
 from tests.connectors.hosted import Hosted
 from tests.stack import Stack
-from tests.web.console.browsers import Person, browser
+from tests.web.console.browsers import Person, browser, pages_closed
 from tests.web.console.scenes import MARKUP
 
-__all__ = ["browser"]
+__all__ = ["browser", "pages_closed"]
 
 
 @pytest.fixture(scope="package")

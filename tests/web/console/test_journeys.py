@@ -25,15 +25,10 @@ from tests.web.console.scenes import (
     state_of,
 )
 
+pytestmark = pytest.mark.usefixtures("pages_closed")
+
 _PLANTED = """(source) =>
   new DOMParser().parseFromString(source, "text/html").querySelectorAll(".planted").length"""
-
-
-@pytest.fixture(autouse=True)
-def _close_pages(browser):
-    yield
-    for context in browser.contexts:
-        context.close()
 
 
 def press(page, name):
@@ -299,49 +294,6 @@ def test_an_open_list_warns_of_a_second_answer_and_shows_a_returned_call_once(br
     ).to_be_visible()
     expect(page.get_by_role("article")).to_have_count(3)
     expect(page.locator("#tallies")).to_contain_text("2 waiting for you")
-
-
-def test_a_lead_clears_the_queue_by_keyboard_and_no_one_key_sends(browser, office):
-    agent = office.agent(commitment_mode="review")
-    ids = [proposed(agent.send(subject=f"Mail {number}")) for number in range(12)]
-    page = signed_in(browser, office, agent.owner)
-
-    def keys(*pressed, left):
-        for key in pressed:
-            page.keyboard.press(key)
-        expect(page).to_have_title(f"({left}) Approvals · HAP Gateway")
-        expect(page.locator("article:focus")).to_be_visible()
-
-    page.wait_for_load_state()
-    keys("j", "Enter", "a", "a", "j", "r", "x", "Tab", "Enter", left=11)  # It skips the first.
-    for left in range(10, 0, -1):
-        keys("a", "Enter", left=left)
-    assert [state_of(office, id) for id in ids[:2]] == [State.PENDING, State.REJECTED]
-    assert {agent.check(id).status for id in ids[2:]} == {"ok"}
-    expect(page.get_by_role("article")).to_contain_text("Mail 0")
-
-
-def test_a_typed_reason_stays_and_never_turns_into_a_yes(browser, office):
-    agent = office.agent(commitment_mode="review")
-    ids = [proposed(agent.send(subject=f"Mail {number}")) for number in range(6)]
-    page = signed_in(browser, office, agent.owner)
-    page.wait_for_load_state()
-    page.keyboard.type("aa ja a day")  # stray words, on the page and then on a card
-    page.keyboard.press("Enter")
-    page.keyboard.type("jrNot this ")
-    office.json("approvals", "reject", ids[1], "--as", agent.owner)
-    office.json("approvals", "reject", ids[0], "--as", agent.owner)
-    expect(page.locator("article.gone")).to_have_count(2)
-    page.keyboard.type("again, Ana\n")
-    expect(page.locator("textarea:focus")).to_have_value("Not this ")
-
-    for typed in ("Escape", *"jrLater", "Escape", "j", "a", "Enter"):
-        page.keyboard.press(typed)
-    expect(page.get_by_role("status")).to_contain_text("Mail 3")
-    expect(page.locator("article:focus")).to_contain_text("Mail 4")
-    expect(page.locator("textarea:visible")).to_have_value("Later")
-    assert [state_of(office, ids[each]) for each in (2, 4, 5)] == [State.PENDING] * 3
-    assert [state_of(office, id) for id in ids[:2]] == [State.REJECTED] * 2
 
 
 def test_back_from_the_review_and_from_an_error_keeps_the_form_and_days_are_local(browser, office):

@@ -4,6 +4,7 @@
 const waiting = () => [...document.querySelectorAll("[data-call]:not(.gone)")];
 const current = () => document.activeElement.closest("[data-call]");
 let offered = null; // the Approve button that `a` went to
+let typed = ""; // the last letters typed outside any field, since another key such as Enter
 
 function goTo(card) {
   card?.focus({ preventScroll: true });
@@ -21,7 +22,11 @@ function step(by) {
 function act(key) {
   const place = current()?.getBoundingClientRect();
   // A key acts only on the card that has the focus, and first brings it to the screen.
-  if (!place || place.bottom < 0 || place.top > innerHeight) return goTo(current());
+  if (!place || place.bottom < 0 || place.top > innerHeight) {
+    goTo(current());
+    // A reason follows at once, and its letters must land in the box.
+    if (!place || key !== "r") return;
+  }
   const target = current().querySelector(`[data-key="${key}"]`);
   target?.closest("details")?.setAttribute("open", "");
   if (key === "e") target?.click();
@@ -29,13 +34,20 @@ function act(key) {
   offered = key === "a" ? target : null;
 }
 
+// An `a` after other letters, as in "Ana", is part of a word. A second one in a row is meant.
+const isInAWord = () => /[^ajk ]/.test(typed) && !typed.endsWith("aa");
+
+addEventListener("pointerdown", () => (typed = ""));
 addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target.matches("input, textarea, select")) {
     if (key === "escape") current()?.focus();
+    typed = "";
     return;
   }
+  if (key !== "shift") typed = key.length === 1 ? typed.slice(-20) + key : "";
+  if (key === "a" && isInAWord()) return;
   if (event.target === offered && key.length === 1 && key !== "a") {
     // This is a word, and no yes. Its space would press the button.
     event.preventDefault();
