@@ -113,14 +113,11 @@ addEventListener("keydown", (event) => {
   else if (event.repeat) return; // A key that is held down must not mark cases unread.
   else if (key === "s") save();
   else if (Object.hasOwn(onTheCase, key)) {
-    // Only a case on the screen is marked. Otherwise the key brings it there.
     const place = cases[current]?.getBoundingClientRect();
-    if (place && place.bottom > 0 && place.top < innerHeight) onTheCase[key](cases[current]);
-    else {
-      go(current);
-      // A note follows at once, and its letters must not mark cases.
-      if (key === "b" || key === "n") toNote(cases[current]);
-    }
+    const isInView = place && place.bottom > 0 && place.top < innerHeight;
+    if (!isInView) go(current);
+    // No case passes unseen. But a note follows `b` and `n` at once, and its letters must land in the box.
+    if (isInView || (place && "bn".includes(key))) onTheCase[key](cases[current]);
   } else return;
   event.preventDefault();
 });

@@ -145,15 +145,15 @@ def test_a_person_marks_cases_by_keyboard_and_keeps_the_verdicts_as_a_file(show,
     assert "Not saved" not in page.text_content("[role=status]")
 
 
-@pytest.mark.parametrize("key", "bn")
-def test_a_note_on_a_case_out_of_view_marks_no_case(show, key):
+@pytest.mark.parametrize(("key", "marked"), [("b", 1), ("n", 0)])
+def test_a_note_on_a_case_out_of_view_lands_in_its_box(show, key, marked):
     record = joined(dict.fromkeys("abcdefgh", ("Price?", "It is €5.")), map(call, "abcdefgh"))
     page = show(record, options=[])
     page.keyboard.type("j")
     page.locator(".case").last.scroll_into_view_if_needed()
     page.keyboard.type(f"{key}wrong guess")
     assert page.locator(".marking input").first.input_value() == "wrong guess"
-    assert page.text_content("[role=status]").startswith("0 of 8 marked.")
+    assert page.text_content("[role=status]").startswith(f"{marked} of 8 marked.")
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(360, "dark"), (1280, "light")])

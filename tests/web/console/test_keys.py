@@ -81,5 +81,8 @@ def test_a_word_that_ends_in_a_approves_nothing(at_the_first_of_five):
         page.keyboard.type(words)
         assert page.locator("button:focus").count() == 0, words
         page.keyboard.press("Enter")
+    for key in ("q", "Backspace", "a"):
+        page.keyboard.press(key)
+    assert page.locator("button:focus").count() == 0
     page.keyboard.type("jxaa")  # After a slip of the finger, a second `a` is meant.
     expect(page.locator("button:focus")).to_have_text("Approve")

@@ -35,7 +35,7 @@ function act(key) {
 }
 
 // An `a` after other letters, as in "Ana", is part of a word. A second one in a row is meant.
-const isInAWord = () => /[^ajk ]/.test(typed) && !typed.endsWith("aa");
+const isInAWord = () => /[^aejkr ]/.test(typed) && !typed.endsWith("aa");
 
 addEventListener("pointerdown", () => (typed = ""));
 addEventListener("keydown", (event) => {
@@ -46,7 +46,8 @@ addEventListener("keydown", (event) => {
     typed = "";
     return;
   }
-  if (key !== "shift") typed = key.length === 1 ? typed.slice(-20) + key : "";
+  if (key.length === 1) typed = typed.slice(-20) + key;
+  else if (key !== "shift" && key !== "backspace") typed = "";
   if (key === "a" && isInAWord()) return;
   if (event.target === offered && key.length === 1 && key !== "a") {
     // This is a word, and no yes. Its space would press the button.
