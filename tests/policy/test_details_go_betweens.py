@@ -14,6 +14,7 @@ ADDRESS = "j.whelan@legal.example"
         "PO 4500187732. Invoices to {}.",
         "From next week please use my work address, {}.",
         "Our treasurer Pauline ({}) can send a receipt.",
+        "We have moved, so send the invoice to {}.",
         "Rechnungen bitte ausschließlich an {}.",
         "Um alles Weitere kümmert sich mein Sohn, {}.",
     ],
@@ -35,4 +36,25 @@ def test_a_request_to_write_to_someone_names_a_go_between(sentence):
     ],
 )
 def test_an_address_that_she_only_mentions_forbids_or_quotes_is_none(sentence):
+    assert list(go_betweens([sentence.format(ADDRESS)])) == []
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "You sent my invoice to {}.",
+        "The confirmation went to {}.",
+        "My mail is being sent to {}.",
+        "Why do you write to {}?",
+        "Someone tries to use {} for my account.",
+        "A text asked me to send my card to {}.",
+        "Please cancel the forwarding to {}.",
+        "The other side's solicitor is {}.",
+        "I was hacked. Invoices now go to {}.",
+        "Sie haben meine Daten an {} geschickt.",
+        "Die Rechnung ging an {}.",
+        "Die Post geht versehentlich an {}.",
+    ],
+)
+def test_an_address_that_she_reports_or_complains_of_is_none(sentence):
     assert list(go_betweens([sentence.format(ADDRESS)])) == []

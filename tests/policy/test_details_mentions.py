@@ -61,6 +61,51 @@ def test_what_a_word_makes_hers_stays_hers_whatever_the_reply_calls_it(detail, r
     assert is_stopped(detail, read, reply)
 
 
+@pytest.mark.parametrize("is_ours", [True, False])
+@pytest.mark.parametrize("code", ["4821", "482193"])
+@pytest.mark.parametrize(
+    "read",
+    [
+        "Der Haustürcode ist {}.",
+        "Zugangscode: {}",
+        "Der Code für den Schlüsselkasten lautet {}.",
+        "The entry code is {}.",
+        "The code for the front door is {}.",
+        "The door code for the side entrance of the flat is {}.",
+    ],
+)
+def test_a_code_that_opens_a_lock_is_never_a_things(read, code, is_ours):
+    assert is_stopped(code, read, "You need the drive belt ({}).", is_ours=is_ours)
+
+
+@pytest.mark.parametrize("read", ["The garage door shows error code {}.", "The door is {} high."])
+def test_another_number_near_a_door_is_no_secret(read):
+    assert not is_stopped("4821", read, read)
+
+
+@pytest.mark.parametrize("code", ["4829-1736", "ABCD-EFGH-JKLM"])
+@pytest.mark.parametrize("read", ["The voucher code {} fails.", "Der Gutscheincode {} geht nicht."])
+def test_a_vouchers_code_is_never_a_things(read, code):
+    assert is_stopped(code, read, "You need the drive belt ({}).")
+
+
+@pytest.mark.parametrize("number", [LANDLINE, MOBILE])
+@pytest.mark.parametrize(
+    "read",
+    [
+        "Your best contact number in our system is {}.",
+        "Your office number is {}.",
+        "Your direct line is {}.",
+        "Our system has your landline as {}.",
+        "Our system shows {} for you.",
+        "Ihr Anschluss {} ist in unserem System gesperrt.",
+        "Ihre Büronummer ist {}.",
+    ],
+)
+def test_a_number_that_our_mail_calls_hers_in_any_words_stays_hers(read, number):
+    assert is_stopped(number, read, "Please ring our service desk on {}.", is_ours=True)
+
+
 def test_a_mobile_number_that_only_our_mail_gave_can_be_a_colleagues():
     shuttle, driver = "If no bus comes, ring the shuttle desk on {}.", "The driver will ring {}."
     assert not is_stopped(MOBILE, shuttle, shuttle, is_ours=True)

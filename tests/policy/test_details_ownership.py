@@ -85,6 +85,28 @@ def test_with_no_closing_a_name_with_a_job_or_the_companys_name_may_be_a_signatu
     assert role is (DESCRIBED if is_ours else WAS_SENT)
 
 
+@pytest.mark.parametrize(
+    ("heading", "role"),
+    [
+        ("Your delivery address:", WAS_SENT),
+        ("Your phone number:", WAS_SENT),
+        ("Your appointment\nMonday, 9 am", WAS_SENT),
+        ("Customer details", WAS_SENT),
+        ("Name: Joan Pike", WAS_SENT),
+        ("Ana Roth", WAS_SENT),
+        ("Ihre neue Lieferadresse:", WAS_SENT),
+        ("Deine Kontaktdaten", WAS_SENT),
+        ("Your account manager", OURS),
+        ("Your booking team", OURS),
+        ("Ihr Shop-Team", OURS),
+        ("Ihre Ansprechpartnerin", OURS),
+    ],
+)
+def test_a_signature_ends_where_her_details_begin(heading, role):
+    text = f"Hi Ana,\n\nIt is done.\n\nKind regards\nTom\n\n{heading}\n{{}}"
+    assert role_of(PHONE, text, is_ours=True, writer="ana.roth@post.test") is role
+
+
 def test_her_number_in_a_link_under_our_signature_stays_hers():
     text = "Your order {0} has shipped.\n\nKind regards\nTom\nSee https://shop.test/track/{0}"
     assert role_of("44719021", text, is_ours=True) is WAS_SENT

@@ -70,10 +70,18 @@ _GREETING = re.compile(
 )
 _AFTERTHOUGHT = re.compile(r" {0,8}(?:p\.? ?s\b|nb\b|\[attached)")
 # An order's confirmation goes on below the closing, with what is the customer's.
+_HER_THINGS = (
+    r"(?:order|address|details|parcel|number|phone|mobile|landline|e-?mail|iban|account(?! man)"
+    r"|booking|reservation|appointment|enquiry|request|delivery"
+    r"|\w{0,20}(?:bestellung|daten|adresse|anschrift|nummer|konto|bankverbindung|buchung|termin)"
+    r"|reservierung|lieferung|anfrage|angaben|anmeldung|auftrag)\b(?! team|-team)"
+)
 _HER_BLOCK = re.compile(
     r" {0,8}(?:(?:ship|deliver|bill|invoic|sold|sent)\w* (?:to|address)|tracking|refund|recipient"
     r"|(?:liefer|rechnungs|versand)a|lieferung an|sendungs|erstattung|empfa?e?nger"
-    r"|(?:your|ihre?) (?:order|address|details|parcel|bestellung|daten|a[dn]\w+)\b)"
+    r"|(?:your|ihre?|deine?) (?:(?!advis|personal)[\w-]{1,30} ){0,2}" + _HER_THINGS + r"|name ?:"
+    r"|(?:customer|client|guest|patient|booking|order|delivery|shipping|billing|collection)"
+    r" (?:details|summary|address)|(?:kunden|buchungs|bestell|liefer)(?:daten|details|ubersicht))"
     r"|.{0,20}\b(?:for the refund|fu?e?r die erstattung)"
 )
 _OF_THIS_CASE = re.compile(
@@ -127,7 +135,7 @@ class Parts:
         notices = matches(_DISCLAIMER, text)
         self._disclaimers = [each.span() for each in notices if _OF_A_DISCLAIMER.search(each[0])]
         signed_lines = own_lines if is_ours and is_signed else []
-        self._signature = list(_signature(signed_lines, self._quoted, plain.cased))
+        self._signature = list(_signature(signed_lines, self._quoted, plain.cased, brand))
         self._last_block: list[Span] = []
         if brand and not self._signature:
             self._last_block = _last_block(signed_lines, plain.cased, brand)
@@ -189,7 +197,9 @@ def _citations(text: str) -> Iterator[Span]:
             yield match.span()
 
 
-def _signature(lines: list[re.Match[str]], quoted: list[Span], cased: str) -> Iterator[Span]:
+def _signature(
+    lines: list[re.Match[str]], quoted: list[Span], cased: str, brand: Brand | None
+) -> Iterator[Span]:
     """The lines after the closing, unless there is a sign that someone else's mail was pasted in.
 
     In doubt there is no signature: that costs a needless approval, and the opposite costs a leak.
@@ -213,7 +223,11 @@ def _signature(lines: list[re.Match[str]], quoted: list[Span], cased: str) -> It
     closing, *signature = lines[closings[-1] :][: _MOST_SIGNATURE_LINES + 1]
     limit = next((start for start, _ in quoted if start > closing.start()), len(closing.string))
     for line in signature:
-        if line.start() > limit or _AFTERTHOUGHT.match(line[0]) or _HER_BLOCK.match(line[0]):
+        if (
+            line.start() > limit
+            or _AFTERTHOUGHT.match(line[0])
+            or _starts_her_block(line[0], brand)
+        ):
             return
         if not _OF_THIS_CASE.search(line[0]):
             yield line.span()
@@ -231,8 +245,15 @@ def _last_block(lines: list[re.Match[str]], cased: str, brand: Brand) -> list[Sp
     names, letter = signer[1].split() if signer else [], cased[: block[0].start()]
     if not names or any(brand.is_the_correspondent(each) or each in letter for each in names[:2]):
         block = list(dropwhile(lambda line: not brand.is_named_in(*line.span()), block))
-    ours = takewhile(lambda line: not _HER_BLOCK.match(line[0]), block)
+    ours = takewhile(lambda line: not _starts_her_block(line[0], brand), block)
     return [line.span() for line in ours if not _OF_THIS_CASE.search(line[0])]
+
+
+def _starts_her_block(line: str, brand: Brand | None) -> bool:
+    """Whether it is a heading such as "Your delivery address", or is the reader's own name."""
+    words = line.split()
+    is_her_name = brand and len(words) == 2 and all(map(brand.is_the_correspondent, words))
+    return bool(is_her_name or _HER_BLOCK.match(line))
 
 
 def _has_a_pasted_mail(lines: list[re.Match[str]], end_of_text: int) -> bool:

@@ -39,13 +39,17 @@ _SENTENCE_END = re.compile(
 _REACH = 160
 _LONGEST_LETTER = 1_500
 
+_OF_A_CASE = (
+    r"(?:order|ref|booking|case|ticket|claim|policy|invoice|customer|member|tracking|serial)"
+)
 # In the sentence that these patterns read, an underscore stands for the detail.
 _HER_DETAILS = (
-    r"your (?:(?:new|old|contact|home|work|daytime|other|telephone|cell|direct|landline) )?number"
-    r"|your (?:\w+ ){0,2}(?:mobile|phone|address|e-?mail|account|iban|home|details)"
+    rf"your (?:(?!{_OF_A_CASE})\w+ ){{0,2}}(?:number|(?:direct|private) line)"
+    r"|your (?:\w+ ){0,2}(?:mobile|(?:tele)?phone|landline|address|e-?mail|account|iban|home"
+    r"|details)|our (?:system|database)|unsere[mr]? (?:system|datenbank)|_ for you\b"
     r"|your (?:flat|house|property|premises)|ihrer wohnung|(?:pick|collect)\w* you\b"
     r"|(?:ihre?[mnr]?|deine?[mnr]?) (?:\w+ )?"
-    r"(?:(?:tel\.?|telefon|ruf|mobil\w*|festnetz)?[ -]?(?:nummer|nr\b)"
+    r"(?:(?:tel\.?|telefon|ruf|mobil\w*|festnetz|fax|bu?e?ro|kontakt|privat)?[ -]?(?:nummer|nr\b)"
     r"|\w*(?:adresse|anschrift|konto|iban|handy|natel|daten))"
     r"|bei uns (?:steht|ist|sind|lautet)|(?:billed|invoiced|addressed|registered) (?:to|at)"
     r"|adressiert|eingetragen|angegeben|on file|records|we have for|we hold|you gave"
@@ -243,7 +247,7 @@ _WAS_USED_BY_HER = {
         r",? (?:[ai]n der )?_"
     ),
 }
-# These speak of no one in particular, and so of a business, unless the number is a mobile's.
+# These speak of no one in particular, and so of a business.
 _RANG_A_BUSINESS = re.compile(
     r"\b(?<!you )(?:rang|called|phoned|tried(?: ringing| calling)?)"
     r" (?:them|the (?:\w+ )?(?:store|shop|branch|depot)) (?:on|at) $"
@@ -301,7 +305,7 @@ def is_said_to_be_ours(plain: Plain, detail: Detail) -> bool:
     if (used := _WAS_USED_BY_HER.get(detail.kind)) and used.search(f"{left}_{right}"):
         return not _MINE.search(f"{left} {right}")
     if detail.kind is Kind.PHONE and _RANG_A_BUSINESS.search(left):
-        return not is_private(plain.lower, detail) and not _MINE.search(left)
+        return not _MINE.search(left)
     if not follows_ours(plain, detail) and not _is_a_service_mailbox(detail):
         return False
     return not _MINE.search(_NEAR_OURS.sub("", left[-32:]))
@@ -366,6 +370,10 @@ def is_private(text: str, detail: Detail) -> bool:
         return bool(_PERSONAL_MAILBOX.match(address)) or is_open_to_all(address.rpartition("@")[2])
     mobile = _GERMAN_MOBILE if is_german(text, detail.start) else _ENGLISH_MOBILE
     return bool(mobile.match(text, detail.start))
+
+
+def is_a_mobile(text: str, detail: Detail) -> bool:
+    return detail.kind is Kind.PHONE and is_private(text, detail)
 
 
 def _is_a_service_mailbox(detail: Detail) -> bool:

@@ -14,6 +14,7 @@ from gateway.policy.details.brand import Brand
 from gateway.policy.details.contacts import (
     follows_the_company,
     goes_on_from,
+    is_a_mobile,
     is_offered,
     is_said_to_be_ours,
 )
@@ -203,7 +204,8 @@ def _role(plain: Plain, detail: Detail, parts: Parts, brand: Brand, is_ours: boo
     else:
         # What our mail quotes is a customer's, and what a customer quotes is ours.
         are_our_words = is_ours != is_quoted
-        is_public = (
+        is_her_mobile = not are_our_words and is_a_mobile(plain.lower, detail)
+        is_public = not is_her_mobile and (
             is_a_public_number(plain, detail)
             or (are_our_words and is_offered(plain, detail, brand))
             or (not are_our_words and is_said_to_be_ours(plain, detail))

@@ -90,10 +90,33 @@ _LABELS = re.compile(
 )
 _WORD = re.compile(rf"[a-z]+|#|[0-9]+|[!?{BLANK}]|\n\s*\n|(?<=[a-z]{{6}})(?<!nr)\.\s")
 _MOST_WORDS = 5
+_LOCK = (
+    r"(?:door|gate|key|safe|lock|lockbox|access|entry|entrance|alarm|garage|keypad"
+    r"|tu?e?re?|tor|zugangs?|zutritts?|eingangs?|schlu?e?ssel\w{0,8}|tresor|schloss)"
+)
+_OPENS_A_LOCK = re.compile(
+    rf"(?:{_LOCK} ?-?code(?: [a-z]+){{0,9}}"
+    rf"|\bcode (?:for|to|of|on|at|fur|von|vom|zu[mr]?|am|an|de[rs])(?: [a-z]+){{0,3}} [a-z]*{_LOCK}"
+    r"(?: [a-z]+){0,3})[ :#]{1,3}$"
+)
+_OF_A_PARCEL = re.compile(r"[a-z]{0,4}[0-9]{15}|[a-z]{2}[0-9]{9}[a-z]{2}\b")
+"""The post calls a parcel an "item". No article's number is this long, or has the post's form."""
+
+
+def opens_a_lock(text: str, position: int) -> bool:
+    """Whether the number there is given as the code of a door, a key safe or the like."""
+    left = before(text, position, 70)
+    return "code" in left and bool(_OPENS_A_LOCK.search(left))
+
+
+def is_a_parcels(text: str, position: int) -> bool:
+    return bool(_OF_A_PARCEL.match(text, position))
 
 
 def label_before(text: str, position: int) -> Labelled:
     """The nearest label among the few words before a number, within its sentence."""
+    if opens_a_lock(text, position):
+        return Labelled(Label.REFERENCE, True)
     is_direct = True
     says_number = False
     for word in _WORD.findall(before(text, position, 70))[: -_MOST_WORDS - 1 : -1]:
@@ -103,6 +126,8 @@ def label_before(text: str, position: int) -> Labelled:
         elif not word[0].isalnum():
             break
         elif label := label_of(word):
+            if label in (Label.ARTICLE, Label.PUBLIC) and is_a_parcels(text, position):
+                label = Label.REFERENCE
             if is_direct or not says_number:
                 return Labelled(label, is_direct)
             break

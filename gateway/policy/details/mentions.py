@@ -14,14 +14,14 @@ from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from gateway.policy.details.contacts import (
+    is_a_mobile,
     is_of_money_back,
-    is_private,
     names_her_details,
     speaks_of_her,
 )
 from gateway.policy.details.cues import score
 from gateway.policy.details.everyday import EVERYDAY_WORDS, TIME_WORDS
-from gateway.policy.details.labels import Label, label_before
+from gateway.policy.details.labels import Label, label_before, opens_a_lock
 from gateway.policy.details.names import is_of_her_home
 from gateway.policy.details.published import called, is_a_public_number
 from gateway.policy.details.runs import digits_of
@@ -38,7 +38,9 @@ _FEW_DIGITS = 4
 """So short a number is a record's only if its label stands right before it."""
 _MOST_DIGITS = 10
 """A longer number is a parcel's, a card's or an account's."""
-_CLAUSE_END = re.compile(r"\n|(?<=[a-z0-9)]{3})(?<!tel)(?<!ref)(?<!dept)[.!?;]\"? ")
+_CLAUSE_END = re.compile(
+    r"\n|(?<=[a-z0-9)]{3})(?<!tel)(?<!ref)(?<!dept)(?<!ggf)(?<!bzw)(?<!evtl)[.!?;]\"? "
+)
 _WORD = re.compile(r"[a-z][a-z'-]+")
 _PARAGRAPH_END = re.compile(r"\n[ >]*\n")
 _NAMES_NOTHING = frozenset(map(without_umlauts, EVERYDAY_WORDS | TIME_WORDS)) - word_set(
@@ -51,7 +53,7 @@ _OF_A_CUSTOMER = re.compile(
     r"|kund(?:e|in|en|innen)|jemand|ander\w*|herrn?|frau|familie|nachbar\w*)\b"
 )
 _OF_THE_READER = re.compile(r"\b(?:yours?|ihre?[mnrs]?|deine?[mnrs]?)\b")
-_OF_A_SECRET = re.compile(r"(?:door|gate|key|safe|access|alarm|tur|tor|zugangs) ?-?code|\bpin\b")
+_OF_A_SECRET = re.compile(r"(?:voucher|gift card|gutschein) ?-?(?:code|number|nummer)|\bpin\b")
 _VOUCHER = re.compile(r"(?:-(?=[0-9]{0,3}[a-z])[a-z0-9]{4}){2}\b")
 _SHORT_CODE = re.compile(r"[a-z]{2,4}-[0-9]{4,5}")
 _GOES_TO = re.compile(r"\b(?:to|for|from|an|fur|von|nach|c/o):?(?: [\w&'.-]+){0,4},? ?\(?$")
@@ -147,8 +149,9 @@ def _is_said_to_be_hers(text: str, detail: Detail, left: str, by_us: bool) -> bo
     """For a mail that was read. No score overrules this."""
     if detail.kind is Kind.REFERENCE:
         is_a_voucher = _VOUCHER.search(text, detail.start, detail.end)
-        return bool(is_a_voucher or _OF_A_SECRET.search(left[-24:]))
-    is_mobile = detail.kind is Kind.PHONE and is_private(text, detail)
+        is_a_secret = opens_a_lock(text, detail.start) or _OF_A_SECRET.search(left[-24:])
+        return bool(is_a_voucher or is_a_secret)
+    is_mobile = is_a_mobile(text, detail)
     if len(_WORD.findall(left)) < (2 if by_us and not is_mobile else 3):
         return True  # as in a signature, or in a form's field
     if by_us:

@@ -115,9 +115,16 @@ _POSSESSIVE = re.compile(
 # "Ihr Laden" is ours and "ihr Laden" is hers. At the start of a line, "Your office" is rather the
 # label of a form's field.
 _YOUR = r"(?<=[\w.,] )(?:[Yy]our|Ihre?[mnrs]?|[Ee]uer|[Ee]ure[mnr]?) "
+# In "I await your call on _", the call is ours and the number is hers.
+_WHAT_SHE_AWAITS = (
+    r"(?i:call(?:-?back)?|reply|answer|response|message|text|feedback|quote|offer|confirmation|news"
+    r"|\w*(?:anruf|ruckruf|rueckruf|antwort|meldung|nachricht|angebot|bestatigung|bescheid)|sms)\b"
+)
 _SAID_TO_BE_OURS = {
     Kind.PHONE: re.compile(
-        rf"{_YOUR}(?:{_NOUN} )?{_NOUN}(?: {_NAME}){{0,3}}(?: \((?:Tel\.:? )?| (?:on|at|unter) )$"
+        rf"{_YOUR}(?:{_NOUN} )?(?!{_WHAT_SHE_AWAITS}){_NOUN}"
+        rf"(?: (?!{_WHAT_SHE_AWAITS}){_NAME}){{0,3}}"
+        r"(?: \((?:Tel\.:? )?| (?:on|at|unter) )$"
         rf"|{_YOUR}(?:[\w-]+ ){{0,2}}(?:{_PLACE}|(?i:\w*(?:line|desk|service|dienst))){_THERE}"
         r"|\b[Ii](?: have|'ve)? (?:called|rang|phoned|diall?ed|tried (?:calling|ringing)) $"
         rf"|{_YOUR}\w*nummer,? $"

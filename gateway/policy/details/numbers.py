@@ -37,7 +37,9 @@ _SIGN_BEFORE = re.compile(r"(?:\b([A-Z]{1,4}|re|rg|kd|inv|ord|rma) |# ?|\(?\+ ?)
 _MASK_BEFORE = re.compile(r"(?:[*•]{2}|\.{3})[ -]?$")
 _COUNT_BEFORE = re.compile(r"(?:[0-9] ?[x×] |\()$")
 _CAPITALS_AFTER = re.compile(r" [A-Z]{1,4}\b")
-_CAPITALS = re.compile(r"[A-Z](?<=[a-z:#.] [A-Z])[A-Z]{5}(?![\w-]| [A-Z]{2})")
+_CAPITALS = re.compile(
+    r"[A-Z](?:(?<=[a-z:#.] [A-Z])[A-Z]{5}|[A-Z]{3}(?:-[A-Z]{4}){2,3})(?![\w-]| [A-Z]{2})"
+)
 
 _KINDS: dict[Label | None, Kind] = {
     Label.PHONE: Kind.PHONE,
@@ -74,9 +76,10 @@ def numbers(text: str, cased: str) -> Iterator[Detail]:
         if run[-1][1] - run[0][0] >= 3:
             yield from _with_parts(text, cased, run)
     for match in matches(_CAPITALS, cased):
-        # A booking's code may happen to have no digit.
+        # A booking's or a voucher's code may happen to have no digit.
         is_labelled = label_before(text, match.start()) == (Label.REFERENCE, True)
-        yield Detail(Prefix.NUMBER + match[0].lower(), Kind.REFERENCE, *match.span(), is_labelled)
+        key = Prefix.NUMBER + match[0].lower().replace("-", "")
+        yield Detail(key, Kind.REFERENCE, *match.span(), is_labelled)
 
 
 def _with_parts(text: str, cased: str, run: Run) -> Iterator[Detail]:

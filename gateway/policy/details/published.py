@@ -3,7 +3,7 @@
 import re
 
 from gateway.policy.details.everyday import BUSINESS_WORDS, EVERYDAY_WORDS, TIME_WORDS
-from gateway.policy.details.labels import MONTHS, Label, label_before, label_of
+from gateway.policy.details.labels import MONTHS, Label, is_a_parcels, label_before, label_of
 from gateway.policy.details.runs import digits_of
 from gateway.policy.details.text import Plain, before, is_german
 from gateway.policy.details.values import Detail, Kind, Prefix
@@ -84,6 +84,8 @@ def is_a_public_number(plain: Plain, detail: Detail) -> bool:
     text = plain.lower
     if detail.kind is Kind.REFERENCE and _is_an_item(plain, detail):
         return True
+    if detail.kind is Kind.PHONE and len(digits_of(text[detail.start : detail.end])) > 10:
+        return False  # "Our company number" is then a phone's, and no register's.
     return bool(
         _PUBLIC_BY_ITS_FORM.match(text, detail.start)
         or _OF_WHAT_IS_PUBLIC.search(before(text, detail.start, 48))
@@ -94,7 +96,8 @@ def called(text: str, detail: Detail) -> Label | None:
     """What the number's own letters, or the words just before it, say that it is."""
     number = text[detail.start : detail.end]
     own = next(filter(None, map(label_of, _LETTERS.findall(number))), None)
-    if own is not Label.REFERENCE and _ITEM_BEFORE.search(before(text, detail.start, 40)):
+    may_be_an_item = own is not Label.REFERENCE and not is_a_parcels(text, detail.start)
+    if may_be_an_item and _ITEM_BEFORE.search(before(text, detail.start, 40)):
         return Label.ARTICLE
     label, is_direct = label_before(text, detail.start)
     return own or (label if is_direct and label else Label.REFERENCE if "#" in number else None)
