@@ -78,7 +78,10 @@ def test_a_code_that_opens_a_lock_is_never_a_things(read, code, is_ours):
     assert is_stopped(code, read, "You need the drive belt ({}).", is_ours=is_ours)
 
 
-@pytest.mark.parametrize("read", ["The garage door shows error code {}.", "The door is {} high."])
+@pytest.mark.parametrize(
+    "read",
+    ["The garage door shows error code {}.", "The door is {} high.", "Der Filtercode ist {}."],
+)
 def test_another_number_near_a_door_is_no_secret(read):
     assert not is_stopped("4821", read, read)
 

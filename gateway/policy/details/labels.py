@@ -92,7 +92,7 @@ _WORD = re.compile(rf"[a-z]+|#|[0-9]+|[!?{BLANK}]|\n\s*\n|(?<=[a-z]{{6}})(?<!nr)
 _MOST_WORDS = 5
 _LOCK = (
     r"(?:door|gate|key|safe|lock|lockbox|access|entry|entrance|alarm|garage|keypad"
-    r"|tu?e?re?|tor|zugangs?|zutritts?|eingangs?|schlu?e?ssel\w{0,8}|tresor|schloss)"
+    r"|tue?re?|(?<!mo)tor|zugangs?|zutritts?|eingangs?|schlue?ssel\w{0,8}|tresor|schloss)"
 )
 _OPENS_A_LOCK = re.compile(
     rf"(?:{_LOCK} ?-?code(?: [a-z]+){{0,9}}"
