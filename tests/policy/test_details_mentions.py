@@ -68,6 +68,11 @@ def test_what_a_word_makes_hers_stays_hers_whatever_the_reply_calls_it(detail, r
     [
         "Der Haustürcode ist {}.",
         "Zugangscode: {}",
+        "Use the side door code ({}).",
+        'The key safe code is "{}".',
+        "The alarm code, {}, still works.",
+        "Door code - *{}#",
+        "The gate code is 1290 or {}.",
         "Der Code für den Schlüsselkasten lautet {}.",
         "The entry code is {}.",
         "The code for the front door is {}.",

@@ -97,6 +97,7 @@ def test_with_no_closing_a_name_with_a_job_or_the_companys_name_may_be_a_signatu
         ("Ihre neue Lieferadresse:", WAS_SENT),
         ("Deine Kontaktdaten", WAS_SENT),
         ("Ihr Angebot", WAS_SENT),
+        ("Ihre Adressänderung", WAS_SENT),
         ("Your account manager", OURS),
         ("Your booking team", OURS),
         ("Ihr Shop-Team", OURS),

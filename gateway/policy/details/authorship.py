@@ -74,7 +74,7 @@ _HER_THINGS = (
     r"(?:order|address|details|parcel|number|phone|mobile|landline|e-?mail|iban|account(?! man)"
     r"|booking|reservation|appointment|enquiry|request|delivery"
     r"|\w{0,20}(?:bestellung|daten|adresse|anschrift|nummer|konto|bankverbindung|buchung|termin)"
-    r"|reservierung|lieferung|an(?!sprech|d\b)\w+|auftrag)\b(?! team|-team)"
+    r"|reservierung|lieferung|a[dn](?!sprech|vis|d\b)\w+|auftrag)\b(?! team|-team)"
 )
 _HER_BLOCK = re.compile(
     r" {0,8}(?:(?:ship|deliver|bill|invoic|sold|sent)\w* (?:to|address)|tracking|refund|recipient"

@@ -95,9 +95,11 @@ _LOCK = (
     r"|tue?re?|(?<!mo)tor|zugangs?|zutritts?|eingangs?|schlue?ssel\w{0,8}|tresor|schloss)"
 )
 _OPENS_A_LOCK = re.compile(
-    rf"(?:{_LOCK} ?-?code(?: [a-z]+){{0,9}}"
-    rf"|\bcode (?:for|to|of|on|at|fur|von|vom|zu[mr]?|am|an|de[rs])(?: [a-z]+){{0,3}} [a-z]*{_LOCK}"
-    r"(?: [a-z]+){0,3})[ :#]{1,3}$"
+    rf"(?:{_LOCK} ?-?code"
+    rf"|\bcode (?:for|to|of|on|at|fur|von|vom|zu[mr]?|am|an|de[rs])"
+    rf"(?: [a-z]+){{0,3}} [a-z]*{_LOCK})"
+    # The rest of the sentence may stand before the number, and so may another code.
+    r"[^.!?\n0-9]{0,48}(?:\n|[0-9]{3,8}(?: or | and | oder | und | ?/ ?))?$"
 )
 _OF_A_PARCEL = re.compile(r"[a-z]{0,4}[0-9]{15}|[a-z]{2}[0-9]{9}[a-z]{2}\b")
 """The post calls a parcel an "item". No article's number is this long, or has the post's form."""
